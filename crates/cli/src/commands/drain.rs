@@ -1,0 +1,82 @@
+//! The commands that write: `drain` and `restore`.
+
+use anyhow::{Result, bail};
+use decant_cluster::mirror::Mirror;
+use decant_cluster::{driver, scope};
+use decant_core::cluster::Scope;
+use decant_core::drain::{Conclusion, Drain, Ended, Job, Restore};
+use decant_core::model::Kind;
+use decant_core::survey::Survey;
+use decant_core::time::Timestamp;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use crate::Exit;
+use crate::args::{ConnectionArgs, DrainArgs, Format, RestoreArgs};
+use crate::render::progress::Progress;
+
+pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit> {
+    let (started, options) = (Timestamp::now(), args.options());
+    let progress = progress(args.output)?;
+    let mirror = mirror_nodes(connection).await?;
+    let nodes = mirror.read(|state| args.targets.resolve(&state.cluster))?;
+    scope::prepare_drain(&mirror, &nodes, &options).await?;
+    let drain = Drain::new(nodes, options, started);
+    let findings = mirror.read(|state| drain.refusals(&Survey::new(&state.cluster, Timestamp::now())));
+    if !findings.is_empty() {
+        progress.conclude(&drain.nodes(), &Conclusion { result: Ended::Blocked, findings });
+        return Ok(Exit::Blocked);
+    }
+    run(&mirror, drain, progress).await
+}
+
+pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<Exit> {
+    let progress = progress(args.output)?;
+    let mirror = mirror_nodes(connection).await?;
+    let nodes = if args.all {
+        scope::require(&mirror, [(Kind::Pod, Scope::All)].into()).await?;
+        mirror.read(|state| Restore::marked_nodes(&state.cluster))
+    } else {
+        mirror.read(|state| args.targets.resolve(&state.cluster))?
+    };
+    scope::prepare_restore(&mirror, &nodes).await?;
+    run(&mirror, Restore::new(nodes, Timestamp::now()), progress).await
+}
+
+fn progress(format: Format) -> Result<Progress> {
+    if format == Format::Yaml {
+        bail!("events come as text or with -o json; -o yaml is for reports, such as --dry-run");
+    }
+    Ok(Progress::new(format == Format::Json))
+}
+
+async fn mirror_nodes(connection: &ConnectionArgs) -> Result<Mirror> {
+    let mirror = Mirror::new(connection.connection().open().await?);
+    scope::require(&mirror, [(Kind::Node, Scope::All)].into()).await?;
+    Ok(mirror)
+}
+
+async fn run(mirror: &Mirror, mut job: impl Job, mut progress: Progress) -> Result<Exit> {
+    // A lost terminal counts too: a drain over SSH should not leave pods half moved.
+    let [interrupt, terminate, hang_up] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
+    let (first_signal, interrupted) = oneshot::channel();
+    let notice = progress.notice();
+    let second_signal = async {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hang_up.recv() => {} }
+        notice("Interrupted: ending the moves in flight. Interrupt again to leave them to `decant restore`.");
+        let _ = first_signal.send(());
+        interrupt.recv().await
+    };
+    let conclusion = tokio::select! {
+        conclusion = driver::run(mirror, &mut job, &mut progress, async { drop(interrupted.await) }) => conclusion,
+        _ = second_signal => Conclusion { result: Ended::Interrupted, findings: Vec::new() },
+    };
+    progress.conclude(&job.nodes(), &conclusion);
+    Ok(match conclusion.result {
+        Ended::Done => Exit::Done,
+        Ended::Blocked => Exit::Blocked,
+        Ended::Interrupted => Exit::Interrupted,
+    })
+}

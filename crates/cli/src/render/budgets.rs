@@ -1,0 +1,52 @@
+//! Budgets: computed beside stored status, then what is wrong.
+
+use std::collections::BTreeSet;
+
+use decant_core::Name;
+use decant_core::budget::BudgetReport;
+use decant_core::finding::ranked;
+use decant_core::model::BudgetStatus;
+use decant_core::text::join;
+
+use super::{finding, paragraph, table, unchecked};
+
+pub fn text(
+    budgets: &[BudgetReport],
+    unread: &BTreeSet<String>,
+    namespace: Option<&Name>,
+    wide: bool,
+) -> String {
+    if budgets.is_empty() {
+        let place = namespace
+            .map(|name| format!(" in namespace {name}; -A looks at all namespaces"))
+            .unwrap_or_default();
+        return paragraph("", &format!("Found no budgets{place}.")) + &unchecked(unread);
+    }
+    let row = |budget: &BudgetReport| {
+        let workloads = budget.workloads.iter().map(|it| format!("{}/{}", it.short_kind(), it.name));
+        vec![
+            format!("{}/{}", budget.namespace, budget.name),
+            budget.limit.clone(),
+            budget.computed.as_ref().map_or_else(|| "unknown".to_owned(), status),
+            status(&budget.stored),
+            join(workloads, ","),
+        ]
+    };
+    let findings: String = ranked(budgets.iter().flat_map(|it| &it.findings))
+        .iter()
+        .map(|it| format!("\n{}", finding(it, &[])))
+        .collect();
+    table(&["BUDGET", "LIMIT", "COMPUTED", "STORED", "COVERS"], budgets.iter().map(row), wide)
+        + "\nStatus is disruptions allowed (healthy/needed).\n"
+        + &findings
+        + &unchecked(unread)
+}
+
+fn status(status: &BudgetStatus) -> String {
+    match status.reason.as_str() {
+        BudgetStatus::SYNC_FAILED => "0 (failed)".to_owned(),
+        _ => {
+            format!("{} ({}/{})", status.disruptions_allowed, status.current_healthy, status.desired_healthy)
+        }
+    }
+}

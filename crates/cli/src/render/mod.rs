@@ -1,0 +1,135 @@
+//! Text for people. Whatever came from a cluster passes through `printable` on its way here.
+
+pub mod budgets;
+pub mod plan;
+pub mod progress;
+
+use std::collections::BTreeSet;
+
+use anstyle::{AnsiColor, Style};
+use decant_core::finding::{Finding, Severity};
+use decant_core::text::{join, printable};
+use textwrap::core::display_width;
+
+pub const API_VERSION: &str = "decant.dev/v1alpha1";
+const WIDTH: usize = 100;
+
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const QUIET: Style = Style::new().dimmed();
+
+fn paint(style: Style, text: impl std::fmt::Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// As in the JSON report.
+fn word(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// Lines of at most [`WIDTH`] columns, the first after `first` and the others indented to match.
+fn paragraph(first: &str, text: &str) -> String {
+    let indent = " ".repeat(display_width(first));
+    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(&indent);
+    textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+}
+
+/// A finding, with the pods that it holds up and a remedy that still runs when pasted.
+fn finding(finding: &Finding, pods: &[String]) -> String {
+    let style = match finding.severity {
+        Severity::Blocking => BAD,
+        Severity::Waiting | Severity::Warning => CAUTION,
+        Severity::Info => QUIET,
+    };
+    let mut text = paragraph(
+        &format!("{} {}  ", paint(style, format!("{:8}", finding.severity)), finding.code),
+        &finding.object.to_string(),
+    );
+    text += &paragraph("    ", &finding.message);
+    if let [first, rest @ ..] = pods {
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        text += &paragraph("    ", &format!("affects pod {first}{more}"));
+    }
+    let remedy = printable(&finding.remedy);
+    let (command, comment) = match remedy.strip_prefix("# ") {
+        Some(comment) => ("", comment),
+        None => remedy.rsplit_once("  # ").filter(|(_, it)| !it.contains('\'')).unwrap_or((&remedy, "")),
+    };
+    if !comment.is_empty() {
+        text += &paragraph("    # ", comment);
+    }
+    if !command.is_empty() {
+        let options = textwrap::Options::new(WIDTH - 2)
+            .initial_indent("    ")
+            .subsequent_indent("      ")
+            .break_words(false);
+        text += &textwrap::wrap(command, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+            .join(" \\\n");
+        text.push('\n');
+    }
+    text
+}
+
+fn unchecked(kinds: &BTreeSet<String>) -> String {
+    match kinds.is_empty() {
+        true => String::new(),
+        false => {
+            format!("\n{}", paragraph("Not checked, since they could not be read: ", &join(kinds, ", ")))
+        }
+    }
+}
+
+/// Borderless columns, as kubectl prints them. Unless `wide`, the widest are cut until the lines fit.
+fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, wide: bool) -> String {
+    const GAP: usize = 2;
+    let header = header.iter().map(|title| (*title).to_owned()).collect();
+    let rows: Vec<Vec<String>> = std::iter::once(header)
+        .chain(rows)
+        .map(|row: Vec<String>| row.iter().map(|it| printable(it)).collect())
+        .collect();
+    let width_of = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| display_width(cell)).max().unwrap_or(0)
+    };
+    let mut widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
+    while !wide && widths.iter().map(|width| width + GAP).sum::<usize>() > WIDTH + GAP {
+        widths.iter_mut().max().into_iter().for_each(|widest| *widest -= 1);
+    }
+    let line = |row: &Vec<String>| {
+        let cell = |(text, &width): (&String, &usize)| {
+            let text = shorten(text, width);
+            format!("{text}{}", " ".repeat((width + GAP).saturating_sub(display_width(&text))))
+        };
+        row.iter().zip(&widths).map(cell).collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Cuts from the middle, since generated names differ at their ends.
+fn shorten(text: &str, width: usize) -> String {
+    if display_width(text) <= width {
+        return text.to_owned();
+    }
+    let chars: Vec<char> = text.chars().collect();
+    let cut = |keep: usize| -> String {
+        chars
+            .iter()
+            .take(keep.div_ceil(2))
+            .chain(&['…'])
+            .chain(chars.iter().skip(chars.len() - keep / 2))
+            .collect()
+    };
+    (0..width.min(chars.len())).rev().map(cut).find(|text| display_width(text) <= width).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_fits_whatever_its_cells_hold() {
+        let text = table(&["NAME", "NOTE"], [vec!["n".repeat(253), "界\u{1b}[2J".repeat(80)]], false);
+        assert!(text.lines().all(|line| display_width(line) <= WIDTH), "{text}");
+        assert!(!text.contains('\u{1b}'));
+    }
+}

@@ -1,0 +1,127 @@
+//! A plan: the verdict, then what blocks, with the pods that are fine folded into one line.
+
+use std::collections::HashMap;
+
+use decant_core::finding::{Finding, Severity, ranked};
+use decant_core::plan::{Intent, NodePlan, Plan, PodPlan, Verdict};
+use decant_core::text::{count, join};
+
+use super::{BAD, CAUTION, GOOD, finding, paint, paragraph, table, unchecked, word};
+
+pub fn text(plan: &Plan, each_alone: bool, wide: bool) -> String {
+    let body = if each_alone { overview(plan, wide) } else { detail(plan, wide) };
+    headline(plan, each_alone) + &body + &unchecked(&plan.unchecked)
+}
+
+fn pods(plan: &Plan) -> impl Iterator<Item = &PodPlan> {
+    plan.nodes.iter().flat_map(|node| &node.pods)
+}
+
+fn headline(plan: &Plan, each_alone: bool) -> String {
+    let subject = match &plan.nodes[..] {
+        [node] => node.name.to_string(),
+        nodes if each_alone => format!("each of {} alone", count(nodes.len(), "node")),
+        nodes => format!("{} together", count(nodes.len(), "node")),
+    };
+    let blocked_nodes = plan.nodes.iter().filter(|node| node.verdict == Verdict::Blocked).count();
+    let blocked_pods = pods(plan).filter(|pod| pod.action == Intent::Blocked).count();
+    let (style, word, rest) = match plan.verdict {
+        Verdict::Ready => (GOOD, "Ready:", format!("{subject} can be drained.")),
+        Verdict::Waiting => (
+            CAUTION,
+            "Waiting:",
+            format!("{subject} can be drained, after waits that should clear by themselves."),
+        ),
+        Verdict::Unknown => {
+            (CAUTION, "Unknown:", format!("nothing seen blocks {subject}, but not everything could be read."))
+        }
+        Verdict::Blocked if each_alone => (
+            BAD,
+            "Blocked:",
+            format!("{blocked_nodes} of {} cannot be drained.", count(plan.nodes.len(), "node")),
+        ),
+        Verdict::Blocked => {
+            (BAD, "Blocked:", format!("{} cannot leave {subject}.", count(blocked_pods, "pod")))
+        }
+    };
+    paragraph(&format!("{} ", paint(style, word)), &rest)
+}
+
+fn detail(plan: &Plan, wide: bool) -> String {
+    let mut affected = HashMap::<&Finding, Vec<String>>::new();
+    for pod in pods(plan) {
+        let about_others =
+            pod.findings.iter().filter(|it| it.object.kind != "Pod" || it.object.name != pod.name);
+        about_others.for_each(|finding| affected.entry(finding).or_default().push(pod.name.to_string()));
+    }
+    let (shown, folded): (Vec<_>, Vec<_>) = ranked(pods(plan).flat_map(|pod| &pod.findings))
+        .into_iter()
+        .partition(|it| wide || it.severity > Severity::Info);
+    let mut text: String = shown
+        .iter()
+        .map(|it| format!("\n{}", finding(it, affected.get(it).map_or(&[], Vec::as_slice))))
+        .collect();
+
+    text.push('\n');
+    if wide {
+        let row = |node: &NodePlan, pod: &PodPlan| {
+            let codes = join(pod.findings.iter().map(|finding| finding.code), ",");
+            vec![node.name.to_string(), format!("{}/{}", pod.namespace, pod.name), word(pod.action), codes]
+        };
+        let rows = plan.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| row(node, pod)));
+        return text + &table(&["NODE", "POD", "ACTION", "FINDINGS"], rows, true);
+    }
+    let tallies = [
+        (Intent::Handover, "by handover"),
+        (Intent::Evict, "by eviction"),
+        (Intent::Blocked, "blocked"),
+        (Intent::Skip, "skipped"),
+    ]
+    .map(|(intent, words)| (pods(plan).filter(|pod| pod.action == intent).count(), words));
+    let tallies: Vec<_> = tallies
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, words)| format!("{number} {words}"))
+        .collect();
+    let notes =
+        if folded.is_empty() { String::new() } else { format!(", and {}", count(folded.len(), "note")) };
+    match pods(plan).count() {
+        0 => text + "There are no pods to move.\n",
+        all => {
+            text + &paragraph(
+                "",
+                &format!("{}: {}. -o wide shows each{notes}.", count(all, "pod"), tallies.join(", ")),
+            )
+        }
+    }
+}
+
+fn overview(plan: &Plan, wide: bool) -> String {
+    let some_of = |items: Vec<String>| match &items[..] {
+        [first, rest @ ..] if !wide && !rest.is_empty() => format!("{first} +{}", rest.len()),
+        all => all.join(", "),
+    };
+    let row = |node: &NodePlan| {
+        let findings =
+            ranked(node.pods.iter().flat_map(|pod| &pod.findings).filter(|it| it.severity > Severity::Info));
+        let findings = findings.iter().map(|it| format!("{} {}", it.code, it.object.path())).collect();
+        let moving = node.pods.iter().filter(|pod| pod.action != Intent::Skip).count();
+        let pins = node.pinned_by.iter().map(ToString::to_string).collect();
+        vec![node.name.to_string(), word(node.verdict), moving.to_string(), some_of(findings), some_of(pins)]
+    };
+    let mut nodes: Vec<_> = plan.nodes.iter().collect();
+    nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict));
+    let mut text = format!(
+        "\n{}",
+        table(
+            &["NODE", "VERDICT", "PODS", "FINDINGS", "PINNED BY"],
+            nodes.iter().map(|node| row(node)),
+            wide
+        )
+    );
+    if nodes.iter().any(|node| !node.pinned_by.is_empty()) {
+        text +=
+            "\nKarpenter and cluster-autoscaler never pick a pinned node, and kubectl drain may hang on it.";
+    }
+    text + "\n`decant plan NODE` gives the reasons and remedies.\n"
+}

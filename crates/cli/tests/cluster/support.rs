@@ -1,0 +1,268 @@
+//! Running `decant`, and the set-up that most tests begin with.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+pub use decant_sandbox::*;
+use rustix::process::{Pid, Signal, kill_process};
+pub use serde_json::{Value, json};
+
+pub const DECANT: &str = env!("CARGO_BIN_EXE_decant");
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
+/// The apps running on node `a`, and an empty node `b`.
+pub fn on_a(apps: &[App]) -> Scene {
+    on_a_in(Scene::shared(), apps)
+}
+
+pub fn on_a_in(scene: Scene, apps: &[App]) -> Scene {
+    scene.add_node("a");
+    scene.deploy(apps);
+    scene.add_node("b");
+    scene
+}
+
+/// A scene with a control plane to itself, for tests that stop a component or look at the whole cluster.
+pub fn alone() -> Scene {
+    Scene::new(Sandbox::start().unwrap(), "s")
+}
+
+/// One replica under `minAvailable: 1`, behind a Service.
+pub fn web() -> App {
+    App::deployment("web", 1).min_available(1).with_service()
+}
+
+/// In `line`, `@a` stands for the scene's node `a`, and a lone `@` for its namespace.
+pub fn decant(scene: &Scene, line: &str) -> Command {
+    let mut command = scene.sandbox.command(DECANT);
+    command.args(line.split_whitespace().map(|word| match word.split_once('@') {
+        Some((before, "")) => format!("{before}{}", scene.name),
+        Some((before, node)) => format!("{before}{}", scene.node_name(node)),
+        None => word.to_owned(),
+    }));
+    command
+}
+
+pub fn run(scene: &Scene, line: &str) -> Ran {
+    Running::start(decant(scene, line)).finish()
+}
+
+/// Starts draining node `a` with JSON events and a short settle.
+pub fn start_drain(scene: &Scene, flags: &str) -> Running {
+    Running::start(decant(scene, &format!("drain @a -o json --settle 100ms {flags}")))
+}
+
+pub fn drain(scene: &Scene, flags: &str) -> Ran {
+    start_drain(scene, flags).finish()
+}
+
+pub struct Running {
+    child: Child,
+    stdout: Arc<Mutex<String>>,
+    reader: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    pub fn start(mut command: Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (lines, stdout) =
+            (BufReader::new(child.stdout.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
+        let collected = Arc::clone(&stdout);
+        let reader = std::thread::spawn(move || {
+            lines.for_each(|line| *collected.lock().unwrap() += &(line.unwrap() + "\n"))
+        });
+        Self { child, stdout, reader: Some(reader) }
+    }
+
+    #[track_caller]
+    pub fn await_output(&self, text: &str) {
+        wait_until(&format!("decant to print {text:?}"), || self.stdout.lock().unwrap().contains(text));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Ran {
+        let status = wait_for("decant to exit", || self.child.try_wait().unwrap());
+        self.reader.take().unwrap().join().unwrap();
+        let mut stderr = String::new();
+        self.child.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
+        Ran { code: status.code(), stdout: self.stdout.lock().unwrap().clone(), stderr }
+    }
+}
+
+/// Dropping it is a `kill -9`.
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        // Shown only if the test fails.
+        println!("{}", self.stdout.lock().unwrap());
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        self
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The names of the objects in the events of one type, in order.
+    pub fn subjects(&self, event_type: &str) -> Vec<String> {
+        let events = self.events().into_iter().filter(|event| event["type"] == event_type);
+        events.map(|event| event["object"]["name"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// A finding of the drain's summary.
+    #[track_caller]
+    pub fn finding(&self, code: &str, severity: &str) -> Value {
+        let summary = self.events().pop().unwrap();
+        assert_eq!(summary["type"], "summary");
+        finding(&summary, code, severity)
+    }
+}
+
+#[track_caller]
+pub fn finding(holder: &Value, code: &str, severity: &str) -> Value {
+    let found = holder["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["code"] == code && it["severity"] == severity);
+    found.unwrap_or_else(|| panic!("no {severity} {code} in {holder:#}")).clone()
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, part: &str) {
+    assert!(text.to_string().contains(part), "{part:?} is not in {}", text.to_string());
+}
+
+pub fn is_handed_over(pod: &Value) -> bool {
+    pod["metadata"]["ownerReferences"][0]["kind"] == "Deployment"
+}
+
+pub fn uids(pods: &[Value]) -> Vec<&Value> {
+    pods.iter().filter(|pod| !is_terminating(pod)).map(|pod| &pod["metadata"]["uid"]).collect()
+}
+
+/// Waits for a pod of the app to exist on a node, and returns it.
+#[track_caller]
+pub fn await_pod_on(scene: &Scene, node: &str, app: &str) -> Value {
+    let is_it = |pod: &Value| pod["metadata"]["labels"]["app"] == app && pod["status"]["phase"] == "Running";
+    wait_for(&format!("a pod of {app} on {node}"), || scene.pods_on(node).into_iter().find(is_it))
+}
+
+/// Starts a drain of `web` whose replacement runs but is not ready, and returns that replacement too.
+pub fn drain_midway(scene: &Scene, flags: &str) -> (Running, Value) {
+    scene.behave("web", Start::Unready);
+    let running = start_drain(scene, flags);
+    (running, await_pod_on(scene, "b", "web"))
+}
+
+/// Exactly these pods are left, with their ReplicaSets and without a trace of Decant.
+#[track_caller]
+pub fn assert_as_before(scene: &Scene, before: &[Value]) {
+    let now = scene.pods();
+    assert_eq!(uids(&now), uids(before));
+    for (now, before) in now.iter().filter(|pod| !is_terminating(pod)).zip(before) {
+        for field in ["annotations", "labels", "ownerReferences"] {
+            assert_eq!(now["metadata"][field], before["metadata"][field]);
+        }
+    }
+}
+
+pub fn is_cordoned(scene: &Scene, node: &str) -> bool {
+    scene.client.get(&scene.node_path(node))["spec"]["unschedulable"] == true
+}
+
+/// A bound claim, and the app changed to mount it. `volume` is merged into the PersistentVolume's spec.
+pub fn with_claim(scene: &Scene, app: App, mode: &str, volume: Value) -> App {
+    let name = format!("{}-{}", scene.name, app.name);
+    let mut spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": [mode], "claimRef": {"namespace": scene.name, "name": app.name}});
+    merge(&mut spec, volume);
+    scene.client.post("/api/v1/persistentvolumes", &json!({"metadata": {"name": name}, "spec": spec}));
+    let spec =
+        json!({"accessModes": [mode], "volumeName": name, "resources": {"requests": {"storage": "1Gi"}}});
+    scene.create("persistentvolumeclaims", json!({"metadata": {"name": app.name}, "spec": spec}));
+    let volumes = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": app.name}}]});
+    app.pod(volumes)
+}
+
+pub fn network_disk() -> Value {
+    json!({"nfs": {"server": "storage.invalid", "path": "/"}})
+}
+
+pub fn local_disk(node: &str) -> Value {
+    let term = json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]});
+    json!({"local": {"path": "/data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}})
+}
+
+/// Gives a user these verbs on these resources, everywhere.
+pub fn grant(scene: &Scene, user: &str, verbs: &[&str], resources: &[&str]) {
+    let (root, name) =
+        ("/apis/rbac.authorization.k8s.io/v1", format!("{user}-{}-{}", verbs[0], resources.len()));
+    let rules = json!([{"apiGroups": ["*"], "resources": resources, "verbs": verbs}]);
+    scene.client.post(&format!("{root}/clusterroles"), &json!({"metadata": {"name": name}, "rules": rules}));
+    let (role, subject) =
+        (json!({"kind": "ClusterRole", "name": name}), json!({"kind": "User", "name": user}));
+    let binding = json!({"metadata": {"name": name}, "roleRef": role, "subjects": [subject]});
+    scene.client.post(&format!("{root}/clusterrolebindings"), &binding);
+    let resource = resources[0].split('/').next();
+    let attributes =
+        json!({"verb": verbs[0], "resource": resource, "subresource": resources[0].split('/').nth(1)});
+    let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
+    wait_until("the grant to take effect", || {
+        scene.client.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+            == true
+    });
+}
+
+pub fn evict(scene: &Scene, pod: &str, is_dry_run: bool) -> Result<Value, Refusal> {
+    let options = if is_dry_run { json!({"dryRun": ["All"]}) } else { json!({}) };
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}, "deleteOptions": options});
+    scene.client.try_post(&scene.path(&format!("pods/{pod}/eviction")), &eviction)
+}
+
+/// A webhook that refuses every eviction in the scene, and the names of the pods it has been asked about.
+pub fn refusing_webhook(scene: &Scene, message: &'static str) -> (Server, Arc<Mutex<Vec<String>>>) {
+    let asked = Arc::<Mutex<Vec<String>>>::default();
+    let log = Arc::clone(&asked);
+    let server = Server::tls(move |_: &str, body: &[u8]| {
+        let request = serde_json::from_slice::<Value>(body).unwrap()["request"].take();
+        log.lock().unwrap().push(request["name"].as_str().unwrap().to_owned());
+        let response =
+            json!({"uid": request["uid"], "allowed": false, "status": {"code": 429, "message": message}});
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+            .to_string()
+            .into()
+    });
+    let webhook = json!({
+        "name": "refuser.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"url": server.url, "caBundle": server.ca_bundle()},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.name}},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}],
+    });
+    let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    scene.client.post(path, &json!({"metadata": {"name": scene.name}, "webhooks": [webhook]}));
+    wait_until("the webhook to be called", || {
+        evict(scene, "nobody", true).is_err_and(|refusal| refusal.code == 429)
+    });
+    asked.lock().unwrap().clear();
+    (server, asked)
+}

@@ -1,0 +1,246 @@
+//! Requests to the API server, with a deadline on each and errors that name what was asked.
+
+use std::fmt::Write;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use decant_core::cluster::{Scope, Source};
+use decant_core::model::{Key, Kind, Object};
+use decant_core::time::{Period, Timestamp};
+use http::{Method, Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::{Client, Config};
+use serde_json::Value;
+
+use crate::wire::{Codec, Page, PageMetadata};
+
+pub const JSON: &str = "application/json";
+pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+
+#[derive(Clone)]
+pub struct Api(Arc<Inner>);
+
+struct Inner {
+    config: Config,
+    client: Mutex<Client>,
+    timeout: Period,
+    chunk_size: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ApiError {
+    #[error("{message}")]
+    Refused { code: u16, message: String, causes: Vec<String> },
+    #[error("cannot reach {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("the server's answer cannot be read: {0}")]
+    Malformed(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// Whether the server has said that we may not have this, or that it has no such thing.
+    pub fn is_denial(&self) -> bool {
+        matches!(self.code(), Some(403 | 404))
+    }
+
+    /// From a `Status`, or from whatever a proxy sent in its place.
+    pub(crate) fn refusal(code: u16, body: &str) -> Self {
+        let status: Value = serde_json::from_str(body).unwrap_or_default();
+        let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(code);
+        let message = match status["message"].as_str() {
+            _ if code == 401 => "the server rejected these credentials (401 Unauthorized)".to_owned(),
+            Some(message) => message.to_owned(),
+            None => format!("HTTP {code}: {}", body.trim().chars().take(200).collect::<String>()),
+        };
+        let causes = status["details"]["causes"].as_array().into_iter().flatten();
+        Self::Refused {
+            code,
+            message,
+            causes: causes.filter_map(|it| Some(it["reason"].as_str()?.to_owned())).collect(),
+        }
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+impl Api {
+    pub(crate) fn new(config: Config, timeout: Period, chunk_size: u32) -> kube::Result<Self> {
+        let client = Mutex::new(Client::try_from(config.clone())?);
+        Ok(Self(Arc::new(Inner { config, client, timeout, chunk_size })))
+    }
+
+    /// The namespace of the kubeconfig's context, or of this pod.
+    pub fn default_namespace(&self) -> &str {
+        &self.0.config.default_namespace
+    }
+
+    /// A client certificate from an exec plugin expires, and only a new client asks for another.
+    fn client(&self) -> Client {
+        let mut client = self.0.client.lock().unwrap_or_else(PoisonError::into_inner);
+        if client.valid_until().is_some_and(|expiry| expiry <= Timestamp::now())
+            && let Ok(renewed) = Client::try_from(self.0.config.clone())
+        {
+            *client = renewed;
+        }
+        client.clone()
+    }
+
+    pub(crate) fn unreachable(&self, error: &dyn std::error::Error) -> ApiError {
+        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        ApiError::Unreachable { server: self.0.config.cluster_url.to_string(), cause: root.to_string() }
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        let late = || std::io::Error::other(format!("no answer within {}", self.0.timeout));
+        tokio::time::timeout(self.0.timeout.0, work).await.unwrap_or_else(|_| Err(self.unreachable(&late())))
+    }
+
+    /// Sends a request, and returns as soon as a successful answer begins.
+    pub(crate) async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<Response<Body>, ApiError> {
+        let (content_type, bytes) =
+            body.map_or((JSON, Vec::new()), |(kind, body)| (kind, body.to_string().into_bytes()));
+        let request =
+            Request::builder().method(method).uri(path).header(http::header::CONTENT_TYPE, content_type);
+        let request = request.body(Body::from(bytes)).map_err(|error| self.unreachable(&error))?;
+        self.in_time(async {
+            let response = self.client().send(request).await.map_err(|error| self.unreachable(&error))?;
+            match response.status() {
+                status if status.is_success() => Ok(response),
+                status => Err(ApiError::refusal(status.as_u16(), &self.text(response).await?)),
+            }
+        })
+        .await
+    }
+
+    async fn text(&self, response: Response<Body>) -> Result<String, ApiError> {
+        let (mut body, mut bytes) = (response.into_body(), Vec::new());
+        while let Some(frame) = body.frame().await {
+            bytes.extend_from_slice(
+                frame.map_err(|error| self.unreachable(&error))?.data_ref().map_or(&[], |data| data),
+            );
+        }
+        String::from_utf8(bytes).map_err(|error| ApiError::Malformed(error.to_string()))
+    }
+
+    /// One attempt, and the whole answer.
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<String, ApiError> {
+        self.in_time(async { self.text(self.open(method, path, body).await?).await }).await
+    }
+
+    /// A read, repeated for a while if the server is throttling.
+    pub async fn get(&self, path: &str) -> Result<String, ApiError> {
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            match self.send(Method::GET, path, None).await {
+                Err(error)
+                    if error.code() == Some(StatusCode::TOO_MANY_REQUESTS.as_u16()) && attempts < 10 =>
+                {
+                    tokio::time::sleep(Duration::from_millis(250) * attempts).await;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    pub async fn object(&self, key: &Key) -> Result<Option<Object>, ApiError> {
+        match self.get(&object_path(key)).await {
+            Ok(json) => Ok(Some((Codec::of(key.kind).object)(key.kind, &json)?)),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Lists page by page, so that only one page is ever held. Returns the version to watch from.
+    pub async fn pages(
+        &self,
+        query: &str,
+        mut on_page: impl FnMut(&str) -> serde_json::Result<PageMetadata>,
+    ) -> Result<decant_core::Name, ApiError> {
+        let mut token = String::new();
+        loop {
+            let path = format!("{query}limit={}&continue={}", self.0.chunk_size, escape(&token));
+            let metadata = on_page(&self.get(&path).await?)?;
+            if metadata.r#continue.is_empty() {
+                return Ok(metadata.resource_version);
+            }
+            token = metadata.r#continue;
+        }
+    }
+
+    pub async fn list(
+        &self,
+        kind: Kind,
+        query: &str,
+        mut on_page: impl FnMut(Vec<Object>),
+    ) -> Result<decant_core::Name, ApiError> {
+        let decode = Codec::of(kind).page;
+        self.pages(query, |json| {
+            let Page { metadata, items } = decode(kind, json)?;
+            on_page(items);
+            Ok(metadata)
+        })
+        .await
+    }
+}
+
+pub fn collection_path(api_version: &str, resource: &str, namespace: &str) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let scope =
+        if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
+    format!("/{root}/{api_version}{scope}/{resource}")
+}
+
+pub fn object_path(key: &Key) -> String {
+    format!(
+        "{}/{}",
+        collection_path(key.kind.api().version, key.kind.api().resource, &key.namespace),
+        escape(&key.name)
+    )
+}
+
+/// The address of a source, ready for more parameters to be appended.
+pub fn query((kind, scope): &Source) -> String {
+    let namespace = if let Scope::Namespace(namespace) = scope { namespace.as_str() } else { "" };
+    let path = collection_path(kind.api().version, kind.api().resource, namespace);
+    let fields = match (kind, scope) {
+        (_, Scope::Node(node)) => format!("spec.nodeName={node}"),
+        // Field selectors cannot say "one of", so rule out the common reasons.
+        (Kind::ScaleUp, _) => ["Scheduled", "Pulling", "Pulled", "Created", "Started", "Killing"]
+            .iter()
+            .fold("involvedObject.kind=Pod,type=Normal".to_owned(), |fields, reason| {
+                fields + ",reason!=" + reason
+            }),
+        _ => return format!("{path}?"),
+    };
+    format!("{path}?fieldSelector={}&", escape(&fields))
+}
+
+pub fn escape(text: &str) -> String {
+    text.bytes().fold(String::new(), |mut escaped, byte| {
+        match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'.' => escaped.push(byte.into()),
+            _ => drop(write!(escaped, "%{byte:02X}")),
+        }
+        escaped
+    })
+}

@@ -1,0 +1,78 @@
+//! JSON documents, one after another. Items are decoded straight from the text, one at a time.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{DEEPEST_NESTING, Dump, Fault, Header, Position};
+
+#[derive(Deserialize)]
+struct Items<'a> {
+    #[serde(borrow)]
+    items: Option<&'a RawValue>,
+}
+
+pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
+    check_nesting(text.as_bytes())?;
+    let mut documents = 0;
+    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        add(dump, text, document.map_err(|error| fault(&error, ""))?.get(), &Header::default())?;
+        documents += 1;
+    }
+    Ok(documents)
+}
+
+/// `json` is a slice of `text`: an object, a list of them, or a bare array as `jq .items` gives.
+pub(super) fn add(dump: &mut Dump, text: &str, json: &str, implied: &Header) -> Result<(), Fault> {
+    let locate = |fault: Fault| {
+        let start = Position::of(text.as_bytes(), json.as_ptr().addr().saturating_sub(text.as_ptr().addr()));
+        let position = match fault.position {
+            Some(Position { line: line @ 2.., column }) => Position { line: start.line + line - 1, column },
+            Some(within) => Position { column: start.column + within.column.saturating_sub(1), ..start },
+            None => start,
+        };
+        fault.at(position)
+    };
+    let parse_fault = |error: serde_json::Error| locate(fault(&error, ""));
+    if json.starts_with('[') {
+        let items: Vec<&RawValue> = serde_json::from_str(json).map_err(parse_fault)?;
+        return items.into_iter().try_for_each(|item| add(dump, text, item.get(), implied));
+    }
+    if !json.starts_with('{') {
+        return Err(locate(Fault::new("this is not a Kubernetes object")));
+    }
+    let header: Header = serde_json::from_str(json).map_err(parse_fault)?;
+    if !header.is_list() {
+        return dump.add_object(&header, implied, json).map_err(locate);
+    }
+    let implied = dump.open_list(&header).map_err(locate)?;
+    let Items { items } = serde_json::from_str(json).map_err(parse_fault)?;
+    items.map_or(Ok(()), |items| add(dump, text, items.get(), &implied))
+}
+
+pub(super) fn fault(error: &serde_json::Error, context: &str) -> Fault {
+    let text = error.to_string();
+    let message = match error.is_eof() {
+        true => "the file ends in the middle of a document: is it cut short?",
+        false => text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message),
+    };
+    Fault::new(format!("{context}{message}")).at(Position { line: error.line(), column: error.column() })
+}
+
+fn check_nesting(text: &[u8]) -> Result<(), Fault> {
+    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+    for (offset, byte) in text.iter().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = in_string,
+            b'"' => in_string = !in_string,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+            _ => continue,
+        }
+        if depth > DEEPEST_NESTING {
+            let fault = Fault::new(format!("nests deeper than the limit of {DEEPEST_NESTING} levels"));
+            return Err(fault.at(Position::of(text, offset)));
+        }
+    }
+    Ok(())
+}

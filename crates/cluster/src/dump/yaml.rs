@@ -1,0 +1,86 @@
+//! YAML documents. Each object is turned into JSON, so that one decoder serves both.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+use serde_saphyr::{Location, Spanned};
+
+use super::{DEEPEST_NESTING, Dump, Fault, Header, Position, json};
+use crate::wire::drop_absent;
+
+/// kubectl writes no aliases; these leave room for hand-written files and none for an expansion bomb.
+const MOST_ALIASES: usize = 10_000;
+const MOST_ALIASED_EVENTS: usize = 1_000_000;
+
+#[derive(Deserialize)]
+#[serde(expecting = "a Kubernetes object")]
+struct Document {
+    items: Option<Vec<Spanned<Json>>>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+/// An item as compact text, which takes far less memory than its tree.
+struct Json(String);
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self::from)
+    }
+}
+
+impl From<Value> for Json {
+    fn from(mut value: Value) -> Self {
+        drop_absent(&mut value);
+        Self(value.to_string())
+    }
+}
+
+pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
+    // The size of the file is limited already, and with it all that aliases do not multiply.
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED_EVENTS },
+        budget: serde_saphyr::budget! {
+            max_depth: DEEPEST_NESTING,
+            max_aliases: MOST_ALIASES,
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            max_documents: usize::MAX,
+            max_total_scalar_bytes: text.len().saturating_mul(2).saturating_add(64 << 20),
+        },
+    };
+    let documents: Vec<Spanned<Document>> =
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+            let text = error.to_string();
+            let message = text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message);
+            Fault { position: error.location().map(position), message: message.to_owned() }
+        })?;
+    let count = documents.len();
+    for Spanned { value: Document { items, rest }, referenced, .. } in documents {
+        let here = |fault: Fault| fault.at(position(referenced));
+        let Json(own) = Value::from(rest).into();
+        let header: Header = serde_json::from_str(&own).map_err(|error| here(json::fault(&error, "")))?;
+        let implied = match &items {
+            _ if header.is_list() => dump.open_list(&header).map_err(here)?,
+            // kubectl writes a List's kind after its items.
+            Some(_) if header.kind.is_empty() => {
+                let fault = Fault::new("the list ends without its kind: is the file cut short?");
+                return Err(fault.at(Position::of(text.as_bytes(), text.len())));
+            }
+            _ => {
+                dump.add_object(&header, &Header::default(), &own).map_err(here)?;
+                continue;
+            }
+        };
+        for Spanned { value: Json(item), referenced, .. } in items.into_iter().flatten() {
+            json::add(dump, &item, &item, &implied).map_err(|fault| fault.at(position(referenced)))?;
+        }
+    }
+    Ok(count)
+}
+
+fn position(location: Location) -> Position {
+    let number = |number: u64| number.try_into().unwrap_or(usize::MAX);
+    Position { line: number(location.line()), column: number(location.column()) }
+}

@@ -1,0 +1,15 @@
+//! Reads a cluster or a dump into Decant's model, and makes the writes that its decisions ask for.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+pub mod access;
+pub mod api;
+pub mod connect;
+pub mod driver;
+pub mod dump;
+pub mod mirror;
+mod owners;
+pub mod read;
+pub mod scope;
+pub mod wire;
+pub mod write;

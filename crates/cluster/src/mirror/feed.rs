@@ -1,0 +1,154 @@
+//! Keeps one source current: list, watch, and start over when the watch cannot resume.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use decant_core::Name;
+use decant_core::cluster::Source;
+use decant_core::model::Kind;
+use decant_core::time::Period;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Shared;
+use crate::api::{self, ApiError};
+use crate::owners::{self, Resolver};
+use crate::wire::{Codec, Metadata};
+
+/// Bookmarks come about once a minute, so a longer silence may be a dead connection.
+const SILENCE: Duration = Duration::from_secs(75);
+/// How often to ask again for what was denied, and to re-read what cannot be watched.
+const POLL: Duration = Duration::from_secs(15);
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: Name,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Bookmark {
+    metadata: Metadata,
+}
+
+pub(super) struct Feed {
+    pub shared: Arc<Shared>,
+    pub source: Source,
+}
+
+impl Feed {
+    pub async fn run(self) {
+        let (mut version, mut failures) = (None, 0);
+        loop {
+            let started = Instant::now();
+            let result = match self.source.0 {
+                Kind::CustomOwner => self.poll_owners().await,
+                _ => self.follow(&mut version).await,
+            };
+            // Even a watch that ends cleanly must not be reopened in a tight loop.
+            failures = if started.elapsed() > Duration::from_secs(5) { 0 } else { failures + 1 };
+            let mut pause =
+                Period::millis(50).backed_off(failures, Period::seconds(2)).0.mul_f32(0.5 + fastrand::f32());
+            if let Err(error) = result {
+                // 410 Gone, and the 504 of a server whose storage is behind our version, both need a new list.
+                if error.is_denial()
+                    || matches!(error.code(), Some(410 | 504))
+                    || matches!(error, ApiError::Malformed(_))
+                {
+                    version = None;
+                }
+                if error.is_denial() {
+                    pause = POLL;
+                }
+                self.shared.update(|state| state.fail(&self.source, error));
+            }
+            sleep(pause).await;
+        }
+    }
+
+    async fn follow(&self, version: &mut Option<Name>) -> Result<(), ApiError> {
+        let version = match version {
+            Some(version) => version,
+            None => version.insert(self.list().await?),
+        };
+        let lifetime = fastrand::u32(300..600);
+        let query = api::query(&self.source);
+        let path = format!(
+            "{query}watch=1&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}"
+        );
+        let api = &self.shared.api;
+        let mut body = api.open(http::Method::GET, &path, None).await?.into_body();
+        self.shared.update(|state| state.catch_up(&self.source));
+
+        let mut pending = Vec::new();
+        while let Ok(Some(frame)) = timeout(SILENCE, body.frame()).await {
+            let Ok(data) = frame.map_err(|error| api.unreachable(&error))?.into_data() else { continue };
+            for part in data.split_inclusive(|byte| *byte == b'\n') {
+                pending.extend_from_slice(part);
+                if part.ends_with(b"\n") {
+                    *version = self.handle(&std::mem::take(&mut pending))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn list(&self) -> Result<Name, ApiError> {
+        let (shared, source) = (&self.shared, &self.source);
+        let mut listed = HashSet::new();
+        let query = api::query(source);
+        let version = shared.api.list(source.0, &query, |page| {
+            listed.extend(page.iter().map(|object| object.key()));
+            shared.update(|state| {
+                page.into_iter().fold(false, |changed, object| state.apply(source, object) | changed)
+            });
+        });
+        let version = version.await?;
+        shared.update(|state| state.reset(source, &listed));
+        Ok(version)
+    }
+
+    /// Applies one line of a watch, and returns the version to resume from.
+    fn handle(&self, line: &[u8]) -> Result<Name, ApiError> {
+        let event: Event<'_> = serde_json::from_slice(line)?;
+        let (source, json) = (&self.source, event.object.get());
+        match event.r#type.as_str() {
+            "ERROR" => Err(ApiError::refusal(500, json)),
+            "BOOKMARK" => Ok(serde_json::from_str::<Bookmark>(json)?.metadata.resource_version),
+            change => {
+                let object = (Codec::of(source.0).object)(source.0, json)?;
+                let version = object.meta().version.0.clone();
+                self.shared.update(|state| match change {
+                    "DELETED" => state.delete(source, &object.key()),
+                    _ => state.apply(source, object),
+                });
+                Ok(version)
+            }
+        }
+    }
+
+    /// `/scale` cannot be watched. Owners are read when they are first seen, and all again now and then.
+    async fn poll_owners(&self) -> Result<(), ApiError> {
+        let (shared, source) = (&self.shared, &self.source);
+        let (mut resolver, mut resolved) = (Resolver::default(), HashSet::new());
+        let started = Instant::now();
+        while started.elapsed() < POLL {
+            let referenced = owners::referenced(&shared.lock().cluster, &source.1);
+            for (uid, (namespace, owner)) in referenced {
+                let key = decant_core::model::Key { kind: source.0, namespace: namespace.clone(), name: uid };
+                if resolved.insert(key) {
+                    let json = resolver.resolve(&shared.api, &namespace, &owner).await?.to_string();
+                    let object = (Codec::of(source.0).object)(source.0, &json)?;
+                    shared.update(|state| state.apply(source, object));
+                }
+            }
+            shared.update(|state| state.reset(source, &resolved) | state.catch_up(source));
+            sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
+    }
+}

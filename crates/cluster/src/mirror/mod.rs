@@ -1,0 +1,107 @@
+//! A live copy of the parts of a cluster that have been asked for.
+
+mod feed;
+mod state;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use decant_core::cluster::{Scope, Source};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::feed::Feed;
+pub use self::state::State;
+use crate::api::{Api, ApiError};
+
+/// Past this many narrow watches of a kind, one wide watch is the lighter load.
+const MOST_NARROW_FEEDS: usize = 40;
+
+/// Its watches end when the last clone is dropped.
+#[derive(Clone)]
+pub struct Mirror {
+    shared: Arc<Shared>,
+    feeds: Arc<Mutex<(BTreeSet<Source>, JoinSet<()>)>>,
+}
+
+struct Shared {
+    api: Api,
+    state: Mutex<State>,
+    /// Wake-ups coalesce here and never block a watch; the state behind them is never dropped.
+    changes: watch::Sender<()>,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn update(&self, change: impl FnOnce(&mut State) -> bool) {
+        if change(&mut self.lock()) {
+            self.changes.send_replace(());
+        }
+    }
+}
+
+impl Mirror {
+    pub fn new(api: Api) -> Self {
+        let shared = Shared { api, state: Mutex::default(), changes: watch::Sender::new(()) };
+        Self { shared: Arc::new(shared), feeds: Arc::default() }
+    }
+
+    pub fn api(&self) -> &Api {
+        &self.shared.api
+    }
+
+    /// Starts following the sources that are not followed yet.
+    pub fn follow(&self, sources: impl IntoIterator<Item = Source>) {
+        let (followed, tasks) = &mut *self.feeds.lock().unwrap_or_else(PoisonError::into_inner);
+        let sources: BTreeSet<_> = sources.into_iter().filter(|source| !followed.contains(source)).collect();
+        for (kind, scope) in &sources {
+            let alike = |(other, its): &&Source| {
+                other == kind && std::mem::discriminant(its) == std::mem::discriminant(scope)
+            };
+            let wide = (*kind, Scope::All);
+            let mut state = self.shared.lock();
+            let is_wide_denied = state.cluster.coverage.failure(*kind, &Scope::All).is_some();
+            let goes_wide = followed.contains(&wide)
+                || followed.union(&sources).filter(alike).count() > MOST_NARROW_FEEDS;
+            let source = if goes_wide && !is_wide_denied { wide } else { (*kind, scope.clone()) };
+            if followed.insert(source.clone()) {
+                state.behind.insert(source.clone(), None);
+                tasks.spawn(Feed { shared: Arc::clone(&self.shared), source }.run());
+            }
+        }
+    }
+
+    /// Follows the sources and waits until each has been read or denied. Any other failure is an error.
+    pub async fn load(&self, sources: impl IntoIterator<Item = Source>) -> Result<(), ApiError> {
+        self.follow(sources);
+        self.wait_for(|state| match state.behind.values().flatten().next() {
+            Some(error) => Some(Err(error.clone())),
+            None => state.behind.is_empty().then_some(Ok(())),
+        })
+        .await
+    }
+
+    /// Watches stand still meanwhile, so what is read is of one moment.
+    pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.shared.lock())
+    }
+
+    /// Signals each change to what decisions read.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.shared.changes.subscribe()
+    }
+
+    pub async fn wait_for<T>(&self, look: impl Fn(&State) -> Option<T>) -> T {
+        let mut changes = self.changes();
+        loop {
+            if let Some(found) = self.read(&look) {
+                return found;
+            }
+            // The sender lives as long as `self`.
+            let _ = changes.changed().await;
+        }
+    }
+}

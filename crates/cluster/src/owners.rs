@@ -1,0 +1,78 @@
+//! Reads owners of kinds that Decant does not know, through their `/scale` subresource.
+
+use std::collections::{BTreeMap, HashMap};
+
+use decant_core::Name;
+use decant_core::cluster::{Cluster, Scope};
+use decant_core::model::{Kind, Owner};
+use serde_json::{Value, json};
+
+use crate::api::{Api, ApiError, collection_path, escape};
+
+/// The custom owners of the pods and ReplicaSets in a scope, by UID, each with its namespace.
+pub fn referenced(cluster: &Cluster, scope: &Scope) -> BTreeMap<Name, (Name, Owner)> {
+    let owned = [Kind::Pod, Kind::ReplicaSet].into_iter().flat_map(|kind| cluster.objects(kind));
+    owned
+        .filter(|object| scope.holds(object))
+        .filter_map(|object| Some((&object.meta().namespace, object.meta().controller.as_deref()?)))
+        .filter(|(_, owner)| owner.workload_kind() == Some(Kind::CustomOwner))
+        .map(|(namespace, owner)| (owner.uid.clone(), (namespace.clone(), owner.clone())))
+        .collect()
+}
+
+/// The JSON of a `CustomOwner`. No `replicas` says that it has no scale, or is gone.
+pub fn stand_in(owner: &Owner, namespace: &str, replicas: Option<i64>) -> Value {
+    json!({
+        "metadata": {"name": owner.name, "namespace": namespace, "uid": owner.uid},
+        "standsFor": {"apiVersion": owner.api_version, "kind": owner.kind},
+        "spec": {"replicas": replicas},
+    })
+}
+
+#[derive(Default)]
+pub struct Resolver {
+    /// Discovery documents, by `apiVersion`.
+    groups: HashMap<Name, Value>,
+}
+
+impl Resolver {
+    pub async fn resolve(&mut self, api: &Api, namespace: &str, owner: &Owner) -> Result<Value, ApiError> {
+        let mut replicas = None;
+        if let Some(resource) = self.scalable_resource(api, owner).await? {
+            let path = format!(
+                "{}/{}/scale",
+                collection_path(&owner.api_version, &resource, namespace),
+                escape(&owner.name)
+            );
+            let scale = get_if_present(api, &path).await?;
+            replicas = (scale["metadata"]["uid"] == owner.uid.as_str())
+                .then(|| scale["spec"]["replicas"].as_i64().unwrap_or(0));
+        }
+        Ok(stand_in(owner, namespace, replicas))
+    }
+
+    async fn scalable_resource(&mut self, api: &Api, owner: &Owner) -> Result<Option<String>, ApiError> {
+        let version = &owner.api_version;
+        // Anyone who can create a pod chooses this text, and it becomes part of a path.
+        if version.contains("..") || !version.chars().all(|c| c.is_ascii_alphanumeric() || "./-".contains(c))
+        {
+            return Ok(None);
+        }
+        if !self.groups.contains_key(version) {
+            let group = get_if_present(api, collection_path(version, "", "").trim_end_matches('/')).await?;
+            self.groups.insert(version.clone(), group);
+        }
+        let resources =
+            || self.groups.get(version).and_then(|group| group["resources"].as_array()).into_iter().flatten();
+        let names = resources().filter(|it| it["kind"] == owner.kind.as_str() && it["namespaced"] == true);
+        let has_scale = |name: &&str| resources().any(|it| it["name"] == format!("{name}/scale"));
+        Ok(names.filter_map(|it| it["name"].as_str()).find(has_scale).map(str::to_owned))
+    }
+}
+
+async fn get_if_present(api: &Api, path: &str) -> Result<Value, ApiError> {
+    match api.get(path).await {
+        Err(error) if error.code() == Some(404) => Ok(Value::Null),
+        answer => Ok(serde_json::from_str(&answer?)?),
+    }
+}

@@ -1,0 +1,65 @@
+use decant_core::Name;
+use decant_core::model::{self, Kind, NodeSelector, Object, ObjectRef};
+
+use super::meta::{Metadata, Present};
+use super::{Wire, shapes};
+
+shapes! {
+    pub(super) struct Claim { metadata: Metadata, spec: ClaimSpec }
+    pub(super) struct ClaimSpec { volume_name: Option<Name>, access_modes: Vec<Name> }
+
+    pub(super) struct Volume { metadata: Metadata, spec: VolumeSpec }
+    pub(super) struct VolumeSpec {
+        node_affinity: Affinity,
+        claim_ref: Option<ClaimRef>,
+        local: Option<Present>,
+        host_path: Option<Present>,
+        csi: Option<Present>,
+    }
+    pub(super) struct Affinity { required: Option<NodeSelector> }
+    pub(super) struct ClaimRef { namespace: Name, name: Name }
+
+    pub(super) struct Attachment { metadata: Metadata, spec: AttachmentSpec }
+    pub(super) struct AttachmentSpec { node_name: Name, source: Source }
+    pub(super) struct Source { persistent_volume_name: Option<Name> }
+}
+
+impl Wire for Claim {
+    fn project(self, _: Kind) -> Object {
+        let ClaimSpec { volume_name, access_modes } = self.spec;
+        model::Claim {
+            meta: self.metadata.into(),
+            volume: volume_name.filter(|name| !name.is_empty()),
+            access_modes,
+        }
+        .into()
+    }
+}
+
+impl Wire for Volume {
+    fn project(self, _: Kind) -> Object {
+        let spec = self.spec;
+        let claim =
+            |ClaimRef { namespace, name }| ObjectRef { kind: Kind::Claim.name().into(), namespace, name };
+        model::Volume {
+            meta: self.metadata.into(),
+            affinity: spec.node_affinity.required,
+            claim: spec.claim_ref.map(claim),
+            node_local: spec.local.is_some() || spec.host_path.is_some(),
+            is_csi: spec.csi.is_some(),
+        }
+        .into()
+    }
+}
+
+impl Wire for Attachment {
+    fn project(self, _: Kind) -> Object {
+        let AttachmentSpec { node_name, source } = self.spec;
+        model::Attachment {
+            meta: self.metadata.into(),
+            node: node_name,
+            volume: source.persistent_volume_name,
+        }
+        .into()
+    }
+}

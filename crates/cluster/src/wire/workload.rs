@@ -1,0 +1,80 @@
+use decant_core::Name;
+use decant_core::labels::{Labels, Selector};
+use decant_core::model::{self, Kind, Object};
+use decant_core::quantity::Amount;
+use decant_core::time::Period;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::meta::{Condition, Metadata};
+use super::{Wire, shapes};
+
+/// `S` is the selector: a ReplicationController's is a bare map of labels.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Workload<S: Default> {
+    metadata: Metadata,
+    spec: Spec<S>,
+    status: Status,
+    /// What a `CustomOwner` stands for.
+    stands_for: Option<Type>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec<S> {
+    replicas: Option<i32>,
+    selector: S,
+    template: Option<Template>,
+    strategy: Option<Strategy>,
+    min_ready_seconds: Option<i32>,
+    paused: Option<bool>,
+}
+
+shapes! {
+    struct Type { api_version: Name, kind: Name }
+    struct Template { metadata: TemplateMetadata, spec: TemplateSpec }
+    struct TemplateMetadata { labels: Labels }
+    struct TemplateSpec { node_name: Option<Name> }
+    struct Strategy { r#type: Name, rolling_update: RollingUpdate }
+    struct RollingUpdate { max_surge: Option<Amount> }
+    struct Status { observed_generation: Option<i64>, conditions: Vec<Condition> }
+}
+
+impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Workload<S> {
+    fn project(self, kind: Kind) -> Object {
+        let Self { metadata, spec, status, stands_for } = self;
+        let own_type = || Type { api_version: kind.api().version.into(), kind: kind.name().into() };
+        let Type { api_version, kind: kind_name } =
+            stands_for.filter(|_| kind == Kind::CustomOwner).unwrap_or_else(own_type);
+        let strategy = spec.strategy.unwrap_or_default();
+        let rolls = kind == Kind::Deployment && strategy.r#type != "Recreate";
+        let failure = Condition::find(&status.conditions, "ReplicaFailure", "True");
+        model::Workload {
+            api_version,
+            kind_name,
+            replicas: spec
+                .replicas
+                .or((kind != Kind::CustomOwner).then_some(1))
+                .map(|replicas| replicas.max(0)),
+            selector: spec.selector.into(),
+            template_labels: spec
+                .template
+                .as_ref()
+                .map(|it| it.metadata.labels.clone())
+                .filter(|it| !it.is_empty()),
+            template_node: spec.template.and_then(|it| it.spec.node_name),
+            observed: status.observed_generation.unwrap_or(0) >= metadata.generation.unwrap_or(0),
+            paused: spec.paused.unwrap_or(false),
+            min_ready: Period::seconds(spec.min_ready_seconds.unwrap_or(0).try_into().unwrap_or(0)),
+            max_surge: rolls.then(|| strategy.rolling_update.max_surge.unwrap_or(Amount::Percent(25))),
+            create_failure: failure.map(|it| it.message.clone().unwrap_or_default()),
+            meta: metadata.into(),
+        }
+        .into()
+    }
+
+    fn trim(&mut self) {
+        self.status.conditions.retain(|condition| condition.r#type == "ReplicaFailure");
+    }
+}

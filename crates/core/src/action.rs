@@ -1,0 +1,147 @@
+//! What decisions ask to have written, and what can come of it.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::Name;
+use crate::finding::Finding;
+use crate::labels::Selector;
+use crate::model::{Key, Kind, Meta, Node, ObjectRef, Pod, Stored};
+use crate::moves::Ending;
+use crate::policy::Policy;
+
+/// What an action is for. These are the `type`s of a drain's events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Deed {
+    Cordoned,
+    Queued,
+    Excluded,
+    Restored,
+    HandedOver,
+    HandedBack,
+    Evicted,
+    Unmarked,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub deed: Deed,
+    pub key: Key,
+    pub uid: Name,
+    pub object: ObjectRef,
+    pub node: Name,
+    pub write: Write,
+    /// What to tell the user once it is done.
+    pub message: String,
+    pub warnings: Vec<Finding>,
+    pub recheck: Option<Recheck>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    /// A patch that holds only for the version it was decided on.
+    Patch(Value),
+    Evict {
+        grace_period: Option<i64>,
+        bypass_budgets: bool,
+    },
+}
+
+/// Asks that a handover's ending be chosen again from a fresh read, and the write dropped if it differs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recheck {
+    pub deployment: Name,
+    pub selector: Selector,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    /// The object changed or went after the decision.
+    Stale,
+    /// A budget refused the eviction.
+    OverBudget,
+    /// Anything else, with the server's message.
+    Failed(String),
+}
+
+impl Action {
+    fn new(deed: Deed, kind: Kind, meta: &Meta, node: Name, write: Write, message: String) -> Self {
+        Self {
+            deed,
+            key: Key::new(kind, meta),
+            uid: meta.uid.clone(),
+            object: ObjectRef::new(kind.name(), meta),
+            node,
+            write,
+            message,
+            warnings: Vec::new(),
+            recheck: None,
+        }
+    }
+
+    pub fn on_pod(deed: Deed, pod: &Pod, patch: Patch, message: impl Into<String>) -> Self {
+        let node = pod.node.clone().unwrap_or_default();
+        Self::new(deed, Pod::KIND, &pod.meta, node, patch.guarded(&pod.meta), message.into())
+    }
+
+    pub fn on_node(deed: Deed, node: &Node, patch: Patch, message: impl Into<String>) -> Self {
+        Self::new(
+            deed,
+            Node::KIND,
+            &node.meta,
+            node.meta.name.clone(),
+            patch.guarded(&node.meta),
+            message.into(),
+        )
+    }
+
+    pub fn evict(pod: &Pod, policy: &Policy, message: impl Into<String>) -> Self {
+        let write =
+            Write::Evict { grace_period: policy.grace_period, bypass_budgets: policy.disable_eviction };
+        Self::new(
+            Deed::Evicted,
+            Pod::KIND,
+            &pod.meta,
+            pod.node.clone().unwrap_or_default(),
+            write,
+            message.into(),
+        )
+    }
+
+    pub fn warning_of(self, warnings: impl IntoIterator<Item = Finding>) -> Self {
+        Self { warnings: warnings.into_iter().collect(), ..self }
+    }
+}
+
+/// A merge patch under construction. A `null` removes the field.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Patch(Map<String, Value>);
+
+impl Patch {
+    pub fn set(mut self, path: &[&str], value: impl Serialize) -> Self {
+        if let [first, rest @ ..] = path {
+            let top = self.0.entry(*first).or_insert(Value::Null);
+            *rest.iter().fold(top, |parent, key| &mut parent[*key]) = json!(value);
+        }
+        self
+    }
+
+    pub fn annotate(self, key: &str, value: impl Serialize) -> Self {
+        self.set(&["metadata", "annotations", key], value)
+    }
+
+    pub fn unannotate(self, key: &str) -> Self {
+        self.annotate(key, Value::Null)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn guarded(self, meta: &Meta) -> Write {
+        Write::Patch(self.set(&["metadata", "resourceVersion"], &meta.version).0.into())
+    }
+}

@@ -1,0 +1,70 @@
+//! PodDisruptionBudgets: their arithmetic, what the Eviction API makes of it, and their faults.
+
+mod eviction;
+pub mod faults;
+mod report;
+mod status;
+
+use std::collections::HashMap;
+
+pub use self::eviction::{Answer, predict};
+pub use self::report::{BudgetReport, report};
+pub use self::status::{Computed, SyncFailure, compute};
+use crate::family::Family;
+use crate::model::{Budget, BudgetStatus, Pod};
+use crate::survey::Survey;
+
+/// A budget with everything that follows from the pods it covers.
+pub struct BudgetView<'a> {
+    pub budget: &'a Budget,
+    pub pods: Vec<&'a Pod>,
+    pub computed: Result<Computed, SyncFailure>,
+    /// How many healthy pods it would count with every workload at full strength.
+    pub full_strength: i32,
+}
+
+impl<'a> BudgetView<'a> {
+    pub(crate) fn new(survey: &Survey<'a>, budget: &'a Budget) -> Self {
+        let cluster = survey.cluster;
+        let pods = cluster.pods_covered_by(budget);
+        let mut strengths = HashMap::new();
+        for pod in &pods {
+            let workload = cluster.top_owner(pod).and_then(|owner| cluster.owner(&pod.meta.namespace, owner));
+            let strength: &mut i32 = strengths.entry(Family::id_of(cluster, pod)).or_default();
+            match workload.and_then(|workload| workload.replicas) {
+                Some(replicas) if covers_replacement(survey, budget, pod) => *strength = replicas,
+                _ => *strength = strength.saturating_add(pod.is_active().into()),
+            }
+        }
+        let full_strength = strengths.into_values().fold(0, i32::saturating_add);
+        Self { budget, computed: compute(cluster, budget, &pods, survey.now), pods, full_strength }
+    }
+
+    /// The status as it should be, or as it is stored where that cannot be worked out.
+    pub fn status(&self) -> &BudgetStatus {
+        self.computed.as_ref().map_or(&self.budget.stored, |computed| &computed.status)
+    }
+
+    /// How many pods may be missing at once. Negative if the budget can never be met.
+    pub fn tolerance(&self) -> i32 {
+        self.full_strength.saturating_sub(self.status().desired_healthy)
+    }
+}
+
+/// Whether the budget would select the pod's replacement, and not just a label put on this pod later.
+pub(crate) fn covers_replacement(survey: &Survey<'_>, budget: &Budget, pod: &Pod) -> bool {
+    let owner = survey.cluster.controller_of(&pod.meta);
+    let Some((template, selector)) =
+        owner.and_then(|it| it.template_labels.as_ref()).zip(budget.selector.as_ref())
+    else {
+        return true;
+    };
+    // Controllers add these to each pod themselves.
+    let generated =
+        |key: &str| key.ends_with("-hash") || key.ends_with("/pod-name") || key.ends_with("/pod-index");
+    let added = pod.meta.labels.iter().filter(|(key, _)| generated(key));
+    selector.matches(template) || selector.matches(&template.iter().chain(added).cloned().collect())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,97 @@
+//! The writes that a drain makes to a node, and their undoing. Each is `None` if it is already so.
+
+use serde_json::Value;
+
+use crate::action::{Action, Deed, Patch};
+use crate::cluster::Scope;
+use crate::finding::{Code, Finding, Severity};
+use crate::keys;
+use crate::model::{Attachment, Kind, Node, Stored, Taint, Volume};
+use crate::survey::Survey;
+use crate::time::Timestamp;
+
+const TAINTS: &[&str] = &["spec", "taints"];
+const UNSCHEDULABLE: &[&str] = &["spec", "unschedulable"];
+const EXCLUSION: &[&str] = &["metadata", "labels", keys::EXCLUDE_FROM_LOAD_BALANCERS];
+
+/// The mark goes in the same write, so that a cordon is never ours without saying so.
+pub fn cordon(node: &Node, now: Timestamp) -> Option<Action> {
+    let patch = || without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
+    (!node.cordoned).then(|| Action::on_node(Deed::Cordoned, node, patch(), "cordoned"))
+}
+
+/// Steers replacements away from a node that is waiting its turn, so that they move only once.
+pub fn queue(node: &Node) -> Option<Action> {
+    let patch = || Patch::default().set(TAINTS, [&node.taints[..], &[Taint::queued()]].concat());
+    (!node.cordoned && !node.has_taint(keys::QUEUED))
+        .then(|| Action::on_node(Deed::Queued, node, patch(), "queued"))
+}
+
+pub fn exclude_from_load_balancers(node: &Node) -> Option<Action> {
+    let patch = || Patch::default().set(EXCLUSION, "true").annotate(keys::EXCLUDED, "true");
+    (!node.meta.labels.has(keys::EXCLUDE_FROM_LOAD_BALANCERS))
+        .then(|| Action::on_node(Deed::Excluded, node, patch(), "excluded from load balancers"))
+}
+
+/// Removes the marks that mean nothing once the drain has exited.
+pub fn tidy(node: &Node) -> Option<Action> {
+    let mut patch = without_queue_taint(node);
+    if !node.cordoned && node.meta.annotations.has(keys::CORDONED) {
+        patch = patch.unannotate(keys::CORDONED);
+    }
+    (!patch.is_empty()).then(|| Action::on_node(Deed::Unmarked, node, patch, "marks removed"))
+}
+
+/// Undoes what we did, where the value is still our own.
+pub fn restore(node: &Node) -> Option<Action> {
+    let mut patch = without_queue_taint(node);
+    for (mark, is_ours, field) in [
+        (keys::CORDONED, node.has_our_cordon(), UNSCHEDULABLE),
+        (keys::EXCLUDED, node.has_our_exclusion(), EXCLUSION),
+    ] {
+        if node.meta.annotations.has(mark) {
+            patch = patch.unannotate(mark);
+        }
+        if is_ours {
+            patch = patch.set(field, Value::Null);
+        }
+    }
+    let message = if node.has_our_cordon() { "uncordoned" } else { "marks removed" };
+    (!patch.is_empty()).then(|| Action::on_node(Deed::Restored, node, patch, message))
+}
+
+fn without_queue_taint(node: &Node) -> Patch {
+    let others: Vec<_> = node.taints.iter().filter(|taint| taint.key != keys::QUEUED).collect();
+    if others.len() < node.taints.len() { Patch::default().set(TAINTS, others) } else { Patch::default() }
+}
+
+/// The volumes still attached to an emptied node, other than those of the pods that stay.
+pub fn attachments(survey: &Survey<'_>, node: &Node) -> Vec<Finding> {
+    let cluster = survey.cluster;
+    survey.need(Kind::Attachment, Scope::All);
+    let is_in_use = |attachment: &Attachment| {
+        survey.need(Kind::Volume, Scope::All);
+        let volume = attachment.volume.as_ref().and_then(|name| cluster.get::<Volume>("", name));
+        volume.and_then(|volume| volume.claim.as_ref()).is_some_and(|claim| {
+            cluster
+                .pods_on(&node.meta.name)
+                .any(|pod| pod.meta.namespace == claim.namespace && pod.claims.contains(&claim.name))
+        })
+    };
+    let finding = |attachment: &Attachment| {
+        let (object, volume) = (attachment.reference(), attachment.volume.as_deref().unwrap_or("a volume"));
+        let message = format!("spec.nodeName still attaches {volume} to {}", node.meta.name);
+        Finding::new(
+            Code::VolumeAttached,
+            Severity::Blocking,
+            object.clone(),
+            message,
+            object.kubectl("describe"),
+        )
+    };
+    cluster
+        .all::<Attachment>()
+        .filter(|it| it.node == node.meta.name && !is_in_use(it))
+        .map(finding)
+        .collect()
+}

@@ -1,0 +1,65 @@
+//! `decant restore`: finish or undo whatever is in flight, and lift what Decant set on the nodes.
+
+use super::wind_down::WindDown;
+use super::{Conclusion, Ended, Job, NodeState, Phase, node};
+use crate::Name;
+use crate::cluster::Cluster;
+use crate::finding::ranked;
+use crate::model::{Node, Pod, Stored};
+use crate::moves::{Memory, Pass};
+use crate::survey::Survey;
+use crate::time::Timestamp;
+
+pub struct Restore {
+    nodes: Vec<Name>,
+    memory: Memory,
+    wind_down: WindDown,
+    is_interrupted: bool,
+}
+
+impl Restore {
+    pub fn new(nodes: Vec<Name>, now: Timestamp) -> Self {
+        Self { nodes, memory: Memory::default(), wind_down: WindDown::new(now), is_interrupted: false }
+    }
+
+    /// The nodes on which Decant has left anything.
+    pub fn marked_nodes(cluster: &Cluster) -> Vec<Name> {
+        let marked =
+            cluster.all::<Node>().filter(|it| node::restore(it).is_some()).map(|it| it.meta.name.clone());
+        let hosting = cluster.marked().filter_map(|object| Pod::within(object)?.node.clone());
+        marked.chain(hosting).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+impl Job for Restore {
+    fn step(&mut self, survey: &Survey<'_>) -> Pass {
+        self.wind_down.step(survey, &mut self.memory, (&self.nodes, &self.nodes), node::restore)
+    }
+
+    fn memory(&mut self) -> &mut Memory {
+        &mut self.memory
+    }
+
+    /// Restoring is already what an interrupt asks for, so it runs to its end.
+    fn interrupt(&mut self, _: Timestamp) {
+        self.is_interrupted = true;
+    }
+
+    fn nodes(&self) -> Vec<NodeState> {
+        let phase = match &self.wind_down.leftovers {
+            None => Phase::Restoring,
+            Some(_) => Phase::Restored,
+        };
+        self.nodes.iter().map(|name| NodeState { name: name.clone(), phase }).collect()
+    }
+
+    fn conclusion(&self) -> Option<Conclusion> {
+        let findings = ranked(self.wind_down.leftovers.as_ref()?);
+        let result = match findings.is_empty() {
+            _ if self.is_interrupted => Ended::Interrupted,
+            true => Ended::Done,
+            false => Ended::Blocked,
+        };
+        Some(Conclusion { result, findings })
+    }
+}

@@ -1,0 +1,271 @@
+//! `decant drain`: a queue of nodes, each cordoned and emptied in its turn.
+
+use super::wind_down::WindDown;
+use super::{Conclusion, Ended, Job, NodeState, Options, Phase, node};
+use crate::Name;
+use crate::cluster::Scope;
+use crate::finding::{Code, Finding, Severity, ranked};
+use crate::marks::Cause;
+use crate::model::{Kind, Node, ObjectRef, Pod};
+use crate::moves::{self, Memory, Orders, Pass, Request, Stage, Standing};
+use crate::rules::filters;
+use crate::survey::Survey;
+use crate::time::Timestamp;
+
+pub struct Drain {
+    options: Options,
+    deadline: Option<Timestamp>,
+    nodes: Vec<NodeRun>,
+    memory: Memory,
+    /// Every node has been cordoned or queued, so no replacement is drawn to one.
+    is_prepared: bool,
+    /// What the pods' departure loses, which the user has accepted.
+    losses: Vec<Finding>,
+    ending: Option<(Ended, WindDown)>,
+}
+
+struct NodeRun {
+    name: Name,
+    phase: Phase,
+    since: Timestamp,
+    was_cordoned: bool,
+    /// Only system-critical pods, and pods that are going nowhere, are left.
+    is_down_to_critical: bool,
+    findings: Vec<Finding>,
+}
+
+impl NodeRun {
+    fn is_active(&self) -> bool {
+        matches!(self.phase, Phase::Draining | Phase::Detaching)
+    }
+
+    fn enter(&mut self, phase: Phase, now: Timestamp, pass: &mut Pass) {
+        if self.phase != phase {
+            (self.phase, self.since) = (phase, now);
+            pass.wake_by(now);
+        }
+    }
+}
+
+impl Drain {
+    pub fn new(nodes: Vec<Name>, options: Options, now: Timestamp) -> Self {
+        let run = |name| NodeRun {
+            name,
+            phase: Phase::Queued,
+            since: now,
+            was_cordoned: false,
+            is_down_to_critical: false,
+            findings: Vec::new(),
+        };
+        Self {
+            deadline: options.timeout.map(|timeout| timeout.after(now)),
+            options,
+            nodes: nodes.into_iter().map(run).collect(),
+            memory: Memory::default(),
+            is_prepared: false,
+            losses: Vec::new(),
+            ending: None,
+        }
+    }
+
+    /// What kubectl's filters refuse. Ask before the first step, which already writes.
+    pub fn refusals(&self, survey: &Survey<'_>) -> Vec<Finding> {
+        let pods = self.nodes.iter().flat_map(|run| pods_to_move(survey, &run.name, &self.options));
+        pods.flat_map(|pod| filters::losses(pod, &self.options.filters)).filter(Finding::blocks).collect()
+    }
+
+    fn stop(&mut self, result: Ended, now: Timestamp) {
+        self.ending.get_or_insert_with(|| (result, WindDown::new(now)));
+    }
+
+    /// Ends the drain if its time is up or someone has lifted a cordon.
+    fn check_for_stop(&mut self, survey: &Survey<'_>) {
+        let is_late = self.deadline.is_some_and(|deadline| deadline <= survey.now);
+        let mut must_stop = is_late;
+        for run in self.nodes.iter_mut().filter(|run| run.is_active()) {
+            let object = ObjectRef::node(&run.name);
+            let is_cordoned = survey.cluster.node(&run.name).is_none_or(|node| node.cordoned);
+            let again = format!("decant drain {}", crate::text::shell_word(&run.name));
+            if run.was_cordoned && !is_cordoned {
+                let message = "someone cleared spec.unschedulable during the drain";
+                run.findings =
+                    vec![Finding::new(Code::NodeUncordoned, Severity::Blocking, object, message, again)];
+                must_stop = true;
+            } else if is_late {
+                let message = "--timeout ran out before it was empty";
+                run.findings.push(Finding::new(Code::TimedOut, Severity::Blocking, object, message, again));
+            }
+            run.was_cordoned |= is_cordoned;
+        }
+        if must_stop {
+            self.stop(Ended::Blocked, survey.now);
+        }
+    }
+
+    fn advance(&mut self, survey: &Survey<'_>) -> Pass {
+        let now = survey.now;
+        let free_slots =
+            self.options.parallel.saturating_sub(self.nodes.iter().filter(|run| run.is_active()).count());
+        for run in self.nodes.iter_mut().filter(|run| run.phase == Phase::Queued).take(free_slots) {
+            run.phase = Phase::Draining;
+        }
+
+        let mut requests = Vec::new();
+        let mut withheld = Vec::new();
+        for run in self.nodes.iter().filter(|run| run.is_active() && run.was_cordoned && self.is_prepared) {
+            for pod in pods_to_move(survey, &run.name, &self.options) {
+                let losses = filters::losses(pod, &self.options.filters);
+                if losses.iter().any(Finding::blocks) && !pod.is_terminating() {
+                    withheld.push(Standing::of(survey, pod, Stage::Stuck, "it arrived late", losses));
+                } else if pod.is_system_critical() && !run.is_down_to_critical && !pod.is_terminating() {
+                    withheld.push(Standing::of(
+                        survey,
+                        pod,
+                        Stage::Deferred,
+                        "system-critical pods go last",
+                        Vec::new(),
+                    ));
+                } else {
+                    let is_news = |loss: &Finding| {
+                        pod.is_terminating() && !loss.blocks() && !self.losses.contains(loss)
+                    };
+                    self.losses.extend(losses.into_iter().filter(is_news).collect::<Vec<_>>());
+                    requests.push(Request { pod, cause: Cause::Drain, policy: self.options.policy });
+                }
+            }
+        }
+        let orders = Orders { requests, abandoned: &[], max_extra_pods: self.options.max_extra_pods };
+        let mut pass = moves::pass(survey, &mut self.memory, orders);
+        pass.standings.extend(withheld);
+        pass.standings.retain(|it| self.nodes.iter().any(|run| run.is_active() && run.name == it.node));
+
+        let mut is_prepared = true;
+        for run in &mut self.nodes {
+            let node = survey.cluster.node(&run.name);
+            let write = node.and_then(|node| match run.phase {
+                Phase::Queued => node::queue(node),
+                Phase::Draining if !run.was_cordoned => node::cordon(node, now),
+                _ => None,
+            });
+            match write.map(|action| moves::insist(&mut self.memory, &mut pass, action, now)) {
+                Some(Some(failure)) if run.is_active() => {
+                    run.findings = vec![failure.at(Severity::Blocking)];
+                    run.enter(Phase::Blocked, now, &mut pass);
+                }
+                Some(failure) => is_prepared &= failure.is_some(),
+                None if run.is_active() && !(run.was_cordoned && self.is_prepared) => {
+                    if !std::mem::replace(&mut run.was_cordoned, true) {
+                        pass.wake_by(now);
+                    }
+                }
+                None => review(survey, &self.options, &mut self.memory, run, node, &mut pass),
+            }
+        }
+        if is_prepared && !std::mem::replace(&mut self.is_prepared, true) {
+            pass.wake_by(now);
+        }
+        if self.nodes.iter().all(|run| matches!(run.phase, Phase::Drained | Phase::Blocked)) {
+            let is_done = self.nodes.iter().all(|run| run.phase == Phase::Drained);
+            self.stop(if is_done { Ended::Done } else { Ended::Blocked }, now);
+        }
+        if let Some(deadline) = self.deadline {
+            pass.wake_by(deadline);
+        }
+        pass
+    }
+}
+
+fn pods_to_move<'a>(survey: &Survey<'a>, node: &Name, options: &Options) -> Vec<&'a Pod> {
+    let is_taken = |pod: &&Pod| filters::skip_reason(pod, &options.filters, survey.now).is_none();
+    survey.cluster.pods_on(node).filter(is_taken).collect()
+}
+
+/// Moves a node on to its next phase, by where its pods stand.
+fn review(
+    survey: &Survey<'_>,
+    options: &Options,
+    memory: &mut Memory,
+    run: &mut NodeRun,
+    node: Option<&Node>,
+    pass: &mut Pass,
+) {
+    let now = survey.now;
+    if !run.is_active() || !survey.need(Kind::Pod, Scope::Node(run.name.clone())) {
+        return;
+    }
+    let standings: Vec<_> = pass.standings.iter().filter(|standing| standing.node == run.name).collect();
+    let all_are = |stages: &[Stage]| standings.iter().all(|standing| stages.contains(&standing.stage));
+    let (is_empty, is_stuck, has_all_left) =
+        (standings.is_empty(), all_are(&[Stage::Stuck]), all_are(&[Stage::Terminating]));
+    let is_down_to_critical = all_are(&[Stage::Deferred, Stage::Stuck, Stage::Blocked]);
+    run.findings = ranked(standings.iter().flat_map(|standing| &standing.findings));
+
+    if is_down_to_critical && !std::mem::replace(&mut run.is_down_to_critical, true) {
+        pass.wake_by(now);
+    }
+    // A terminating pod drops out of the drain when this has passed, with no change to wake us.
+    let deletions = survey.cluster.pods_on(&run.name).filter_map(|pod| pod.meta.deleted);
+    let skips = deletions.filter_map(|at| Some(options.filters.skip_wait_for_delete?.after(at)));
+    skips.filter(|time| *time >= now).for_each(|time| pass.wake_by(time));
+
+    let exclusion = node.filter(|_| options.exclude_from_load_balancers && has_all_left);
+    if let Some(action) = exclusion.and_then(node::exclude_from_load_balancers) {
+        if let Some(failure) = moves::insist(memory, pass, action, now) {
+            run.findings.push(failure.at(Severity::Blocking));
+            run.enter(Phase::Blocked, now, pass);
+        }
+        return;
+    }
+    if !is_empty {
+        return run.enter(if is_stuck { Phase::Blocked } else { Phase::Draining }, now, pass);
+    }
+    let Some(attached) =
+        survey.when_read(|| node.map(|node| node::attachments(survey, node)).unwrap_or_default())
+    else {
+        return;
+    };
+    if attached.is_empty() {
+        return run.enter(Phase::Drained, now, pass);
+    }
+    run.enter(Phase::Detaching, now, pass);
+    run.findings = attached;
+    match options.policy.ready_timeout.after(run.since) {
+        deadline if deadline <= now => run.enter(Phase::Blocked, now, pass),
+        deadline => pass.wake_by(deadline),
+    }
+}
+
+impl Job for Drain {
+    fn step(&mut self, survey: &Survey<'_>) -> Pass {
+        if self.ending.is_none() {
+            self.check_for_stop(survey);
+        }
+        let Some((_, wind_down)) = &mut self.ending else { return self.advance(survey) };
+        self.nodes.iter_mut().filter(|run| run.is_active()).for_each(|run| run.phase = Phase::Stopped);
+        let names = |test: fn(&&NodeRun) -> bool| -> Vec<_> {
+            self.nodes.iter().filter(test).map(|run| run.name.clone()).collect()
+        };
+        let (all, stopped) = (names(|_| true), names(|run| run.phase == Phase::Stopped));
+        wind_down.step(survey, &mut self.memory, (&all, &stopped), node::tidy)
+    }
+
+    fn memory(&mut self) -> &mut Memory {
+        &mut self.memory
+    }
+
+    fn interrupt(&mut self, now: Timestamp) {
+        self.stop(Ended::Interrupted, now);
+    }
+
+    fn nodes(&self) -> Vec<NodeState> {
+        self.nodes.iter().map(|run| NodeState { name: run.name.clone(), phase: run.phase }).collect()
+    }
+
+    fn conclusion(&self) -> Option<Conclusion> {
+        let (result, wind_down) = self.ending.as_ref()?;
+        let leftovers = wind_down.leftovers.as_ref()?;
+        let findings =
+            ranked(self.nodes.iter().flat_map(|run| &run.findings).chain(leftovers).chain(&self.losses));
+        Some(Conclusion { result: *result, findings })
+    }
+}

@@ -1,0 +1,77 @@
+//! Ending every move off some nodes, within a deadline.
+
+use crate::Name;
+use crate::action::Action;
+use crate::finding::{Code, Finding, Severity};
+use crate::model::Node;
+use crate::moves::{self, Memory, Orders, Pass, Stage, Standing};
+use crate::survey::Survey;
+use crate::time::{Period, Timestamp};
+
+/// Under Kubernetes' default grace period, so that a drain run as a Job ends before it is killed.
+const PATIENCE: Period = Period::seconds(25);
+/// A pod that is already terminating needs nothing from us; waiting for it is a courtesy.
+const COURTESY: Period = Period::seconds(10);
+
+pub(super) struct WindDown {
+    started: Timestamp,
+    /// What was left undone, once there is nothing more to wait for.
+    pub leftovers: Option<Vec<Finding>>,
+}
+
+impl WindDown {
+    pub fn new(started: Timestamp) -> Self {
+        Self { started, leftovers: None }
+    }
+
+    /// `undo` gives the write that each of `nodes` still needs.
+    pub fn step(
+        &mut self,
+        survey: &Survey<'_>,
+        memory: &mut Memory,
+        (nodes, abandoned): (&[Name], &[Name]),
+        undo: fn(&Node) -> Option<Action>,
+    ) -> Pass {
+        let now = survey.now;
+        let mut pass =
+            moves::pass(survey, memory, Orders { requests: Vec::new(), abandoned, max_extra_pods: 0 });
+        pass.standings.retain(|standing| abandoned.contains(&standing.node));
+        let deadlines = [COURTESY, PATIENCE].map(|period| period.after(self.started));
+        deadlines.into_iter().filter(|deadline| *deadline > now).for_each(|deadline| pass.wake_by(deadline));
+        let [is_courteous, is_patient] = deadlines.map(|deadline| deadline > now);
+
+        let mut leftovers = Vec::new();
+        let mut is_waiting = !memory.is_quiet();
+        for action in nodes.iter().filter_map(|name| undo(survey.cluster.node(name)?)) {
+            let remedy = format!("decant restore {}", crate::text::shell_word(&action.node));
+            let unwritten = Finding::new(
+                Code::WriteFailed,
+                Severity::Blocking,
+                action.object.clone(),
+                "it still carries our marks",
+                remedy,
+            );
+            let failure = moves::insist(memory, &mut pass, action, now);
+            is_waiting |= failure.is_none();
+            leftovers.push(failure.map_or(unwritten, |failure| failure.at(Severity::Blocking)));
+        }
+        for standing in &pass.standings {
+            is_waiting |= match standing.stage {
+                Stage::Stuck => false,
+                Stage::Terminating => is_courteous,
+                _ => true,
+            };
+            leftovers.extend(unfinished(standing));
+        }
+        self.leftovers = (!is_waiting || !is_patient).then_some(leftovers);
+        pass
+    }
+}
+
+fn unfinished(standing: &Standing) -> Vec<Finding> {
+    match standing.stage {
+        Stage::Terminating => Vec::new(),
+        Stage::Stuck => standing.findings.clone(),
+        _ => vec![moves::held(&standing.pod, &standing.node, &standing.reason)],
+    }
+}

@@ -1,0 +1,44 @@
+//! Every label, annotation and taint key that Decant reads or writes.
+
+/// The name under which the API server records Decant's writes.
+pub const FIELD_MANAGER: &str = "decant";
+
+// Set by users.
+pub const ENABLED: &str = "decant.dev/enabled";
+pub const SURGE: &str = "decant.dev/surge";
+pub const MAX_SURGE: &str = "decant.dev/max-surge";
+pub const SKIP: &str = "decant.dev/skip";
+
+// Set by Decant.
+pub const MOVE: &str = "decant.dev/move";
+pub const RETRY_AFTER: &str = "decant.dev/retry-after";
+pub const CORDONED: &str = "decant.dev/cordoned";
+pub const EXCLUDED: &str = "decant.dev/excluded-from-load-balancers";
+pub const QUEUED: &str = "decant.dev/queued";
+
+// Defined by others.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+
+/// Taints with which other tools say that a node is about to go. A trailing `*` matches any rest.
+pub const LEAVING_TAINTS: [&str; 6] = [
+    "karpenter.sh/disrupted",
+    "ToBeDeletedByClusterAutoscaler",
+    "cloud.google.com/impending-node-termination",
+    "remediator.kubernetes.azure.com/unschedulable",
+    "aws-node-termination-handler/*",
+    "medik8s.io/drain",
+];
+
+/// Whether any decision reads this annotation. The others are dropped while decoding.
+pub fn is_read(annotation: &str) -> bool {
+    annotation.starts_with("decant.dev/")
+        || [DELETION_COST, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT].contains(&annotation)
+}

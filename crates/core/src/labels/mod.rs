@@ -1,0 +1,170 @@
+//! Label sets, and the selectors that match them.
+
+mod index;
+mod parse;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub use self::index::SelectorIndex;
+pub use self::parse::BadSelector;
+use crate::Name;
+use crate::text::join;
+
+/// Labels or annotations, sorted by key. Equal sets can share one allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels(pub(crate) Arc<[(Name, Name)]>);
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&Name> {
+        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn is(&self, key: &str, value: &str) -> bool {
+        self.get(key).is_some_and(|own| own == value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(Name, Name)> {
+        self.0.iter()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains_all(&self, other: &Self) -> bool {
+        other.iter().all(|(key, value)| self.is(key, value))
+    }
+}
+
+impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect::<BTreeMap<_, _>>().into()
+    }
+}
+
+impl From<BTreeMap<Name, Name>> for Labels {
+    fn from(sorted: BTreeMap<Name, Name>) -> Self {
+        if sorted.is_empty() { Self::default() } else { Self(sorted.into_iter().collect()) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Option::<BTreeMap<Name, Name>>::deserialize(deserializer)?.unwrap_or_default().into())
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+    /// Newer than this program. It matches nothing.
+    #[serde(other)]
+    Unknown,
+}
+
+/// One condition on one label.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Requirement {
+    #[serde(alias = "scopeName")]
+    pub key: Name,
+    pub operator: Operator,
+    #[serde(default)]
+    pub values: Vec<Name>,
+}
+
+impl Requirement {
+    pub fn equals(key: &Name, value: &Name) -> Self {
+        Self { key: key.clone(), operator: Operator::In, values: vec![value.clone()] }
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.accepts(labels.get(&self.key))
+    }
+
+    /// Whether a label with this value, or an absent one, meets the condition.
+    pub fn accepts(&self, value: Option<&Name>) -> bool {
+        let listed = || value.is_some_and(|value| self.values.contains(value));
+        let order = || Some(value?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        match self.operator {
+            Operator::In => listed(),
+            Operator::NotIn => !listed(),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => order().is_some_and(|order| order.is_gt()),
+            Operator::Lt => order().is_some_and(|order| order.is_lt()),
+            Operator::Unknown => false,
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, values) = (&self.key, join(&self.values, ","));
+        match self.operator {
+            Operator::In if self.values.len() == 1 => write!(f, "{key}={values}"),
+            Operator::In | Operator::Unknown => write!(f, "{key} in ({values})"),
+            Operator::NotIn => write!(f, "{key} notin ({values})"),
+            Operator::Exists => write!(f, "{key}"),
+            Operator::DoesNotExist => write!(f, "!{key}"),
+            Operator::Gt => write!(f, "{key}>{values}"),
+            Operator::Lt => write!(f, "{key}<{values}"),
+        }
+    }
+}
+
+/// A label selector. The empty one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    pub match_labels: Labels,
+    pub match_expressions: Vec<Requirement>,
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        labels.contains_all(&self.match_labels) && self.match_expressions.iter().all(|it| it.matches(labels))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    /// Each key that a match must carry, with the values it may have. Indexes narrow a search by one.
+    pub(crate) fn anchors(&self) -> impl Iterator<Item = (&Name, &[Name])> {
+        let listed = self.match_expressions.iter().filter(|it| it.operator == Operator::In);
+        (self.match_labels.iter().map(|(key, value)| (key, std::slice::from_ref(value))))
+            .chain(listed.map(|it| (&it.key, it.values.as_slice())))
+    }
+}
+
+impl From<Labels> for Selector {
+    fn from(match_labels: Labels) -> Self {
+        Self { match_labels, match_expressions: Vec::new() }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equalities = self.match_labels.iter().map(|(key, value)| Requirement::equals(key, value));
+        f.write_str(&join(equalities.chain(self.match_expressions.iter().cloned()), ","))
+    }
+}

@@ -1,0 +1,108 @@
+//! The records that Decant keeps on pods, so that any process can finish what another began.
+//!
+//! These are stored formats: every field has a default, and unknown fields are ignored.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Meta, Owner, Pod};
+use crate::policy::Policy;
+use crate::time::{Period, Timestamp};
+use crate::{Name, keys};
+
+pub fn is_marked(meta: &Meta) -> bool {
+    [keys::MOVE, keys::RETRY_AFTER].iter().any(|key| meta.annotations.has(key))
+}
+
+/// Why a pod is being moved. The move is given up when that no longer holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    /// Decant is draining its node.
+    #[default]
+    Drain,
+    /// Someone else is, as this taint or cordon shows.
+    Marker(Name),
+}
+
+/// The value of [`keys::MOVE`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Handover {
+    pub cause: Cause,
+    pub started: Timestamp,
+    pub deadline: Timestamp,
+    pub policy: Policy,
+    /// The controller reference that the pod had.
+    pub replica_set: Owner,
+    pub elders: Elders,
+    pub added_safe_to_evict: bool,
+    /// Attempts that failed before this one.
+    pub failures: u32,
+    /// Set once the pod is back with its ReplicaSet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returned: Option<Returned>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Returned {
+    /// The pod's own deletion cost, to put back.
+    pub deletion_cost: Option<Name>,
+}
+
+impl Handover {
+    /// A mark that cannot be read counts as one long past its deadline, so the pod is still looked after.
+    pub fn on(pod: &Pod) -> Option<Self> {
+        Some(serde_json::from_str(pod.meta.annotations.get(keys::MOVE)?).unwrap_or_default())
+    }
+}
+
+/// Tells the pods that existed at a handover from those made since, by the API server's clock alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Elders {
+    until: Timestamp,
+    /// Those created in that last second, since creation times are no finer.
+    youngest: Vec<Name>,
+}
+
+impl Elders {
+    pub fn among(pods: &[&Pod]) -> Self {
+        let until = pods.iter().map(|pod| pod.meta.created).max().unwrap_or_default();
+        let youngest =
+            pods.iter().filter(|pod| pod.meta.created == until).map(|pod| pod.meta.name.clone()).collect();
+        Self { until, youngest }
+    }
+
+    pub fn include(&self, pod: &Pod) -> bool {
+        pod.meta.created < self.until
+            || pod.meta.created == self.until && self.youngest.contains(&pod.meta.name)
+    }
+}
+
+/// The value of [`keys::RETRY_AFTER`], left by a failed attempt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RetryAfter {
+    pub time: Timestamp,
+    pub failures: u32,
+}
+
+impl RetryAfter {
+    pub fn on(meta: &Meta) -> Option<Self> {
+        Some(serde_json::from_str(meta.annotations.get(keys::RETRY_AFTER)?).unwrap_or_default())
+    }
+
+    pub fn following(earlier_failures: u32, now: Timestamp) -> Self {
+        let failures = earlier_failures.saturating_add(1);
+        Self {
+            time: Period::seconds(600).backed_off(failures, Period::seconds(6 * 3600)).after(now),
+            failures,
+        }
+    }
+}
+
+/// A mark as the text of an annotation.
+pub fn encode(mark: &impl Serialize) -> String {
+    serde_json::json!(mark).to_string()
+}

@@ -1,0 +1,37 @@
+use super::{Meta, NodeSelector, ObjectRef};
+use crate::Name;
+
+/// A PersistentVolumeClaim.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Claim {
+    pub meta: Meta,
+    pub volume: Option<Name>,
+    pub access_modes: Vec<Name>,
+}
+
+impl Claim {
+    /// The access mode that keeps a second node from using it.
+    pub fn exclusive_mode(&self) -> Option<&Name> {
+        let shared = self.access_modes.iter().any(|mode| mode.ends_with("Many"));
+        self.access_modes.first().filter(|_| !shared)
+    }
+}
+
+/// A PersistentVolume.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Volume {
+    pub meta: Meta,
+    pub affinity: Option<NodeSelector>,
+    pub claim: Option<ObjectRef>,
+    /// Its data is on one node's own disk.
+    pub node_local: bool,
+    pub is_csi: bool,
+}
+
+/// A VolumeAttachment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attachment {
+    pub meta: Meta,
+    pub node: Name,
+    pub volume: Option<Name>,
+}

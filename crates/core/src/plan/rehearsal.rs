@@ -1,0 +1,229 @@
+//! Moves one group of nodes' pods on paper, spending a private copy of each budget and of each node's room.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Intent, NodePlan, PodPlan, Verdict};
+use crate::Name;
+use crate::budget::{self, Answer, faults};
+use crate::finding::{Code, Finding, Severity, ranked};
+use crate::fit::{Old, Placement, Room};
+use crate::marks::Handover;
+use crate::model::{Budget, ObjectRef, Pod, Stored};
+use crate::policy::{Filters, Policy};
+use crate::rules::{self, Plain, Route, advice, budgets, downtime, filters, method, room, settled};
+use crate::survey::Survey;
+use crate::text::count;
+
+pub(super) struct Rehearsal<'s, 'a> {
+    survey: &'s Survey<'a>,
+    nodes: &'s [Name],
+    policy: &'s Policy,
+    filters: &'s Filters,
+    placement: Placement<'s, 'a>,
+    spent: HashMap<(&'a Name, &'a Name), Spent>,
+    /// Ready pods, by family, that go with no replacement.
+    lost: HashMap<Name, i32>,
+}
+
+/// The evictions that a budget has been asked for.
+#[derive(Default)]
+struct Spent {
+    evicted: i32,
+    /// Those that no replacement makes good.
+    for_good: i32,
+}
+
+impl<'s, 'a> Rehearsal<'s, 'a> {
+    pub fn new(survey: &'s Survey<'a>, nodes: &'s [Name], policy: &'s Policy, filters: &'s Filters) -> Self {
+        let placement = Placement::new(survey, nodes);
+        Self { survey, nodes, policy, filters, placement, spent: HashMap::new(), lost: HashMap::new() }
+    }
+
+    pub fn run(mut self) -> Vec<NodePlan> {
+        self.nodes.iter().map(|node| self.node(node)).collect()
+    }
+
+    fn node(&mut self, name: &Name) -> NodePlan {
+        let mut pods: Vec<_> = self.survey.cluster.pods_on(name).collect();
+        // Large pods first, since the scheduler spreads small ones and we pack them.
+        let size = |pod: &Pod| Reverse((pod.needs.requests.get("cpu"), pod.needs.requests.get("memory")));
+        pods.sort_by_cached_key(|pod| (pod.is_system_critical(), size(pod)));
+        let pinned_by = pods.iter().flat_map(|pod| self.pins(pod)).collect();
+        let mut pods: Vec<_> = pods.into_iter().map(|pod| self.pod(pod)).collect();
+        pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        NodePlan { name: name.clone(), verdict: Verdict::of(&pods), pinned_by, pods }
+    }
+
+    fn pins(&self, pod: &Pod) -> BTreeSet<ObjectRef> {
+        let cluster = self.survey.cluster;
+        let is_refused = matches!(budget::predict(cluster, pod), Answer::Exhausted | Answer::Overlap);
+        let budgets = if is_refused && !pod.belongs_to_node() { cluster.budgets_of(pod) } else { Vec::new() };
+        let opted_out = advice::do_not_disrupt(pod).map(|finding| finding.object);
+        budgets.iter().map(|budget| budget.reference()).chain(opted_out).collect()
+    }
+
+    fn pod(&mut self, pod: &'a Pod) -> PodPlan {
+        let survey = self.survey;
+        let mut findings = Vec::new();
+        let mut action = Intent::Skip;
+        if filters::skip_reason(pod, self.filters, survey.now).is_none() {
+            findings = filters::losses(pod, self.filters);
+            findings.extend(advice::stuck_terminating(survey, pod));
+            action = if pod.is_terminating() { Intent::Evict } else { self.intent(pod, &mut findings) };
+        }
+        if findings.iter().any(Finding::blocks) {
+            action = Intent::Blocked;
+        }
+        let (namespace, name) = (pod.meta.namespace.clone(), pod.meta.name.clone());
+        PodPlan {
+            namespace,
+            name,
+            workload: survey.family(pod).object.clone(),
+            action,
+            findings: ranked(&findings),
+        }
+    }
+
+    fn intent(&mut self, pod: &'a Pod, findings: &mut Vec<Finding>) -> Intent {
+        let (survey, policy) = (self.survey, self.policy);
+        survey.need_for(pod);
+        findings.extend(advice::notes(survey, pod));
+        if let Some(mark) = Handover::on(pod).filter(|mark| mark.returned.is_none()) {
+            let overdue = || {
+                crate::moves::held(
+                    &pod.reference(),
+                    pod.node.as_deref().unwrap_or_default(),
+                    "its move is past its deadline",
+                )
+            };
+            findings.extend((mark.deadline <= survey.now).then(|| overdue().at(Severity::Waiting)));
+            return Intent::Handover;
+        }
+        let family = survey.family(pod);
+        let owners =
+            std::iter::once(pod.meta.controller.as_deref()).chain([survey.cluster.top_owner(pod)]).flatten();
+        let is_unread = |kind| {
+            kind != crate::model::Kind::CustomOwner && !survey.cluster.knows(kind, &pod.meta.namespace)
+        };
+        if owners.filter_map(|owner| owner.workload_kind()).any(is_unread) {
+            // Without its owner, only what no handover could cure is certain.
+            let extra = budgets::Extra::Coming { opens_zero: true };
+            findings.extend(budgets::hindrance(survey, pod, policy, extra));
+            return Intent::Evict;
+        }
+        let intent = match rules::route(survey, pod, policy) {
+            Route::Evict(plain) => self.evict(pod, &plain, findings),
+            Route::Handover { .. } => self.hand_over(pod, findings),
+            Route::Wait(finding) | Route::Barred(finding) | Route::Stay(finding) => {
+                // The drain stops at the first of these; a plan tells them all.
+                let extra = budgets::Extra::Coming { opens_zero: true };
+                findings.push(finding);
+                let later = budgets::hindrance(survey, pod, policy, extra);
+                findings.extend(later.filter(|later| findings.iter().all(|it| it.code != later.code)));
+                findings.extend(settled::unrest(survey, &family, pod));
+                match method::choose(survey, &family, pod) {
+                    method::Method::Evict(_) => Intent::Evict,
+                    method::Method::Handover { .. } => self.hand_over(pod, findings),
+                }
+            }
+        };
+        let is_held_up = findings.iter().any(|finding| finding.severity >= Severity::Waiting);
+        findings.extend(
+            budgets::governing(survey, pod, policy).filter(|_| is_held_up).and_then(faults::operator_managed),
+        );
+        intent
+    }
+
+    fn hand_over(&mut self, pod: &'a Pod, findings: &mut Vec<Finding>) -> Intent {
+        let room = self.placement.find(pod, Old::Running);
+        if let Room::None(objections) = &room {
+            let reason = room::no_room(self.survey, pod, objections);
+            return self.evict(pod, &Plain::Obstacle(reason), findings);
+        }
+        self.place(pod, &room, findings);
+        Intent::Handover
+    }
+
+    fn place(&mut self, pod: &'a Pod, room: &Room<'a>, findings: &mut Vec<Finding>) {
+        if let Room::Unknown(reason, _) = room {
+            findings.push(room::unknown(self.survey, pod, reason));
+        }
+        self.placement.commit(pod, room);
+    }
+
+    fn evict(&mut self, pod: &'a Pod, plain: &Plain, findings: &mut Vec<Finding>) -> Intent {
+        let (survey, policy) = (self.survey, self.policy);
+        let family = survey.family(pod);
+        let is_recreated = pod.meta.controller.is_some() && pod.is_active();
+        let room = is_recreated.then(|| self.placement.find(pod, Old::Gone));
+        let nowhere = room.as_ref().and_then(|room| room::nowhere(survey, pod, room));
+        let is_lost = nowhere.is_some() || !is_recreated;
+
+        let hindrance =
+            budgets::hindrance(survey, pod, policy, plain.extra()).or_else(|| self.overdraft(pod));
+        let mut found = Vec::from_iter(hindrance.map(|finding| match plain.finding() {
+            // The budget has no slack, but it is the lack of room that needs mending.
+            Some(reason) if finding.code == Code::NoSecondCopy && reason.code != Code::NoSecondCopy => {
+                Finding { code: reason.code, remedy: reason.remedy.clone(), ..finding }
+            }
+            _ => finding,
+        }));
+        let lost = self.lost.get(&family.id).copied().unwrap_or(0);
+        if plain.finding().is_some() && family.ready - lost <= 1 {
+            found.push(downtime::last_ready(&family, pod, policy.downtime, plain, || nowhere.is_none()));
+        }
+        for reason in plain.finding().cloned().into_iter().chain(nowhere) {
+            if found.iter().all(|finding| finding.code != reason.code) {
+                found.push(reason);
+            }
+        }
+        if !found.iter().any(Finding::blocks) {
+            self.spend(pod, is_lost);
+            *self.lost.entry(family.id.clone()).or_default() += i32::from(is_lost && pod.is_ready());
+            if let Some(room) = &room {
+                self.place(pod, room, &mut found);
+            }
+        }
+        findings.extend(found);
+        Intent::Evict
+    }
+
+    fn charged(&self, pod: &Pod) -> Option<&'a Budget> {
+        let is_free = budget::predict(self.survey.cluster, pod) == Answer::Free;
+        budgets::governing(self.survey, pod, self.policy).filter(|_| !is_free)
+    }
+
+    fn spend(&mut self, pod: &Pod, is_lost: bool) {
+        if let Some(budget) = self.charged(pod) {
+            let spent = self.spent.entry((&budget.meta.namespace, &budget.meta.name)).or_default();
+            spent.evicted += 1;
+            spent.for_good += i32::from(is_lost);
+        }
+    }
+
+    /// The finding for a pod whose budget the pods before it have used up.
+    fn overdraft(&self, pod: &Pod) -> Option<Finding> {
+        let budget = self.charged(pod)?;
+        let spent = self.spent.get(&(&budget.meta.namespace, &budget.meta.name))?;
+        let allowed = self.survey.budget(budget).status().disruptions_allowed;
+        let (severity, outlook, remedy) = if spent.for_good >= allowed {
+            (
+                Severity::Blocking,
+                "whose replacements cannot start",
+                "# make room for them, or relax the budget".to_owned(),
+            )
+        } else if spent.evicted >= allowed {
+            (
+                Severity::Waiting,
+                "whose replacements must be ready first",
+                budget.reference().kubectl("get --watch"),
+            )
+        } else {
+            return None;
+        };
+        let message =
+            format!("spec.{} allows {}, taken by pods {outlook}", budget.limit, count(allowed, "disruption"));
+        Some(Finding::new(Code::BudgetExhausted, severity, budget.reference(), message, remedy))
+    }
+}

@@ -1,0 +1,82 @@
+//! What the person draining has allowed.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::labels::Selector;
+use crate::time::Period;
+
+/// What may happen to a workload's last ready pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Downtime {
+    /// It stays.
+    Never,
+    /// It is evicted if a second copy may not run, and there is somewhere for it to go.
+    #[default]
+    Brief,
+    /// It is evicted, as kubectl would.
+    Any,
+}
+
+impl FromStr for Downtime {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let all = [Self::Never, Self::Brief, Self::Any];
+        all.into_iter().find(|it| it.to_string() == text).ok_or("expected never, brief or any")
+    }
+}
+
+impl fmt::Display for Downtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Never => "never",
+            Self::Brief => "brief",
+            Self::Any => "any",
+        })
+    }
+}
+
+/// How one pod is moved. It is stored with the move, so that every process goes by the same.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Policy {
+    pub downtime: Downtime,
+    pub allow_zero_budgets: bool,
+    /// How long a replacement must have served before the old pod goes.
+    pub settle: Period,
+    /// The longest one pod may make no progress.
+    pub ready_timeout: Period,
+    /// How long a replacement may find no node.
+    pub room_timeout: Period,
+    /// Overrides the pod's own grace period, in seconds.
+    pub grace_period: Option<i64>,
+    /// Delete instead of evicting, past any budget.
+    pub disable_eviction: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            downtime: Downtime::Brief,
+            allow_zero_budgets: false,
+            settle: Period::seconds(2),
+            ready_timeout: Period::seconds(600),
+            room_timeout: Period::seconds(30),
+            grace_period: None,
+            disable_eviction: false,
+        }
+    }
+}
+
+/// Which of a node's pods a drain takes, as kubectl's flags of the same names say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Filters {
+    pub pod_selector: Selector,
+    pub force: bool,
+    pub delete_emptydir_data: bool,
+    pub skip_wait_for_delete: Option<Period>,
+}

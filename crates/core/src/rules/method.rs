@@ -1,0 +1,105 @@
+//! Whether a second copy of a pod may run, by what its workload says about itself.
+
+use serde_json::json;
+
+use crate::family::Family;
+use crate::finding::{Code, Finding, Severity};
+use crate::keys;
+use crate::model::{Claim, ObjectRef, Pod, Stored, Workload};
+use crate::quantity::Amount;
+use crate::survey::Survey;
+
+#[derive(Debug, PartialEq)]
+pub enum Method {
+    /// `consents` is the owner's explicit word, which also covers a zero budget.
+    Handover { cap: i32, consents: bool },
+    /// With the reason why there can be no extra pod.
+    Evict(Finding),
+}
+
+pub fn choose(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod) -> Method {
+    extra_pod(survey, family, pod).unwrap_or_else(Method::Evict)
+}
+
+fn extra_pod(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod) -> Result<Method, Finding> {
+    let object = &family.object;
+    let Some(workload) = family.workload else {
+        return Err(no_second_copy(
+            object,
+            "it was not found, so no extra pod can be asked of it",
+            object.kubectl("get"),
+        ));
+    };
+    let surge = workload.meta.annotations.get(keys::SURGE).map(|value| value.as_str());
+    let limit = max_surge_annotation(workload)?;
+    match surge {
+        Some("none") => {
+            let remedy = format!("{} {}-", object.kubectl("annotate"), keys::SURGE);
+            return Err(no_second_copy(object, format!("its annotation {} is none", keys::SURGE), remedy));
+        }
+        Some("handover") if family.deployment().is_none() => {
+            return Err(bad_annotation(workload, keys::SURGE, "scale or none on anything but a Deployment"));
+        }
+        Some("handover" | "scale") | None => {}
+        Some(_) => return Err(bad_annotation(workload, keys::SURGE, "handover, scale or none")),
+    }
+    if limit == Some(0) {
+        let remedy = format!("{} {}=1", object.kubectl("annotate --overwrite"), keys::MAX_SURGE);
+        return Err(no_second_copy(object, format!("its annotation {} is 0", keys::MAX_SURGE), remedy));
+    }
+    if family.deployment().is_none() {
+        let message = "only a Deployment's pods can be handed over";
+        return Err(no_second_copy(object, message, "# run enough replicas to spare one"));
+    }
+    let cap = own_surge(workload)?.min(limit.unwrap_or(i32::MAX));
+    shared_claims(survey, pod)?;
+    Ok(Method::Handover { cap, consents: surge == Some("handover") })
+}
+
+/// How many extra pods a Deployment's own strategy consents to.
+fn own_surge(deployment: &Workload) -> Result<i32, Finding> {
+    let message = match deployment.max_surge {
+        Some(surge) if !surge.is_zero() => return Ok(surge.of(deployment.desired()).max(1)),
+        Some(_) => "spec.strategy.rollingUpdate.maxSurge is 0, so two copies must not run",
+        None => "spec.strategy.type is Recreate, so two copies must not run",
+    };
+    let strategy = json!({"spec": {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}}}});
+    let object = deployment.reference();
+    Err(no_second_copy(&object, message, format!("{}  # if they may", object.kubectl_patch(&strategy))))
+}
+
+/// Fails on a claim that a second pod could not mount on another node.
+fn shared_claims(survey: &Survey<'_>, pod: &Pod) -> Result<(), Finding> {
+    let namespace = &pod.meta.namespace;
+    for name in &pod.claims {
+        let message = match survey.cluster.get::<Claim>(namespace, name).map(Claim::exclusive_mode) {
+            Some(None) => continue,
+            Some(Some(mode)) => {
+                format!("spec.accessModes is {mode}, so a second pod could not mount it elsewhere")
+            }
+            None => "it was not found, so a second pod may be unable to mount it".to_owned(),
+        };
+        let claim =
+            ObjectRef { kind: Claim::KIND.name().into(), namespace: namespace.clone(), name: name.clone() };
+        return Err(no_second_copy(&claim, message, "# use a ReadWriteMany claim, or accept the gap"));
+    }
+    Ok(())
+}
+
+fn max_surge_annotation(workload: &Workload) -> Result<Option<i32>, Finding> {
+    let Some(text) = workload.meta.annotations.get(keys::MAX_SURGE) else { return Ok(None) };
+    let amount: Amount =
+        text.parse().map_err(|_| bad_annotation(workload, keys::MAX_SURGE, "a count or a percentage"))?;
+    Ok(Some(amount.of(workload.desired())))
+}
+
+fn no_second_copy(object: &ObjectRef, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
+    Finding::new(Code::NoSecondCopy, Severity::Warning, object.clone(), message, remedy)
+}
+
+fn bad_annotation(workload: &Workload, key: &str, expected: &str) -> Finding {
+    let value = workload.meta.annotations.get(key).cloned().unwrap_or_default();
+    let message = format!("its annotation {key} is {value:?}, but must be {expected}");
+    let remedy = format!("{} {key}-", workload.reference().kubectl("annotate"));
+    Finding::new(Code::BadAnnotation, Severity::Warning, workload.reference(), message, remedy)
+}

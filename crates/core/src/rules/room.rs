@@ -1,0 +1,65 @@
+//! Findings about where a replacement would go.
+
+use crate::finding::{Code, Finding, Severity};
+use crate::fit::{Old, Placement, Room, quota};
+use crate::model::{Node, Pod, Stored, Volume};
+use crate::survey::Survey;
+
+/// What keeps a replacement from starting for as long as the old pod runs, and no longer.
+pub fn own_obstacle<'a>(survey: &Survey<'a>, pod: &'a Pod) -> Option<Finding> {
+    quota::exceeded(survey, pod, Old::Running, &[]).or_else(|| own_neighbour_rules(survey, pod))
+}
+
+pub fn own_neighbour_rules<'a>(survey: &Survey<'a>, pod: &'a Pod) -> Option<Finding> {
+    pod.neighbours.as_ref()?;
+    let placement = Placement::new(survey, &pod.node);
+    let Room::None(objections) = placement.find(pod, Old::Running) else { return None };
+    if let Room::None(_) = placement.find(pod, Old::Gone) {
+        return None;
+    }
+    let object = survey.family(pod).object.clone();
+    let message =
+        format!("its own anti-affinity or spread leaves no node while the old pod runs ({objections})");
+    let remedy = format!("{}  # make the rule a preference", object.kubectl("edit"));
+    Some(Finding::new(Code::NoSecondCopy, Severity::Warning, object, message, remedy))
+}
+
+/// Why a replacement has nowhere to go even once the pod is gone.
+pub fn nowhere<'a>(survey: &Survey<'a>, pod: &'a Pod, room: &Room<'a>) -> Option<Finding> {
+    let Room::None(objections) = room else { return quota::exceeded(survey, pod, Old::Gone, &[]) };
+    Some(pinned(survey, pod).unwrap_or_else(|| no_room(survey, pod, objections)))
+}
+
+pub fn no_room<'a>(survey: &Survey<'a>, pod: &'a Pod, objections: &str) -> Finding {
+    let message = format!("no node can take a replacement ({objections})");
+    let remedy = "# add a node that suits it; a node autoscaler may do so by itself";
+    Finding::new(Code::NoRoom, Severity::Warning, survey.family(pod).object.clone(), message, remedy)
+}
+
+/// A volume of the pod's that only its present node can reach.
+pub fn pinned(survey: &Survey<'_>, pod: &Pod) -> Option<Finding> {
+    let reaches = |volume: &Volume, node: &Node| {
+        volume.affinity.as_ref().is_none_or(|it| it.matches_labels(&node.meta.labels))
+    };
+    let others = || survey.cluster.all::<Node>().filter(|node| Some(&node.meta.name) != pod.node.as_ref());
+    let is_pinned =
+        |it: &&Volume| it.affinity.is_some() && (it.node_local || !others().any(|node| reaches(it, node)));
+    let volume = survey.cluster.volumes_of(pod).find(is_pinned)?.reference();
+    let message = format!(
+        "spec.nodeAffinity matches no other node, so pod {} is down until its node is back",
+        pod.meta.name
+    );
+    let remedy = format!("{}  # move the data if the node will not return", volume.kubectl("describe"));
+    Some(Finding::new(Code::VolumePinned, Severity::Warning, volume, message, remedy))
+}
+
+pub fn unknown<'a>(survey: &Survey<'a>, pod: &'a Pod, reason: &str) -> Finding {
+    let message = format!("whether a replacement finds a node cannot be told: {reason}");
+    Finding::new(
+        Code::FitUnknown,
+        Severity::Info,
+        survey.family(pod).object.clone(),
+        message,
+        "# the scheduler decides",
+    )
+}

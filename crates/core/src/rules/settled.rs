@@ -1,0 +1,74 @@
+//! Whether a workload is at rest. A move begun in mid-rollout may have nothing to go back to.
+
+use crate::family::{Family, plight};
+use crate::finding::{Code, Finding, Severity};
+use crate::model::{Pod, Workload};
+use crate::policy::Policy;
+use crate::survey::Survey;
+use crate::time::{Period, Timestamp};
+
+/// How long a pod that we did not cause may take to start before its workload is taken to be stuck.
+const START_PATIENCE: Period = Period::seconds(120);
+
+/// What keeps the pod's workload from being settled.
+pub fn unrest(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod) -> Option<Finding> {
+    let workload = family.workload?;
+    let desired = workload.desired();
+    let active: Vec<_> = family.replica_sets.iter().filter(|set| set.desired() > 0).collect();
+    let holds_all = |set: &Workload| {
+        set.desired() == desired
+            && set.meta.deleted.is_none()
+            && pod.meta.controller.as_ref().is_some_and(|owner| owner.uid == set.meta.uid)
+    };
+    let message = if workload.meta.deleted.is_some() {
+        "it is being deleted".to_owned()
+    } else if !workload.observed {
+        "its controller has not seen the latest metadata.generation".to_owned()
+    } else if active.len() > 1 {
+        format!("a rollout is under way, with {} ReplicaSets active", active.len())
+    } else if family.has_surplus
+        || !family.replica_sets.is_empty() && !active.iter().any(|set| holds_all(set))
+    {
+        format!("it is scaling to spec.replicas: {desired}")
+    } else if family.available < desired {
+        let laggard = family.pods.iter().find(|pod| pod.is_active() && !family.is_available(pod, survey.now));
+        let detail = laggard.map(|pod| match pod.is_ready() {
+            true => format!("; pod {} is within minReadySeconds", pod.meta.name),
+            false => format!("; pod {} {}", pod.meta.name, plight(pod)),
+        });
+        format!("only {} of {desired} pods are available{}", family.available, detail.unwrap_or_default())
+    } else {
+        return None;
+    };
+    let remedy = workload.reference().kubectl("rollout status");
+    Some(Finding::new(Code::RolloutInProgress, Severity::Waiting, workload.reference(), message, remedy))
+}
+
+/// Whether an unsettled workload is visibly on its way to settling, and so worth waiting for.
+pub fn is_converging(survey: &Survey<'_>, family: &Family<'_>, policy: &Policy) -> bool {
+    let Some(workload) = family.workload else { return false };
+    let planned = family.replica_sets.iter().map(|set| set.desired()).fold(0, i32::saturating_add);
+    let is_scaling = match family.replica_sets.iter().filter(|set| set.desired() > 0).count() {
+        0 | 1 => planned != workload.desired(),
+        // With every pod available, a rollout that is not paused is about to take its next step.
+        _ => !workload.paused && family.available == family.active,
+    };
+    !workload.observed
+        || is_scaling
+        || family.has_surplus
+        || family.active < planned && family.create_failure().is_none()
+        || family.pods.iter().any(|pod| is_starting(survey, family, pod, policy))
+}
+
+/// Whether the pod is not available yet, but can be expected to be soon.
+pub fn is_starting(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod, policy: &Policy) -> bool {
+    let is_young = || gives_up_on(pod, policy.ready_timeout) > survey.now;
+    pod.is_active()
+        && !family.is_available(pod, survey.now)
+        && (pod.is_ready() || pod.trouble.is_none() && is_young())
+}
+
+/// When a pod that is still not ready stops counting as starting.
+pub fn gives_up_on(pod: &Pod, ready_timeout: Period) -> Timestamp {
+    START_PATIENCE.min(ready_timeout).after(pod.meta.created)
+}

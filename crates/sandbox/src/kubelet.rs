@@ -1,0 +1,123 @@
+//! Plays every node's kubelet: starts the pods that are bound, and completes their deletion.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::{Client, is_terminating, name_of};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    ReadyAfter(Duration),
+    /// Runs, and stays unready until a test says otherwise.
+    Unready,
+    Crashes,
+    /// Stays Pending.
+    Never,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Behaviour {
+    pub start: Start,
+    /// How long it takes to shut down; `None` for ever, as on a node that is unreachable.
+    pub stop: Option<Duration>,
+}
+
+impl Default for Behaviour {
+    fn default() -> Self {
+        Self { start: Start::ReadyAfter(Duration::from_millis(200)), stop: Some(Duration::ZERO) }
+    }
+}
+
+impl From<Start> for Behaviour {
+    fn from(start: Start) -> Self {
+        Self { start, ..Self::default() }
+    }
+}
+
+/// By namespace and `app` label; an empty label stands for the namespace's other pods.
+pub(crate) type Behaviours = Arc<Mutex<HashMap<(String, String), Behaviour>>>;
+
+pub(crate) async fn run(client: Client, behaviours: Behaviours) {
+    let (mut started, mut stopped) = (HashSet::new(), HashSet::new());
+    let writer = client.clone();
+    let on_change = move |pods: &crate::client::Objects, changed: Option<&Value>| {
+        let all = changed.is_none().then(|| pods.values());
+        for pod in changed
+            .into_iter()
+            .chain(all.into_iter().flatten())
+            .filter(|pod| pod["spec"]["nodeName"].is_string())
+        {
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            let (namespace, uid) = (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["uid"]));
+            let path = format!("/api/v1/namespaces/{namespace}/pods/{}", name_of(pod));
+            let behaviour = {
+                let known = behaviours.lock().expect("no holder panics");
+                let apps = [text(&pod["metadata"]["labels"]["app"]), String::new()];
+                apps.into_iter()
+                    .find_map(|app| known.get(&(namespace.clone(), app)).copied())
+                    .unwrap_or_default()
+            };
+            if is_terminating(pod) {
+                if let Some(delay) = behaviour.stop.filter(|_| stopped.insert(uid.clone())) {
+                    let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+                    tokio::spawn(write_after(delay, writer.clone(), Method::DELETE, path, move || options));
+                }
+            } else if pod["status"]["phase"] == "Pending"
+                && behaviour.start != Start::Never
+                && started.insert(uid.clone())
+            {
+                let delay =
+                    if let Start::ReadyAfter(delay) = behaviour.start { delay } else { Duration::ZERO };
+                let (container, number) = (pod["spec"]["containers"][0].clone(), started.len());
+                let patch = move || json!({"metadata": {"uid": uid}, "status": status(behaviour.start, &container, number)});
+                tokio::spawn(write_after(delay, writer.clone(), Method::PATCH, path + "/status", patch));
+            }
+        }
+    };
+    client.follow("/api/v1/pods".to_owned(), on_change).await;
+}
+
+async fn write_after(
+    delay: Duration,
+    client: Client,
+    method: Method,
+    path: String,
+    body: impl FnOnce() -> Value,
+) {
+    tokio::time::sleep(delay).await;
+    let body = body();
+    // Outlasts a restart of the API server. Any other refusal means that the pod has moved on.
+    for _ in 0..300 {
+        match client.call(method.clone(), &path, &body).await {
+            Err(refusal) if matches!(refusal.code, 0 | 429 | 500..) => {
+                tokio::time::sleep(Duration::from_millis(200)).await
+            }
+            _ => return,
+        }
+    }
+}
+
+fn status(start: Start, container: &Value, number: usize) -> Value {
+    // EndpointSlices reject loopback addresses. Nothing ever connects to these.
+    let address = format!("10.{}.{}.{}", 1 + number / 62_500, number / 250 % 250, 1 + number % 250);
+    let mut status = readiness(matches!(start, Start::ReadyAfter(_)));
+    (status["phase"], status["podIP"], status["podIPs"]) =
+        ("Running".into(), json!(address), json!([{"ip": address}]));
+    if start == Start::Crashes {
+        status["containerStatuses"] = json!([{
+            "name": container["name"], "image": container["image"], "imageID": "", "ready": false, "restartCount": 5,
+            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        }]);
+    }
+    status
+}
+
+pub(crate) fn readiness(is_ready: bool) -> Value {
+    let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let condition = |name, holds| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
+    json!({"conditions": [condition("PodScheduled", true), condition("Ready", is_ready)]})
+}

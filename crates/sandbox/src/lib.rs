@@ -1,0 +1,74 @@
+//! A real Kubernetes control plane on loopback, with simulated kubelets, for tests, benchmarks and the demo.
+//!
+//! It shares no code with the product, so what it observes is an independent account. Its calls block, and
+//! panic when the cluster misbehaves: whoever uses it wants to stop there.
+
+mod app;
+mod client;
+mod control_plane;
+mod download;
+mod kubelet;
+mod observer;
+mod process;
+mod programs;
+mod scene;
+mod server;
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub use self::app::{App, merge};
+pub use self::client::{Client, Refusal};
+pub use self::control_plane::{AUDITED_USER, Sandbox};
+pub use self::kubelet::{Behaviour, Start};
+pub use self::observer::Observer;
+pub use self::scene::Scene;
+pub use self::server::Server;
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .expect("a runtime starts")
+});
+
+/// Long enough for a loaded machine; a passing test never waits it out.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Polls until `probe` finds something, and panics with `what` if it never does.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "timed out waiting for {what}");
+        std::thread::sleep(
+            (started.elapsed() / 10).clamp(Duration::from_millis(25), Duration::from_millis(250)),
+        );
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+pub fn name_of(object: &serde_json::Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+pub fn is_terminating(object: &serde_json::Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+pub fn has_condition(object: &serde_json::Value, name: &str, status: &str) -> bool {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|condition| condition["type"] == name && condition["status"] == status)
+}
+
+pub fn is_ready(pod: &serde_json::Value) -> bool {
+    has_condition(pod, "Ready", "True") && !is_terminating(pod)
+}

@@ -1,0 +1,81 @@
+//! Child processes that cannot outlive this one, even if it is killed.
+//!
+//! Each runs under a shell that waits on a pipe from us. However we end, the pipe closes and the shell acts.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+
+pub struct Guarded(Child);
+
+impl Guarded {
+    pub fn run(program: &Path, args: &[String], log: &Path) -> Result<Self> {
+        let script = r#"exec 3<&0; "$@" </dev/null 3<&- & pid=$!; (read _ <&3; kill -9 $pid) & wait $pid; kill $! 2>/dev/null"#;
+        let log = File::options().create(true).append(true).open(log)?;
+        let mut shell = shell(script, [program.as_os_str()]);
+        shell.args(args).stdout(log.try_clone()?).stderr(log);
+        Ok(Self(shell.spawn().with_context(|| format!("cannot start {}", program.display()))?))
+    }
+
+    /// Removes the folder once we are gone. The second try catches what a dying process still wrote.
+    pub fn remove_later(folder: &Path) -> Result<Self> {
+        let script = r#"read _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
+        Ok(Self(shell(script, [folder.as_os_str()]).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        !matches!(self.0.try_wait(), Ok(None))
+    }
+}
+
+/// In a group of its own, so that a Ctrl-C meant for us does not kill the guard before its charge.
+fn shell<'a>(script: &str, args: impl IntoIterator<Item = &'a OsStr>) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", script, "sandbox"]).args(args).stdin(Stdio::piped()).process_group(0);
+    command
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        let _ = self.0.wait();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+
+    use rustix::process::{Pid, test_kill_process};
+
+    use super::*;
+
+    const ROLE: &str = "DECANT_SANDBOX_TEST_LOG";
+
+    /// The test starts itself again, as the parent that it then kills.
+    #[test]
+    fn a_child_dies_when_its_parent_is_killed() {
+        if let Some(log) = std::env::var_os(ROLE) {
+            let args = ["-c", "echo $$; exec sleep 600"].map(String::from);
+            let _child = Guarded::run(Path::new("sh"), &args, Path::new(&log)).unwrap();
+            BufReader::new(std::io::stdin()).lines().for_each(drop);
+            return;
+        }
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut parent = Command::new(std::env::current_exe().unwrap());
+        parent.arg("a_child_dies_when_its_parent_is_killed").env(ROLE, log.path());
+        let mut parent = parent.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let child = crate::wait_for("the child's id", || {
+            Pid::from_raw(std::fs::read_to_string(&log).ok()?.trim().parse().ok()?)
+        });
+        assert!(test_kill_process(child).is_ok());
+
+        parent.kill().unwrap();
+        parent.wait().unwrap();
+        crate::wait_until("the child to die", || test_kill_process(child).is_err());
+    }
+}
