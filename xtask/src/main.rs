@@ -1,1 +1,97 @@
-fn main() {}
+//! `cargo xtask`: the project's demo, tests, benchmarks and generators.
+
+mod bench;
+mod demo;
+mod generate;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(name = "cargo xtask")]
+enum Task {
+    /// Show kubectl drain stuck on a few apps, and decant drain finishing
+    Demo {
+        /// Leave the cluster up to play with, until Ctrl-C
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run all tests, installing the control plane if need be
+    Test {
+        /// Run this many rounds of the differential tests
+        #[arg(long, value_name = "N")]
+        rounds: Option<u32>,
+        /// Run only the tests whose names contain this
+        filter: Option<String>,
+    },
+    /// Measure a release build
+    #[command(subcommand)]
+    Bench(Bench),
+    /// Write the generated pages of the manual
+    Gen {
+        /// Fail if they are stale, and write nothing
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+#[derive(Subcommand)]
+enum Bench {
+    /// decant drain beside kubectl drain
+    Drain,
+    /// decant plan --all on snapshots of 500 and 5,000 nodes
+    Plan,
+}
+
+fn main() -> Result<()> {
+    std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    match Task::parse() {
+        Task::Demo { keep } => demo::run(&build("dev")?, keep),
+        Task::Test { rounds, filter } => test(rounds, filter),
+        Task::Bench(Bench::Drain) => bench::drain::run(&build("release")?),
+        Task::Bench(Bench::Plan) => bench::plan::run(&build("release")?),
+        Task::Gen { check } => generate::run(check),
+    }
+}
+
+fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
+    generate::run(true)?;
+    // Installed here, so that no test's deadline includes a download.
+    decant_sandbox::install()?;
+    let mut command = cargo();
+    // The tests mostly wait for the cluster, so more of them than cores can run at once.
+    command
+        .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=6"])
+        .args(filter);
+    command.envs(rounds.map(|rounds| ("DECANT_ROUNDS", rounds.to_string())));
+    ensure!(command.status()?.success(), "some tests failed");
+    Ok(())
+}
+
+/// Builds `decant`, and returns its path.
+fn build(profile: &str) -> Result<PathBuf> {
+    let mut command = cargo();
+    command.args(["build", "--locked", "--message-format=json-render-diagnostics", "--profile", profile]);
+    // The workspace's features match what this program was built with, which saves a rebuild.
+    command.args((profile == "dev").then_some("--workspace")).args(["--bin", "decant"]);
+    let output = command.stderr(std::process::Stdio::inherit()).output()?;
+    let messages =
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
+    let built = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last();
+    built.filter(|_| output.status.success()).context("decant did not build")
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // Build scripts that watch these would rerun each time cargo is started from here and then from a shell.
+    for (key, _) in std::env::vars_os() {
+        if key.to_str().is_some_and(|key| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_"))
+        {
+            command.env_remove(key);
+        }
+    }
+    command
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -49,7 +50,9 @@ impl Sandbox {
     }
 
     fn start_with(programs: Programs) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("decant-sandbox-").tempdir()?.keep();
+        let private = fs::Permissions::from_mode(0o700);
+        let folder =
+            tempfile::Builder::new().prefix("decant-sandbox-").permissions(private).tempdir()?.keep();
         let cleaner = Guarded::remove_later(&folder)?;
         let (port, etcd_port) = (free_port()?, free_port()?);
         write_credentials(&folder, port)?;
@@ -81,8 +84,16 @@ impl Sandbox {
 
     /// Starts one of the four programs, again if it was stopped.
     pub fn launch(&self, name: &'static str) -> Result<()> {
+        self.launch_with(name, &[])
+    }
+
+    /// Restarts one of the four programs, with these flags in place of its own of the same names.
+    pub fn launch_with(&self, name: &'static str, overrides: &[&str]) -> Result<()> {
+        self.stop(name);
         let log = self.folder.join(format!("{name}.log"));
-        let args: Vec<_> = self.flags(name)?.lines().map(|flag| format!("--{}", flag.trim())).collect();
+        let mut args: Vec<_> = self.flags(name)?.lines().map(|flag| format!("--{}", flag.trim())).collect();
+        args.retain(|own| overrides.iter().all(|other| other.split('=').next() != own.split('=').next()));
+        args.extend(overrides.iter().map(|flag| (*flag).to_owned()));
         let mut running = self.running.lock().expect("no holder panics");
         running.insert(name, Guarded::run(&self.programs.path(name), &args, &log)?);
         if name == API_SERVER {
@@ -132,7 +143,7 @@ impl Sandbox {
                 token-auth-file={folder}/tokens.csv
                 authorization-mode=RBAC
                 service-account-issuer=https://sandbox.invalid
-                service-account-key-file={folder}/accounts.key
+                service-account-key-file={folder}/accounts.pub
                 service-account-signing-key-file={folder}/accounts.key
                 service-cluster-ip-range=10.96.0.0/16
                 disable-admission-plugins=ServiceAccount,TaintNodesByCondition
@@ -144,6 +155,7 @@ impl Sandbox {
             "kube-controller-manager" => format!(
                 "{controller}
                 node-monitor-grace-period=24h
+                pvclaimbinder-sync-period=1s
                 controllers=*,-persistentvolume-attach-detach-controller"
             ),
             _ => controller,
@@ -194,7 +206,9 @@ fn write_credentials(folder: &Path, port: u16) -> Result<()> {
     let server = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     fs::write(folder.join("server.crt"), server.cert.pem())?;
     fs::write(folder.join("server.key"), server.signing_key.serialize_pem())?;
-    fs::write(folder.join("accounts.key"), rcgen::KeyPair::generate()?.serialize_pem())?;
+    let accounts = rcgen::KeyPair::generate()?;
+    fs::write(folder.join("accounts.key"), accounts.serialize_pem())?;
+    fs::write(folder.join("accounts.pub"), accounts.public_key_pem())?;
     let mut tokens = String::new();
     for (user, group) in [("admin", "system:masters"), (AUDITED_USER, "sandbox")] {
         // A fresh key is a handy source of secret randomness.

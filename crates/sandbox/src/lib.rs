@@ -33,6 +33,11 @@ static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
         .expect("a runtime starts")
 });
 
+/// Finds or installs the control plane's programs, ahead of the first sandbox.
+pub fn install() -> anyhow::Result<()> {
+    programs::Programs::find().map(drop)
+}
+
 /// Long enough for a loaded machine; a passing test never waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 

@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring::default_provider;
+
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 use crate::RUNTIME;
@@ -40,7 +40,9 @@ impl Server {
     pub fn tls(handler: impl Handler) -> Self {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let config = (ServerConfig::builder_with_provider(Arc::new(default_provider()))
+        #[allow(deprecated, reason = "ring is the provider that kube already brings")]
+        let provider = tokio_rustls::rustls::crypto::ring::default_provider();
+        let config = (ServerConfig::builder_with_provider(Arc::new(provider))
             .with_safe_default_protocol_versions())
         .and_then(|it| it.with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key));
         let (acceptor, handler) =

@@ -176,8 +176,9 @@ fn a_handed_over_pod_whose_replica_set_is_gone_is_evicted_not_handed_back() {
     scene.behave("web", Behaviour::default());
     let home = name_of(&scene.client.list(&scene.path("replicasets"))[0]).to_owned();
     scene.client.delete(&scene.path(&format!("replicasets/{home}")));
-    scene.await_ready("web", 2);
-    assert_eq!(run(&scene, "restore @a -o json").exits(0).subjects("evicted").len(), 1);
+    wait_until("the new ReplicaSet's pod", || scene.pods_on("b").iter().any(is_ready));
+    assert!(run(&scene, "restore @a -o json").exits(0).subjects("handed-back").is_empty());
+    assert!(scene.pods_on("a").is_empty());
     assert_eq!(observer.lowest_ready()["web"], 1);
 }
 

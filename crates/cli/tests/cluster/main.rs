@@ -1,11 +1,15 @@
 //! The built program against a real control plane. One binary, so that the tests share one sandbox.
 
-mod budgets_drain;
 mod cases_drain;
+mod cases_explain;
 mod connection;
+mod differential_budgets;
+mod differential_fit;
+mod dumps;
 mod faults;
 mod hazards;
 mod kubectl_flags;
 mod mirror;
 mod nodes;
+mod promises;
 mod support;

@@ -266,3 +266,40 @@ pub fn refusing_webhook(scene: &Scene, message: &'static str) -> (Server, Arc<Mu
     asked.lock().unwrap().clear();
     (server, asked)
 }
+
+/// Runs a report with `-o json`, and checks its exit status.
+#[track_caller]
+pub fn report(scene: &Scene, line: &str, code: i32) -> Value {
+    serde_json::from_str(&run(scene, &format!("{line} -o json")).exits(code).stdout).unwrap()
+}
+
+/// The seeds of a differential test: the first few, or as many as `DECANT_ROUNDS` says.
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("DECANT_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+}
+
+pub fn pick<T: Clone>(random: &mut fastrand::Rng, options: &[T]) -> T {
+    random.choice(options).unwrap().clone()
+}
+
+/// Defines a namespaced kind in `example.com`, and returns the path of its objects in the scene.
+pub fn define_kind(scene: &Scene, kind: &str, has_scale: bool) -> String {
+    let plural = format!("{}s", kind.to_lowercase());
+    let scale =
+        json!({"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": has_scale.then_some(scale)});
+    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    let definition = json!({"metadata": {"name": format!("{plural}.example.com")}, "spec": spec});
+    scene.client.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+    let path = format!("/apis/example.com/v1/namespaces/{}/{plural}", scene.name);
+    wait_until("the kind to be served", || {
+        scene.client.try_get("/apis/example.com/v1").is_ok_and(|it| it.to_string().contains(&plural))
+    });
+    path
+}
+
+pub fn controlled_by(owner: &Value) -> Value {
+    let metadata = &owner["metadata"];
+    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}])
+}

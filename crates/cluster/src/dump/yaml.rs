@@ -1,5 +1,7 @@
 //! YAML documents. Each object is turned into JSON, so that one decoder serves both.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use serde_saphyr::{Location, Spanned};
@@ -40,6 +42,7 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
+        non_finite_float_policy: serde_saphyr::options::NonFiniteFloatPolicy::AsString,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED_EVENTS },
         budget: serde_saphyr::budget! {
             max_depth: DEEPEST_NESTING,
@@ -51,10 +54,16 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
         },
     };
     let documents: Vec<Spanned<Document>> =
-        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        serde_saphyr::from_multiple_with_options(&quote_overflows(text), options).map_err(|error| {
             let text = error.to_string();
-            let message = text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message);
-            Fault { position: error.location().map(position), message: message.to_owned() }
+            let message = match text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message) {
+breach if breach.contains("Depth {") => format!("nests deeper than the limit of {DEEPEST_NESTING} levels"),
+breach if breach.contains("budget breached") || breach.contains("alias replay") => {
+format!("its YAML aliases expand past the limit of {MOST_ALIASES} aliases or {MOST_ALIASED_EVENTS} values")
+}
+message => message.to_owned(),
+};
+Fault { position: error.location().map(position), message }
         })?;
     let count = documents.len();
     for Spanned { value: Document { items, rest }, referenced, .. } in documents {
@@ -78,6 +87,22 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
         }
     }
     Ok(count)
+}
+
+/// kubectl leaves a string such as the commit `12e34567` unquoted, since it is too large to be a number.
+fn quote_overflows(text: &str) -> Cow<'_, str> {
+    fn overflow(line: &str) -> Option<(&str, &str)> {
+        let (key, word) = line.trim_end().rsplit_once(' ')?;
+        let is_overflow =
+            word.starts_with(|c: char| c.is_ascii_digit()) && word.parse().is_ok_and(f64::is_infinite);
+        (is_overflow && key.ends_with([':', '-'])).then_some((key, word))
+    }
+    if text.lines().all(|line| overflow(line).is_none()) {
+        return text.into();
+    }
+    let quoted =
+        |line| overflow(line).map_or(Cow::from(line), |(key, word)| format!("{key} '{word}'\n").into());
+    text.split_inclusive('\n').map(quoted).collect::<String>().into()
 }
 
 fn position(location: Location) -> Position {

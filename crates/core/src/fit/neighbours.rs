@@ -17,10 +17,13 @@ type Counts<'a> = HashMap<&'a Name, i32>;
 /// A term, with the namespace of the pod that states it.
 type Stated<'a> = (&'a Name, &'a PodTerm);
 
+/// A term to count along, and the terms that a pod must all match to be counted.
+type Question<'a> = (Stated<'a>, &'a [PodTerm]);
+
 /// Where the pods stand that terms are about, counted once for the cluster as it is.
 #[derive(Default)]
 pub(super) struct Census<'a> {
-    matches: RefCell<HashMap<(Stated<'a>, &'a [PodTerm]), Rc<Counts<'a>>>>,
+    matches: RefCell<HashMap<Question<'a>, Rc<Counts<'a>>>>,
     repellers: OnceCell<Repellers<'a>>,
 }
 

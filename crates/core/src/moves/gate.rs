@@ -1,6 +1,6 @@
 //! Whether a Deployment serves in full without its handed-over pods.
 
-use crate::family::{Family, plight};
+use crate::family::{Family, plight, tally};
 use crate::finding::{Code, Finding, Severity};
 use crate::marks::Handover;
 use crate::model::{Pod, Service, Stored};
@@ -20,7 +20,7 @@ pub(super) enum Gate<'a> {
 
 impl<'a> Gate<'a> {
     /// Counts pods, since a ReplicaSet's status lags, and ignores budgets, since they can open early.
-    pub fn of(survey: &Survey<'a>, family: &Family<'a>, handed_over: &[(&Pod, Handover)]) -> Self {
+    pub fn of(survey: &Survey<'a>, family: &Family<'a>, handed_over: &[(&Pod, Handover)], old: &Pod) -> Self {
         let is_new = |pod: &Pod| handed_over.iter().any(|(_, mark)| !mark.elders.include(pod));
         let fault = |pod: &'a Pod| {
             if is_new(pod) && survey.is_on_leaving_node(pod) {
@@ -33,7 +33,9 @@ impl<'a> Gate<'a> {
                 survey.cluster.service_awaiting(pod).map(|service| Self::Unlisted(pod, service))
             }
         };
-        if family.desired().is_some_and(|desired| family.count_own(|pod| fault(pod).is_none()) >= desired) {
+        let serving = family.count_own(|pod| fault(pod).is_none());
+        let is_enough = |pods: i32| family.desired().is_some_and(|desired| pods >= desired);
+        if is_enough(serving) {
             return Self::Open;
         }
         let own = family.replica_sets.iter().flat_map(|set| family.own_pods(set));
@@ -41,9 +43,21 @@ impl<'a> Gate<'a> {
         let urgency = |(pod, fault): &(&Pod, Self)| {
             (matches!(fault, Self::Misplaced(_)), !pod.is_unschedulable(), is_new(pod))
         };
-        own.filter_map(|pod| Some((pod, fault(pod)?)))
+        let gate = own
+            .filter_map(|pod| Some((pod, fault(pod)?)))
             .max_by_key(urgency)
-            .map_or(Self::Missing, |(_, fault)| fault)
+            .map_or(Self::Missing, |(_, fault)| fault);
+
+        // With room for only some replacements, the full count never comes. The oldest moves then finish
+        // on those that serve, while the younger ones' pods make up the number.
+        let lacks_room = match gate {
+            Self::Missing => family.create_failure().is_some(),
+            Self::NotReady(pod) => pod.is_unschedulable(),
+            _ => false,
+        };
+        let younger = handed_over.iter().skip_while(|(pod, _)| pod.meta.uid != old.meta.uid).skip(1);
+        let standing_in = tally(younger.filter(|(pod, _)| pod.is_ready()));
+        if lacks_room && is_enough(serving.saturating_add(standing_in)) { Self::Open } else { gate }
     }
 
     pub fn reason(&self, family: &Family<'_>) -> String {

@@ -15,7 +15,7 @@ use crate::finding::{Code, Finding, Severity};
 use crate::fit::{Old, quota};
 use crate::keys;
 use crate::marks::{self, Cause, Elders, Handover, RetryAfter, Returned};
-use crate::model::{Kind, ObjectRef, Owner, Pod, ScaleUp, Stored, Trouble};
+use crate::model::{Kind, ObjectRef, Owner, Pod, ScaleUp, Stored, Trouble, Workload};
 use crate::rules::{Plain, advice, budgets, room};
 use crate::text::shell_word;
 use crate::time::Period;
@@ -73,7 +73,7 @@ pub(super) fn tend<'a>(
     if !pod.is_active() {
         return Step::write(Action::evict(pod, &mark.policy, "evicted: it has finished"), "evicting");
     }
-    let gate = Gate::of(turn.survey, &turn.family, &turn.handed_over);
+    let gate = Gate::of(turn.survey, &turn.family, &turn.handed_over, pod);
     let has_served = matches!(gate, Gate::Open) && turn.has_lasted(Clock::Serving, pod, mark.policy.settle);
     if is_abandoned || !cause_holds(turn, pod, &mark.cause) {
         return give_up(turn, pod, &mark, has_served, None);
@@ -90,11 +90,12 @@ pub(super) fn tend<'a>(
     }
     if turn.has_reached(mark.deadline) {
         // A deadline that passed while nobody was looking says nothing about the workload.
-        let was_watched = turn.notes().watched.contains(&pod.meta.uid);
+        let was_watched = turn.notes().watched.contains_key(&pod.meta.uid);
         let failure = was_watched.then(|| gate.failure(&turn.family, &mark));
         return give_up(turn, pod, &mark, has_served, failure);
     }
-    turn.notes().watched.insert(pod.meta.uid.clone());
+    let outlook = (mark.deadline, gate.failure(&turn.family, &mark));
+    turn.notes().watched.insert(pod.meta.uid.clone(), outlook);
     let waiting = Step::Pause(gate.reason(&turn.family));
     match gate {
         Gate::Open if has_served => finish(turn, pod, &mark),
@@ -152,8 +153,15 @@ fn without_room<'a>(turn: &mut Turn<'_, 'a>, pod: &'a Pod, mark: &Handover, gate
         Gate::Missing => {
             let failure =
                 turn.family.create_failure().filter(|failure| failure.contains("exceeded quota"))?;
-            let unread = || Finding { code: Code::QuotaExceeded, ..room::no_room(survey, pod, failure) };
-            (quota::exceeded(survey, pod, Old::Running, &[]).unwrap_or_else(unread), policy.room_timeout)
+            // A ReplicaSet backs off, so its last failure can outlast the shortage.
+            let reason = match survey.cluster.knows(Kind::Quota, &pod.meta.namespace) {
+                true => quota::exceeded(survey, pod, Old::Running, &[])?,
+                false => Finding { code: Code::QuotaExceeded, ..room::no_room(survey, pod, failure) },
+            };
+            if start::will_free_quota(survey, &pod.meta.namespace) {
+                return None;
+            }
+            (reason, start::QUOTA_LAG)
         }
         _ => return None,
     };
@@ -173,7 +181,7 @@ fn give_up<'a>(
     failure: Option<Finding>,
 ) -> Step {
     let has_waited =
-        turn.has_lasted(Clock::GivingUp, pod, Period(CATCH_UP.0.saturating_add(mark.policy.settle.0)));
+        turn.has_lasted(Clock::GivingUp, pod, Period(CATCH_UP.0 + mark.policy.settle.min(CATCH_UP).0));
     let action = match Ending::of(&turn.family, &turn.handed_over, pod, turn.survey.now) {
         Some(Ending::Evict) if has_served || has_waited => rechecked(
             turn,
@@ -215,8 +223,13 @@ pub(super) fn hold(pod: &Pod, reason: &str) -> Finding {
 
 fn hand_back(turn: &Turn<'_, '_>, pod: &Pod, mark: &Handover, has_failed: bool) -> Action {
     let recorded = Some(mark.replica_set.clone()).filter(|owner| !owner.uid.is_empty());
-    let home =
-        recorded.or_else(|| Some(ending::home(&turn.family, pod, mark)?.as_owner())).unwrap_or_default();
+    let rebuilt = |set: &Workload| Owner { block_owner_deletion: Some(true), ..set.as_owner() };
+    let mut home =
+        recorded.or_else(|| ending::home(&turn.family, pod, mark).map(rebuilt)).unwrap_or_default();
+    // Some clusters let few users set this field, and getting the pod home matters more.
+    if turn.memory.has_failed(&pod.meta.uid, Deed::HandedBack) {
+        home.block_owner_deletion = None;
+    }
     let returned = Returned { deletion_cost: pod.meta.annotations.get(keys::DELETION_COST).cloned() };
     // With the low cost, the ReplicaSet sheds this pod rather than a replacement that turns Ready meanwhile.
     let mut patch = (reparent(pod, &home).annotate(keys::DELETION_COST, DELETION_COST))
@@ -236,11 +249,8 @@ fn hand_back(turn: &Turn<'_, '_>, pod: &Pod, mark: &Handover, has_failed: bool) 
 }
 
 fn rechecked(turn: &Turn<'_, '_>, action: Action, ending: Ending) -> Action {
-    let recheck = |it: &crate::model::Workload| Recheck {
-        deployment: it.meta.name.clone(),
-        selector: it.selector.clone(),
-        ending,
-    };
+    let recheck =
+        |it: &Workload| Recheck { deployment: it.meta.name.clone(), selector: it.selector.clone(), ending };
     Action { recheck: turn.family.workload.map(recheck), ..action }
 }
 

@@ -44,8 +44,8 @@ pub(super) struct FamilyNotes {
     pub owed: i32,
     /// Why a handover failed. Its siblings would fail the same way.
     pub failure: Option<Finding>,
-    /// The pods whose handover we saw before its deadline.
-    pub watched: HashSet<Name>,
+    /// The handovers that we saw in flight, by pod: the deadline, and what to report if it passes.
+    pub watched: HashMap<Name, (Timestamp, Finding)>,
     /// For each node that we have taken a pod from, the pods that the family had at the time.
     pub departed: HashMap<Name, HashSet<Name>>,
 }
@@ -134,6 +134,12 @@ impl Memory {
 
     pub(super) fn refusal(&self, action: &Action) -> Option<&Refusal> {
         self.refusals.get(&(action.uid.clone(), action.deed))
+    }
+
+    pub(super) fn has_failed(&self, uid: &Name, deed: Deed) -> bool {
+        self.refusals
+            .get(&(uid.clone(), deed))
+            .is_some_and(|refusal| matches!(refusal.outcome, Outcome::Failed(_)))
     }
 
     pub(super) fn progress_of(&self, uid: &Name) -> Option<Timestamp> {

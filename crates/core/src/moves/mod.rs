@@ -116,6 +116,12 @@ pub fn pass<'a>(survey: &Survey<'a>, memory: &mut Memory, orders: Orders<'_, 'a>
     let cluster = survey.cluster;
     let marked: Vec<_> = cluster.marked().filter_map(Pod::within).collect();
     let extra_pods = tally(marked.iter().filter(|pod| pod.is_active() && Handover::on(pod).is_some()));
+    let is_recent = |mark: Handover| start::QUOTA_LAG.after(mark.started) > survey.now;
+    let copied = marked
+        .iter()
+        .copied()
+        .filter(|pod| pod.is_active() && Handover::on(pod).is_some_and(is_recent))
+        .collect();
     let mut agendas = BTreeMap::<&Name, Agenda<'a>>::new();
     for pod in marked {
         agendas.entry(Family::id_of(cluster, pod)).or_default().marked.push(pod);
@@ -130,7 +136,7 @@ pub fn pass<'a>(survey: &Survey<'a>, memory: &mut Memory, orders: Orders<'_, 'a>
             .max_extra_pods
             .saturating_sub(extra_pods)
             .saturating_sub(memory.extra_pods_coming()),
-        copied: Vec::new(),
+        copied,
     };
     for agenda in agendas.into_values() {
         let Some(first) = agenda.marked.first().copied().or(agenda.requests.first().map(|it| it.pod)) else {

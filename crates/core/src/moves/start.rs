@@ -1,7 +1,7 @@
 //! The first step for a pod that is not moving yet.
 
 use super::memory::Clock;
-use super::{Request, Step, Turn, evict, handover};
+use super::{Request, Step, Turn, ending, evict, handover};
 use crate::action::Action;
 use crate::family::tally;
 use crate::finding::{Code, Finding, Severity};
@@ -10,10 +10,11 @@ use crate::marks::Handover;
 use crate::model::{Pod, Stored};
 use crate::policy::{Downtime, Policy};
 use crate::rules::{self, Plain, Route, advice, budgets};
+use crate::survey::Survey;
 use crate::time::Period;
 
 /// How long a quota's status may take to show that a pod has gone.
-const QUOTA_LAG: Period = Period::seconds(2);
+pub(super) const QUOTA_LAG: Period = Period::seconds(2);
 
 pub(super) fn begin<'a>(turn: &mut Turn<'_, 'a>, request: &Request<'a>) -> Step {
     let (survey, pod, policy) = (turn.survey, request.pod, &request.policy);
@@ -30,7 +31,7 @@ pub(super) fn begin<'a>(turn: &mut Turn<'_, 'a>, request: &Request<'a>) -> Step 
     if is_replacement && turn.handed_over.iter().any(|(_, mark)| mark.deadline > survey.now) {
         return behind_siblings(turn);
     }
-    if let Some(failure) = turn.notes().failure.clone().filter(|_| pod.is_ready()) {
+    if let Some(failure) = failure(turn).filter(|_| pod.is_ready()) {
         return match policy.downtime {
             Downtime::Any => {
                 evict::plainly(turn, pod, policy, &Plain::NoSecondCopy(failure.at(Severity::Warning)))
@@ -56,12 +57,24 @@ pub(super) fn begin<'a>(turn: &mut Turn<'_, 'a>, request: &Request<'a>) -> Step 
     }
 }
 
+/// Why a handover of this family has failed, whichever process it was that handed the pod back.
+fn failure(turn: &mut Turn<'_, '_>) -> Option<Finding> {
+    let (family, now) = (std::rc::Rc::clone(&turn.family), turn.survey.now);
+    let notes = turn.notes();
+    let back_home = family.pods.iter().filter(|pod| pod.is_active() && !ending::is_handed_over(pod));
+    let overdue =
+        back_home.filter_map(|pod| notes.watched.get(&pod.meta.uid)).find(|(deadline, _)| *deadline <= now);
+    notes.failure = notes.failure.take().or_else(|| Some(overdue?.1.clone()));
+    notes.failure.clone()
+}
+
 fn hand_over<'a>(turn: &mut Turn<'_, 'a>, request: &Request<'a>, cap: i32) -> Step {
     let pod = request.pod;
     if tally(&turn.handed_over).saturating_add(turn.starting) >= cap {
         return behind_siblings(turn);
     }
     if let Some(finding) = quota::exceeded(turn.survey, pod, Old::Running, &turn.ledger.copied) {
+        turn.has_reached(QUOTA_LAG.after(turn.survey.now));
         return Step::Wait(vec![finding.at(Severity::Waiting)]);
     }
     if turn.ledger.spare_extra_pods <= 0 {
@@ -97,17 +110,21 @@ fn behind_siblings(turn: &Turn<'_, '_>) -> Step {
 
 /// Waits while the quota is full only because other pods are on the move.
 fn await_quota(turn: &mut Turn<'_, '_>, pod: &Pod, finding: &Finding) -> Option<Step> {
-    let survey = turn.survey;
-    let will_free_quota = |other: &Pod| match other.meta.deleted {
-        Some(_) => advice::stuck_terminating(survey, other).is_none(),
-        None => Handover::on(other).is_some_and(|mark| mark.deadline > survey.now),
-    };
-    let is_transient = survey.cluster.all_in::<Pod>(&pod.meta.namespace).any(will_free_quota);
-    if is_transient {
-        turn.has_reached(QUOTA_LAG.after(survey.now));
-    }
+    let is_transient = has_moves_in_time(turn) || will_free_quota(turn.survey, &pod.meta.namespace);
     (is_transient || !turn.has_lasted(Clock::Obstructed, pod, QUOTA_LAG))
         .then(|| Step::Pause(format!("waiting for room in {}", finding.object)))
+}
+
+/// Whether a pod of the namespace is on its way out: terminating, or handed over with a replacement placed.
+pub(super) fn will_free_quota(survey: &Survey<'_>, namespace: &str) -> bool {
+    survey.cluster.all_in::<Pod>(namespace).any(|pod| match pod.meta.deleted {
+        Some(_) => advice::stuck_terminating(survey, pod).is_none(),
+        None => Handover::on(pod).filter(|mark| mark.deadline > survey.now).is_some_and(|mark| {
+            let family = survey.family(pod);
+            family.desired().is_some_and(|desired| family.active > desired)
+                && family.pods.iter().any(|other| other.node.is_some() && !mark.elders.include(other))
+        }),
+    })
 }
 
 /// Asks only while the budget will refuse, so that asking cannot cost a ready pod.

@@ -20,7 +20,7 @@ const LONGEST_BATCH: usize = 8;
 /// What the families before this one have used up in the same pass.
 pub(super) struct Ledger<'a> {
     pub spare_extra_pods: i32,
-    /// Pods that are about to get a second copy.
+    /// Pods whose second copy a quota's status may not count yet.
     pub copied: Vec<&'a Pod>,
 }
 
@@ -194,7 +194,11 @@ fn describe(findings: Vec<Finding>, is_final: bool) -> (Stage, String, Vec<Findi
         _ => finding,
     };
     let findings = ranked(&findings.into_iter().map(escalate).collect::<Vec<_>>());
-    let reason = findings.first().map(|it| format!("{}: {}", it.object, it.message)).unwrap_or_default();
+    let mut reason = findings.first().map(|it| format!("{}: {}", it.object, it.message)).unwrap_or_default();
+    // A webhook's own words are news, whatever else is wrong.
+    if let Some(refusal) = findings.iter().skip(1).find(|it| it.code == Code::EvictionRefused) {
+        reason += &format!("; {}", refusal.message);
+    }
     let stage = match findings.iter().any(Finding::blocks) {
         _ if is_final => Stage::Stuck,
         true => Stage::Blocked,

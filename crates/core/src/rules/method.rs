@@ -49,7 +49,11 @@ fn extra_pod(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod) -> Result<Meth
     }
     if family.deployment().is_none() {
         let message = "only a Deployment's pods can be handed over";
-        return Err(no_second_copy(object, message, "# run enough replicas to spare one"));
+        return Err(no_second_copy(
+            object,
+            message,
+            "# none is needed while its other pods can carry the load",
+        ));
     }
     let cap = own_surge(workload)?.min(limit.unwrap_or(i32::MAX));
     shared_claims(survey, pod)?;

@@ -1,0 +1,176 @@
+//! What `plan` and `budgets` say about situations that users have reported.
+
+use std::collections::BTreeSet;
+
+use crate::support::*;
+
+/// The first pod of an app, on the plan's first node.
+#[track_caller]
+fn planned<'a>(plan: &'a Value, app: &str) -> &'a Value {
+    plan["nodes"][0]["pods"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|pod| pod["name"].as_str().unwrap().starts_with(app))
+        .unwrap()
+}
+
+/// kubereboot/kured#78
+#[test]
+fn waiting_for_a_sibling_is_told_from_being_blocked() {
+    let scene = on_a(&[
+        App::stateful_set("db", 1).max_unavailable(1),
+        App::deployment("frozen", 1).max_unavailable(0),
+    ]);
+    scene.cordon("a", true);
+    scene.behave("db", Start::Unready);
+    scene.patch("statefulsets/db", json!({"spec": {"replicas": 2}}));
+    wait_until("the budget to close", || scene.budget_status("db")["disruptionsAllowed"] == 0);
+    let plan = report(&scene, "plan @a", 3);
+    assert_mentions(&finding(planned(&plan, "db"), "budget-exhausted", "waiting")["message"], "db-1");
+    finding(planned(&plan, "frozen"), "budget-zero", "blocking");
+    assert_eq!([&planned(&plan, "db")["action"], &planned(&plan, "frozen")["action"]], ["evict", "blocked"]);
+    assert_eq!(report(&scene, "plan @a --allow-zero-budgets", 0)["verdict"], "waiting");
+}
+
+/// kubernetes/kubernetes#75957
+#[test]
+fn two_budgets_on_one_pod_are_both_named() {
+    let scene = on_a(&[App::deployment("web", 2).max_unavailable(1)]);
+    scene.add_budget("everything", "", json!({"minAvailable": 1, "selector": {}}));
+    let (plan, budgets) = (report(&scene, "plan @a", 3), report(&scene, "budgets -n @", 0));
+    for holder in [planned(&plan, "web"), &budgets["items"][0], &budgets["items"][1]] {
+        assert_mentions(&finding(holder, "budget-overlap", "blocking")["message"], "everything and web");
+    }
+}
+
+/// kubernetes/kubernetes#72320
+#[test]
+fn crashing_pods_are_freed_by_pasting_the_remedy_and_get_no_surge() {
+    let scene = on_a(&[App::deployment("web", 2).max_unavailable(1)]);
+    scene.pods().iter().for_each(|pod| scene.set_ready(pod, false));
+    wait_until("the budget to close", || scene.budget_status("web")["currentHealthy"] == 0);
+    let remedy =
+        finding(planned(&report(&scene, "plan @a", 3), "web"), "pod-unhealthy", "blocking")["remedy"].take();
+    assert_mentions(&remedy, "AlwaysAllow");
+
+    let kubectl = scene.sandbox.kubectl().get_program().to_string_lossy().into_owned();
+    let pasted = remedy.as_str().unwrap().replacen("kubectl", &kubectl, 1);
+    assert!(scene.sandbox.command("sh").args(["-c", &pasted]).output().unwrap().status.success());
+    assert!(drain(&scene, "").exits(0).subjects("handed-over").is_empty());
+}
+
+/// bucketeer-io/bucketeer#2609
+#[test]
+fn a_jobs_pod_that_shares_the_labels_is_named() {
+    let scene = on_a(&[App::deployment("web", 2).max_unavailable(1)]);
+    let spec = scene.pod_spec(json!({"restartPolicy": "Never", "nodeName": scene.node_name("b")}));
+    let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": spec});
+    scene.create("jobs", json!({"metadata": {"name": "migrate"}, "spec": {"template": template}}));
+    let culprit = await_pod_on(&scene, "b", "web");
+    let plan = report(&scene, "plan @a", 3);
+    assert_mentions(
+        &finding(planned(&plan, "web"), "budget-sync-failed", "blocking")["message"],
+        name_of(&culprit),
+    );
+}
+
+/// kubeshark/kubeshark#1953
+#[test]
+fn a_single_replica_on_a_read_write_once_claim_cannot_open_its_budget() {
+    let scene = Scene::shared();
+    let app = with_claim(&scene, web(), "ReadWriteOnce", network_disk());
+    let plan = report(&on_a_in(scene, &[app]), "plan @a", 3);
+    assert_eq!(
+        finding(planned(&plan, "web"), "no-second-copy", "blocking")["object"]["kind"],
+        "PersistentVolumeClaim"
+    );
+}
+
+/// kubernetes/kubernetes#64510
+#[test]
+fn a_pod_behind_a_service_without_pre_stop_gets_a_note() {
+    let hook = json!({"lifecycle": {"preStop": {"exec": {"command": ["sleep", "5"]}}}});
+    let scene = on_a(&[
+        web(),
+        App::deployment("careful", 1).with_service().container(hook),
+        App::deployment("worker", 1),
+    ]);
+    let plan = report(&scene, "plan @a", 0);
+    finding(planned(&plan, "web"), "no-prestop", "info");
+    assert_eq!(
+        [&planned(&plan, "careful")["findings"], &planned(&plan, "worker")["findings"]],
+        [&json!([]); 2]
+    );
+}
+
+/// kubevirt/kubevirt#12696
+#[test]
+fn no_dry_run_eviction_is_sent() {
+    let scene = on_a(&[App::stateful_set("vm", 2)]);
+    let (_webhook, asked) = refusing_webhook(&scene, "migrating");
+    run(&scene, "plan @a").exits(0);
+    run(&scene, "drain @a --dry-run=server").exits(0);
+    assert!(asked.lock().unwrap().is_empty());
+}
+
+/// kubernetes-sigs/karpenter#2600
+#[test]
+fn a_node_that_a_budget_pins_is_shown_with_that_budget() {
+    let scene = on_a_in(alone(), &[web()]);
+    assert_eq!(
+        report(&scene, "plan --all", 0)["nodes"][0]["pinnedBy"],
+        json!([{"kind": "PodDisruptionBudget", "namespace": "s", "name": "web"}])
+    );
+    insta::assert_snapshot!(run(&scene, "plan --all").stdout);
+}
+
+#[test]
+fn the_plans_actions_are_what_the_drain_then_does() {
+    let scene = on_a(&[
+        web(),
+        App::deployment("recreate", 2).recreate(),
+        App::deployment("own-obstacle", 1).apart_by("pool"),
+        App::deployment("frozen", 1).max_unavailable(0),
+        App::deployment("huge", 1).container(json!({"resources": {"requests": {"cpu": "40"}}})),
+        App::stateful_set("db", 3).max_unavailable(1),
+        App::stateful_set("lone", 1).min_available(1),
+    ]);
+    scene.add_pod("filler", json!({"nodeName": scene.node_name("b"), "containers": [{"name": "c", "image": "c", "resources": {"requests": {"cpu": "40"}}}]}));
+    let plan = report(&scene, "plan @a", 3);
+    let ran = drain(&scene, "--ready-timeout 15s --room-timeout 1s").exits(3);
+
+    let with_action = |action: &str| -> BTreeSet<String> {
+        let pods = plan["nodes"][0]["pods"].as_array().unwrap().iter().filter(|pod| pod["action"] == action);
+        pods.map(|pod| pod["name"].as_str().unwrap().to_owned()).collect()
+    };
+    let [handed_over, evicted] =
+        ["handed-over", "evicted"].map(|deed| BTreeSet::from_iter(ran.subjects(deed)));
+    assert_eq!(with_action("handover"), &handed_over & &evicted);
+    assert_eq!(with_action("evict"), &evicted - &handed_over);
+    assert_eq!(
+        with_action("blocked"),
+        scene.pods_on("a").iter().map(|pod| name_of(pod).to_owned()).collect()
+    );
+    assert_eq!(["handover", "evict", "blocked"].map(|action| with_action(action).len()), [1, 6, 3]);
+}
+
+#[test]
+fn budgets_shows_each_fault() {
+    let scene = on_a(&[
+        App::deployment("fine", 2).max_unavailable(1),
+        App::deployment("greedy", 1).min_available(2),
+        web(),
+    ]);
+    scene.add_budget("stray", "nothing", json!({"maxUnavailable": 1}));
+    let owner = scene.create("configmaps", json!({"metadata": {"name": "operator"}}));
+    scene.patch("poddisruptionbudgets/fine", json!({"metadata": {"ownerReferences": controlled_by(&owner)}}));
+    let items = report(&scene, "budgets -n @", 0)["items"].take();
+    let status = json!({"expectedPods": 2, "currentHealthy": 2, "desiredHealthy": 1, "disruptionsAllowed": 1, "reason": "SufficientPods"});
+    assert_eq!([&items[0]["computed"], &items[0]["stored"]], [&status; 2]);
+    assert_eq!(items[0]["workloads"][0]["name"], "fine");
+    finding(&items[0], "budget-operator-managed", "info");
+    finding(&items[1], "budget-unreachable", "blocking");
+    finding(&items[2], "budget-matches-nothing", "warning");
+    finding(&items[3], "budget-unreachable", "warning");
+}
