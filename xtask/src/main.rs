@@ -30,7 +30,7 @@ enum Task {
     /// Measure a release build
     #[command(subcommand)]
     Bench(Bench),
-    /// Write the generated pages of the manual
+    /// Write the CRDs and the generated pages of the manual
     Gen {
         /// Fail if they are stale, and write nothing
         #[arg(long)]
@@ -44,6 +44,8 @@ enum Bench {
     Drain,
     /// decant plan --all on snapshots of 500 and 5,000 nodes
     Plan,
+    /// The operator's delay from a cordon to its first write
+    React,
 }
 
 fn main() -> Result<()> {
@@ -53,6 +55,7 @@ fn main() -> Result<()> {
         Task::Test { rounds, filter } => test(rounds, filter),
         Task::Bench(Bench::Drain) => bench::drain::run(&build("release")?),
         Task::Bench(Bench::Plan) => bench::plan::run(&build("release")?),
+        Task::Bench(Bench::React) => bench::react::run(&build("release")?),
         Task::Gen { check } => generate::run(check),
     }
 }

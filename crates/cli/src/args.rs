@@ -1,14 +1,16 @@
 //! Every command and flag.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use decant_cluster::connect::Connection;
-use decant_core::Name;
 use decant_core::drain::Options;
 use decant_core::labels::Selector;
 use decant_core::policy::{Downtime, Filters, Policy};
 use decant_core::time::{BadPeriod, Period};
+use decant_core::{Name, assist};
+use decant_operator::Settings;
 
 /// Takes nodes out of a Kubernetes cluster without downtime and without getting stuck.
 #[derive(Parser)]
@@ -35,6 +37,10 @@ pub enum Command {
     Budgets(BudgetsArgs),
     /// Write what decisions need to standard output, for -f
     Snapshot,
+    /// Unblock the drains that others start, from inside the cluster
+    Operator(OperatorArgs),
+    /// Print the operator's CustomResourceDefinitions
+    Crds,
     /// Print a shell's completion script
     Completion {
         /// The shell to complete for
@@ -106,6 +112,9 @@ pub struct RestoreArgs {
     /// Every node on which Decant has left anything
     #[arg(long)]
     pub all: bool,
+    /// End the moves only, and leave the nodes cordoned
+    #[arg(long)]
+    pub keep_cordons: bool,
     /// Output format; json is one event a line
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
@@ -132,6 +141,53 @@ pub struct BudgetsArgs {
     pub all_namespaces: bool,
     #[command(flatten)]
     pub report: ReportArgs,
+}
+
+#[derive(Args)]
+#[command(mut_arg("all_namespaces", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
+pub struct OperatorArgs {
+    /// The controllers to run
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "surge")]
+    controllers: Vec<Controller>,
+    /// Act in every namespace that is not labelled decant.dev/enabled=false
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Another taint that means a node is leaving; a trailing * matches any rest; repeat for more
+    #[arg(long, value_name = "KEY", value_parser = taint_pattern)]
+    leaving_taint: Vec<Name>,
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = listen_address)]
+    metrics_addr: SocketAddr,
+    /// Write only while holding the Lease named decant, in the namespace of -n or of this pod
+    #[arg(long)]
+    leader_elect: bool,
+    /// How long a standby waits for a silent leader
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = lease_period)]
+    lease_duration: Period,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Controller {
+    Surge,
+}
+
+impl OperatorArgs {
+    pub fn settings(&self, namespace: &str) -> Settings {
+        let (policy, filters) = (self.policy.policy(), self.policy.filters());
+        Settings {
+            options: assist::Options {
+                all_namespaces: self.all_namespaces,
+                policy,
+                filters,
+                max_extra_pods: self.policy.max_extra_pods,
+            },
+            leaving_taints: self.leaving_taint.clone(),
+            metrics_address: self.metrics_addr,
+            lease: self.leader_elect.then(|| (namespace.to_owned(), self.lease_duration)),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -166,6 +222,7 @@ fn switch(arg: clap::Arg) -> clap::Arg {
 }
 
 #[derive(Args)]
+#[allow(clippy::duplicated_attributes, reason = "each names another argument")]
 #[command(next_help_heading = "Policy")]
 #[command(
     mut_arg("force", switch),
@@ -310,4 +367,21 @@ fn seconds_or_period(text: &str) -> Result<Period, BadPeriod> {
 fn positive_period(text: &str) -> Result<Period, String> {
     let period = text.parse::<Period>().map_err(|error| error.to_string())?;
     if period == Period::ZERO { Err("every wait needs a deadline above zero".to_owned()) } else { Ok(period) }
+}
+
+fn lease_period(text: &str) -> Result<Period, String> {
+    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
+    let is_sensible = (Period::seconds(3)..=Period::seconds(3600)).contains(&period);
+    if is_sensible { Ok(period) } else { Err("expected between 3s and 1h".to_owned()) }
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    format!("{host}{text}").parse().map_err(|_| "expected :PORT or IP:PORT")
+}
+
+fn taint_pattern(text: &str) -> Result<Name, &'static str> {
+    let stem = text.strip_suffix('*').unwrap_or(text);
+    let is_key = !stem.is_empty() && stem.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    if is_key { Ok(text.into()) } else { Err("expected a taint's key, without a value or an effect") }
 }

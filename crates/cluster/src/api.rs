@@ -12,14 +12,23 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::{Client, Config};
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 
 use crate::wire::{Codec, Page, PageMetadata};
 
 pub const JSON: &str = "application/json";
+pub const JSON_PATCH: &str = "application/json-patch+json";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
 #[derive(Clone)]
-pub struct Api(Arc<Inner>);
+pub struct Api {
+    inner: Arc<Inner>,
+    fence: Option<Fence>,
+}
+
+/// Until when writes may be made, if at all.
+pub type Fence = tokio::sync::watch::Receiver<Option<Instant>>;
 
 struct Inner {
     config: Config,
@@ -36,6 +45,8 @@ pub enum ApiError {
     Unreachable { server: String, cause: String },
     #[error("the server's answer cannot be read: {0}")]
     Malformed(String),
+    #[error("this process is no longer the leader")]
+    NotLeading,
 }
 
 impl ApiError {
@@ -75,19 +86,24 @@ impl From<serde_json::Error> for ApiError {
 impl Api {
     pub(crate) fn new(config: Config, timeout: Period, chunk_size: u32) -> kube::Result<Self> {
         let client = Mutex::new(Client::try_from(config.clone())?);
-        Ok(Self(Arc::new(Inner { config, client, timeout, chunk_size })))
+        Ok(Self { inner: Arc::new(Inner { config, client, timeout, chunk_size }), fence: None })
+    }
+
+    /// The same connection, on which no write starts or goes on past the fence.
+    pub fn fenced(&self, fence: Fence) -> Self {
+        Self { inner: Arc::clone(&self.inner), fence: Some(fence) }
     }
 
     /// The namespace of the kubeconfig's context, or of this pod.
     pub fn default_namespace(&self) -> &str {
-        &self.0.config.default_namespace
+        &self.inner.config.default_namespace
     }
 
     /// A client certificate from an exec plugin expires, and only a new client asks for another.
     fn client(&self) -> Client {
-        let mut client = self.0.client.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut client = self.inner.client.lock().unwrap_or_else(PoisonError::into_inner);
         if client.valid_until().is_some_and(|expiry| expiry <= Timestamp::now())
-            && let Ok(renewed) = Client::try_from(self.0.config.clone())
+            && let Ok(renewed) = Client::try_from(self.inner.config.clone())
         {
             *client = renewed;
         }
@@ -96,12 +112,14 @@ impl Api {
 
     pub(crate) fn unreachable(&self, error: &dyn std::error::Error) -> ApiError {
         let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        ApiError::Unreachable { server: self.0.config.cluster_url.to_string(), cause: root.to_string() }
+        ApiError::Unreachable { server: self.inner.config.cluster_url.to_string(), cause: root.to_string() }
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        let late = || std::io::Error::other(format!("no answer within {}", self.0.timeout));
-        tokio::time::timeout(self.0.timeout.0, work).await.unwrap_or_else(|_| Err(self.unreachable(&late())))
+        let late = || std::io::Error::other(format!("no answer within {}", self.inner.timeout));
+        tokio::time::timeout(self.inner.timeout.0, work)
+            .await
+            .unwrap_or_else(|_| Err(self.unreachable(&late())))
     }
 
     /// Sends a request, and returns as soon as a successful answer begins.
@@ -143,7 +161,15 @@ impl Api {
         path: &str,
         body: Option<(&str, &Value)>,
     ) -> Result<String, ApiError> {
-        self.in_time(async { self.text(self.open(method, path, body).await?).await }).await
+        let fence = self.fence.as_ref().filter(|_| method != Method::GET).map(|fence| *fence.borrow());
+        let exchange = self.in_time(async { self.text(self.open(method, path, body).await?).await });
+        match fence {
+            None => exchange.await,
+            Some(Some(until)) if until > Instant::now() => {
+                timeout_at(until, exchange).await.unwrap_or(Err(ApiError::NotLeading))
+            }
+            Some(_) => Err(ApiError::NotLeading),
+        }
     }
 
     /// A read, repeated for a while if the server is throttling.
@@ -178,8 +204,14 @@ impl Api {
     ) -> Result<decant_core::Name, ApiError> {
         let mut token = String::new();
         loop {
-            let path = format!("{query}limit={}&continue={}", self.0.chunk_size, escape(&token));
-            let metadata = on_page(&self.get(&path).await?)?;
+            let path = format!("{query}limit={}&continue={}", self.inner.chunk_size, escape(&token));
+            let metadata = match self.get(&path).await {
+                // A kind that is not installed has no objects.
+                Err(error) if error.code() == Some(404) && query.starts_with("/apis/keda.sh/") => {
+                    return Ok(decant_core::Name::default());
+                }
+                page => on_page(&page?)?,
+            };
             if metadata.r#continue.is_empty() {
                 return Ok(metadata.resource_version);
             }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use decant_core::Name;
 use decant_core::cluster::{Cluster, Scope};
 use decant_core::model::{Kind, Owner};
+use decant_core::{Name, keys};
 use serde_json::{Value, json};
 
 use crate::api::{Api, ApiError, collection_path, escape};
@@ -21,11 +21,21 @@ pub fn referenced(cluster: &Cluster, scope: &Scope) -> BTreeMap<Name, (Name, Own
 }
 
 /// The JSON of a `CustomOwner`. No `replicas` says that it has no scale, or is gone.
-pub fn stand_in(owner: &Owner, namespace: &str, replicas: Option<i64>) -> Value {
+pub fn stand_in(owner: &Owner, namespace: &str, replicas: Option<i64>, object: &Value) -> Value {
+    let (metadata, observed) = (&object["metadata"], &object["status"]["observedGeneration"]);
+    // An Argo Rollout writes it as a string, and some kinds not at all.
+    let observed = observed.as_i64().or_else(|| observed.as_str()?.parse().ok());
+    let all = metadata["annotations"].as_object().into_iter().flatten();
+    let annotations: BTreeMap<_, _> =
+        all.filter(|(key, value)| keys::is_read(key) && value.is_string()).collect();
     json!({
-        "metadata": {"name": owner.name, "namespace": namespace, "uid": owner.uid},
+        "metadata": {
+            "name": owner.name, "namespace": namespace, "uid": owner.uid, "annotations": annotations,
+            "resourceVersion": metadata["resourceVersion"], "generation": observed.and(metadata["generation"].as_i64()),
+        },
         "standsFor": {"apiVersion": owner.api_version, "kind": owner.kind},
         "spec": {"replicas": replicas},
+        "status": {"observedGeneration": observed},
     })
 }
 
@@ -37,18 +47,22 @@ pub struct Resolver {
 
 impl Resolver {
     pub async fn resolve(&mut self, api: &Api, namespace: &str, owner: &Owner) -> Result<Value, ApiError> {
-        let mut replicas = None;
-        if let Some(resource) = self.scalable_resource(api, owner).await? {
-            let path = format!(
-                "{}/{}/scale",
-                collection_path(&owner.api_version, &resource, namespace),
-                escape(&owner.name)
-            );
-            let scale = get_if_present(api, &path).await?;
-            replicas = (scale["metadata"]["uid"] == owner.uid.as_str())
-                .then(|| scale["spec"]["replicas"].as_i64().unwrap_or(0));
-        }
-        Ok(stand_in(owner, namespace, replicas))
+        let Some(resource) = self.scalable_resource(api, owner).await? else {
+            return Ok(stand_in(owner, namespace, None, &Value::Null));
+        };
+        let path =
+            format!("{}/{}", collection_path(&owner.api_version, &resource, namespace), escape(&owner.name));
+        let scale = get_if_present(api, &format!("{path}/scale")).await?;
+        let replicas = (scale["metadata"]["uid"] == owner.uid.as_str())
+            .then(|| scale["spec"]["replicas"].as_i64().unwrap_or(0));
+        // Budgets need only the scale. The object itself says whether it may be scaled, if we may read it.
+        let object = match get_if_present(api, &path).await {
+            Err(error) if error.is_denial() => Value::Null,
+            object => object?,
+        };
+        let mut found = stand_in(owner, namespace, replicas, &object);
+        found["standsFor"]["resource"] = resource.into();
+        Ok(found)
     }
 
     async fn scalable_resource(&mut self, api: &Api, owner: &Owner) -> Result<Option<String>, ApiError> {

@@ -10,7 +10,7 @@ use crate::owners::{self, Resolver};
 use crate::wire::Codec;
 
 /// Every kind that a plan can depend on. Custom owners come last, since the others say which there are.
-pub const PLANNED: [Kind; 14] = [
+pub const PLANNED: [Kind; 16] = [
     Kind::Node,
     Kind::Namespace,
     Kind::Pod,
@@ -24,6 +24,8 @@ pub const PLANNED: [Kind; 14] = [
     Kind::Claim,
     Kind::Volume,
     Kind::Quota,
+    Kind::Hpa,
+    Kind::ScaledObject,
     Kind::CustomOwner,
 ];
 

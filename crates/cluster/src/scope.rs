@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use decant_core::Name;
 use decant_core::cluster::{Cluster, Scope, Source};
 use decant_core::drain::Options;
 use decant_core::model::{Kind, Pod, Stored};
 use decant_core::rules::filters;
 use decant_core::survey::Survey;
 use decant_core::time::Timestamp;
+use decant_core::{Name, keys};
 
 use crate::access::{self, AccessError, Permission};
 use crate::mirror::Mirror;
@@ -87,7 +87,16 @@ async fn prepare(
                     Permission { subresource: "eviction", ..Permission::new("create", Kind::Pod, namespace) }
                 }
             });
-            if state.cluster.top_owner(&pod).is_some_and(|owner| owner.is("apps", "Deployment")) {
+            let workload =
+                state.cluster.top_owner(&pod).and_then(|owner| state.cluster.owner(namespace, owner));
+            let scaled = workload
+                .filter(|it| it.kind() != Kind::CustomOwner && it.meta.annotations.is(keys::SURGE, "scale"));
+            if let Some(kind) = scaled.map(|workload| workload.kind()) {
+                for (verb, subresource) in [("get", ""), ("patch", ""), ("get", "scale"), ("patch", "scale")]
+                {
+                    needed.insert(Permission { subresource, ..Permission::new(verb, kind, namespace) });
+                }
+            } else if workload.is_some_and(|workload| workload.kind() == Kind::Deployment) {
                 needed.extend(
                     [("patch", Kind::Pod), ("get", Kind::Deployment)]
                         .map(|(verb, kind)| Permission::new(verb, kind, namespace)),

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use decant_core::action::{Action, Deed, Outcome, Recheck, Write};
 use decant_core::cluster::{Cluster, Scope};
-use decant_core::keys;
-use decant_core::model::{Key, Kind, Object};
+use decant_core::model::{Budget, Key, Kind, Meta, Object, Pod, Stored, Workload};
 use decant_core::moves::{Batch, Ending};
 use decant_core::time::Timestamp;
+use decant_core::{Name, keys};
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::api::{self, Api, ApiError, JSON, STRATEGIC_PATCH};
+use crate::api::{self, Api, ApiError, JSON, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH};
 use crate::mirror::Mirror;
 
 /// How long a lane stays closed while the mirror has yet to show its writes.
@@ -20,17 +20,33 @@ const ECHO: Duration = Duration::from_secs(5);
 /// Writes in order, since evictions under one budget only slow each other down. Returns once the mirror
 /// shows the writes, so that the next decision does not ask for them again.
 pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
-    let mut outcomes = Vec::new();
+    let mut outcomes: Vec<Outcome> = Vec::new();
     let mut echoes = Vec::new();
+    let mut spent = None;
     for action in &batch.actions {
+        if let Some(spent) = spent.take().filter(|_| action.deed == Deed::Evicted) {
+            await_recount(mirror, spent).await;
+        }
+        let budget = mirror.read(|state| budget_of(&state.cluster, action));
         let (before, lag) = mirror.read(|state| (state.cluster.object(&action.key).cloned(), state.lag()));
+        let workload = before.as_ref().and_then(Object::as_workload);
         let needs_current_view =
             matches!(action.deed, Deed::Evicted | Deed::HandedOver) && action.recheck.is_none();
         let outcome = match lag.filter(|_| needs_current_view) {
+            _ if action.follows && outcomes.last() != Some(&Outcome::Done) => Outcome::Skipped,
             Some(lag) => Outcome::Failed(format!("not sent, since Decant's view is out of date ({lag})")),
-            None => write(mirror.api(), action).await.unwrap_or_else(refusal),
+            None => write(mirror.api(), action, workload).await.unwrap_or_else(refusal),
         };
+        if let Some(owner) =
+            workload.filter(|_| action.key.kind == Kind::CustomOwner && outcome != Outcome::Skipped)
+        {
+            // If this fails, the next poll catches up.
+            let _ = mirror.refresh_owner(owner).await;
+        }
         if outcome == Outcome::Done {
+            spent = budget.map(|budget| (budget, &action.key.name));
+            // Only an object's last write is sure to be seen.
+            echoes.retain(|(earlier, _): &(&Action, _)| earlier.key != action.key);
             echoes.push((action, before));
         }
         outcomes.push(outcome);
@@ -42,12 +58,33 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
     outcomes
 }
 
+/// The budget that an eviction would spend, as it is now.
+fn budget_of(cluster: &Cluster, action: &Action) -> Option<Meta> {
+    let pod = Pod::within(cluster.object(&action.key)?).filter(|_| action.deed == Deed::Evicted)?;
+    cluster.budgets_of(pod).first().map(|budget| budget.meta.clone())
+}
+
+/// The disruption controller rewrites a budget's status after each eviction. The next eviction would collide
+/// with that write, and the API server sleeps half a second on each collision.
+async fn await_recount(mirror: &Mirror, (before, evicted): (Meta, &Name)) {
+    let is_recounted =
+        |it: &Budget| it.meta.version.0 != before.version.0 && !it.disrupted.contains_key(evicted);
+    let recounted = mirror.wait_for(|state| {
+        state.cluster.get(&before.namespace, &before.name).is_none_or(is_recounted).then_some(())
+    });
+    let _ = tokio::time::timeout(Duration::from_millis(400), recounted).await;
+}
+
 fn is_shown(cluster: &Cluster, action: &Action, before: Option<&Object>) -> bool {
-    cluster.object(&action.key).filter(|object| object.meta().uid == action.uid).is_none_or(|object| {
-        match action.write {
-            Write::Evict { .. } => object.meta().deleted.is_some(),
-            Write::Patch(_) => Some(object) != before,
-        }
+    let object = cluster.object(&action.key);
+    if let Write::Create(_) = action.write {
+        return object.is_some();
+    }
+    object.filter(|object| object.meta().uid == action.uid).is_none_or(|object| match &action.write {
+        Write::Evict { .. } | Write::Delete => object.meta().deleted.is_some(),
+        Write::Scale { to, .. } => object.as_workload().is_some_and(|it| it.desired() == *to),
+        Write::Release { key, value } => !object.meta().annotations.is(key, value),
+        Write::Patch(_) | Write::Status(_) | Write::Create(_) => Some(object) != before,
     })
 }
 
@@ -64,22 +101,69 @@ fn refusal(error: ApiError) -> Outcome {
     }
 }
 
-async fn write(api: &Api, action: &Action) -> Result<Outcome, ApiError> {
+async fn write(api: &Api, action: &Action, workload: Option<&Workload>) -> Result<Outcome, ApiError> {
     if let Some(recheck) = &action.recheck
         && fresh_ending(api, &action.key, recheck).await? != Some(recheck.ending)
     {
         return Ok(Outcome::Stale);
     }
-    let path = api::object_path(&action.key);
+    let Key { kind, namespace, name } = &action.key;
+    let path = match workload {
+        Some(it) => format!(
+            "{}/{}",
+            api::collection_path(&it.api_version, &it.resource, namespace),
+            api::escape(&it.meta.name)
+        ),
+        None => api::object_path(&action.key),
+    };
+    let patch = |subresource: &str, content_type, body: Value| {
+        let path = format!("{path}{subresource}?fieldManager={}", keys::FIELD_MANAGER);
+        async move { api.send(Method::PATCH, &path, Some((content_type, &body))).await }
+    };
+    // By UID, since a StatefulSet's next pod has the same name.
+    let mut options = json!({"preconditions": {"uid": action.uid}});
     match &action.write {
-        Write::Patch(patch) => {
-            let path = format!("{path}?fieldManager={}", keys::FIELD_MANAGER);
-            api.send(Method::PATCH, &path, Some((STRATEGIC_PATCH, patch))).await?
+        // Only a pod's patch edits a list by key, and custom kinds take no strategic patch.
+        Write::Patch(body) => {
+            patch("", if *kind == Kind::Pod { STRATEGIC_PATCH } else { MERGE_PATCH }, body.clone()).await?
         }
+        Write::Status(body) => patch("/status", MERGE_PATCH, body.clone()).await?,
+        Write::Scale { from, to } => {
+            let scale: Value = serde_json::from_str(&api.get(&format!("{path}/scale")).await?)?;
+            let replicas = scale["spec"]["replicas"].as_i64().unwrap_or(0);
+            // An autoscaler whose floor we have just moved can get there first.
+            if scale["metadata"]["uid"] != action.uid.as_str()
+                || ![*from, *to].map(i64::from).contains(&replicas)
+            {
+                return Ok(Outcome::Stale);
+            }
+            let guard = json!({"op": "test", "path": "/spec/replicas", "value": replicas});
+            patch("/scale", JSON_PATCH, json!([guard, {"op": "add", "path": "/spec/replicas", "value": to}]))
+                .await?
+        }
+        Write::Release { key, value } => {
+            let metadata = serde_json::from_str::<Value>(&api.get(&path).await?)?
+                .get_mut("metadata")
+                .map(Value::take)
+                .unwrap_or_default();
+            if metadata["annotations"][key] != value.as_str() {
+                return Ok(Outcome::Stale);
+            }
+            patch("", MERGE_PATCH, release(&metadata, key)).await?
+        }
+        Write::Create(object) => {
+            let collection = api::collection_path(kind.api().version, kind.api().resource, namespace);
+            api.send(
+                Method::POST,
+                &format!("{collection}?fieldManager={}", keys::FIELD_MANAGER),
+                Some((JSON, object)),
+            )
+            .await?
+        }
+        Write::Delete => api.send(Method::DELETE, &path, Some((JSON, &options))).await?,
         Write::Evict { grace_period, bypass_budgets } => {
-            // By UID, since a StatefulSet's next pod has the same name.
-            let options = json!({"preconditions": {"uid": action.uid}, "gracePeriodSeconds": grace_period});
-            let metadata = json!({"name": action.key.name, "namespace": action.key.namespace});
+            options["gracePeriodSeconds"] = json!(grace_period);
+            let metadata = json!({"name": name, "namespace": namespace});
             let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
             match bypass_budgets {
                 true => api.send(Method::DELETE, &path, Some((JSON, &options))).await?,
@@ -88,6 +172,15 @@ async fn write(api: &Api, action: &Action) -> Result<Outcome, ApiError> {
         }
     };
     Ok(Outcome::Done)
+}
+
+/// Putting a number back leaves us owning its field, which would fail a later server-side apply.
+fn release(metadata: &Value, key: &str) -> Value {
+    let all = metadata["managedFields"].as_array().into_iter().flatten();
+    let others: Vec<_> = all.filter(|entry| entry["manager"] != keys::FIELD_MANAGER).collect();
+    // An empty list would mean "leave them as they are".
+    let managers = if others.is_empty() { json!([{}]) } else { json!(others) };
+    json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": managers, "annotations": {key: null}}})
 }
 
 async fn fresh_ending(api: &Api, pod: &Key, recheck: &Recheck) -> Result<Option<Ending>, ApiError> {

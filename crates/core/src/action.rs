@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::Name;
 use crate::finding::Finding;
 use crate::labels::Selector;
-use crate::model::{Key, Kind, Meta, Node, ObjectRef, Pod, Stored};
+use crate::model::{Autoscaler, Key, Kind, Meta, Node, ObjectRef, Pod, Stored, Workload};
 use crate::moves::Ending;
 use crate::policy::Policy;
 
@@ -21,7 +21,14 @@ pub enum Deed {
     HandedOver,
     HandedBack,
     Evicted,
+    ScaledUp,
+    ScaledBack,
+    GaveUp,
+    Marked,
     Unmarked,
+    Created,
+    Recorded,
+    Deleted,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +43,8 @@ pub struct Action {
     pub message: String,
     pub warnings: Vec<Finding>,
     pub recheck: Option<Recheck>,
+    /// It is made only if the action before it in the batch was.
+    pub follows: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +55,25 @@ pub enum Write {
         grace_period: Option<i64>,
         bypass_budgets: bool,
     },
+    /// Holds only while the count is still `from`.
+    Scale {
+        from: i32,
+        to: i32,
+    },
+    /// Removes an annotation that still has this value, and our ownership of the object's fields with it.
+    Release {
+        key: &'static str,
+        value: Name,
+    },
+    Create(Value),
+    Status(Value),
+    Delete,
+}
+
+impl Write {
+    pub fn release(key: &'static str, meta: &Meta) -> Self {
+        Self::Release { key, value: meta.annotations.get(key).cloned().unwrap_or_default() }
+    }
 }
 
 /// Asks that a handover's ending be chosen again from a fresh read, and the write dropped if it differs.
@@ -61,6 +89,8 @@ pub enum Outcome {
     Done,
     /// The object changed or went after the decision.
     Stale,
+    /// Not tried, since the action that it follows failed.
+    Skipped,
     /// A budget refused the eviction.
     OverBudget,
     /// Anything else, with the server's message.
@@ -79,6 +109,7 @@ impl Action {
             message,
             warnings: Vec::new(),
             recheck: None,
+            follows: false,
         }
     }
 
@@ -96,6 +127,34 @@ impl Action {
             patch.guarded(&node.meta),
             message.into(),
         )
+    }
+
+    pub fn on_workload(
+        deed: Deed,
+        workload: &Workload,
+        node: &Name,
+        write: Write,
+        message: impl Into<String>,
+    ) -> Self {
+        Self {
+            object: workload.reference(),
+            ..Self::new(deed, workload.kind(), &workload.meta, node.clone(), write, message.into())
+        }
+    }
+
+    pub fn on_autoscaler(
+        deed: Deed,
+        scaler: &Autoscaler,
+        node: &Name,
+        write: Write,
+        message: impl Into<String>,
+    ) -> Self {
+        Self::new(deed, scaler.kind(), &scaler.meta, node.clone(), write, message.into())
+    }
+
+    /// For one that is still to be created, `meta` is its budget's.
+    pub fn on_scaler(deed: Deed, meta: &Meta, write: Write) -> Self {
+        Self::new(deed, Kind::Scaler, meta, Name::default(), write, String::new())
     }
 
     pub fn evict(pod: &Pod, policy: &Policy, message: impl Into<String>) -> Self {
@@ -141,7 +200,7 @@ impl Patch {
         self.0.is_empty()
     }
 
-    fn guarded(self, meta: &Meta) -> Write {
+    pub(crate) fn guarded(self, meta: &Meta) -> Write {
         Write::Patch(self.set(&["metadata", "resourceVersion"], &meta.version).0.into())
     }
 }

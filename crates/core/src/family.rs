@@ -2,9 +2,10 @@
 
 use crate::Name;
 use crate::cluster::Cluster;
-use crate::model::{Kind, ObjectRef, Pod, Stored, Trouble, Workload};
+use crate::model::{Kind, ObjectRef, Owner, Pod, Stored, Trouble, Workload};
 use crate::time::{Period, Timestamp};
 
+#[derive(Default)]
 pub struct Family<'a> {
     /// The UID of the top owner, or of a pod that has none.
     pub id: Name,
@@ -34,11 +35,18 @@ impl<'a> Family<'a> {
 
     pub fn of(cluster: &'a Cluster, pod: &'a Pod, now: Timestamp) -> Self {
         let namespace = &pod.meta.namespace;
-        let owner = cluster.top_owner(pod);
-        let workload = owner.and_then(|owner| cluster.owner(namespace, owner));
-        let id = Self::id_of(cluster, pod).clone();
+        match cluster.top_owner(pod) {
+            Some(owner) => Self::under(cluster, namespace, owner, now),
+            None => {
+                Self { id: pod.meta.uid.clone(), object: pod.reference(), pods: vec![pod], ..Self::default() }
+            }
+        }
+    }
+
+    pub fn under(cluster: &'a Cluster, namespace: &Name, owner: &Owner, now: Timestamp) -> Self {
+        let (id, workload) = (owner.uid.clone(), cluster.owner(namespace, owner));
         let replica_sets = cluster.replica_sets_owned_by(namespace, &id);
-        let mut pods = if owner.is_some() { cluster.pods_owned_by(namespace, &id) } else { vec![pod] };
+        let mut pods = cluster.pods_owned_by(namespace, &id);
         let mut has_surplus = false;
         for replica_set in &replica_sets {
             let own = cluster.pods_owned_by(namespace, &replica_set.meta.uid);
@@ -47,8 +55,8 @@ impl<'a> Family<'a> {
         }
         let min_ready = workload.map_or(Period::ZERO, |workload| workload.min_ready);
         Self {
-            object: owner.map_or_else(|| pod.reference(), |owner| owner.reference(namespace)),
-            is_replicated: owner.is_some_and(|owner| owner.workload_kind().is_some()),
+            object: owner.reference(namespace),
+            is_replicated: owner.workload_kind().is_some(),
             active: tally(pods.iter().filter(|pod| pod.is_active())),
             ready: tally(pods.iter().filter(|pod| pod.is_ready())),
             available: tally(

@@ -88,7 +88,7 @@ catalogue! {
         "The API server refused the eviction for a reason other than a budget, usually an admission webhook."
         => "Read the webhook's message. Many move the pod themselves after refusing.";
     ExtraPodLimit "extra-pod-limit":
-        "As many extra pods are running as `--max-extra-pods` allows, and none of those moves is ending."
+        "As many extra pods are running as `--max-extra-pods` or `maxSurge` allows, and none of those moves is ending."
         => "Run `decant restore --all`, or raise the limit.";
     FitUnknown "fit-unknown":
         "Whether the replacement finds room cannot be told: another scheduler, scheduling gates, device claims, \
@@ -140,9 +140,19 @@ catalogue! {
     ReplacementNotReady "replacement-not-ready":
         "A replacement has not started serving. One that needs what the old pod holds, such as a lease, never will."
         => "Look at the replacement. If two copies cannot run, set `decant.dev/surge: none`.";
+    RetryPending "retry-pending":
+        "A move of this workload failed, and the operator is waiting before it tries again."
+        => "Read the workload's Events for the cause. `decant restore` on the node ends the wait.";
     RolloutInProgress "rollout-in-progress":
         "The workload is not settled: it is rolling out, scaling, or short of available pods."
         => "Let the rollout finish, or undo it.";
+    SurgeLimited "surge-limited":
+        "The workload asks to be scaled, but the surge that opens its budget is not allowed: `decant.dev/max-surge` \
+         or an autoscaler's maximum is too low, or KEDA is paused."
+        => "Raise the limit that the message names.";
+    SurgeReverted "surge-reverted":
+        "Something, such as Argo CD's self-heal, put the replica count back each time Decant raised it."
+        => "Have that tool ignore `spec.replicas`.";
     TimedOut "timed-out":
         "`--timeout` ran out before the node was empty."
         => "Drain again, with more time.";

@@ -11,6 +11,11 @@ pub const SKIP: &str = "decant.dev/skip";
 
 // Set by Decant.
 pub const MOVE: &str = "decant.dev/move";
+pub const SCALE: &str = "decant.dev/scale";
+pub const FLOOR: &str = "decant.dev/floor";
+pub const DISCOVERED: &str = "decant.dev/discovered";
+/// Followed by a namespace in which a drain of this node has raised a count.
+pub const SCALING_IN: &str = "scaling.decant.dev/";
 pub const RETRY_AFTER: &str = "decant.dev/retry-after";
 pub const CORDONED: &str = "decant.dev/cordoned";
 pub const EXCLUDED: &str = "decant.dev/excluded-from-load-balancers";
@@ -21,6 +26,8 @@ pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const KEDA_PAUSED: &str = "autoscaling.keda.sh/paused";
+pub const KEDA_PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -40,5 +47,11 @@ pub const LEAVING_TAINTS: [&str; 6] = [
 /// Whether any decision reads this annotation. The others are dropped while decoding.
 pub fn is_read(annotation: &str) -> bool {
     annotation.starts_with("decant.dev/")
-        || [DELETION_COST, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT].contains(&annotation)
+        || annotation.starts_with(SCALING_IN)
+        || [DELETION_COST, DO_NOT_DISRUPT, KEDA_PAUSED, KEDA_PAUSED_REPLICAS, MIRROR_POD, SAFE_TO_EVICT]
+            .contains(&annotation)
+}
+
+pub fn scaling_in(namespace: &str) -> String {
+    format!("{SCALING_IN}{namespace}")
 }

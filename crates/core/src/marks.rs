@@ -1,4 +1,4 @@
-//! The records that Decant keeps on pods, so that any process can finish what another began.
+//! The records that Decant keeps on objects, so that any process can finish what another began.
 //!
 //! These are stored formats: every field has a default, and unknown fields are ignored.
 
@@ -10,7 +10,7 @@ use crate::time::{Period, Timestamp};
 use crate::{Name, keys};
 
 pub fn is_marked(meta: &Meta) -> bool {
-    [keys::MOVE, keys::RETRY_AFTER].iter().any(|key| meta.annotations.has(key))
+    [keys::MOVE, keys::RETRY_AFTER, keys::SCALE, keys::FLOOR].iter().any(|key| meta.annotations.has(key))
 }
 
 /// Why a pod is being moved. The move is given up when that no longer holds.
@@ -77,6 +77,48 @@ impl Elders {
     pub fn include(&self, pod: &Pod) -> bool {
         pod.meta.created < self.until
             || pod.meta.created == self.until && self.youngest.contains(&pod.meta.name)
+    }
+}
+
+/// The value of [`keys::SCALE`], on a workload whose count has been raised.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Surge {
+    pub cause: Cause,
+    pub started: Timestamp,
+    pub deadline: Timestamp,
+    pub policy: Policy,
+    pub node: Name,
+    /// The UIDs of the pods that are still to leave.
+    pub pods: Vec<Name>,
+    pub original: i32,
+    pub raised: i32,
+    /// How often the count has been raised.
+    pub attempts: u32,
+}
+
+impl Surge {
+    pub fn on(meta: &Meta) -> Option<Self> {
+        Some(serde_json::from_str(meta.annotations.get(keys::SCALE)?).unwrap_or_default())
+    }
+
+    pub fn extra_pods(&self) -> i32 {
+        self.raised.saturating_sub(self.original).max(0)
+    }
+}
+
+/// The value of [`keys::FLOOR`], on an autoscaler whose minimum has been raised.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Floor {
+    pub original: Option<i32>,
+    pub raised: i32,
+    pub since: Timestamp,
+}
+
+impl Floor {
+    pub fn on(meta: &Meta) -> Option<Self> {
+        Some(serde_json::from_str(meta.annotations.get(keys::FLOOR)?).unwrap_or_default())
     }
 }
 

@@ -39,6 +39,11 @@ impl Period {
     }
 }
 
+/// As Kubernetes writes times.
+pub fn to_the_second(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0:?} is not a duration such as 30s, 5m or 1h30m")]
 pub struct BadPeriod(String);

@@ -1,7 +1,8 @@
 //! The API server in plain JSON.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use futures::{AsyncBufReadExt, StreamExt};
 use http::Method;
@@ -82,6 +83,18 @@ impl Client {
     #[track_caller]
     pub fn delete(&self, path: &str) {
         self.expect(Method::DELETE, path, &Value::Null);
+    }
+
+    /// Watches a collection from now on, and sends the moment at which an object first passes the test.
+    pub fn notice(&self, path: String, test: fn(&Value) -> bool) -> mpsc::Receiver<Instant> {
+        let ((listed, is_listed), (sender, receiver)) = (mpsc::channel(), mpsc::channel());
+        RUNTIME.spawn(self.clone().follow(path, move |_, changed| match changed {
+            None => _ = listed.send(()),
+            Some(object) if test(object) => _ = sender.send(Instant::now()),
+            Some(_) => {}
+        }));
+        is_listed.recv().expect("a first list");
+        receiver
     }
 
     /// Keeps `on_change` told of a collection for ever. It also gets the object that changed; none after a list.

@@ -156,6 +156,7 @@ impl Sandbox {
                 "{controller}
                 node-monitor-grace-period=24h
                 pvclaimbinder-sync-period=1s
+                horizontal-pod-autoscaler-sync-period=1s
                 controllers=*,-persistentvolume-attach-detach-controller"
             ),
             _ => controller,
@@ -183,6 +184,15 @@ impl Sandbox {
 
     pub fn kubectl(&self) -> Command {
         self.command(self.programs.path("kubectl"))
+    }
+
+    pub fn helm(&self) -> Command {
+        let mut helm = self.command(self.programs.path("helm"));
+        helm.envs(
+            ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"]
+                .map(|key| (key, self.folder.join("helm"))),
+        );
+        helm
     }
 
     /// The requests of [`AUDITED_USER`] so far.

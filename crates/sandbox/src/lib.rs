@@ -11,6 +11,7 @@ mod kubelet;
 mod observer;
 mod process;
 mod programs;
+mod release;
 mod scene;
 mod server;
 
@@ -22,6 +23,8 @@ pub use self::client::{Client, Refusal};
 pub use self::control_plane::{AUDITED_USER, Sandbox};
 pub use self::kubelet::{Behaviour, Start};
 pub use self::observer::Observer;
+pub use self::programs::promtool;
+pub use self::release::{CHART, Release, Replica, succeed};
 pub use self::scene::Scene;
 pub use self::server::Server;
 
@@ -35,7 +38,7 @@ static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
 
 /// Finds or installs the control plane's programs, ahead of the first sandbox.
 pub fn install() -> anyhow::Result<()> {
-    programs::Programs::find().map(drop)
+    programs::Programs::find().and_then(|_| promtool()).map(drop)
 }
 
 /// Long enough for a loaded machine; a passing test never waits it out.

@@ -63,6 +63,8 @@ impl Scene {
             Some("deployments" | "replicasets" | "statefulsets" | "daemonsets") => "apis/apps/v1",
             Some("poddisruptionbudgets") => "apis/policy/v1",
             Some("endpointslices") => "apis/discovery.k8s.io/v1",
+            Some("horizontalpodautoscalers") => "apis/autoscaling/v2",
+            Some("evictionautoscalers") => "apis/decant.dev/v1alpha1",
             Some("jobs") => "apis/batch/v1",
             _ => "api/v1",
         };
@@ -125,7 +127,10 @@ impl Scene {
         apps.iter().for_each(|app| self.add(app));
         for app @ App { name, replicas, .. } in apps {
             wait_until(&format!("{name} to be up"), || {
-                self.get(&format!("{}/{name}", resource_of(app)))["status"]["availableReplicas"] == *replicas
+                self.get(&format!("{}/{name}", resource_of(app)))["status"]["availableReplicas"]
+                    .as_u64()
+                    .unwrap_or(0)
+                    == *replicas as u64
                     && (app.budget.is_none() || self.budget_status(name)["currentHealthy"] == *replicas)
                     && (!app.has_service || self.ready_endpoints(name) == *replicas)
             });

@@ -35,12 +35,17 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
     let mirror = mirror_nodes(connection).await?;
     let nodes = if args.all {
         scope::require(&mirror, [(Kind::Pod, Scope::All)].into()).await?;
-        mirror.read(|state| Restore::marked_nodes(&state.cluster))
+        let scaled = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet];
+        scope::require(&mirror, scaled.map(|kind| (kind, Scope::All)).into()).await?;
+        mirror
+            .load([Kind::CustomOwner, Kind::Hpa, Kind::ScaledObject].map(|kind| (kind, Scope::All)))
+            .await?;
+        mirror.read(|state| Restore::marked_nodes(&Survey::new(&state.cluster, Timestamp::now())))
     } else {
         mirror.read(|state| args.targets.resolve(&state.cluster))?
     };
     scope::prepare_restore(&mirror, &nodes).await?;
-    run(&mirror, Restore::new(nodes, Timestamp::now()), progress).await
+    run(&mirror, Restore::new(nodes, args.keep_cordons, Timestamp::now()), progress).await
 }
 
 fn progress(format: Format) -> Result<Progress> {

@@ -1,4 +1,5 @@
 mod drain;
+mod operator;
 mod reports;
 
 use anyhow::{Result, bail};
@@ -25,6 +26,11 @@ pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
         Command::Plan(args) => reports::plan(&connection, args).await,
         Command::Budgets(args) => reports::budgets(&connection, args).await,
         Command::Snapshot => reports::snapshot(&connection).await,
+        Command::Operator(args) => operator::run(&connection, &args).await,
+        Command::Crds => {
+            std::io::Write::write_all(&mut std::io::stdout(), decant_operator::crds()?.as_bytes())?;
+            Ok(Exit::Done)
+        }
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut crate::command(), "decant", &mut script);

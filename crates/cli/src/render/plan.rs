@@ -73,6 +73,7 @@ fn detail(plan: &Plan, wide: bool) -> String {
     }
     let tallies = [
         (Intent::Handover, "by handover"),
+        (Intent::Scale, "by scaling"),
         (Intent::Evict, "by eviction"),
         (Intent::Blocked, "blocked"),
         (Intent::Skip, "skipped"),

@@ -198,12 +198,7 @@ fn a_drain_finishes_a_move_that_another_process_began_on_another_node() {
 #[test]
 fn the_overlap_that_an_hpa_could_measure_is_ended_by_decant_itself() {
     let scene = on_a(&[web()]);
-    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
-    let autoscaler = json!({"metadata": {"name": "web"}, "spec": {"scaleTargetRef": target, "minReplicas": 1, "maxReplicas": 5}});
-    scene.client.post(
-        &format!("/apis/autoscaling/v1/namespaces/{}/horizontalpodautoscalers", scene.name),
-        &autoscaler,
-    );
+    add_hpa(&scene, "web", (1, 5));
     let ran = drain(&scene, "").exits(0);
     assert_eq!(ran.subjects("evicted"), ran.subjects("handed-over"));
     assert_eq!((scene.pods().len(), &scene.get("deployments/web")["metadata"]["generation"]), (1, &json!(1)));

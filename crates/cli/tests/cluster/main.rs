@@ -11,5 +11,8 @@ mod hazards;
 mod kubectl_flags;
 mod mirror;
 mod nodes;
+mod operator;
+mod operator_runtime;
 mod promises;
+mod scaling;
 mod support;

@@ -96,3 +96,27 @@ fn a_last_pod_on_a_local_disk_goes_only_with_downtime_any() {
     drain(&scene, "").exits(3).finding("last-ready-pod", "blocking");
     drain(&scene, "--downtime any").exits(0).finding("volume-pinned", "warning");
 }
+
+#[test]
+fn two_last_ready_pods_are_not_evicted_into_room_for_one() {
+    let large = |name| {
+        App::deployment(name, 1).recreate().container(json!({"resources": {"requests": {"cpu": "20"}}}))
+    };
+    let scene = on_a(&[large("one"), large("two")]);
+    scene.client.patch(
+        &format!("{}/status", scene.node_path("b")),
+        &json!({"status": {"allocatable": {"cpu": "30"}}}),
+    );
+    let ran = drain(&scene, "--room-timeout 3s").exits(3);
+    ran.finding("last-ready-pod", "blocking");
+    assert_eq!((ran.subjects("evicted").len(), scene.pods_on("a").len()), (1, 1));
+}
+
+#[test]
+fn a_refused_pod_does_not_hold_up_its_siblings() {
+    let scene = on_a(&[App::stateful_set("db", 2)]);
+    let selector = json!({"matchLabels": {"statefulset.kubernetes.io/pod-name": "db-0"}});
+    scene.add_budget("primary", "", json!({"maxUnavailable": 0, "selector": selector}));
+    let _running = start_drain(&scene, "");
+    assert_eq!(name_of(&await_pod_on(&scene, "b", "db")), "db-1");
+}

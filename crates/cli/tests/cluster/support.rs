@@ -284,17 +284,24 @@ pub fn pick<T: Clone>(random: &mut fastrand::Rng, options: &[T]) -> T {
 
 /// Defines a namespaced kind in `example.com`, and returns the path of its objects in the scene.
 pub fn define_kind(scene: &Scene, kind: &str, has_scale: bool) -> String {
+    define_kind_in(scene, ("example.com", "v1"), kind, has_scale)
+}
+
+pub fn define_kind_in(scene: &Scene, (group, served): (&str, &str), kind: &str, has_scale: bool) -> String {
     let plural = format!("{}s", kind.to_lowercase());
     let scale =
         json!({"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}});
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": has_scale.then_some(scale)});
-    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-    let definition = json!({"metadata": {"name": format!("{plural}.example.com")}, "spec": spec});
+    let version = json!({"name": served, "served": true, "storage": true, "schema": schema, "subresources": has_scale.then_some(scale)});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    let definition = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
     scene.client.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
-    let path = format!("/apis/example.com/v1/namespaces/{}/{plural}", scene.name);
+    let path = format!("/apis/{group}/{served}/namespaces/{}/{plural}", scene.name);
     wait_until("the kind to be served", || {
-        scene.client.try_get("/apis/example.com/v1").is_ok_and(|it| it.to_string().contains(&plural))
+        scene
+            .client
+            .try_get(&format!("/apis/{group}/{served}"))
+            .is_ok_and(|it| it.to_string().contains(&plural))
     });
     path
 }
@@ -302,4 +309,29 @@ pub fn define_kind(scene: &Scene, kind: &str, has_scale: bool) -> String {
 pub fn controlled_by(owner: &Value) -> Value {
     let metadata = &owner["metadata"];
     json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}])
+}
+
+pub const SURGE: &str = "decant.dev/surge";
+
+/// Waits for a workload to have this many replicas, all ready, with no trace of a surge anywhere.
+#[track_caller]
+pub fn await_unscaled(scene: &Scene, workload: &str, replicas: usize) {
+    let traces = || {
+        ["deployments", "replicasets", "statefulsets", "horizontalpodautoscalers"]
+            .map(|it| scene.get(it).to_string())
+            .concat()
+    };
+    wait_until("the surge's marks to go", || {
+        !["decant.dev/scale", "decant.dev/floor", "\"manager\":\"decant\""]
+            .iter()
+            .any(|it| traces().contains(it))
+    });
+    assert_eq!(scene.get(workload)["spec"]["replicas"], replicas);
+    scene.await_ready(workload.rsplit('/').next().unwrap(), replicas);
+}
+
+pub fn add_hpa(scene: &Scene, name: &str, (min, max): (usize, usize)) {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+    let spec = json!({"scaleTargetRef": target, "minReplicas": min, "maxReplicas": max});
+    scene.create("horizontalpodautoscalers", json!({"metadata": {"name": name}, "spec": spec}));
 }

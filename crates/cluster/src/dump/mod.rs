@@ -143,7 +143,9 @@ impl Dump {
         if name.is_empty() || api_version.is_empty() {
             return Err(Fault::new("this is not a Kubernetes object: it needs an apiVersion and a kind"));
         }
-        let Some(kind) = Kind::find(api_version, name).filter(|kind| *kind != Kind::ScaleUp) else {
+        let Some(kind) =
+            Kind::find(api_version, name).filter(|kind| !matches!(kind, Kind::ScaleUp | Kind::Scaler))
+        else {
             self.scalable.extend(scalable(api_version, name, json));
             return Ok(());
         };
@@ -184,7 +186,8 @@ fn scalable(api_version: &str, kind: &str, json: &str) -> Option<Object> {
     let text = |field: &str| object["metadata"][field].as_str();
     let (name, uid) = (text("name")?.into(), text("uid")?.into());
     let owner = Owner { api_version: api_version.into(), kind: kind.into(), name, uid, ..Owner::default() };
-    let stand_in = owners::stand_in(&owner, text("namespace")?, Some(object["spec"]["replicas"].as_i64()?));
+    let stand_in =
+        owners::stand_in(&owner, text("namespace")?, Some(object["spec"]["replicas"].as_i64()?), &object);
     (Codec::of(Kind::CustomOwner).object)(Kind::CustomOwner, &stand_in.to_string()).ok()
 }
 

@@ -82,7 +82,9 @@ fn a_fault_is_reported_with_its_position() {
         ("NAME   READY\nweb    1/1\n".to_owned(), "a Kubernetes object"),
         (r#"{"apiVersion": "decant.dev/v2", "kind": "Snapshot"}"#.to_owned(), "needs a newer Decant"),
     ] {
-        let error = load(text).err().unwrap();
+        // As much stack as the main thread has, on which files are read.
+        let reader = std::thread::Builder::new().stack_size(8 << 20).spawn(|| load(text).err().unwrap());
+        let error = reader.unwrap().join().unwrap();
         assert!(error.contains(expected), "{error:?} lacks {expected:?}");
     }
 }

@@ -14,7 +14,7 @@ const MOST_ALIASES: usize = 10_000;
 const MOST_ALIASED_EVENTS: usize = 1_000_000;
 
 #[derive(Deserialize)]
-#[serde(expecting = "a Kubernetes object")]
+
 struct Document {
     items: Option<Vec<Spanned<Json>>>,
     #[serde(flatten)]
@@ -54,16 +54,9 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
         },
     };
     let documents: Vec<Spanned<Document>> =
-        serde_saphyr::from_multiple_with_options(&quote_overflows(text), options).map_err(|error| {
-            let text = error.to_string();
-            let message = match text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message) {
-breach if breach.contains("Depth {") => format!("nests deeper than the limit of {DEEPEST_NESTING} levels"),
-breach if breach.contains("budget breached") || breach.contains("alias replay") => {
-format!("its YAML aliases expand past the limit of {MOST_ALIASES} aliases or {MOST_ALIASED_EVENTS} values")
-}
-message => message.to_owned(),
-};
-Fault { position: error.location().map(position), message }
+        serde_saphyr::from_multiple_with_options(&quote_overflows(text), options).map_err(|error| Fault {
+            position: error.location().map(position),
+            message: explain(&error.to_string()),
         })?;
     let count = documents.len();
     for Spanned { value: Document { items, rest }, referenced, .. } in documents {
@@ -87,6 +80,22 @@ Fault { position: error.location().map(position), message }
         }
     }
     Ok(count)
+}
+
+/// The parser's complaint, in terms of what a dump should be.
+fn explain(error: &str) -> String {
+    let message = error.rsplit_once(" at line ").map_or(error, |(message, _)| message);
+    if message.contains("Depth {") {
+        format!("nests deeper than the limit of {DEEPEST_NESTING} levels")
+    } else if message.contains("budget breached") || message.contains("alias replay") {
+        format!(
+            "its YAML aliases expand past the limit of {MOST_ALIASES} aliases or {MOST_ALIASED_EVENTS} values"
+        )
+    } else if message == "expected mapping start" {
+        "this is not a Kubernetes object; kubectl writes those with -o yaml or -o json".to_owned()
+    } else {
+        message.to_owned()
+    }
 }
 
 /// kubectl leaves a string such as the commit `12e34567` unquoted, since it is too large to be a number.

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use decant_core::Name;
 use decant_core::cluster::Source;
-use decant_core::model::Kind;
+use decant_core::marks;
+use decant_core::model::{Key, Kind};
 use decant_core::time::Period;
 use http_body_util::BodyExt;
 use serde::Deserialize;
@@ -70,11 +71,18 @@ impl Feed {
         }
     }
 
-    async fn follow(&self, version: &mut Option<Name>) -> Result<(), ApiError> {
-        let version = match version {
+    async fn follow(&self, resume: &mut Option<Name>) -> Result<(), ApiError> {
+        let version = match resume {
             Some(version) => version,
-            None => version.insert(self.list().await?),
+            None => resume.insert(self.list().await?),
         };
+        if version.is_empty() {
+            // The kind is not installed, but may be later.
+            self.shared.update(|state| state.catch_up(&self.source));
+            sleep(POLL / 3).await;
+            *resume = None;
+            return Ok(());
+        }
         let lifetime = fastrand::u32(300..600);
         let query = api::query(&self.source);
         let path = format!(
@@ -122,31 +130,40 @@ impl Feed {
             change => {
                 let object = (Codec::of(source.0).object)(source.0, json)?;
                 let version = object.meta().version.0.clone();
-                self.shared.update(|state| match change {
-                    "DELETED" => state.delete(source, &object.key()),
-                    _ => state.apply(source, object),
+                self.shared.update(|state| {
+                    let has_changed = match change {
+                        "DELETED" => state.delete(source, &object.key()),
+                        _ => state.apply(source, object),
+                    };
+                    state.events.seen += 1;
+                    state.events.ignored += u64::from(!has_changed);
+                    has_changed
                 });
                 Ok(version)
             }
         }
     }
 
-    /// `/scale` cannot be watched. Owners are read when they are first seen, and all again now and then.
+    /// `/scale` cannot be watched. Owners are read when they are first seen, while they surge, and now and then.
     async fn poll_owners(&self) -> Result<(), ApiError> {
         let (shared, source) = (&self.shared, &self.source);
-        let (mut resolver, mut resolved) = (Resolver::default(), HashSet::new());
+        let (mut resolver, mut tried, mut failure) = (Resolver::default(), HashSet::new(), None);
         let started = Instant::now();
         while started.elapsed() < POLL {
             let referenced = owners::referenced(&shared.lock().cluster, &source.1);
             for (uid, (namespace, owner)) in referenced {
-                let key = decant_core::model::Key { kind: source.0, namespace: namespace.clone(), name: uid };
-                if resolved.insert(key) {
-                    let json = resolver.resolve(&shared.api, &namespace, &owner).await?.to_string();
-                    let object = (Codec::of(source.0).object)(source.0, &json)?;
-                    shared.update(|state| state.apply(source, object));
+                let key = Key { kind: source.0, namespace: namespace.clone(), name: uid };
+                let is_surging =
+                    shared.lock().cluster.object(&key).is_some_and(|it| marks::is_marked(it.meta()));
+                if tried.insert(key) || is_surging {
+                    // One owner that cannot be read must not hide the others.
+                    failure = shared.read_owner(&mut resolver, &namespace, &owner).await.err().or(failure);
                 }
             }
-            shared.update(|state| state.reset(source, &resolved) | state.catch_up(source));
+            shared.update(|state| match failure.clone() {
+                None => state.reset(source, &tried) | state.catch_up(source),
+                Some(error) => state.fail(source, error),
+            });
             sleep(Duration::from_secs(1)).await;
         }
         Ok(())

@@ -7,12 +7,15 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use decant_core::cluster::{Scope, Source};
+use decant_core::model::{Kind, Object, Owner, Workload};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::feed::Feed;
 pub use self::state::State;
 use crate::api::{Api, ApiError};
+use crate::owners::Resolver;
+use crate::wire::Codec;
 
 /// Past this many narrow watches of a kind, one wide watch is the lighter load.
 const MOST_NARROW_FEEDS: usize = 40;
@@ -34,6 +37,19 @@ struct Shared {
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn read_owner(
+        &self,
+        resolver: &mut Resolver,
+        namespace: &str,
+        owner: &Owner,
+    ) -> Result<(), ApiError> {
+        const SOURCE: Source = (Kind::CustomOwner, Scope::All);
+        let json = resolver.resolve(&self.api, namespace, owner).await?.to_string();
+        let object = (Codec::of(SOURCE.0).object)(SOURCE.0, &json)?;
+        self.update(|state| state.apply(&SOURCE, object));
+        Ok(())
     }
 
     fn update(&self, change: impl FnOnce(&mut State) -> bool) {
@@ -89,6 +105,17 @@ impl Mirror {
         look(&self.shared.lock())
     }
 
+    /// Reads a custom owner again, since no watch will tell of a write to it.
+    pub(crate) async fn refresh_owner(&self, workload: &Workload) -> Result<(), ApiError> {
+        self.shared.read_owner(&mut Resolver::default(), &workload.meta.namespace, &workload.as_owner()).await
+    }
+
+    /// Starts recording which objects change, for one reader.
+    pub fn journal(&self) -> Journal<'_> {
+        self.shared.lock().journal = Some(Vec::new());
+        Journal(self)
+    }
+
     /// Signals each change to what decisions read.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.shared.changes.subscribe()
@@ -103,5 +130,21 @@ impl Mirror {
             // The sender lives as long as `self`.
             let _ = changes.changed().await;
         }
+    }
+}
+
+/// Records for as long as it lives, so that nothing piles up unread.
+pub struct Journal<'m>(&'m Mirror);
+
+impl Journal<'_> {
+    /// The objects that have changed since the last call, as they were and as they became.
+    pub fn take(&self) -> Vec<Object> {
+        self.0.shared.lock().journal.replace(Vec::new()).unwrap_or_default()
+    }
+}
+
+impl Drop for Journal<'_> {
+    fn drop(&mut self) {
+        self.0.shared.lock().journal = None;
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use decant_core::cluster::{Applied, Cluster, Source};
-use decant_core::model::{Key, Object};
+use decant_core::model::{Key, Kind, Object};
 
 use crate::api::ApiError;
 
@@ -12,16 +12,38 @@ pub struct State {
     pub cluster: Cluster,
     /// Sources that are being listed or have lost their watch, with the last error of each.
     pub(super) behind: BTreeMap<Source, Option<ApiError>>,
+    pub(super) journal: Option<Vec<Object>>,
+    pub events: EventCounts,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct EventCounts {
+    pub seen: u64,
+    /// Those that changed nothing a decision reads.
+    pub ignored: u64,
 }
 
 /// Each method returns whether anything that a decision reads has changed.
 impl State {
     pub(super) fn apply(&mut self, source: &Source, object: Object) -> bool {
-        self.is_authority(source, &object.key()) && self.cluster.apply(object) != Applied::Same
+        let key = object.key();
+        let old = match self.is_authority(source, &key).then(|| self.cluster.apply(object)) {
+            None | Some(Applied::Same) => return false,
+            Some(Applied::Added) => None,
+            Some(Applied::Changed(old)) => Some(old),
+        };
+        if let Some(journal) = &mut self.journal {
+            journal.extend(old.into_iter().chain(self.cluster.object(&key).cloned()));
+        }
+        true
     }
 
     pub(super) fn delete(&mut self, source: &Source, key: &Key) -> bool {
-        self.is_authority(source, key) && self.cluster.remove(key).is_some()
+        let Some(old) = self.is_authority(source, key).then(|| self.cluster.remove(key)).flatten() else {
+            return false;
+        };
+        self.journal.iter_mut().for_each(|journal| journal.push(old.clone()));
+        true
     }
 
     /// Ends a complete list. What it did not mention is gone, however many lists were cut short before it.
@@ -36,7 +58,8 @@ impl State {
     }
 
     pub(super) fn fail(&mut self, source: &Source, error: ApiError) -> bool {
-        if error.is_denial() {
+        // Someone else's broken extension must not hold up every move.
+        if error.is_denial() || matches!(source.0, Kind::CustomOwner | Kind::ScaledObject) {
             return self.catch_up(source)
                 | self.cluster.coverage.record(source.clone(), Err(error.to_string()));
         }
@@ -63,7 +86,7 @@ impl State {
 #[cfg(test)]
 mod tests {
     use decant_core::cluster::Scope;
-    use decant_core::model::{Kind, Meta, Pod};
+    use decant_core::model::{Meta, Pod};
 
     use super::*;
 

@@ -3,7 +3,9 @@
 //! Every field has a default and unknown ones are skipped, so no valid object fails to decode. A snapshot
 //! is these same types written out again: it cannot hold more than decisions need, or less.
 
+mod autoscaler;
 mod budget;
+mod managers;
 mod meta;
 mod node;
 mod pod;
@@ -69,6 +71,8 @@ impl Codec {
             Kind::Volume => Self::new::<storage::Volume>(),
             Kind::Attachment => Self::new::<storage::Attachment>(),
             Kind::ScaleUp => Self::new::<pod::Event>(),
+            Kind::Hpa | Kind::ScaledObject => Self::new::<autoscaler::Autoscaler>(),
+            Kind::Scaler => Self::new::<autoscaler::Scaler>(),
         }
     }
 

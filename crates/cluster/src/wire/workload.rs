@@ -6,14 +6,15 @@ use decant_core::time::Period;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::meta::{Condition, Metadata};
+use super::managers::ManagedMetadata;
+use super::meta::Condition;
 use super::{Wire, shapes};
 
 /// `S` is the selector: a ReplicationController's is a bare map of labels.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Workload<S: Default> {
-    metadata: Metadata,
+    metadata: ManagedMetadata,
     spec: Spec<S>,
     status: Status,
     /// What a `CustomOwner` stands for.
@@ -29,10 +30,12 @@ struct Spec<S> {
     strategy: Option<Strategy>,
     min_ready_seconds: Option<i32>,
     paused: Option<bool>,
+    ordinals: Option<Ordinals>,
 }
 
 shapes! {
-    struct Type { api_version: Name, kind: Name }
+    struct Type { api_version: Name, kind: Name, resource: Name }
+    struct Ordinals { start: i32 }
     struct Template { metadata: TemplateMetadata, spec: TemplateSpec }
     struct TemplateMetadata { labels: Labels }
     struct TemplateSpec { node_name: Option<Name> }
@@ -44,8 +47,12 @@ shapes! {
 impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Workload<S> {
     fn project(self, kind: Kind) -> Object {
         let Self { metadata, spec, status, stands_for } = self;
-        let own_type = || Type { api_version: kind.api().version.into(), kind: kind.name().into() };
-        let Type { api_version, kind: kind_name } =
+        let own_type = || Type {
+            api_version: kind.api().version.into(),
+            kind: kind.name().into(),
+            resource: kind.api().resource.into(),
+        };
+        let Type { api_version, kind: kind_name, resource } =
             stands_for.filter(|_| kind == Kind::CustomOwner).unwrap_or_else(own_type);
         let strategy = spec.strategy.unwrap_or_default();
         let rolls = kind == Kind::Deployment && strategy.r#type != "Recreate";
@@ -57,6 +64,9 @@ impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Worklo
                 .replicas
                 .or((kind != Kind::CustomOwner).then_some(1))
                 .map(|replicas| replicas.max(0)),
+            replicas_manager: metadata.other_manager(|it| &it.spec.replicas).cloned(),
+            resource,
+            first_ordinal: spec.ordinals.map_or(0, |ordinals| ordinals.start),
             selector: spec.selector.into(),
             template_labels: spec
                 .template
@@ -64,12 +74,12 @@ impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Worklo
                 .map(|it| it.metadata.labels.clone())
                 .filter(|it| !it.is_empty()),
             template_node: spec.template.and_then(|it| it.spec.node_name),
-            observed: status.observed_generation.unwrap_or(0) >= metadata.generation.unwrap_or(0),
+            observed: status.observed_generation.unwrap_or(0) >= metadata.common.generation.unwrap_or(0),
             paused: spec.paused.unwrap_or(false),
             min_ready: Period::seconds(spec.min_ready_seconds.unwrap_or(0).try_into().unwrap_or(0)),
             max_surge: rolls.then(|| strategy.rolling_update.max_surge.unwrap_or(Amount::Percent(25))),
             create_failure: failure.map(|it| it.message.clone().unwrap_or_default()),
-            meta: metadata.into(),
+            meta: metadata.common.into(),
         }
         .into()
     }

@@ -6,6 +6,7 @@ use crate::action::{Action, Deed, Patch};
 use crate::cluster::Scope;
 use crate::finding::{Code, Finding, Severity};
 use crate::keys;
+use crate::marks::Surge;
 use crate::model::{Attachment, Kind, Node, Stored, Taint, Volume};
 use crate::survey::Survey;
 use crate::time::Timestamp;
@@ -34,8 +35,9 @@ pub fn exclude_from_load_balancers(node: &Node) -> Option<Action> {
 }
 
 /// Removes the marks that mean nothing once the drain has exited.
-pub fn tidy(node: &Node) -> Option<Action> {
-    let mut patch = without_queue_taint(node);
+pub fn tidy(survey: &Survey<'_>, node: &Node) -> Option<Action> {
+    let mut patch =
+        ended_surges(survey, node).iter().fold(without_queue_taint(node), |patch, key| patch.unannotate(key));
     if !node.cordoned && node.meta.annotations.has(keys::CORDONED) {
         patch = patch.unannotate(keys::CORDONED);
     }
@@ -43,8 +45,9 @@ pub fn tidy(node: &Node) -> Option<Action> {
 }
 
 /// Undoes what we did, where the value is still our own.
-pub fn restore(node: &Node) -> Option<Action> {
-    let mut patch = without_queue_taint(node);
+pub fn restore(survey: &Survey<'_>, node: &Node) -> Option<Action> {
+    let mut patch =
+        ended_surges(survey, node).iter().fold(without_queue_taint(node), |patch, key| patch.unannotate(key));
     for (mark, is_ours, field) in [
         (keys::CORDONED, node.has_our_cordon(), UNSCHEDULABLE),
         (keys::EXCLUDED, node.has_our_exclusion(), EXCLUSION),
@@ -58,6 +61,19 @@ pub fn restore(node: &Node) -> Option<Action> {
     }
     let message = if node.has_our_cordon() { "uncordoned" } else { "marks removed" };
     (!patch.is_empty()).then(|| Action::on_node(Deed::Restored, node, patch, message))
+}
+
+/// Asks for the namespaces in which the node's marks point to a surge, and returns the marks whose surge is over.
+pub fn ended_surges<'n>(survey: &Survey<'_>, node: &'n Node) -> Vec<&'n str> {
+    let has_ended = |namespace: &str| {
+        let kinds = [Kind::Pod, Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::CustomOwner];
+        kinds.into_iter().for_each(|kind| _ = survey.need(kind, Scope::Namespace(namespace.into())));
+        let marked =
+            survey.cluster.marked().map(|object| object.meta()).filter(|meta| meta.namespace == namespace);
+        !marked.filter_map(Surge::on).any(|surge| surge.node == node.meta.name)
+    };
+    let marks = node.meta.annotations.iter().map(|(key, _)| key.as_str());
+    marks.filter(|key| key.strip_prefix(keys::SCALING_IN).is_some_and(has_ended)).collect()
 }
 
 fn without_queue_taint(node: &Node) -> Patch {

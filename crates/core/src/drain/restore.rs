@@ -1,10 +1,10 @@
 //! `decant restore`: finish or undo whatever is in flight, and lift what Decant set on the nodes.
 
-use super::wind_down::WindDown;
+use super::wind_down::{Undo, WindDown};
 use super::{Conclusion, Ended, Job, NodeState, Phase, node};
 use crate::Name;
-use crate::cluster::Cluster;
 use crate::finding::ranked;
+use crate::marks::Surge;
 use crate::model::{Node, Pod, Stored};
 use crate::moves::{Memory, Pass};
 use crate::survey::Survey;
@@ -14,26 +14,33 @@ pub struct Restore {
     nodes: Vec<Name>,
     memory: Memory,
     wind_down: WindDown,
+    undo: Undo,
     is_interrupted: bool,
 }
 
 impl Restore {
-    pub fn new(nodes: Vec<Name>, now: Timestamp) -> Self {
-        Self { nodes, memory: Memory::default(), wind_down: WindDown::new(now), is_interrupted: false }
+    pub fn new(nodes: Vec<Name>, keeps_cordons: bool, now: Timestamp) -> Self {
+        let undo: Undo = if keeps_cordons { node::tidy } else { node::restore };
+        Self { nodes, undo, memory: Memory::default(), wind_down: WindDown::new(now), is_interrupted: false }
     }
 
     /// The nodes on which Decant has left anything.
-    pub fn marked_nodes(cluster: &Cluster) -> Vec<Name> {
-        let marked =
-            cluster.all::<Node>().filter(|it| node::restore(it).is_some()).map(|it| it.meta.name.clone());
-        let hosting = cluster.marked().filter_map(|object| Pod::within(object)?.node.clone());
+    pub fn marked_nodes(survey: &Survey<'_>) -> Vec<Name> {
+        let cluster = survey.cluster;
+        let marked = cluster
+            .all::<Node>()
+            .filter(|it| node::restore(survey, it).is_some())
+            .map(|it| it.meta.name.clone());
+        let hosting = cluster.marked().filter_map(|object| {
+            Surge::on(object.meta()).map(|surge| surge.node).or_else(|| Pod::within(object)?.node.clone())
+        });
         marked.chain(hosting).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 }
 
 impl Job for Restore {
     fn step(&mut self, survey: &Survey<'_>) -> Pass {
-        self.wind_down.step(survey, &mut self.memory, (&self.nodes, &self.nodes), node::restore)
+        self.wind_down.step(survey, &mut self.memory, &self.nodes, self.undo, &|_, _| true)
     }
 
     fn memory(&mut self) -> &mut Memory {

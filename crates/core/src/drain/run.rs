@@ -1,5 +1,7 @@
 //! `decant drain`: a queue of nodes, each cordoned and emptied in its turn.
 
+use std::collections::HashSet;
+
 use super::wind_down::WindDown;
 use super::{Conclusion, Ended, Job, NodeState, Options, Phase, node};
 use crate::Name;
@@ -21,6 +23,8 @@ pub struct Drain {
     is_prepared: bool,
     /// What the pods' departure loses, which the user has accepted.
     losses: Vec<Finding>,
+    /// Those of the pods that it has taken. Whatever else it has read is none of its business.
+    namespaces: HashSet<Name>,
     ending: Option<(Ended, WindDown)>,
 }
 
@@ -64,6 +68,7 @@ impl Drain {
             memory: Memory::default(),
             is_prepared: false,
             losses: Vec::new(),
+            namespaces: HashSet::new(),
             ending: None,
         }
     }
@@ -114,6 +119,7 @@ impl Drain {
         let mut withheld = Vec::new();
         for run in self.nodes.iter().filter(|run| run.is_active() && run.was_cordoned && self.is_prepared) {
             for pod in pods_to_move(survey, &run.name, &self.options) {
+                self.namespaces.insert(pod.meta.namespace.clone());
                 let losses = filters::losses(pod, &self.options.filters);
                 if losses.iter().any(Finding::blocks) && !pod.is_terminating() {
                     withheld.push(Standing::of(survey, pod, Stage::Stuck, "it arrived late", losses));
@@ -134,7 +140,11 @@ impl Drain {
                 }
             }
         }
-        let orders = Orders { requests, abandoned: &[], max_extra_pods: self.options.max_extra_pods };
+        let tends = &|namespace: &Name, node: &Name| {
+            self.namespaces.contains(namespace) || self.nodes.iter().any(|run| run.name == *node)
+        };
+        let orders =
+            Orders { requests, gives_up: &|_, _| false, tends, max_extra_pods: self.options.max_extra_pods };
         let mut pass = moves::pass(survey, &mut self.memory, orders);
         pass.standings.extend(withheld);
         pass.standings.retain(|it| self.nodes.iter().any(|run| run.is_active() && run.name == it.node));
@@ -219,9 +229,11 @@ fn review(
     if !is_empty {
         return run.enter(if is_stuck { Phase::Blocked } else { Phase::Draining }, now, pass);
     }
-    let Some(attached) =
-        survey.when_read(|| node.map(|node| node::attachments(survey, node)).unwrap_or_default())
-    else {
+    let Some(attached) = survey.when_read(|| {
+        node.inspect(|node| _ = node::ended_surges(survey, node))
+            .map(|node| node::attachments(survey, node))
+            .unwrap_or_default()
+    }) else {
         return;
     };
     if attached.is_empty() {
@@ -242,11 +254,10 @@ impl Job for Drain {
         }
         let Some((_, wind_down)) = &mut self.ending else { return self.advance(survey) };
         self.nodes.iter_mut().filter(|run| run.is_active()).for_each(|run| run.phase = Phase::Stopped);
-        let names = |test: fn(&&NodeRun) -> bool| -> Vec<_> {
-            self.nodes.iter().filter(test).map(|run| run.name.clone()).collect()
-        };
-        let (all, stopped) = (names(|_| true), names(|run| run.phase == Phase::Stopped));
-        wind_down.step(survey, &mut self.memory, (&all, &stopped), node::tidy)
+        let names: Vec<_> = self.nodes.iter().map(|run| run.name.clone()).collect();
+        let tends =
+            &|namespace: &Name, node: &Name| self.namespaces.contains(namespace) || names.contains(node);
+        wind_down.step(survey, &mut self.memory, &names, node::tidy, tends)
     }
 
     fn memory(&mut self) -> &mut Memory {
@@ -266,6 +277,7 @@ impl Job for Drain {
         let leftovers = wind_down.leftovers.as_ref()?;
         let findings =
             ranked(self.nodes.iter().flat_map(|run| &run.findings).chain(leftovers).chain(&self.losses));
-        Some(Conclusion { result: *result, findings })
+        let result = if *result == Ended::Done && !leftovers.is_empty() { Ended::Blocked } else { *result };
+        Some(Conclusion { result, findings })
     }
 }

@@ -3,8 +3,9 @@
 use crate::Name;
 use crate::action::Action;
 use crate::finding::{Code, Finding, Severity};
-use crate::model::Node;
-use crate::moves::{self, Memory, Orders, Pass, Stage, Standing};
+use crate::marks::Cause;
+use crate::model::{Node, Pod};
+use crate::moves::{self, Memory, Orders, Pass, Stage, Standing, Tends};
 use crate::survey::Survey;
 use crate::time::{Period, Timestamp};
 
@@ -12,6 +13,9 @@ use crate::time::{Period, Timestamp};
 const PATIENCE: Period = Period::seconds(25);
 /// A pod that is already terminating needs nothing from us; waiting for it is a courtesy.
 const COURTESY: Period = Period::seconds(10);
+
+/// The write that a node still needs.
+pub(super) type Undo = fn(&Survey<'_>, &Node) -> Option<Action>;
 
 pub(super) struct WindDown {
     started: Timestamp,
@@ -24,25 +28,30 @@ impl WindDown {
         Self { started, leftovers: None }
     }
 
-    /// `undo` gives the write that each of `nodes` still needs.
     pub fn step(
         &mut self,
         survey: &Survey<'_>,
         memory: &mut Memory,
-        (nodes, abandoned): (&[Name], &[Name]),
-        undo: fn(&Node) -> Option<Action>,
+        nodes: &[Name],
+        undo: Undo,
+        tends: Tends<'_>,
     ) -> Pass {
         let now = survey.now;
+        let gives_up = &|pod: &Pod, _: &Cause| pod.node.as_ref().is_some_and(|node| nodes.contains(node));
         let mut pass =
-            moves::pass(survey, memory, Orders { requests: Vec::new(), abandoned, max_extra_pods: 0 });
-        pass.standings.retain(|standing| abandoned.contains(&standing.node));
+            moves::pass(survey, memory, Orders { requests: Vec::new(), gives_up, tends, max_extra_pods: 0 });
+        pass.standings.retain(|standing| nodes.contains(&standing.node));
         let deadlines = [COURTESY, PATIENCE].map(|period| period.after(self.started));
         deadlines.into_iter().filter(|deadline| *deadline > now).for_each(|deadline| pass.wake_by(deadline));
         let [is_courteous, is_patient] = deadlines.map(|deadline| deadline > now);
 
         let mut leftovers = Vec::new();
         let mut is_waiting = !memory.is_quiet();
-        for action in nodes.iter().filter_map(|name| undo(survey.cluster.node(name)?)) {
+        let undoing = survey.when_read(|| {
+            nodes.iter().filter_map(|name| undo(survey, survey.cluster.node(name)?)).collect::<Vec<_>>()
+        });
+        is_waiting |= undoing.is_none();
+        for action in undoing.into_iter().flatten() {
             let remedy = format!("decant restore {}", crate::text::shell_word(&action.node));
             let unwritten = Finding::new(
                 Code::WriteFailed,

@@ -49,6 +49,9 @@ kinds! {
     Attachment: "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", false;
     Quota: "v1", "ResourceQuota", "resourcequotas", true;
     ScaleUp: "v1", "Event", "events", true;
+    Hpa: "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true;
+    ScaledObject: "keda.sh/v1alpha1", "ScaledObject", "scaledobjects", true;
+    Scaler: "decant.dev/v1alpha1", "EvictionAutoScaler", "evictionautoscalers", true;
 }
 
 /// The group in an `apiVersion`; empty for the core group.

@@ -2,6 +2,7 @@
 //!
 //! Equality is what the mirror uses to tell whether an update matters.
 
+mod autoscaler;
 mod budget;
 mod kind;
 mod meta;
@@ -14,6 +15,7 @@ mod workload;
 
 use std::sync::Arc;
 
+pub use self::autoscaler::*;
 pub use self::budget::*;
 pub use self::kind::*;
 pub use self::meta::*;
@@ -42,6 +44,7 @@ macro_rules! objects {
         #[derive(Clone, Debug, PartialEq)]
         pub enum Object {
             Workload(Arc<Workload>),
+            Autoscaler(Arc<Autoscaler>),
             $($name(Arc<$name>)),*
         }
 
@@ -49,6 +52,7 @@ macro_rules! objects {
             pub fn meta(&self) -> &Meta {
                 match self {
                     Self::Workload(workload) => &workload.meta,
+                    Self::Autoscaler(autoscaler) => &autoscaler.meta,
                     $(Self::$name(object) => &object.meta),*
                 }
             }
@@ -56,6 +60,7 @@ macro_rules! objects {
             pub fn kind(&self) -> Kind {
                 match self {
                     Self::Workload(workload) => workload.kind(),
+                    Self::Autoscaler(autoscaler) => autoscaler.kind(),
                     $(Self::$name(_) => Kind::$name),*
                 }
             }
@@ -83,7 +88,20 @@ macro_rules! objects {
     };
 }
 
-objects!(Pod, Node, Namespace, Budget, Service, EndpointSlice, Claim, Volume, Attachment, Quota, ScaleUp);
+objects!(
+    Pod,
+    Node,
+    Namespace,
+    Budget,
+    Service,
+    EndpointSlice,
+    Claim,
+    Volume,
+    Attachment,
+    Quota,
+    ScaleUp,
+    Scaler
+);
 
 impl From<Workload> for Object {
     fn from(workload: Workload) -> Self {
@@ -94,6 +112,10 @@ impl From<Workload> for Object {
 impl Object {
     pub fn as_workload(&self) -> Option<&Workload> {
         if let Self::Workload(workload) = self { Some(workload) } else { None }
+    }
+
+    pub fn as_autoscaler(&self) -> Option<&Autoscaler> {
+        if let Self::Autoscaler(autoscaler) = self { Some(autoscaler) } else { None }
     }
 
     pub fn key(&self) -> Key {

@@ -1,4 +1,4 @@
-use super::{Key, Kind, Meta, ObjectRef, Owner};
+use super::{Key, Kind, Meta, ObjectRef, Owner, Target};
 use crate::Name;
 use crate::labels::{Labels, Selector};
 use crate::quantity::Amount;
@@ -12,6 +12,11 @@ pub struct Workload {
     pub kind_name: Name,
     /// `None` for a kind without a `/scale` subresource.
     pub replicas: Option<i32>,
+    /// The field manager, other than us, that last set the replicas.
+    pub replicas_manager: Option<Name>,
+    /// Its plural in API paths.
+    pub resource: Name,
+    pub first_ordinal: i32,
     pub selector: Selector,
     /// The labels that its next pod will have, where it has a template.
     pub template_labels: Option<Labels>,
@@ -44,6 +49,10 @@ impl Workload {
 
     pub fn desired(&self) -> i32 {
         self.replicas.unwrap_or(0)
+    }
+
+    pub fn as_target(&self) -> Target {
+        Target { kind: self.kind_name.clone(), name: self.meta.name.clone() }
     }
 
     /// The controller reference that its pods would carry.

@@ -1,12 +1,12 @@
 //! Evicting a pod before its replacement runs, at a pace that its workload can bear.
 
-use super::memory::Clock;
+use super::memory::{Clock, Refusal};
 use super::{Step, Turn, start};
-use crate::action::Action;
+use crate::action::{Action, Outcome};
 use crate::cluster::Scope;
 use crate::family::{plight, tally};
 use crate::finding::{Code, Finding, Severity};
-use crate::fit::{Old, Placement};
+use crate::fit::{Old, Placement, Room};
 use crate::model::{Kind, Pod, Stored};
 use crate::policy::{Downtime, Policy};
 use crate::rules::{Plain, advice, budgets, downtime, room, settled};
@@ -27,8 +27,16 @@ pub(super) fn plainly<'a>(turn: &mut Turn<'_, 'a>, pod: &'a Pod, policy: &Policy
                 Err(step) => return step.noting(hindrance).noting([reason.clone()]),
             }
         }
-        // Counted even if the budget should refuse: it may have opened by the time we ask.
-        turn.evicting += 1;
+        // A pod that is waiting to be asked for again must not hold up its siblings. Once it is due it
+        // counts, even if its budget should refuse: that may have opened by the time we ask.
+        let is_resting = |it: &Refusal| {
+            it.retry_at() > survey.now
+                && (it.outcome != Outcome::OverBudget || budgets::would_refuse(survey, pod, policy))
+        };
+        if !turn.memory.refusal(&Action::evict(pod, policy, "")).is_some_and(is_resting) {
+            turn.evicting += 1;
+            turn.ledger.displaced.push(pod);
+        }
         if !turn.is_busy() {
             let serving = serving(turn);
             let notes = turn.notes();
@@ -53,10 +61,12 @@ fn last_ready<'a>(
     let survey = turn.survey;
     let mut nowhere = None;
     let finding = downtime::last_ready(&turn.family, pod, policy.downtime, plain, || {
-        nowhere = room::pinned(survey, pod).or_else(|| {
+        // The scheduler's own word outranks our reckoning.
+        let refused = plain.finding().filter(|finding| finding.code == Code::NoRoom).cloned();
+        nowhere = refused.or_else(|| room::pinned(survey, pod)).or_else(|| {
             // Only this rare question needs the whole cluster's pods.
             survey.need(Kind::Pod, Scope::All);
-            room::nowhere(survey, pod, &Placement::new(survey, &pod.node).find(pod, Old::Gone))
+            room::nowhere(survey, pod, &room_after_others(turn, pod))
         });
         nowhere.is_none()
     });
@@ -72,6 +82,24 @@ fn last_ready<'a>(
         || may_get_room && !turn.has_lasted(Clock::Obstructed, pod, policy.room_timeout);
     let findings = [finding].into_iter().chain(nowhere).collect();
     Err(if may_clear { Step::Wait(findings) } else { Step::Stuck(findings) })
+}
+
+/// The room that is left once every pod already on its way has taken its share.
+fn room_after_others<'a>(turn: &Turn<'_, 'a>, pod: &'a Pod) -> Room<'a> {
+    let survey = turn.survey;
+    let is_on_its_way = |other: &&'a Pod| match other.node {
+        None => other.is_active() && other.trouble.is_none(),
+        Some(_) => {
+            other.is_terminating() && survey.is_on_leaving_node(other) && survey.family(other).missing() > 0
+        }
+    };
+    let mut placement = Placement::new(survey, &pod.node);
+    for other in
+        survey.cluster.all::<Pod>().filter(is_on_its_way).chain(turn.ledger.displaced.iter().copied())
+    {
+        placement.commit(other, &placement.find(other, Old::Gone));
+    }
+    placement.find(pod, Old::Gone)
 }
 
 fn is_serving(turn: &Turn<'_, '_>, pod: &Pod) -> bool {

@@ -101,12 +101,15 @@ pub(super) fn tend<'a>(
         Gate::Open if has_served => finish(turn, pod, &mark),
         Gate::Open => Step::Pause(format!("the replacement serves; settling for {}", mark.policy.settle)),
         Gate::Misplaced(replacement) => reschedule(turn, pod, replacement, &mark).unwrap_or(waiting),
-        Gate::Missing | Gate::NotReady(_) => without_room(turn, pod, &mark, &gate).unwrap_or(waiting),
-        Gate::Maturing(_) | Gate::Unlisted(..) => waiting,
+        // In someone else's drain, a plain eviction is theirs to make.
+        Gate::Missing | Gate::NotReady(_) if mark.cause == Cause::Drain => {
+            without_room(turn, pod, &mark, &gate).unwrap_or(waiting)
+        }
+        _ => waiting,
     }
 }
 
-fn cause_holds(turn: &Turn<'_, '_>, pod: &Pod, cause: &Cause) -> bool {
+pub(super) fn cause_holds(turn: &Turn<'_, '_>, pod: &Pod, cause: &Cause) -> bool {
     // The marker may be one that only the process that began the move was told about.
     let has_marker = |marker| turn.survey.cluster.node_of(pod).is_some_and(|node| node.has_taint(marker));
     turn.survey.is_on_leaving_node(pod) || matches!(cause, Cause::Marker(marker) if has_marker(marker))
@@ -142,11 +145,11 @@ fn without_room<'a>(turn: &mut Turn<'_, 'a>, pod: &'a Pod, mark: &Handover, gate
     let (reason, patience) = match gate {
         Gate::NotReady(replacement @ Pod { trouble: Some(Trouble::Unschedulable(message)), .. }) => {
             let namespace = &pod.meta.namespace;
-            survey.need(Kind::ScaleUp, Scope::namespace(namespace));
+            let can_tell = survey.need(Kind::ScaleUp, Scope::namespace(namespace));
             let is_answered = |it: &ScaleUp| it.pod.as_ref() == Some(&replacement.meta.uid);
             match room::own_neighbour_rules(survey, pod) {
                 Some(obstacle) => (obstacle, Period::ZERO),
-                None if survey.cluster.all_in(namespace).any(is_answered) => return None,
+                None if !can_tell || survey.cluster.all_in(namespace).any(is_answered) => return None,
                 None => (room::no_room(survey, pod, message), policy.room_timeout),
             }
         }
@@ -192,7 +195,9 @@ fn give_up<'a>(
             if failure.is_some() {
                 turn.notes().failure.clone_from(&failure);
             }
+            // A drain reports the failure as the pod's own; nobody else would.
             hand_back(turn, pod, mark, failure.is_some())
+                .warning_of(failure.filter(|_| mark.cause != Cause::Drain))
         }
         // A younger move's ending, or a moment's lag, may yet decide this one.
         _ if !has_waited => return Step::Pause("finishing its move".to_owned()),

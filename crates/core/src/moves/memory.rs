@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Batch;
 use crate::Name;
-use crate::action::{Action, Deed, Outcome};
+use crate::action::{Action, Deed, Outcome, Write};
 use crate::finding::{Code, Finding, Severity};
 use crate::time::{Period, Timestamp};
 
@@ -48,6 +48,8 @@ pub(super) struct FamilyNotes {
     pub watched: HashMap<Name, (Timestamp, Finding)>,
     /// For each node that we have taken a pod from, the pods that the family had at the time.
     pub departed: HashMap<Name, HashSet<Name>>,
+    /// The pods that have appeared on those nodes since.
+    pub returned: HashSet<Name>,
 }
 
 #[derive(Debug)]
@@ -63,6 +65,10 @@ impl Refusal {
         first.backed_off(self.count, Period::seconds(5)).after(self.at)
     }
 
+    pub fn forgotten_at(&self) -> Timestamp {
+        Period::seconds(60).after(self.at)
+    }
+
     /// Enough tries to outlast an API server's restart.
     pub fn is_persistent(&self) -> bool {
         self.count >= 12
@@ -74,7 +80,7 @@ impl Refusal {
                 (Code::EvictionRefused, format!("eviction refused: {message}"))
             }
             (Outcome::Failed(message), _) => {
-                (Code::WriteFailed, format!("it could not be patched: {message}"))
+                (Code::WriteFailed, format!("it could not be written: {message}"))
             }
             (Outcome::OverBudget, _) => (Code::BudgetExhausted, "its budget refused the eviction".to_owned()),
             _ if self.is_persistent() => {
@@ -98,6 +104,9 @@ impl Memory {
         let budgets = self.lanes.remove(&batch.lane).map(|lane| lane.budgets).unwrap_or_default();
         for (action, outcome) in batch.actions.iter().zip(outcomes) {
             let key = (action.uid.clone(), action.deed);
+            if *outcome == Outcome::Skipped {
+                continue;
+            }
             if *outcome != Outcome::Done {
                 let count = self.refusals.get(&key).map_or(1, |earlier| earlier.count.saturating_add(1));
                 self.refusals.insert(key, Refusal { outcome: outcome.clone(), at: now, count });
@@ -112,10 +121,19 @@ impl Memory {
     }
 
     pub(super) fn send(&mut self, lane: Name, actions: Vec<Action>, budgets: &[Name]) -> Batch {
-        let extra_pods =
-            crate::family::tally(actions.iter().filter(|action| action.deed == Deed::HandedOver));
+        let extra_pods = |action: &Action| match action.write {
+            Write::Scale { from, to } => to.saturating_sub(from).max(0),
+            _ => (action.deed == Deed::HandedOver).into(),
+        };
+        let extra_pods = actions.iter().map(extra_pods).fold(0, i32::saturating_add);
         self.lanes.insert(lane.clone(), Lane { extra_pods, budgets: budgets.to_vec() });
         Batch { lane, actions }
+    }
+
+    /// Forgets all other families, so that a process that runs for ever does not grow.
+    pub fn keep_only(&mut self, families: &HashSet<Name>) {
+        self.families.retain(|id, _| families.contains(id));
+        self.progress.retain(|id, _| families.contains(id));
     }
 
     pub fn is_busy(&self, lane: &Name) -> bool {
@@ -160,6 +178,6 @@ impl Memory {
 
     pub(super) fn end_pass(&mut self, now: Timestamp) {
         self.clocks = [std::mem::take(&mut self.clocks[1]), HashMap::new()];
-        self.refusals.retain(|_, refusal| Period::seconds(600).after(refusal.at) > now);
+        self.refusals.retain(|_, refusal| refusal.forgotten_at() > now);
     }
 }

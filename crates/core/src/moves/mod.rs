@@ -8,26 +8,29 @@ mod evict;
 mod gate;
 mod handover;
 mod memory;
+mod scale;
 mod start;
 mod step;
 mod turn;
 
 use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 pub use self::ending::Ending;
 pub(crate) use self::handover::held;
 pub use self::memory::Memory;
 use self::step::Step;
 use self::turn::Turn;
-use crate::Name;
 use crate::action::Action;
-use crate::family::{Family, tally};
+use crate::cluster::Cluster;
+use crate::family::Family;
 use crate::finding::Finding;
-use crate::marks::{Cause, Handover};
-use crate::model::{ObjectRef, Pod, Stored};
+use crate::marks::{Cause, Handover, Surge};
+use crate::model::{Kind, Object, ObjectRef, Pod, Stored, Workload};
 use crate::policy::Policy;
 use crate::survey::Survey;
 use crate::time::Timestamp;
+use crate::{Name, keys};
 
 /// A pod that someone wants off its node.
 #[derive(Clone, Debug)]
@@ -97,67 +100,127 @@ impl Pass {
     }
 }
 
-/// What a pass is asked to do, beside looking after every pod that carries our mark.
+pub type Tends<'r> = &'r dyn Fn(&Name, &Name) -> bool;
+
+/// What a pass is asked to do, beside looking after the moves in flight, whoever began them.
 pub struct Orders<'r, 'a> {
     pub requests: Vec<Request<'a>>,
-    /// Moves off these nodes are given up.
-    pub abandoned: &'r [Name],
+    /// Whether to give up a pod's move, begun for this cause.
+    pub gives_up: &'r dyn Fn(&Pod, &Cause) -> bool,
+    /// Whether to look after a move in this namespace, off this node, that nobody has asked for.
+    pub tends: Tends<'r>,
     pub max_extra_pods: i32,
 }
 
-/// The pods of one family that a pass must look at.
+/// What a pass must look at in one family.
 #[derive(Default)]
 struct Agenda<'a> {
     marked: Vec<&'a Pod>,
+    /// Its workload if that records a surge, and ReplicaSets to which the record was copied.
+    surging: Vec<&'a Workload>,
     requests: Vec<Request<'a>>,
+}
+
+/// How many extra pods Decant is running, whichever process started them.
+pub fn extra_pods(cluster: &Cluster) -> i32 {
+    let extra = |object: &Object| match object {
+        Object::Pod(pod) => (pod.is_active() && Handover::on(pod).is_some()).into(),
+        Object::Workload(workload) if !is_copy(workload) => {
+            Surge::on(&workload.meta).map_or(0, |it| it.extra_pods())
+        }
+        _ => 0,
+    };
+    cluster.marked().map(extra).fold(0, i32::saturating_add)
+}
+
+/// A Deployment's controller copies its annotations to its ReplicaSet, and never takes one off again.
+fn is_copy(workload: &Workload) -> bool {
+    workload.kind() == Kind::ReplicaSet && workload.meta.controller.is_some()
 }
 
 pub fn pass<'a>(survey: &Survey<'a>, memory: &mut Memory, orders: Orders<'_, 'a>) -> Pass {
     let cluster = survey.cluster;
-    let marked: Vec<_> = cluster.marked().filter_map(Pod::within).collect();
-    let extra_pods = tally(marked.iter().filter(|pod| pod.is_active() && Handover::on(pod).is_some()));
-    let is_recent = |mark: Handover| start::QUOTA_LAG.after(mark.started) > survey.now;
-    let copied = marked
-        .iter()
-        .copied()
-        .filter(|pod| pod.is_active() && Handover::on(pod).is_some_and(is_recent))
-        .collect();
+    let mut pass = Pass::default();
+    let spare =
+        orders.max_extra_pods.saturating_sub(extra_pods(cluster)).saturating_sub(memory.extra_pods_coming());
+    let mut ledger = turn::Ledger { spare_extra_pods: spare, copied: Vec::new(), displaced: Vec::new() };
     let mut agendas = BTreeMap::<&Name, Agenda<'a>>::new();
-    for pod in marked {
-        agendas.entry(Family::id_of(cluster, pod)).or_default().marked.push(pod);
+    for object in cluster.marked() {
+        match object {
+            Object::Pod(pod) => {
+                let is_recent = |mark: Handover| start::QUOTA_LAG.after(mark.started) > survey.now;
+                ledger
+                    .copied
+                    .extend((pod.is_active() && Handover::on(pod).is_some_and(is_recent)).then_some(&**pod));
+                agendas.entry(Family::id_of(cluster, pod)).or_default().marked.push(pod);
+            }
+            Object::Workload(workload) if workload.meta.annotations.has(keys::SCALE) => {
+                let above = workload.meta.controller.as_ref().filter(|_| is_copy(workload));
+                agendas
+                    .entry(above.map_or(&workload.meta.uid, |it| &it.uid))
+                    .or_default()
+                    .surging
+                    .push(workload);
+            }
+            Object::Autoscaler(scaler) => scale::lower_if_orphaned(survey, memory, &mut pass, scaler),
+            _ => {}
+        }
     }
     for request in orders.requests {
         agendas.entry(Family::id_of(cluster, request.pod)).or_default().requests.push(request);
     }
+    for agenda in agendas.into_values().filter(|agenda| agenda.concerns(orders.tends)) {
+        if let Some(family) = agenda.family(survey) {
+            agenda.work_through(Turn::new(survey, memory, &mut pass, &mut ledger, family), orders.gives_up);
+        }
+    }
+    memory.end_pass(survey.now);
+    pass
+}
 
-    let mut pass = Pass::default();
-    let mut ledger = turn::Ledger {
-        spare_extra_pods: orders
-            .max_extra_pods
-            .saturating_sub(extra_pods)
-            .saturating_sub(memory.extra_pods_coming()),
-        copied,
-    };
-    for agenda in agendas.into_values() {
-        let Some(first) = agenda.marked.first().copied().or(agenda.requests.first().map(|it| it.pod)) else {
-            continue;
-        };
-        let mut turn = Turn::new(survey, memory, &mut pass, &mut ledger, survey.family(first));
+impl<'a> Agenda<'a> {
+    fn concerns(&self, tends: Tends<'_>) -> bool {
+        let pods = self.marked.iter().map(|pod| (&pod.meta, pod.node.clone()));
+        let surges = self.surging.iter().map(|it| (&it.meta, Surge::on(&it.meta).map(|surge| surge.node)));
+        !self.requests.is_empty()
+            || pods.chain(surges).any(|(meta, node)| tends(&meta.namespace, &node.unwrap_or_default()))
+    }
+
+    fn family(&self, survey: &Survey<'a>) -> Option<Rc<Family<'a>>> {
+        if let Some(pod) = self.marked.first().copied().or(self.requests.first().map(|request| request.pod)) {
+            return Some(survey.family(pod));
+        }
+        let workload = self.surging.first()?;
+        let above = workload.meta.controller.as_deref().filter(|_| is_copy(workload)).cloned();
+        let owner = above.unwrap_or_else(|| workload.as_owner());
+        Some(Rc::new(Family::under(survey.cluster, &workload.meta.namespace, &owner, survey.now)))
+    }
+
+    fn work_through(&self, mut turn: Turn<'_, 'a>, gives_up: &dyn Fn(&Pod, &Cause) -> bool) {
+        // The copies can go only once the original has.
+        if let Some(&workload) = self.surging.iter().min_by_key(|workload| is_copy(workload)) {
+            let surge = Surge::on(&workload.meta).unwrap_or_default();
+            turn.take_surge(workload, &surge.node, |turn| match is_copy(workload) {
+                true => scale::release_copy(turn, workload, &surge),
+                false => scale::tend(turn, workload, &surge, |pod| gives_up(pod, &surge.cause)),
+            });
+        }
         let mut seen = HashSet::new();
-        for pod in agenda.marked {
-            let is_abandoned = pod.node.as_ref().is_some_and(|node| orders.abandoned.contains(node));
-            let request = agenda.requests.iter().find(|request| request.pod.meta.uid == pod.meta.uid);
+        for &pod in &self.marked {
+            let is_abandoned = gives_up(pod, &Handover::on(pod).unwrap_or_default().cause);
+            let request = self.requests.iter().find(|request| request.pod.meta.uid == pod.meta.uid);
             if turn.take(pod, |turn| handover::tend(turn, pod, request, is_abandoned)) {
                 seen.insert(&pod.meta.uid);
             }
         }
-        for request in agenda.requests.iter().filter(|request| !seen.contains(&request.pod.meta.uid)) {
-            turn.take(request.pod, |turn| start::begin(turn, request));
+        let fellows: Vec<_> =
+            self.requests.iter().map(|request| request.pod).filter(|pod| pod.is_ready()).collect();
+        turn.is_surging = !self.surging.is_empty();
+        for request in self.requests.iter().filter(|request| !seen.contains(&request.pod.meta.uid)) {
+            turn.take(request.pod, |turn| start::begin(turn, request, &fellows));
         }
         turn.end();
     }
-    memory.end_pass(survey.now);
-    pass
 }
 
 /// Asks for a write that is not about a pod, unless one is under way or has just failed.
@@ -166,6 +229,7 @@ pub fn insist(memory: &mut Memory, pass: &mut Pass, action: Action, now: Timesta
     let lane = action.uid.clone();
     if let Some(refusal) = memory.refusal(&action) {
         if refusal.is_persistent() {
+            pass.wake_by(refusal.forgotten_at());
             return refusal.finding(&action);
         }
         if refusal.retry_at() > now {

@@ -9,6 +9,8 @@ pub(super) enum Step {
         reason: String,
         findings: Vec<Finding>,
     },
+    /// Writes of which each is made only if the one before it was, and what to say meanwhile.
+    Sequence(Vec<Action>, String),
     /// A wait that ends after `--ready-timeout` without progress, with these findings to blame.
     Wait(Vec<Finding>),
     /// A wait that the rule has bounded itself.

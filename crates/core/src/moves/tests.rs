@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::action::{Deed, Outcome};
 use crate::cluster::Cluster;
+use crate::family::tally;
 use crate::keys;
 use crate::labels::Labels;
 use crate::marks::{self, Elders};
@@ -94,7 +95,7 @@ fn pass_at(cluster: &Cluster, memory: &mut Memory, seconds: u64) -> Pass {
     pass(
         &Survey::new(cluster, Period::seconds(seconds).after(NOW)),
         memory,
-        Orders { requests, abandoned: &[], max_extra_pods: 100 },
+        Orders { requests, gives_up: &|_, _| false, tends: &|_, _| true, max_extra_pods: 100 },
     )
 }
 
@@ -155,4 +156,21 @@ fn a_stored_mark_reads_whole_and_tolerates_fields_from_the_future() {
         "addedSafeToEvict":true,"failures":2,"returned":{"deletionCost":"7"}}"#;
     let mark: Handover = serde_json::from_str(&text.replacen('{', r#"{"future":1,"#, 1)).unwrap();
     assert_eq!(serde_json::json!(mark), serde_json::from_str::<serde_json::Value>(text).unwrap());
+}
+
+#[test]
+fn pods_behind_a_handover_that_is_always_refused_do_not_wait_for_ever() {
+    let (mut cluster, mut memory) = (cluster(&["a", "b"]), Memory::default());
+    cluster.deployment("web", &["a", "a"]);
+    for seconds in (0..620).step_by(10) {
+        for batch in pass_at(&cluster, &mut memory, seconds).batches {
+            memory.record(
+                &batch,
+                &[Outcome::Failed("denied".to_owned())],
+                Period::seconds(seconds).after(NOW),
+            );
+        }
+    }
+    let stages: Vec<_> = pass_at(&cluster, &mut memory, 620).standings.iter().map(|it| it.stage).collect();
+    assert_eq!(stages, [Stage::Stuck; 2]);
 }

@@ -7,10 +7,11 @@ use super::{Memory, Pass, Stage, Standing, Step};
 use crate::Name;
 use crate::action::{Action, Outcome};
 use crate::budget;
+use crate::cluster::Scope;
 use crate::family::Family;
 use crate::finding::{Code, Finding, Severity, ranked};
 use crate::marks::Handover;
-use crate::model::{Pod, Stored};
+use crate::model::{Kind, ObjectRef, Pod, Stored, Workload};
 use crate::survey::Survey;
 use crate::time::{Period, Timestamp};
 
@@ -22,6 +23,18 @@ pub(super) struct Ledger<'a> {
     pub spare_extra_pods: i32,
     /// Pods whose second copy a quota's status may not count yet.
     pub copied: Vec<&'a Pod>,
+    /// Ready pods that are being evicted, and whose replacements will need room.
+    pub displaced: Vec<&'a Pod>,
+}
+
+/// What a step is about: a pod, or a workload's surge.
+struct Subject<'a> {
+    object: ObjectRef,
+    uid: &'a Name,
+    node: Name,
+    pod: Option<&'a Pod>,
+    /// Its stage while it pauses.
+    paused: Stage,
 }
 
 pub(super) struct Turn<'t, 'a> {
@@ -33,6 +46,8 @@ pub(super) struct Turn<'t, 'a> {
     pub handed_over: Vec<(&'a Pod, Handover)>,
     /// Handovers that this turn starts.
     pub starting: i32,
+    /// Its count is raised, or this turn raises it.
+    pub is_surging: bool,
     /// Ready pods that this turn evicts.
     pub evicting: i32,
     /// How long the pod at hand may make no progress.
@@ -59,6 +74,7 @@ impl<'t, 'a> Turn<'t, 'a> {
             memory,
             handed_over,
             starting: 0,
+            is_surging: false,
             evicting: 0,
             patience,
             pass,
@@ -88,16 +104,47 @@ impl<'t, 'a> Turn<'t, 'a> {
 
     /// Decides about one pod. Returns whether there was anything to do or say.
     pub fn take(&mut self, pod: &'a Pod, decide: impl FnOnce(&mut Self) -> Step) -> bool {
+        let paused = if pod.is_terminating() {
+            Stage::Terminating
+        } else if Handover::on(pod).is_some() {
+            Stage::Moving
+        } else {
+            Stage::Waiting
+        };
+        let node = pod.node.clone().unwrap_or_default();
+        self.settle(
+            Subject { object: pod.reference(), uid: &pod.meta.uid, node, pod: Some(pod), paused },
+            decide,
+        )
+    }
+
+    /// Decides about a workload's surge, which outlasts the pods that it moves.
+    pub fn take_surge(
+        &mut self,
+        workload: &'a Workload,
+        node: &Name,
+        decide: impl FnOnce(&mut Self) -> Step,
+    ) {
+        let (object, uid) = (workload.reference(), &workload.meta.uid);
+        self.settle(Subject { object, uid, node: node.clone(), pod: None, paused: Stage::Moving }, decide);
+    }
+
+    fn settle(&mut self, subject: Subject<'a>, decide: impl FnOnce(&mut Self) -> Step) -> bool {
         let survey = self.survey;
-        let step = match survey.when_read(|| survey.need_for(pod)) {
+        let sample = subject.pod.or(self.family.pods.first().copied());
+        let missing = || {
+            survey.need(Kind::Pod, Scope::namespace(&subject.object.namespace));
+            survey.need_for(sample?)
+        };
+        let step = match survey.when_read(missing) {
             Some(None) => survey.when_read(|| decide(self)),
             Some(Some((kind, scope))) => {
                 let message = survey.cluster.coverage.failure(kind, &scope).unwrap_or_default();
-                let remedy = format!("# grant list and watch on {kind}");
+                let (object, remedy) = (subject.object.clone(), format!("# grant list and watch on {kind}"));
                 Some(Step::Stuck(vec![Finding::new(
                     Code::Unreadable,
                     Severity::Blocking,
-                    pod.reference(),
+                    object,
                     message,
                     remedy,
                 )]))
@@ -107,21 +154,23 @@ impl<'t, 'a> Turn<'t, 'a> {
         let (stage, reason, findings) = match step {
             None => (Stage::Waiting, "reading what its move depends on".to_owned(), Vec::new()),
             Some(Step::Idle) => return false,
-            Some(Step::Pause(reason)) if pod.is_terminating() => (Stage::Terminating, reason, Vec::new()),
-            Some(Step::Pause(reason)) if Handover::on(pod).is_some() => (Stage::Moving, reason, Vec::new()),
-            Some(Step::Pause(reason)) => (Stage::Waiting, reason, Vec::new()),
+            Some(Step::Pause(reason)) => (subject.paused, reason, Vec::new()),
             Some(Step::Stuck(findings)) => describe(findings, true),
             Some(Step::Held { action, finding }) => {
                 self.patience = Period::FOREVER;
-                self.attempt(pod, *action, String::new(), Vec::new());
+                self.attempt(&subject, vec![*action], String::new(), Vec::new());
                 describe(vec![finding], true)
             }
-            Some(Step::Wait(findings)) => describe(findings, self.has_stalled(pod)),
-            Some(Step::Write { action, reason, findings }) => self.attempt(pod, *action, reason, findings),
+            Some(Step::Wait(findings)) => describe(findings, self.has_stalled(&subject)),
+            Some(Step::Write { action, reason, findings }) => {
+                self.attempt(&subject, vec![*action], reason, findings)
+            }
+            Some(Step::Sequence(actions, reason)) => self.attempt(&subject, actions, reason, Vec::new()),
         };
         // An answer still to come may change everything.
         let stage = if stage == Stage::Stuck && self.is_busy() { Stage::Blocked } else { stage };
-        self.pass.standings.push(Standing::of(survey, pod, stage, &reason, findings));
+        let (Subject { object: pod, node, .. }, workload) = (subject, self.family.object.clone());
+        self.pass.standings.push(Standing { pod, node, workload, reason, findings, stage });
         true
     }
 
@@ -131,44 +180,55 @@ impl<'t, 'a> Turn<'t, 'a> {
 
     fn attempt(
         &mut self,
-        pod: &Pod,
-        action: Action,
+        subject: &Subject<'_>,
+        mut actions: Vec<Action>,
         reason: String,
         mut findings: Vec<Finding>,
     ) -> (Stage, String, Vec<Finding>) {
         let mut due = Timestamp::MIN;
-        let refusal = self.memory.refusal(&action);
+        let refusals = actions.iter().filter_map(|action| Some((action, self.memory.refusal(action)?)));
+        let refusal = refusals.max_by_key(|(_, refusal)| refusal.at);
         let was_refused = refusal.is_some();
-        if let Some(refusal) = refusal {
+        if let Some((action, refusal)) = refusal {
             let is_over_budget = refusal.outcome == Outcome::OverBudget;
-            let has_opened = is_over_budget && budget::predict(self.survey.cluster, pod).is_granted();
-            due = if has_opened { Period::millis(100).after(refusal.at) } else { refusal.retry_at() };
+            let has_opened = is_over_budget
+                && subject.pod.is_some_and(|pod| budget::predict(self.survey.cluster, pod).is_granted());
+            // Sooner than usual, but a prediction that is always wrong must not become a flood.
+            due = if has_opened && !refusal.is_persistent() {
+                Period::millis(100).after(refusal.at)
+            } else {
+                refusal.retry_at()
+            };
             // Our own findings say more about a budget than its refusal does.
-            findings
-                .splice(0..0, refusal.finding(&action).filter(|_| !is_over_budget || findings.is_empty()));
+            findings.splice(0..0, refusal.finding(action).filter(|_| !is_over_budget || findings.is_empty()));
         }
         let standing = match findings.is_empty() {
             true => (Stage::Moving, reason, findings),
-            false => describe(findings, self.has_stalled(pod) && was_refused),
+            false => describe(findings, self.has_stalled(subject) && was_refused),
         };
         if standing.0 != Stage::Stuck && self.has_reached(due) && self.actions.len() < LONGEST_BATCH {
-            self.budgets
-                .extend(self.survey.cluster.budgets_of(pod).iter().map(|budget| budget.meta.uid.clone()));
-            self.actions.push(action);
+            self.budgets.extend(self.budgets_of(subject));
+            actions.iter_mut().skip(1).for_each(|action| action.follows = true);
+            self.actions.extend(actions);
         }
         standing
     }
 
-    /// Whether neither the pod, its family nor its budget has made progress for too long.
-    fn has_stalled(&mut self, pod: &Pod) -> bool {
-        let budgets = self.survey.cluster.budgets_of(pod);
-        let uids = budgets.iter().map(|budget| &budget.meta.uid).chain([&self.family.id]);
-        let progress = uids.filter_map(|uid| self.memory.progress_of(uid)).max();
-        self.has_stalled_since(pod, progress)
+    fn budgets_of(&self, subject: &Subject<'_>) -> Vec<Name> {
+        let budgets = subject.pod.into_iter().flat_map(|pod| self.survey.cluster.budgets_of(pod));
+        budgets.map(|budget| budget.meta.uid.clone()).collect()
     }
 
-    pub fn has_stalled_since(&mut self, pod: &Pod, progress: Option<Timestamp>) -> bool {
-        let waiting = self.memory.since(Clock::Waiting, &pod.meta.uid, self.survey.now);
+    /// Whether neither the pod, its family nor its budget has made progress for too long.
+    fn has_stalled(&mut self, subject: &Subject<'_>) -> bool {
+        let budgets = self.budgets_of(subject);
+        let progress =
+            budgets.iter().chain([&self.family.id]).filter_map(|uid| self.memory.progress_of(uid)).max();
+        self.has_stalled_since(subject.uid, progress)
+    }
+
+    pub fn has_stalled_since(&mut self, uid: &Name, progress: Option<Timestamp>) -> bool {
+        let waiting = self.memory.since(Clock::Waiting, uid, self.survey.now);
         self.has_reached(self.patience.after(progress.map_or(waiting, |progress| progress.max(waiting))))
     }
 

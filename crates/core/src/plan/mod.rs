@@ -28,6 +28,7 @@ pub enum Verdict {
 #[serde(rename_all = "lowercase")]
 pub enum Intent {
     Handover,
+    Scale,
     Evict,
     Skip,
     Blocked,

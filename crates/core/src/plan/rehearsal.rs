@@ -8,7 +8,7 @@ use crate::Name;
 use crate::budget::{self, Answer, faults};
 use crate::finding::{Code, Finding, Severity, ranked};
 use crate::fit::{Old, Placement, Room};
-use crate::marks::Handover;
+use crate::marks::{Handover, Surge};
 use crate::model::{Budget, ObjectRef, Pod, Stored};
 use crate::policy::{Filters, Policy};
 use crate::rules::{self, Plain, Route, advice, budgets, downtime, filters, method, room, settled};
@@ -101,6 +101,13 @@ impl<'s, 'a> Rehearsal<'s, 'a> {
             return Intent::Handover;
         }
         let family = survey.family(pod);
+        if family
+            .workload
+            .and_then(|it| Surge::on(&it.meta))
+            .is_some_and(|it| it.pods.contains(&pod.meta.uid))
+        {
+            return Intent::Scale;
+        }
         let owners =
             std::iter::once(pod.meta.controller.as_deref()).chain([survey.cluster.top_owner(pod)]).flatten();
         let is_unread = |kind| {
@@ -115,6 +122,7 @@ impl<'s, 'a> Rehearsal<'s, 'a> {
         let intent = match rules::route(survey, pod, policy) {
             Route::Evict(plain) => self.evict(pod, &plain, findings),
             Route::Handover { .. } => self.hand_over(pod, findings),
+            Route::Scale { .. } => self.scale(pod, findings),
             Route::Wait(finding) | Route::Barred(finding) | Route::Stay(finding) => {
                 // The drain stops at the first of these; a plan tells them all.
                 let extra = budgets::Extra::Coming { opens_zero: true };
@@ -124,6 +132,7 @@ impl<'s, 'a> Rehearsal<'s, 'a> {
                 findings.extend(settled::unrest(survey, &family, pod));
                 match method::choose(survey, &family, pod) {
                     method::Method::Evict(_) => Intent::Evict,
+                    method::Method::Scale { .. } => self.scale(pod, findings),
                     method::Method::Handover { .. } => self.hand_over(pod, findings),
                 }
             }
@@ -143,6 +152,17 @@ impl<'s, 'a> Rehearsal<'s, 'a> {
         }
         self.place(pod, &room, findings);
         Intent::Handover
+    }
+
+    /// A surge has no fallback: without room it runs into its deadline.
+    fn scale(&mut self, pod: &'a Pod, findings: &mut Vec<Finding>) -> Intent {
+        match self.placement.find(pod, Old::Running) {
+            Room::None(objections) => {
+                findings.push(room::no_room(self.survey, pod, &objections).at(Severity::Blocking))
+            }
+            room => self.place(pod, &room, findings),
+        }
+        Intent::Scale
     }
 
     fn place(&mut self, pod: &'a Pod, room: &Room<'a>, findings: &mut Vec<Finding>) {

@@ -74,6 +74,12 @@ pub fn hindrance<'a>(
 /// Why a budget that no extra pod will help is closed.
 fn closed(view: &BudgetView<'_>, extra: Extra<'_>) -> Finding {
     let budget = view.budget;
+    if let Extra::Impossible(reason) = extra
+        && reason.code == Code::SurgeLimited
+        && view.tolerance() <= 0
+    {
+        return reason.clone().at(Severity::Blocking);
+    }
     let without_slack = || match extra {
         Extra::Impossible(reason) if view.tolerance() == 0 => Some(Finding {
             code: Code::NoSecondCopy,

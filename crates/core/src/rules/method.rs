@@ -2,17 +2,24 @@
 
 use serde_json::json;
 
+use super::room;
 use crate::family::Family;
 use crate::finding::{Code, Finding, Severity};
 use crate::keys;
-use crate::model::{Claim, ObjectRef, Pod, Stored, Workload};
+use crate::model::{Claim, Kind, ObjectRef, Pod, Stored, Workload};
 use crate::quantity::Amount;
 use crate::survey::Survey;
 
 #[derive(Debug, PartialEq)]
 pub enum Method {
     /// `consents` is the owner's explicit word, which also covers a zero budget.
-    Handover { cap: i32, consents: bool },
+    Handover {
+        cap: i32,
+        consents: bool,
+    },
+    Scale {
+        cap: i32,
+    },
     /// With the reason why there can be no extra pod.
     Evict(Finding),
 }
@@ -30,34 +37,72 @@ fn extra_pod(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod) -> Result<Meth
             object.kubectl("get"),
         ));
     };
-    let surge = workload.meta.annotations.get(keys::SURGE).map(|value| value.as_str());
-    let limit = max_surge_annotation(workload)?;
-    match surge {
-        Some("none") => {
-            let remedy = format!("{} {}-", object.kubectl("annotate"), keys::SURGE);
-            return Err(no_second_copy(object, format!("its annotation {} is none", keys::SURGE), remedy));
-        }
-        Some("handover") if family.deployment().is_none() => {
-            return Err(bad_annotation(workload, keys::SURGE, "scale or none on anything but a Deployment"));
-        }
-        Some("handover" | "scale") | None => {}
-        Some(_) => return Err(bad_annotation(workload, keys::SURGE, "handover, scale or none")),
-    }
-    if limit == Some(0) {
+    let (wish, limit) = wish(workload)?;
+    if limit == 0 {
         let remedy = format!("{} {}=1", object.kubectl("annotate --overwrite"), keys::MAX_SURGE);
         return Err(no_second_copy(object, format!("its annotation {} is 0", keys::MAX_SURGE), remedy));
     }
-    if family.deployment().is_none() {
-        let message = "only a Deployment's pods can be handed over";
-        return Err(no_second_copy(
+    match wish {
+        Some(Wish::None) => {
+            let remedy = format!("{} {}-", object.kubectl("annotate"), keys::SURGE);
+            Err(no_second_copy(object, format!("its annotation {} is none", keys::SURGE), remedy))
+        }
+        _ if workload.replicas.is_none() => Err(no_second_copy(
             object,
-            message,
-            "# none is needed while its other pods can carry the load",
-        ));
+            "it has no /scale through which to ask for an extra pod",
+            "# its operator must make room",
+        )),
+        Some(Wish::Scale) => {
+            if family.deployment().is_some() {
+                own_surge(workload)?;
+            }
+            // Each member of a StatefulSet gets claims of its own.
+            if workload.kind() != Kind::StatefulSet {
+                shared_claims(survey, pod)?;
+            }
+            room::pinned(survey, pod).map_or(Ok(Method::Scale { cap: limit }), Err)
+        }
+        _ if family.deployment().is_none() => {
+            let remedy = format!(
+                "{} {}=scale  # if it may run an extra replica",
+                object.kubectl("annotate"),
+                keys::SURGE
+            );
+            Err(no_second_copy(
+                object,
+                format!("it has not opted in to an extra pod with {}", keys::SURGE),
+                remedy,
+            ))
+        }
+        _ => {
+            let cap = own_surge(workload)?.min(limit);
+            shared_claims(survey, pod)?;
+            Ok(Method::Handover { cap, consents: wish.is_some() })
+        }
     }
-    let cap = own_surge(workload)?.min(limit.unwrap_or(i32::MAX));
-    shared_claims(survey, pod)?;
-    Ok(Method::Handover { cap, consents: surge == Some("handover") })
+}
+
+/// What a workload's annotation asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wish {
+    Handover,
+    Scale,
+    None,
+}
+
+/// The method that the workload's annotations ask for, and the most extra pods that they allow.
+pub fn wish(workload: &Workload) -> Result<(Option<Wish>, i32), Finding> {
+    let wish = match workload.meta.annotations.get(keys::SURGE).map(|value| value.as_str()) {
+        None => None,
+        Some("none") => Some(Wish::None),
+        Some("scale") => Some(Wish::Scale),
+        Some("handover") if workload.kind() == Kind::Deployment => Some(Wish::Handover),
+        Some("handover") => {
+            return Err(bad_annotation(workload, keys::SURGE, "scale or none on anything but a Deployment"));
+        }
+        Some(_) => return Err(bad_annotation(workload, keys::SURGE, "handover, scale or none")),
+    };
+    Ok((wish, max_surge_annotation(workload)?.unwrap_or(i32::MAX)))
 }
 
 /// How many extra pods a Deployment's own strategy consents to.

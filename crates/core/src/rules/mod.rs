@@ -6,6 +6,7 @@ pub mod downtime;
 pub mod filters;
 pub mod method;
 pub mod room;
+pub mod scale;
 pub mod settled;
 
 use self::budgets::Extra;
@@ -20,6 +21,10 @@ pub enum Route {
     /// Start the replacement first, with at most this many of the workload's handovers in flight.
     Handover {
         cap: i32,
+    },
+    /// Raise its workload's count by this many.
+    Scale {
+        extra: i32,
     },
     /// A handover should become possible by itself.
     Wait(Finding),
@@ -69,12 +74,16 @@ pub fn route<'a>(survey: &Survey<'a>, pod: &'a Pod, policy: &Policy) -> Route {
     if !pod.is_ready() || !family.is_replicated {
         return Route::Evict(Plain::NothingToKeep);
     }
-    let (cap, consents) = match method::choose(survey, &family, pod) {
-        Method::Handover { cap, consents } => (cap, consents),
+    let method = method::choose(survey, &family, pod);
+    let (opens_zero, cap) = match method {
+        Method::Handover { consents, cap } => (consents || policy.allow_zero_budgets, cap),
+        Method::Scale { cap } => (true, cap),
         Method::Evict(finding) => return Route::Evict(Plain::NoSecondCopy(finding)),
     };
-    let extra = Extra::Coming { opens_zero: consents || policy.allow_zero_budgets };
-    let hindrance = budgets::hindrance(survey, pod, policy, extra);
+    // A surge is as large as it needs to be, so a budget that one extra pod would not open is no bar to it.
+    let is_scaled = matches!(method, Method::Scale { .. });
+    let hindrance = budgets::hindrance(survey, pod, policy, Extra::Coming { opens_zero })
+        .filter(|finding| !(is_scaled && finding.code == Code::BudgetUnreachable));
     if let Some(finding) = hindrance.clone().filter(|finding| finding.code != Code::BudgetExhausted) {
         return Route::Barred(finding);
     }
@@ -85,5 +94,11 @@ pub fn route<'a>(survey: &Survey<'a>, pod: &'a Pod, policy: &Policy) -> Route {
     if let Some(finding) = room::own_obstacle(survey, pod) {
         return Route::Evict(Plain::Obstacle(finding));
     }
-    hindrance.map_or(Route::Handover { cap }, Route::Wait)
+    match family.workload.filter(|_| is_scaled) {
+        Some(workload) => match scale::surge(survey, workload, pod, policy, cap) {
+            Ok(extra) => Route::Scale { extra },
+            Err(finding) => Route::Evict(Plain::NoSecondCopy(finding)),
+        },
+        None => hindrance.map_or(Route::Handover { cap }, Route::Wait),
+    }
 }

@@ -47,7 +47,12 @@ pub fn unrest(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod) -> Option<Fin
 /// Whether an unsettled workload is visibly on its way to settling, and so worth waiting for.
 pub fn is_converging(survey: &Survey<'_>, family: &Family<'_>, policy: &Policy) -> bool {
     let Some(workload) = family.workload else { return false };
-    let planned = family.replica_sets.iter().map(|set| set.desired()).fold(0, i32::saturating_add);
+    let planned = family
+        .replica_sets
+        .iter()
+        .map(|set| set.desired())
+        .reduce(i32::saturating_add)
+        .unwrap_or(workload.desired());
     let is_scaling = match family.replica_sets.iter().filter(|set| set.desired() > 0).count() {
         0 | 1 => planned != workload.desired(),
         // With every pod available, a rollout that is not paused is about to take its next step.

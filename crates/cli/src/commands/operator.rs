@@ -1,0 +1,24 @@
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Exit;
+use crate::args::{ConnectionArgs, OperatorArgs};
+
+pub async fn run(connection: &ConnectionArgs, args: &OperatorArgs) -> Result<Exit> {
+    tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_current_span(false)
+        .with_span_list(false)
+        .with_writer(std::io::stderr)
+        .init();
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let api = connection.connection().open().await?;
+    let settings = args.settings(connection.namespace.as_deref().unwrap_or(api.default_namespace()));
+    let shutdown = async {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    };
+    decant_operator::run(api, settings, shutdown).await?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,174 @@
+//! The operator as a process: leading, standing by, stopping, and being installed and removed.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use crate::operator::await_event;
+use crate::support::*;
+
+const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/decant/leases/decant";
+
+fn installed(apps: &[App]) -> (Release, Scene) {
+    let scene = on_a_in(alone(), apps);
+    (Release::install(scene.sandbox.clone(), &["allNamespaces=true", "policy.settle=100ms"]), scene)
+}
+
+#[test]
+fn a_standby_finishes_the_move_of_a_leader_that_is_killed() {
+    let (release, scene) = installed(&[web()]);
+    let leader = release.start(DECANT, &["--lease-duration=6s"]);
+    leader.await_log("leading");
+    let standby = release.start(DECANT, &[]);
+    wait_until("the standby to be ready", || standby.get("/readyz").starts_with("HTTP/1.0 200"));
+    assert_eq!((leader.metric("decant_leader"), standby.metric("decant_leader")), (1.0, 0.0));
+    assert!(standby.get("/healthz").starts_with("HTTP/1.0 200"));
+    // The restricted Pod Security Standard has admitted the chart's own pods.
+    wait_until("the chart's two pods", || scene.client.list("/api/v1/namespaces/decant/pods").len() == 2);
+
+    let observer = scene.observe();
+    scene.behave("web", Start::Unready);
+    scene.cordon("a", true);
+    let replacement = await_pod_on(&scene, "b", "web");
+    drop(leader);
+    scene.set_ready(&replacement, true);
+    wait_until("the move to end", || scene.pods_on("a").is_empty());
+    assert_eq!((observer.created("web"), observer.lowest_ready()["web"]), (1, 1));
+}
+
+#[test]
+fn a_leader_that_cannot_renew_stops_before_its_lease_ends_and_one_that_is_stopped_resigns() {
+    let (release, scene) = installed(&[web()]);
+    let cut_off = release.start(DECANT, &["--lease-duration=6s"]);
+    cut_off.await_log("leading");
+    let binding = "/apis/rbac.authorization.k8s.io/v1/namespaces/decant/rolebindings/decant-lease";
+    let subjects = scene.client.get(binding)["subjects"].take();
+    scene.client.patch(binding, &json!({"subjects": null}));
+    let time = |value: &Value| value.as_str().unwrap().parse::<decant_core::time::Timestamp>().unwrap();
+    let stopped = time(&cut_off.await_log("no longer leading")["timestamp"]);
+    assert!(stopped.duration_since(time(&scene.client.get(LEASE)["spec"]["renewTime"])).as_secs() < 6);
+    scene.cordon("a", true);
+    let seen = cut_off.log().len();
+    wait_until("two more tries at the lease", || cut_off.log().len() > seen + 1);
+    assert!(!is_handed_over(&scene.pods()[0]));
+
+    drop(cut_off);
+    scene.client.patch(binding, &json!({"subjects": subjects}));
+    let mut command = Command::new(DECANT);
+    command.args(release.operator_arguments());
+    let successor = Running::start(command);
+    wait_until("the successor to move the pod", || scene.pods_on("a").is_empty());
+    successor.signal(Signal::TERM);
+    successor.finish().exits(0);
+    assert!(scene.client.get(LEASE)["spec"]["holderIdentity"].is_null());
+}
+
+#[test]
+fn a_failed_move_backs_off_and_then_nothing_is_written() {
+    let (release, scene) = installed(&[web(), App::deployment("api", 1).min_available(1)]);
+    let operator = release.start(DECANT, &["--ready-timeout=3s", "--max-extra-pods=1"]);
+    let observer = scene.observe();
+    scene.behave("", Start::Unready);
+    scene.cordon("a", true);
+    assert_mentions(&await_event(&scene, "ReplacementNotReady")["message"], "is not ready yet");
+    wait_until("both to back off", || {
+        assert!(operator.metric("decant_extra_pods") <= 1.0);
+        scene.get("evictionautoscalers").to_string().matches("retry-pending").count() == 2
+            && scene.pods().len() == 2
+    });
+
+    let counts = || {
+        ["decant_writes_total{result=\"done\"}", "decant_watch_events_ignored_total"]
+            .map(|series| operator.metric(series))
+    };
+    wait_until("the blockage to be timed", || operator.metric("decant_longest_blocked_seconds") >= 6.0);
+    let [writes, ignored] = counts();
+    (0..50).for_each(|beat| {
+        _ = scene
+            .client
+            .patch(&scene.node_path("a"), &json!({"metadata": {"annotations": {"beat": beat.to_string()}}}))
+    });
+    wait_until("the noise to be ignored", || counts()[1] >= ignored + 50.0);
+    assert_eq!((counts()[0], observer.created("web"), observer.created("api")), (writes, 1, 1));
+
+    scene.cordon("a", false);
+    wait_until("the back-off to go with the cordon", || {
+        !scene.get("pods").to_string().contains("decant.dev")
+    });
+}
+
+#[test]
+fn uninstalling_in_mid_move_leaves_nothing_behind() {
+    let (release, scene) =
+        installed(&[web(), App::deployment("api", 1).min_available(1).annotated(SURGE, "scale")]);
+    add_hpa(&scene, "api", (1, 4));
+    let (operator, before) = (release.start(DECANT, &[]), scene.pods());
+    scene.behave("", Start::Unready);
+    scene.cordon("a", true);
+    ["web", "api"].iter().for_each(|app| drop(await_pod_on(&scene, "b", app)));
+    drop(operator);
+
+    std::thread::scope(|threads| {
+        threads.spawn(|| {
+            succeed(scene.sandbox.helm().args(["uninstall", "decant", "-n", "decant", "--timeout=100s"]))
+        });
+        // No container runs here, so we run the hook's command, and report its pod's success.
+        let pods = "/api/v1/namespaces/decant/pods";
+        let pod =
+            wait_for("the hook's pod", || scene.client.list(&format!("{pods}?labelSelector=job-name")).pop());
+        let job = scene.client.get("/apis/batch/v1/namespaces/decant/jobs/decant-clean-up");
+        succeed(Command::new(DECANT).args(release.arguments(&job)));
+        scene
+            .client
+            .patch(&format!("{pods}/{}/status", name_of(&pod)), &json!({"status": {"phase": "Succeeded"}}));
+    });
+    await_unscaled(&scene, "deployments/api", 1);
+    assert_as_before(&scene, &before);
+    assert_eq!(scene.get("horizontalpodautoscalers/api")["spec"]["minReplicas"], 1);
+}
+
+#[test]
+fn a_bad_flag_or_value_stops_start_up() {
+    let scene = Scene::shared();
+    for flag in [
+        "--controllers=nonsense",
+        "--metrics-addr=everywhere",
+        "--leaving-taint=*",
+        "--lease-duration=1s",
+        "--ready-timeout=0s",
+    ] {
+        assert_mentions(
+            run(&scene, &format!("operator {flag}")).exits(2).stderr,
+            flag.split('=').next().unwrap(),
+        );
+    }
+    let render = |value: &str| {
+        scene
+            .sandbox
+            .helm()
+            .args(["template", CHART, "--kube-version=1.34.0", "--set", value])
+            .output()
+            .unwrap()
+    };
+    assert_mentions(String::from_utf8_lossy(&render("policy.setle=1s").stderr), "setle");
+    assert_mentions(String::from_utf8_lossy(&render("monitoring=true").stdout), "DecantHasNoLeader");
+}
+
+#[test]
+fn the_alerts_fire_when_they_should_and_use_metrics_that_exist() {
+    succeed(Command::new(promtool().unwrap()).args([
+        "test",
+        "rules",
+        &format!("{CHART}/../alerts-test.yaml"),
+    ]));
+    let (rules, exposed) = (
+        std::fs::read_to_string(format!("{CHART}/files/alerts.yaml")).unwrap(),
+        decant_operator::Metrics::default().encode(),
+    );
+    let used: Vec<_> = rules
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| word.starts_with("decant_"))
+        .collect();
+    assert_eq!(used.len(), 4);
+    used.iter().for_each(|name| assert_mentions(&exposed, &format!("\n{name}")));
+}

@@ -1,0 +1,48 @@
+//! Who last wrote the few fields that Decant changes and later undoes.
+
+use decant_core::{Name, keys};
+use serde::{Deserialize, Serialize};
+
+use super::meta::{Metadata, Present};
+use super::shapes;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ManagedMetadata {
+    #[serde(default, skip_serializing)]
+    managed_fields: Vec<Manager>,
+    #[serde(flatten)]
+    pub common: Metadata,
+}
+
+shapes! {
+    struct Manager { manager: Name, fields_v1: Fields }
+    pub(super) struct Fields {
+        #[serde(rename = "f:spec")]
+        spec: SpecFields,
+        #[serde(rename = "f:metadata")]
+        metadata: MetadataFields,
+    }
+    pub(super) struct SpecFields {
+        #[serde(rename = "f:unschedulable")]
+        unschedulable: Option<Present>,
+        #[serde(rename = "f:replicas")]
+        replicas: Option<Present>,
+    }
+    pub(super) struct MetadataFields {
+        #[serde(rename = "f:labels")]
+        labels: LabelFields,
+    }
+    pub(super) struct LabelFields {
+        #[serde(rename = "f:node.kubernetes.io/exclude-from-external-load-balancers")]
+        exclusion: Option<Present>,
+    }
+}
+
+impl ManagedMetadata {
+    /// Someone other than us who owns the field.
+    pub fn other_manager(&self, field: fn(&Fields) -> &Option<Present>) -> Option<&Name> {
+        let owners = self.managed_fields.iter().filter(|entry| field(&entry.fields_v1).is_some());
+        owners.map(|entry| &entry.manager).find(|manager| *manager != keys::FIELD_MANAGER)
+    }
+}

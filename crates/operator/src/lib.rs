@@ -1,0 +1,116 @@
+//! The operator: it runs the core's decisions for drains that others start, for as long as it leads.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod crd;
+mod events;
+mod lease;
+mod metrics;
+mod server;
+mod surge;
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+
+use decant_cluster::api::Api;
+use decant_cluster::mirror::{Mirror, State};
+use decant_cluster::read;
+use decant_core::cluster::Scope;
+use decant_core::model::Kind;
+use decant_core::time::Period;
+use decant_core::{Name, assist};
+use tokio::net::TcpListener;
+use tracing::{error, info};
+
+pub use self::crd::crds;
+use self::lease::Election;
+pub use self::metrics::Metrics;
+
+pub struct Settings {
+    pub options: assist::Options,
+    pub leaving_taints: Vec<Name>,
+    pub metrics_address: SocketAddr,
+    /// The Lease's namespace and duration. Without one, this process always leads.
+    pub lease: Option<(String, Period)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address}: {cause}")]
+pub struct ListenError {
+    address: SocketAddr,
+    cause: std::io::Error,
+}
+
+/// Moves in flight at shutdown are left to the next leader, which finds them on the cluster's objects.
+pub async fn run(
+    api: Api,
+    settings: Settings,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), ListenError> {
+    let address = settings.metrics_address;
+    let listener = TcpListener::bind(address).await.map_err(|cause| ListenError { address, cause })?;
+    let election = settings
+        .lease
+        .clone()
+        .map(|(namespace, duration)| Election::start(api.clone(), &namespace, duration));
+    let mirror =
+        Mirror::new(election.as_ref().map_or_else(|| api.clone(), |election| api.fenced(election.fence())));
+    let metrics = Arc::new(Metrics::default());
+    info!(address = %listener.local_addr().unwrap_or(address), "serving metrics and probes");
+    tokio::spawn(server::serve(listener, mirror.clone(), Arc::clone(&metrics)));
+
+    // A standby keeps its mirror warm, so that it can take over at once.
+    mirror.follow(read::PLANNED.into_iter().chain([Kind::Scaler]).map(|kind| (kind, Scope::All)));
+    let work = async {
+        synced(&mirror).await;
+        loop {
+            if let Some(election) = &election {
+                election.won().await;
+            }
+            info!("leading");
+            metrics.set_leading(true);
+            let lost = async {
+                if let Some(election) = &election {
+                    election.lost().await
+                } else {
+                    std::future::pending().await
+                }
+            };
+            tokio::select! {
+                () = surge::run(&mirror, &settings, &metrics) => {}
+                () = lost => info!("no longer leading"),
+            }
+            metrics.set_leading(false);
+        }
+    };
+    tokio::select! { () = pin!(work) => {}, () = shutdown => info!("shutting down") }
+    if let Some(election) = election {
+        election.resign().await;
+    }
+    Ok(())
+}
+
+/// Why nothing can be decided yet.
+fn unreadiness(state: &State) -> Option<String> {
+    const ESSENTIAL: [Kind; 7] = [
+        Kind::Node,
+        Kind::Namespace,
+        Kind::Pod,
+        Kind::Deployment,
+        Kind::ReplicaSet,
+        Kind::Budget,
+        Kind::Scaler,
+    ];
+    let denial = |kind: &Kind| {
+        Some(format!("cannot read {kind}: {}", state.cluster.coverage.failure(*kind, &Scope::All)?))
+    };
+    ESSENTIAL.iter().find_map(denial).or_else(|| state.lag())
+}
+
+async fn synced(mirror: &Mirror) {
+    let is_synced = || mirror.wait_for(|state| unreadiness(state).is_none().then_some(()));
+    while tokio::time::timeout(Period::seconds(10).0, is_synced()).await.is_err() {
+        error!(reason = mirror.read(unreadiness), "not ready");
+    }
+}

@@ -1,0 +1,32 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::get;
+use decant_cluster::mirror::Mirror;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use tokio::net::TcpListener;
+
+use crate::Metrics;
+
+pub async fn serve(listener: TcpListener, mirror: Mirror, metrics: Arc<Metrics>) {
+    let watched = mirror.clone();
+    // A standby is ready too, or a rollout of the operator would never finish.
+    let ready = async move || match watched.read(crate::unreadiness) {
+        None => (StatusCode::OK, "ok".to_owned()),
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+    };
+    let scrape = async move || {
+        mirror.read(|state| metrics.count_events(state.events.seen, state.events.ignored));
+        ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode())
+    };
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(scrape));
+    if let Err(error) = axum::serve(listener, routes).await {
+        tracing::error!(%error, "the metrics server stopped");
+    }
+}

@@ -1,0 +1,25 @@
+groups:
+  - name: decant
+    rules:
+      - alert: DecantHasNoLeader
+        expr: absent(decant_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No Decant replica is leading, so budgets can block drains again.
+      - alert: DecantPodBlocked
+        expr: max(decant_longest_blocked_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: A pod on a leaving node needs a person. `kubectl get eas -A` shows its budget.
+      - alert: DecantMovesGivenUp
+        expr: sum(increase(decant_moves_total{outcome="given_up"}[1h])) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: Decant keeps giving up moves. The workloads' Events say why.
+      - alert: DecantExtraPodsLinger
+        expr: min_over_time(max(decant_extra_pods)[1h:1m]) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Extra pods have been running without a break for an hour.

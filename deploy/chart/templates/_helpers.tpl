@@ -1,0 +1,84 @@
+{{- define "decant.selector" -}}
+app.kubernetes.io/name: decant
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* What the operator's pods and the clean-up Job's have in common. */}}
+{{- define "decant.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+priorityClassName: {{ .Values.priorityClassName | quote }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "decant.container" -}}
+name: decant
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* What every decision reads. */}}
+{{- define "decant.rules.read" -}}
+- apiGroups: [""]
+  resources: [nodes, namespaces, pods, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, resourcequotas]
+  verbs: [list, watch]
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
+- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
+{{- end }}
+
+{{/* What starting or ending a move writes. */}}
+{{- define "decant.rules.move" -}}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: [list, watch]}
+- apiGroups: [apps]
+  resources: [deployments, deployments/scale, replicasets, replicasets/scale, statefulsets, statefulsets/scale]
+  verbs: [get, patch]
+- {apiGroups: [""], resources: [replicationcontrollers, replicationcontrollers/scale], verbs: [get, patch]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, patch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [get, patch]}
+{{- range .Values.rbac.scalableKinds }}
+- {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}, {{ printf "%s/scale" .resource | quote }}], verbs: [get, patch]}
+{{- end }}
+{{- if .Values.rbac.ownerReferencesEnforced }}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+- {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
+{{- end }}
+{{- end }}
+
+{{/* A ClusterRole bound to a ServiceAccount. Takes name, account, namespace, rules and annotations. */}}
+{{- define "decant.grant" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .name }}
+  annotations: {{ toJson (.annotations | default dict) }}
+rules:
+  {{- .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .name }}
+  annotations: {{ toJson (.annotations | default dict) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ quote .namespace }}}
+{{- end }}

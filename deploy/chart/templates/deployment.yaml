@@ -1,0 +1,49 @@
+# No budget, no emptyDir and only a preferred anti-affinity, so that these pods never block a drain.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ quote .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "decant.selector" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "decant.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "decant.selector" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ quote .Release.Name }}
+      {{- include "decant.pod" . | nindent 6 }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "decant.selector" . | nindent 20 }}
+      containers:
+        - args:
+            - operator
+            - --namespace={{ .Release.Namespace }}
+            - --controllers={{ join "," .Values.controllers }}
+            - --all-namespaces={{ .Values.allNamespaces }}
+            - --allow-zero-budgets={{ .Values.policy.allowZeroBudgets }}
+            - --delete-emptydir-data={{ .Values.policy.deleteEmptyDirData }}
+            - --max-extra-pods={{ int .Values.policy.maxExtraPods }}
+            - --ready-timeout={{ .Values.policy.readyTimeout }}
+            - --settle={{ .Values.policy.settle }}
+            - --metrics-addr=:8080
+            {{- range .Values.leavingTaints }}
+            - {{ printf "--leaving-taint=%s" . | quote }}
+            {{- end }}
+          {{- include "decant.container" . | nindent 10 }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5

@@ -1,0 +1,34 @@
+{{- $subject := dict "account" .Release.Name "namespace" .Release.Namespace -}}
+{{- define "decant.rules.surge" -}}
+{{ include "decant.rules.move" . }}
+- {apiGroups: [decant.dev], resources: [evictionautoscalers], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [decant.dev], resources: [evictionautoscalers/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ quote .Release.Name }}
+  namespace: {{ quote .Release.Namespace }}
+{{- range $role := prepend .Values.controllers "read" }}
+---
+{{ include "decant.grant" (merge (dict "name" (printf "%s-%s" $.Release.Name $role) "rules" (include (printf "decant.rules.%s" $role) $)) $subject) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .Release.Name }}-lease
+  namespace: {{ quote .Release.Namespace }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [decant], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ .Release.Name }}-lease
+  namespace: {{ quote .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-lease}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote .Release.Name }}, namespace: {{ quote .Release.Namespace }}}

@@ -1,0 +1,42 @@
+image:
+  # No image is published. Build one with the Dockerfile, and name it here.
+  repository: decant
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+
+controllers: [surge]
+# Act in every namespace that is not labelled decant.dev/enabled=false.
+allNamespaces: false
+# More taint keys that mean a node is leaving. A trailing * matches any rest.
+leavingTaints: []
+
+policy:
+  allowZeroBudgets: false
+  # Pods with an emptyDir volume are left alone unless this accepts the loss of its data.
+  deleteEmptyDirData: false
+  maxExtraPods: 100
+  readyTimeout: 10m
+  settle: 2s
+
+rbac:
+  # The OwnerReferencesPermissionEnforcement admission plugin lets only those who may delete a pod
+  # change its owner. Without that plugin, set this to false and Decant cannot delete pods.
+  ownerReferencesEnforced: true
+  # Custom kinds that may opt in with decant.dev/surge: scale.
+  scalableKinds:
+    - {apiGroup: argoproj.io, resource: rollouts}
+
+# After an uninstall, run a Job that ends the moves in flight.
+cleanUp: true
+# Install the alert rules as a PrometheusRule, and a PodMonitor. Needs the Prometheus Operator.
+monitoring: false
+
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
