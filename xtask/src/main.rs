@@ -10,6 +10,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 
+const DRAIN_TESTS: [&str; 4] = ["promises::", "hazards::", "cases_drain::", "scaling::"];
+
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
@@ -46,6 +48,16 @@ enum Bench {
     Plan,
     /// The operator's delay from a cordon to its first write
     React,
+    /// The disruption controller beside kube-controller-manager's
+    Footprint {
+        #[arg(long, value_name = "N", default_value_t = 10_000)]
+        pods: usize,
+        /// Put every budget in one namespace
+        #[arg(long)]
+        one_namespace: bool,
+    },
+    /// The mirror's memory per pod and time per event, in process, up to 150,000 pods
+    Mirror,
 }
 
 fn main() -> Result<()> {
@@ -56,6 +68,17 @@ fn main() -> Result<()> {
         Task::Bench(Bench::Drain) => bench::drain::run(&build("release")?),
         Task::Bench(Bench::Plan) => bench::plan::run(&build("release")?),
         Task::Bench(Bench::React) => bench::react::run(&build("release")?),
+        Task::Bench(Bench::Footprint { pods, one_namespace }) => {
+            bench::footprint::run(&build("release")?, pods, one_namespace)
+        }
+        Task::Bench(Bench::Mirror) if cfg!(debug_assertions) => {
+            let status = cargo()
+                .args(["run", "--quiet", "--release", "--package", "xtask", "bench", "mirror"])
+                .status()?;
+            ensure!(status.success(), "the benchmark failed");
+            Ok(())
+        }
+        Task::Bench(Bench::Mirror) => bench::mirror::run(),
         Task::Gen { check } => generate::run(check),
     }
 }
@@ -64,13 +87,24 @@ fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
     generate::run(true)?;
     // Installed here, so that no test's deadline includes a download.
     decant_sandbox::install()?;
-    let mut command = cargo();
-    // The tests mostly wait for the cluster, so more of them than cores can run at once.
-    command
-        .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=6"])
-        .args(filter);
-    command.envs(rounds.map(|rounds| ("DECANT_ROUNDS", rounds.to_string())));
-    ensure!(command.status()?.success(), "some tests failed");
+    let tests = |filters: &[&str]| {
+        let mut command = cargo();
+        // The tests mostly wait for the cluster, so more of them than cores can run at once.
+        command
+            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=6"])
+            .args(filters);
+        command.envs(rounds.map(|rounds| ("DECANT_ROUNDS", rounds.to_string())));
+        command
+    };
+    ensure!(tests(filter.as_deref().as_slice()).status()?.success(), "some tests failed");
+    if filter.is_none() {
+        eprintln!("The drain tests again, with Decant in place of Kubernetes' disruption controller");
+        let mut again = tests(&DRAIN_TESTS);
+        ensure!(
+            again.env(decant_sandbox::DISRUPTION_VARIABLE, build("dev")?).status()?.success(),
+            "some tests failed"
+        );
+    }
     Ok(())
 }
 

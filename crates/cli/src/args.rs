@@ -10,7 +10,7 @@ use decant_core::labels::Selector;
 use decant_core::policy::{Downtime, Filters, Policy};
 use decant_core::time::{BadPeriod, Period};
 use decant_core::{Name, assist};
-use decant_operator::Settings;
+use decant_operator::{Role, Settings};
 
 /// Takes nodes out of a Kubernetes cluster without downtime and without getting stuck.
 #[derive(Parser)]
@@ -147,8 +147,8 @@ pub struct BudgetsArgs {
 #[command(mut_arg("all_namespaces", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
 pub struct OperatorArgs {
     /// The controllers to run
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "surge")]
-    controllers: Vec<Controller>,
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "surge", action = clap::ArgAction::Set)]
+    controllers: Vec<Role>,
     /// Act in every namespace that is not labelled decant.dev/enabled=false
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -168,15 +168,11 @@ pub struct OperatorArgs {
     policy: PolicyArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Controller {
-    Surge,
-}
-
 impl OperatorArgs {
     pub fn settings(&self, namespace: &str) -> Settings {
         let (policy, filters) = (self.policy.policy(), self.policy.filters());
         Settings {
+            roles: self.controllers.iter().copied().collect(),
             options: assist::Options {
                 all_namespaces: self.all_namespaces,
                 policy,

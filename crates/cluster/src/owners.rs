@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use decant_core::cluster::{Cluster, Scope};
-use decant_core::model::{Kind, Owner};
+use decant_core::model::Owner;
 use decant_core::{Name, keys};
 use serde_json::{Value, json};
 
@@ -11,11 +11,9 @@ use crate::api::{Api, ApiError, collection_path, escape};
 
 /// The custom owners of the pods and ReplicaSets in a scope, by UID, each with its namespace.
 pub fn referenced(cluster: &Cluster, scope: &Scope) -> BTreeMap<Name, (Name, Owner)> {
-    let owned = [Kind::Pod, Kind::ReplicaSet].into_iter().flat_map(|kind| cluster.objects(kind));
-    owned
-        .filter(|object| scope.holds(object))
-        .filter_map(|object| Some((&object.meta().namespace, object.meta().controller.as_deref()?)))
-        .filter(|(_, owner)| owner.workload_kind() == Some(Kind::CustomOwner))
+    cluster
+        .custom_owners()
+        .filter(|(namespace, _)| *scope == Scope::All || *scope == Scope::namespace(namespace))
         .map(|(namespace, owner)| (owner.uid.clone(), (namespace.clone(), owner.clone())))
         .collect()
 }

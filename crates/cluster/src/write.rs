@@ -30,8 +30,8 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
         let budget = mirror.read(|state| budget_of(&state.cluster, action));
         let (before, lag) = mirror.read(|state| (state.cluster.object(&action.key).cloned(), state.lag()));
         let workload = before.as_ref().and_then(Object::as_workload);
-        let needs_current_view =
-            matches!(action.deed, Deed::Evicted | Deed::HandedOver) && action.recheck.is_none();
+        let needs_current_view = matches!(action.deed, Deed::Evicted | Deed::HandedOver | Deed::Counted)
+            && action.recheck.is_none();
         let outcome = match lag.filter(|_| needs_current_view) {
             _ if action.follows && outcomes.last() != Some(&Outcome::Done) => Outcome::Skipped,
             Some(lag) => Outcome::Failed(format!("not sent, since Decant's view is out of date ({lag})")),
@@ -127,7 +127,14 @@ async fn write(api: &Api, action: &Action, workload: Option<&Workload>) -> Resul
         Write::Patch(body) => {
             patch("", if *kind == Kind::Pod { STRATEGIC_PATCH } else { MERGE_PATCH }, body.clone()).await?
         }
-        Write::Status(body) => patch("/status", MERGE_PATCH, body.clone()).await?,
+        Write::Status(body) => {
+            patch(
+                "/status",
+                if kind.group() == "decant.dev" { MERGE_PATCH } else { STRATEGIC_PATCH },
+                body.clone(),
+            )
+            .await?
+        }
         Write::Scale { from, to } => {
             let scale: Value = serde_json::from_str(&api.get(&format!("{path}/scale")).await?)?;
             let replicas = scale["spec"]["replicas"].as_i64().unwrap_or(0);

@@ -8,6 +8,7 @@ use crate::finding::Finding;
 use crate::labels::Selector;
 use crate::model::{Autoscaler, Key, Kind, Meta, Node, ObjectRef, Pod, Stored, Workload};
 use crate::moves::Ending;
+use crate::notice::Notice;
 use crate::policy::Policy;
 
 /// What an action is for. These are the `type`s of a drain's events.
@@ -28,6 +29,8 @@ pub enum Deed {
     Unmarked,
     Created,
     Recorded,
+    /// A budget's status was written.
+    Counted,
     Deleted,
 }
 
@@ -42,6 +45,8 @@ pub struct Action {
     /// What to tell the user once it is done.
     pub message: String,
     pub warnings: Vec<Finding>,
+    /// What the operator tells once it is done.
+    pub notices: Vec<Notice>,
     pub recheck: Option<Recheck>,
     /// It is made only if the action before it in the batch was.
     pub follows: bool,
@@ -66,6 +71,7 @@ pub enum Write {
         value: Name,
     },
     Create(Value),
+    /// On a built-in kind, conditions merge by type.
     Status(Value),
     Delete,
 }
@@ -108,6 +114,7 @@ impl Action {
             write,
             message,
             warnings: Vec::new(),
+            notices: Vec::new(),
             recheck: None,
             follows: false,
         }
@@ -152,9 +159,9 @@ impl Action {
         Self::new(deed, scaler.kind(), &scaler.meta, node.clone(), write, message.into())
     }
 
-    /// For one that is still to be created, `meta` is its budget's.
-    pub fn on_scaler(deed: Deed, meta: &Meta, write: Write) -> Self {
-        Self::new(deed, Kind::Scaler, meta, Name::default(), write, String::new())
+    /// A write that concerns no node. For an object that is still to be created, `meta` need only name it.
+    pub fn on(deed: Deed, kind: Kind, meta: &Meta, write: Write) -> Self {
+        Self::new(deed, kind, meta, Name::default(), write, String::new())
     }
 
     pub fn evict(pod: &Pod, policy: &Policy, message: impl Into<String>) -> Self {
@@ -168,6 +175,10 @@ impl Action {
             write,
             message.into(),
         )
+    }
+
+    pub fn telling(self, notices: impl IntoIterator<Item = Notice>) -> Self {
+        Self { notices: notices.into_iter().collect(), ..self }
     }
 
     pub fn warning_of(self, warnings: impl IntoIterator<Item = Finding>) -> Self {
@@ -201,6 +212,15 @@ impl Patch {
     }
 
     pub(crate) fn guarded(self, meta: &Meta) -> Write {
-        Write::Patch(self.set(&["metadata", "resourceVersion"], &meta.version).0.into())
+        Write::Patch(self.at_version(meta))
+    }
+
+    /// For the status subresource.
+    pub(crate) fn guarded_status(self, meta: &Meta) -> Write {
+        Write::Status(self.at_version(meta))
+    }
+
+    fn at_version(self, meta: &Meta) -> Value {
+        self.set(&["metadata", "resourceVersion"], &meta.version).0.into()
     }
 }

@@ -6,8 +6,10 @@
 
 pub mod action;
 pub mod assist;
+pub mod backlog;
 pub mod budget;
 pub mod cluster;
+pub mod disruption;
 pub mod drain;
 pub mod family;
 pub mod finding;
@@ -17,6 +19,7 @@ pub mod labels;
 pub mod marks;
 pub mod model;
 pub mod moves;
+pub mod notice;
 pub mod plan;
 pub mod policy;
 pub mod quantity;

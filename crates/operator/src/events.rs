@@ -3,82 +3,107 @@
 use decant_cluster::api::{Api, JSON, collection_path};
 use decant_core::action::{Action, Deed};
 use decant_core::cluster::Cluster;
-use decant_core::finding::Finding;
-use decant_core::model::{Kind, Object, ObjectRef, Pod, Stored};
+use decant_core::model::{ObjectRef, Pod, Stored};
+use decant_core::notice::Notice;
 use decant_core::text::printable;
 use decant_core::time::{Timestamp, to_the_second};
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tracing::{info, warn};
+
+use crate::Metrics;
+
+/// Past this many unwritten Events, more are only logged.
+const LONGEST_QUEUE: usize = 1000;
 
 pub struct Event {
     subject: ObjectRef,
     reference: Value,
-    is_warning: bool,
-    reason: String,
-    message: String,
+    notice: Notice,
 }
 
 impl Event {
-    /// What we did. A pod's story is told on its workload, which is still there to be described afterwards.
-    pub fn of_action(cluster: &Cluster, action: &Action) -> Option<Self> {
-        let reason = match action.deed {
-            Deed::HandedOver | Deed::HandedBack | Deed::Evicted | Deed::ScaledUp | Deed::ScaledBack => {
-                format!("{:?}", action.deed)
-            }
-            _ => return None,
-        };
-        let object = cluster.object(&action.key)?;
-        let owner =
-            Pod::within(object).and_then(|pod| cluster.owner(&pod.meta.namespace, cluster.top_owner(pod)?));
-        let subject = owner.and_then(|owner| cluster.object(&owner.key())).unwrap_or(object);
-        let message = format!("{} (leaving node {}): {}", action.object, action.node, action.message);
-        Some(Self::new(subject, false, reason, message))
-    }
-
-    pub fn of_finding(cluster: &Cluster, finding: &Finding) -> Option<Self> {
-        let ObjectRef { kind, namespace, name } = &finding.object;
-        let known = Kind::ALL.iter().copied().find(|it| it.name() == kind).unwrap_or(Kind::CustomOwner);
-        let subject = cluster.objects_in(known, namespace).find(|object| object.meta().name == *name)?;
-        let code = finding.code.to_string();
-        let capitalised =
-            |word: &str| word.split_at_checked(1).map(|(first, rest)| first.to_uppercase() + rest);
-        let reason = code.split('-').filter_map(capitalised).collect();
-        Some(Self::new(subject, true, reason, format!("{}. Remedy: {}", finding.message, finding.remedy)))
-    }
-
-    fn new(object: &Object, is_warning: bool, reason: String, message: String) -> Self {
+    pub fn of(cluster: &Cluster, notice: &Notice) -> Option<Self> {
+        let object = cluster.object(&notice.subject)?;
         let (meta, api) = (object.meta(), object.kind().api());
         let (version, kind) =
             object.as_workload().map_or((api.version, api.name), |it| (&it.api_version, &it.kind_name));
         let reference = json!({"apiVersion": version, "kind": kind, "namespace": meta.namespace, "name": meta.name, "uid": meta.uid});
-        Self {
+        let message = printable(&notice.message).chars().take(1000).collect();
+        Some(Self {
             subject: ObjectRef::new(kind, meta),
             reference,
-            is_warning,
-            reason,
-            message: printable(&message).chars().take(1000).collect(),
-        }
+            notice: Notice { message, ..notice.clone() },
+        })
     }
 
-    /// An Event that cannot be written is lost; the log still has it.
-    pub async fn publish(self, api: Api) {
-        let Self { subject, reference, is_warning, reason, message } = self;
-        match is_warning {
-            true => warn!(object = %subject, reason, "{message}"),
-            false => info!(object = %subject, reason, "{message}"),
-        }
+    /// All there is to tell once the action is done.
+    pub fn of_action(cluster: &Cluster, action: &Action) -> Vec<Self> {
+        let warnings = action.warnings.iter().filter_map(|finding| Notice::of_finding(cluster, finding));
+        let notices = step_of_move(cluster, action).into_iter().chain(action.notices.clone()).chain(warnings);
+        notices.filter_map(|notice| Self::of(cluster, &notice)).collect()
+    }
+
+    async fn write(self, api: &Api) {
+        let Self { subject, reference, notice } = self;
         let now = to_the_second(Timestamp::now());
         let event = json!({
-            "metadata": {"generateName": "decant-"}, "involvedObject": reference, "reason": reason, "message": message,
-            "type": if is_warning { "Warning" } else { "Normal" }, "source": {"component": "decant"},
-            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+            "metadata": {"generateName": "decant-"}, "involvedObject": reference, "reason": notice.reason,
+            "message": notice.message, "type": if notice.is_warning { "Warning" } else { "Normal" },
+            "source": {"component": "decant"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
         });
         let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-        if let Err(error) = api
-            .send(http::Method::POST, &collection_path("v1", "events", namespace), Some((JSON, &event)))
-            .await
-        {
+        let path = collection_path("v1", "events", namespace);
+        if let Err(error) = api.send(http::Method::POST, &path, Some((JSON, &event))).await {
             warn!(%error, "cannot write an Event");
+        }
+    }
+}
+
+/// A pod's story is told on its workload, which is still there to be described afterwards.
+fn step_of_move(cluster: &Cluster, action: &Action) -> Option<Notice> {
+    use Deed::*;
+    if !matches!(action.deed, HandedOver | HandedBack | Evicted | ScaledUp | ScaledBack) {
+        return None;
+    }
+    let pod = Pod::within(cluster.object(&action.key)?);
+    let owner = pod.and_then(|pod| cluster.owner(&pod.meta.namespace, cluster.top_owner(pod)?));
+    let message = format!("{} (leaving node {}): {}", action.object, action.node, action.message);
+    Some(Notice::normal(
+        owner.map_or_else(|| action.key.clone(), |it| it.key()),
+        &format!("{:?}", action.deed),
+        message,
+    ))
+}
+
+/// Writes Events one at a time, for as long as it lives. One that cannot be written is lost; the log has it.
+pub struct Publisher<'m> {
+    queue: mpsc::Sender<Event>,
+    metrics: &'m Metrics,
+    _writer: JoinSet<()>,
+}
+
+impl<'m> Publisher<'m> {
+    pub fn start(api: Api, metrics: &'m Metrics) -> Self {
+        let ((queue, mut events), mut writer) = (mpsc::channel::<Event>(LONGEST_QUEUE), JoinSet::new());
+        writer.spawn(async move {
+            while let Some(event) = events.recv().await {
+                event.write(&api).await;
+            }
+        });
+        Self { queue, metrics, _writer: writer }
+    }
+
+    pub fn tell(&self, events: impl IntoIterator<Item = Event>) {
+        for event in events {
+            let (object, Notice { is_warning, reason, message, .. }) = (&event.subject, &event.notice);
+            match is_warning {
+                true => warn!(%object, %reason, "{message}"),
+                false => info!(%object, %reason, "{message}"),
+            }
+            self.metrics.count_event(reason);
+            let _ = self.queue.try_send(event);
         }
     }
 }

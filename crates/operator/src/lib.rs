@@ -1,33 +1,37 @@
-//! The operator: it runs the core's decisions for drains that others start, for as long as it leads.
+//! The operator: it runs the core's decisions from inside the cluster, for as long as it leads.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod control;
+mod controllers;
 mod crd;
 mod events;
 mod lease;
 mod metrics;
 mod server;
-mod surge;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 
 use decant_cluster::api::Api;
 use decant_cluster::mirror::{Mirror, State};
-use decant_cluster::read;
+
 use decant_core::cluster::Scope;
-use decant_core::model::Kind;
+
 use decant_core::time::Period;
 use decant_core::{Name, assist};
 use tokio::net::TcpListener;
 use tracing::{error, info};
 
+pub use self::controllers::Role;
 pub use self::crd::crds;
 use self::lease::Election;
 pub use self::metrics::Metrics;
 
 pub struct Settings {
+    pub roles: BTreeSet<Role>,
     pub options: assist::Options,
     pub leaving_taints: Vec<Name>,
     pub metrics_address: SocketAddr,
@@ -58,12 +62,12 @@ pub async fn run(
         Mirror::new(election.as_ref().map_or_else(|| api.clone(), |election| api.fenced(election.fence())));
     let metrics = Arc::new(Metrics::default());
     info!(address = %listener.local_addr().unwrap_or(address), "serving metrics and probes");
-    tokio::spawn(server::serve(listener, mirror.clone(), Arc::clone(&metrics)));
+    tokio::spawn(server::serve(listener, mirror.clone(), settings.roles.clone(), Arc::clone(&metrics)));
 
     // A standby keeps its mirror warm, so that it can take over at once.
-    mirror.follow(read::PLANNED.into_iter().chain([Kind::Scaler]).map(|kind| (kind, Scope::All)));
+    mirror.follow(settings.roles.iter().flat_map(|role| role.kinds()).map(|kind| (kind, Scope::All)));
     let work = async {
-        synced(&mirror).await;
+        synced(&mirror, &settings.roles).await;
         loop {
             if let Some(election) = &election {
                 election.won().await;
@@ -77,8 +81,9 @@ pub async fn run(
                     std::future::pending().await
                 }
             };
+            let controllers = settings.roles.iter().map(|role| role.start(&settings, &metrics)).collect();
             tokio::select! {
-                () = surge::run(&mirror, &settings, &metrics) => {}
+                () = control::run(&mirror, controllers, &settings.leaving_taints, &metrics) => {}
                 () = lost => info!("no longer leading"),
             }
             metrics.set_leading(false);
@@ -92,25 +97,17 @@ pub async fn run(
 }
 
 /// Why nothing can be decided yet.
-fn unreadiness(state: &State) -> Option<String> {
-    const ESSENTIAL: [Kind; 7] = [
-        Kind::Node,
-        Kind::Namespace,
-        Kind::Pod,
-        Kind::Deployment,
-        Kind::ReplicaSet,
-        Kind::Budget,
-        Kind::Scaler,
-    ];
-    let denial = |kind: &Kind| {
+fn unreadiness(state: &State, roles: &BTreeSet<Role>) -> Option<String> {
+    let mut essentials = roles.iter().flat_map(|role| role.essentials());
+    let denial = essentials.find_map(|kind| {
         Some(format!("cannot read {kind}: {}", state.cluster.coverage.failure(*kind, &Scope::All)?))
-    };
-    ESSENTIAL.iter().find_map(denial).or_else(|| state.lag())
+    });
+    denial.or_else(|| state.lag())
 }
 
-async fn synced(mirror: &Mirror) {
-    let is_synced = || mirror.wait_for(|state| unreadiness(state).is_none().then_some(()));
+async fn synced(mirror: &Mirror, roles: &BTreeSet<Role>) {
+    let is_synced = || mirror.wait_for(|state| unreadiness(state, roles).is_none().then_some(()));
     while tokio::time::timeout(Period::seconds(10).0, is_synced()).await.is_err() {
-        error!(reason = mirror.read(unreadiness), "not ready");
+        error!(reason = mirror.read(|state| unreadiness(state, roles)), "not ready");
     }
 }

@@ -16,6 +16,8 @@ pub struct Metrics {
     moves: Family<Labels<2>, Counter>,
     durations: Family<Labels<1>, Histogram>,
     writes: Family<Labels<1>, Counter>,
+    looks: Counter,
+    events: Family<[(&'static str, String); 1], Counter>,
     extra_pods: Gauge,
     blocked_pods: Gauge,
     longest_blocked: Gauge,
@@ -50,6 +52,8 @@ impl Default for Metrics {
                 buckets
             ),
             writes: register!("writes", "Writes asked for by decisions, by result (done, refused)"),
+            looks: register!("decision_passes", "Times that the controllers were woken to decide"),
+            events: register!("events", "Kubernetes Events told, by reason"),
             extra_pods: register!("extra_pods", "Extra pods running now"),
             blocked_pods: register!("blocked_pods", "Pods on leaving nodes that need a person"),
             longest_blocked: register!(
@@ -66,6 +70,7 @@ impl Default for Metrics {
             registry,
         };
         // A series that appears already at 1 shows no increase.
+        drop(metrics.events.get_or_create(&[("reason", "AnotherDisruptionController".to_owned())]));
         for method in ["handover", "scale"] {
             for outcome in ["moved", "given_up"] {
                 drop(metrics.moves.get_or_create(&[("method", method), ("outcome", outcome)]));
@@ -125,7 +130,15 @@ impl Metrics {
         self.writes.get_or_create(&[("result", if is_done { "done" } else { "refused" })]).inc();
     }
 
-    pub(crate) fn count_events(&self, seen: u64, ignored: u64) {
+    pub(crate) fn count_look(&self) {
+        self.looks.inc();
+    }
+
+    pub(crate) fn count_event(&self, reason: &str) {
+        self.events.get_or_create(&[("reason", reason.to_owned())]).inc();
+    }
+
+    pub(crate) fn count_watch_events(&self, seen: u64, ignored: u64) {
         for (counter, total) in [(&self.events_seen, seen), (&self.events_ignored, ignored)] {
             counter.inc_by(total.saturating_sub(counter.get()));
         }

@@ -1,5 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Router;
@@ -9,17 +10,17 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
 
-use crate::Metrics;
+use crate::{Metrics, Role};
 
-pub async fn serve(listener: TcpListener, mirror: Mirror, metrics: Arc<Metrics>) {
+pub async fn serve(listener: TcpListener, mirror: Mirror, roles: BTreeSet<Role>, metrics: Arc<Metrics>) {
     let watched = mirror.clone();
     // A standby is ready too, or a rollout of the operator would never finish.
-    let ready = async move || match watched.read(crate::unreadiness) {
+    let ready = async move || match watched.read(|state| crate::unreadiness(state, &roles)) {
         None => (StatusCode::OK, "ok".to_owned()),
         Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
     };
     let scrape = async move || {
-        mirror.read(|state| metrics.count_events(state.events.seen, state.events.ignored));
+        mirror.read(|state| metrics.count_watch_events(state.events.seen, state.events.ignored));
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode())
     };
     let routes = Router::new()

@@ -85,13 +85,12 @@ impl Client {
         self.expect(Method::DELETE, path, &Value::Null);
     }
 
-    /// Watches a collection from now on, and sends the moment at which an object first passes the test.
-    pub fn notice(&self, path: String, test: fn(&Value) -> bool) -> mpsc::Receiver<Instant> {
+    /// Watches a collection from now on, and sends each object that changes, with the moment it was seen.
+    pub fn changes(&self, path: String) -> mpsc::Receiver<(Instant, Value)> {
         let ((listed, is_listed), (sender, receiver)) = (mpsc::channel(), mpsc::channel());
         RUNTIME.spawn(self.clone().follow(path, move |_, changed| match changed {
             None => _ = listed.send(()),
-            Some(object) if test(object) => _ = sender.send(Instant::now()),
-            Some(_) => {}
+            Some(object) => _ = sender.send((Instant::now(), object.clone())),
         }));
         is_listed.recv().expect("a first list");
         receiver

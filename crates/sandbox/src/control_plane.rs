@@ -13,13 +13,16 @@ use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 
 use crate::kubelet::{self, Behaviours};
-use crate::process::Guarded;
+use crate::process::{Guarded, Usage};
 use crate::programs::Programs;
 use crate::{Client, RUNTIME, wait_for};
 
 /// A user with no permissions of its own, whose requests go to the audit log.
 pub const AUDITED_USER: &str = "audited";
+/// Names a `decant` to run in place of Kubernetes' disruption controller.
+pub const DISRUPTION_VARIABLE: &str = "DECANT_SANDBOX_DISRUPTION";
 const API_SERVER: &str = "kube-apiserver";
+const CONTROLLERS: &str = "*,-persistentvolume-attach-detach-controller";
 
 pub struct Sandbox {
     pub client: Client,
@@ -45,8 +48,32 @@ impl Sandbox {
     pub fn start() -> Result<Arc<Self>> {
         let programs = Programs::find()?;
         // Another process can take a port between our choosing it and its server binding it.
-        let first = Self::start_with(programs);
-        first.or_else(|_| Self::start_with(Programs::find()?)).map(Arc::new)
+        let sandbox = Self::start_with(programs).or_else(|_| Self::start_with(Programs::find()?))?;
+        if let Some(decant) = std::env::var_os(DISRUPTION_VARIABLE) {
+            sandbox.drop_disruption_controller()?;
+            let args = [
+                "operator",
+                "--controllers=disruption",
+                "--leader-elect=false",
+                "--metrics-addr=127.0.0.1:0",
+            ];
+            let args =
+                [&args.map(String::from)[..], &[format!("--kubeconfig={}", sandbox.kubeconfig().display())]]
+                    .concat();
+            let process = Guarded::run(decant.as_ref(), &args, &sandbox.folder.join("decant.log"))?;
+            sandbox.running.lock().expect("no holder panics").insert("decant", process);
+        }
+        Ok(Arc::new(sandbox))
+    }
+
+    /// Restarts kube-controller-manager without its disruption controller.
+    pub fn drop_disruption_controller(&self) -> Result<()> {
+        self.launch_with("kube-controller-manager", &[&format!("--controllers={CONTROLLERS},-disruption")])
+    }
+
+    /// What one of the four programs has used so far.
+    pub fn usage(&self, name: &str) -> Option<Usage> {
+        self.running.lock().expect("no holder panics").get(name)?.usage()
     }
 
     fn start_with(programs: Programs) -> Result<Self> {
@@ -111,6 +138,11 @@ impl Sandbox {
         Ok(())
     }
 
+    /// Stops the simulated kubelets for good.
+    pub fn stop_kubelets(&self) {
+        self.kubelet.abort();
+    }
+
     /// Kills one of the four programs.
     pub fn stop(&self, name: &str) {
         self.running.lock().expect("no holder panics").remove(name);
@@ -129,7 +161,8 @@ impl Sandbox {
                 listen-client-urls={etcd}
                 advertise-client-urls={etcd}
                 listen-peer-urls=http://127.0.0.1:{}
-                unsafe-no-fsync",
+                unsafe-no-fsync
+                 quota-backend-bytes=8000000000",
                 free_port()?
             ),
             API_SERVER => format!(
@@ -157,7 +190,7 @@ impl Sandbox {
                 node-monitor-grace-period=24h
                 pvclaimbinder-sync-period=1s
                 horizontal-pod-autoscaler-sync-period=1s
-                controllers=*,-persistentvolume-attach-detach-controller"
+                controllers={CONTROLLERS}"
             ),
             _ => controller,
         })
@@ -204,7 +237,7 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.kubelet.abort();
+        self.stop_kubelets();
     }
 }
 

@@ -20,9 +20,10 @@ use std::time::{Duration, Instant};
 
 pub use self::app::{App, merge};
 pub use self::client::{Client, Refusal};
-pub use self::control_plane::{AUDITED_USER, Sandbox};
+pub use self::control_plane::{AUDITED_USER, DISRUPTION_VARIABLE, Sandbox};
 pub use self::kubelet::{Behaviour, Start};
 pub use self::observer::Observer;
+pub use self::process::Usage;
 pub use self::programs::promtool;
 pub use self::release::{CHART, Release, Replica, succeed};
 pub use self::scene::Scene;
@@ -62,6 +63,24 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
+}
+
+/// Does the work for every item, on a few threads.
+pub fn in_parallel<T: Sync>(items: &[T], threads: usize, work: impl Fn(&T) + Sync) {
+    std::thread::scope(|scope| {
+        for part in items.chunks(items.len().div_ceil(threads).max(1)) {
+            scope.spawn(|| part.iter().for_each(&work));
+        }
+    });
+}
+
+/// The `ownerReferences` of an object that this one controls.
+pub fn controlled_by(owner: &serde_json::Value) -> serde_json::Value {
+    let metadata = &owner["metadata"];
+    serde_json::json!([{
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"],
+        "controller": true,
+    }])
 }
 
 pub fn name_of(object: &serde_json::Value) -> &str {

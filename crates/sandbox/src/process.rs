@@ -12,6 +12,12 @@ use anyhow::{Context, Result};
 
 pub struct Guarded(Child);
 
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
+}
+
 impl Guarded {
     pub fn run(program: &Path, args: &[String], log: &Path) -> Result<Self> {
         let script = r#"exec 3<&0; "$@" </dev/null 3<&- & pid=$!; (read _ <&3; kill -9 $pid) & wait $pid; kill $! 2>/dev/null"#;
@@ -25,6 +31,26 @@ impl Guarded {
     pub fn remove_later(folder: &Path) -> Result<Self> {
         let script = r#"read _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
         Ok(Self(shell(script, [folder.as_os_str()]).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
+    }
+
+    /// From Linux's `/proc`, for a program started by [`Self::run`].
+    pub fn usage(&self) -> Option<Usage> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let read = |pid: &str, file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}")).ok();
+        let shell = self.0.id().to_string();
+        let candidates =
+            std::fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        // The shell's other child is the guard, which is a shell too.
+        let (pid, fields) =
+            candidates.filter_map(|pid| Some((read(&pid, "stat")?, pid))).find_map(|(stat, pid)| {
+                let (name, rest) = stat.rsplit_once(") ")?;
+                let fields: Vec<_> = rest.split(' ').map(str::to_owned).collect();
+                (fields[1] == shell && !name.ends_with("(sh")).then_some((pid, fields))
+            })?;
+        let ticks = fields[11].parse::<f64>().ok()? + fields[12].parse::<f64>().ok()?;
+        let status = read(&pid, "status")?;
+        let peak_kib: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+        Some(Usage { cpu_seconds: ticks / TICKS_PER_SECOND, peak_mib: peak_kib / 1024.0 })
     }
 
     pub fn has_exited(&mut self) -> bool {

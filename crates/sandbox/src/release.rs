@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::process::Guarded;
+use crate::process::{Guarded, Usage};
 use crate::{Sandbox, wait_for};
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/chart");
@@ -20,7 +20,7 @@ pub struct Release {
 
 /// A replica of the operator. Dropping it is a `kill -9`.
 pub struct Replica {
-    _process: Guarded,
+    process: Guarded,
     log: PathBuf,
 }
 
@@ -76,7 +76,7 @@ impl Release {
         arguments.extend(flags.iter().map(|flag| (*flag).to_owned()));
         let log = self.scratch_file();
         Replica {
-            _process: Guarded::run(program.as_ref(), &arguments, &log).expect("the operator starts"),
+            process: Guarded::run(program.as_ref(), &arguments, &log).expect("the operator starts"),
             log,
         }
     }
@@ -89,6 +89,10 @@ impl Release {
 }
 
 impl Replica {
+    pub fn usage(&self) -> Option<Usage> {
+        self.process.usage()
+    }
+
     pub fn log(&self) -> Vec<Value> {
         let text = fs::read_to_string(&self.log).unwrap_or_default();
         let complete = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
@@ -119,8 +123,7 @@ impl Replica {
 
     pub fn metric(&self, series: &str) -> f64 {
         let text = self.get("/metrics");
-        text.lines()
-            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
-            .expect("the series")
+        let found = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok());
+        found.unwrap_or_else(|| panic!("no {series} in {text}"))
     }
 }

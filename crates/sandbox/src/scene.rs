@@ -20,8 +20,13 @@ pub struct Scene {
 impl Scene {
     /// A new scene in the shared sandbox.
     pub fn shared() -> Self {
+        Self::numbered(Sandbox::shared())
+    }
+
+    /// A new scene with a name of its own.
+    pub fn numbered(sandbox: Arc<Sandbox>) -> Self {
         static SCENES: AtomicUsize = AtomicUsize::new(1);
-        Self::new(Sandbox::shared(), &format!("s{}", SCENES.fetch_add(1, Ordering::Relaxed)))
+        Self::new(sandbox, &format!("s{}", SCENES.fetch_add(1, Ordering::Relaxed)))
     }
 
     pub fn new(sandbox: Arc<Sandbox>, name: &str) -> Self {

@@ -1,8 +1,18 @@
 {{- $subject := dict "account" .Release.Name "namespace" .Release.Namespace -}}
 {{- define "decant.rules.surge" -}}
+{{ include "decant.rules.read" . }}
 {{ include "decant.rules.move" . }}
 - {apiGroups: [decant.dev], resources: [evictionautoscalers], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [decant.dev], resources: [evictionautoscalers/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end -}}
+{{- define "decant.rules.disruption" -}}
+- {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end -}}
 apiVersion: v1
@@ -10,7 +20,7 @@ kind: ServiceAccount
 metadata:
   name: {{ quote .Release.Name }}
   namespace: {{ quote .Release.Namespace }}
-{{- range $role := prepend .Values.controllers "read" }}
+{{- range $role := .Values.controllers }}
 ---
 {{ include "decant.grant" (merge (dict "name" (printf "%s-%s" $.Release.Name $role) "rules" (include (printf "decant.rules.%s" $role) $)) $subject) }}
 {{- end }}

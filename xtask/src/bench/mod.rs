@@ -1,7 +1,16 @@
 pub mod drain;
+pub mod footprint;
+pub mod mirror;
 pub mod plan;
+mod population;
 pub mod react;
 
 fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "MISSED" }
+}
+
+/// The value below which this share of them lie.
+fn percentile(values: &mut [f64], share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
 }

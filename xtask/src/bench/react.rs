@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use decant_sandbox::{App, Release, Sandbox, Scene, wait_until};
 
-use super::verdict;
+use super::{percentile, verdict};
 
 const ROUNDS: usize = 21;
 
@@ -23,16 +23,18 @@ pub fn run(decant: &Path) -> Result<()> {
         wait_until("the EvictionAutoScaler", || {
             scene.client.try_get(&scene.path("evictionautoscalers/web")).is_ok()
         });
-        let handed_over = scene
-            .client
-            .notice(scene.path("pods"), |pod| pod["metadata"]["ownerReferences"][0]["kind"] == "Deployment");
+        let changes = scene.client.changes(scene.path("pods"));
         let sent = Instant::now();
         scene.cordon("old", true);
-        delays.push(handed_over.recv()?.duration_since(sent).as_secs_f64() * 1000.0);
+        let (seen, pod) = changes.recv()?;
+        ensure!(
+            pod["metadata"]["ownerReferences"][0]["kind"] == "Deployment",
+            "the first write was no handover"
+        );
+        delays.push(seen.duration_since(sent).as_secs_f64() * 1000.0);
         wait_until("the move to end", || scene.pods_on("old").is_empty());
     }
-    delays.sort_by(f64::total_cmp);
-    let (median, worst) = (delays[ROUNDS / 2], delays[ROUNDS - 1]);
+    let [median, worst] = [0.5, 1.0].map(|share| percentile(&mut delays, share));
     println!(
         "from sending a cordon to seeing the handover, {ROUNDS} rounds: median {median:.0} ms, worst {worst:.0} ms"
     );

@@ -26,13 +26,7 @@ fn budgets_and_evictions_agree_with_kubernetes() {
 
     let scenes: Vec<_> =
         seeds(52).map(|seed| (seed, Scene::new(sandbox.clone(), &format!("seed-{seed}")))).collect();
-    std::thread::scope(|threads| {
-        for part in scenes.chunks(scenes.len().div_ceil(4)) {
-            threads.spawn(move || {
-                part.iter().for_each(|(seed, scene)| populate(scene, &mut Rng::with_seed(*seed)))
-            });
-        }
-    });
+    in_parallel(&scenes, 4, |(seed, scene)| populate(scene, &mut Rng::with_seed(*seed)));
     // A fresh controller computes every budget from caches that already hold every pod and owner.
     sandbox.launch_with("kube-controller-manager", &["--controllers=disruption"]).unwrap();
     let (mut budgets, mut reasons) = (Vec::new(), BTreeSet::new());
@@ -46,6 +40,7 @@ fn budgets_and_evictions_agree_with_kubernetes() {
     assert!(budgets.len() >= scenes.len() * GROUPS && reasons.len() == 3, "{reasons:?}");
 
     sandbox.stop("kube-controller-manager");
+    assert_our_controller_writes_the_same(&first);
     let connection = Connection { kubeconfig: Some(sandbox.kubeconfig()), ..Connection::default() };
     let reading =
         async { read::once(&connection.open().await.unwrap(), &read::PLANNED, &"".into()).await.unwrap() };
@@ -65,6 +60,39 @@ fn budgets_and_evictions_agree_with_kubernetes() {
         }
     }
     assert_eq!(codes, [201, 429, 500].into());
+}
+
+/// Spoils every status that upstream wrote, and has Decant's controller write them again.
+fn assert_our_controller_writes_the_same(scene: &Scene) {
+    const BUDGETS: &str = "/apis/policy/v1/poddisruptionbudgets";
+    let statuses = || -> Vec<Value> {
+        let comparable = |mut budget: Value| {
+            if let Some(condition) = budget.pointer_mut("/status/conditions/0") {
+                merge(condition, json!({"lastTransitionTime": null, "message": null}));
+            }
+            json!({"name": budget["metadata"]["name"], "namespace": budget["metadata"]["namespace"], "status": budget["status"]})
+        };
+        scene.client.list(BUDGETS).into_iter().map(comparable).collect()
+    };
+    let theirs = statuses();
+    in_parallel(&theirs, 4, |budget| {
+        let mut spoilt = json!({"disruptionsAllowed": 99, "conditions": null});
+        if budget["status"]["conditions"][0]["reason"] != "SyncFailed" {
+            let disrupted = json!({"long-gone": "2100-01-01T00:00:00Z"});
+            merge(
+                &mut spoilt,
+                json!({"expectedPods": 99, "currentHealthy": 99, "desiredHealthy": 99, "observedGeneration": 0, "disruptedPods": disrupted}),
+            );
+        }
+        let (namespace, name) = (budget["namespace"].as_str().unwrap(), budget["name"].as_str().unwrap());
+        let path = format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/{name}/status");
+        scene.client.patch(&path, &json!({"status": spoilt}));
+    });
+    let _ours = Release::install(scene.sandbox.clone(), &["controllers={disruption}"]).start(DECANT, &[]);
+    wait_until("our controller to write what upstream did", || {
+        let differing = statuses().into_iter().zip(&theirs).find(|(ours, theirs)| ours != *theirs);
+        differing.inspect(|(ours, theirs)| println!("ours {ours}, theirs {theirs}")).is_none()
+    });
 }
 
 fn populate(scene: &Scene, random: &mut Rng) {

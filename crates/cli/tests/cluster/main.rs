@@ -5,6 +5,7 @@ mod cases_explain;
 mod connection;
 mod differential_budgets;
 mod differential_fit;
+mod disruption;
 mod dumps;
 mod faults;
 mod hazards;

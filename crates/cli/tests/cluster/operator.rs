@@ -1,7 +1,6 @@
 //! The operator, with the chart's arguments and ServiceAccount, helping drains that others start.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::support::*;
 
@@ -17,8 +16,7 @@ static OPERATOR: LazyLock<(Release, Replica)> = LazyLock::new(|| {
 });
 
 fn silent_scene() -> Scene {
-    static SCENES: AtomicUsize = AtomicUsize::new(1);
-    Scene::new(OPERATOR.0.sandbox.clone(), &format!("o{}", SCENES.fetch_add(1, Ordering::Relaxed)))
+    Scene::numbered(OPERATOR.0.sandbox.clone())
 }
 
 fn label(scene: &Scene, value: Option<&str>) {
@@ -46,13 +44,6 @@ fn has_reason(reason: &str) -> impl Fn(&Value) -> bool {
     move |scaler| {
         scaler["status"]["conditions"].as_array().into_iter().flatten().any(|it| it["reason"] == reason)
     }
-}
-
-#[track_caller]
-pub fn await_event(scene: &Scene, reason: &str) -> Value {
-    wait_for(&format!("a {reason} Event"), || {
-        scene.client.list(&scene.path(&format!("events?fieldSelector=reason%3D{reason}"))).pop()
-    })
 }
 
 fn mixed_apps() -> Scene {

@@ -4,7 +4,6 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
-use crate::operator::await_event;
 use crate::support::*;
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/decant/leases/decant";

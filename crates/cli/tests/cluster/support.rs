@@ -306,11 +306,6 @@ pub fn define_kind_in(scene: &Scene, (group, served): (&str, &str), kind: &str, 
     path
 }
 
-pub fn controlled_by(owner: &Value) -> Value {
-    let metadata = &owner["metadata"];
-    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}])
-}
-
 pub const SURGE: &str = "decant.dev/surge";
 
 /// Waits for a workload to have this many replicas, all ready, with no trace of a surge anywhere.
@@ -334,4 +329,11 @@ pub fn add_hpa(scene: &Scene, name: &str, (min, max): (usize, usize)) {
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
     let spec = json!({"scaleTargetRef": target, "minReplicas": min, "maxReplicas": max});
     scene.create("horizontalpodautoscalers", json!({"metadata": {"name": name}, "spec": spec}));
+}
+
+#[track_caller]
+pub fn await_event(scene: &Scene, reason: &str) -> Value {
+    wait_for(&format!("a {reason} Event"), || {
+        scene.client.list(&scene.path(&format!("events?fieldSelector=reason%3D{reason}"))).pop()
+    })
 }

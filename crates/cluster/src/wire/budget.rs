@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use decant_core::Name;
 use decant_core::labels::{Operator, Requirement, Selector};
-use decant_core::model::{self, BudgetStatus, Kind, Limit, Object};
+use decant_core::model::{self, BudgetCondition, BudgetStatus, Kind, Limit, Object};
 use decant_core::quantity::{Amount, Resources};
 
+use super::managers::ManagedMetadata;
 use super::meta::{Condition, Metadata, Time};
 use super::{Wire, shapes};
 
 shapes! {
-    pub(super) struct Budget { metadata: Metadata, spec: Spec, status: Status }
+    pub(super) struct Budget { metadata: ManagedMetadata, spec: Spec, status: Status }
     pub(super) struct Spec {
         selector: Option<Selector>,
         min_available: Option<Amount>,
@@ -36,7 +37,8 @@ shapes! {
 
 impl Wire for Budget {
     fn project(self, _: Kind) -> Object {
-        let Self { metadata, spec, status } = self;
+        let other_writer = self.metadata.other_counter();
+        let (metadata, spec, status) = (self.metadata.common, self.spec, self.status);
         let allowed = status.conditions.iter().find(|condition| condition.r#type == "DisruptionAllowed");
         model::Budget {
             selector: spec.selector,
@@ -56,6 +58,13 @@ impl Wire for Budget {
                 disruptions_allowed: status.disruptions_allowed,
                 reason: allowed.and_then(|condition| condition.reason.clone()).unwrap_or_default(),
             },
+            condition: allowed.map(|it| BudgetCondition {
+                holds: it.status == "True",
+                since: it.last_transition_time.unwrap_or_default().0,
+                message: it.message.clone().unwrap_or_default(),
+                observed_generation: it.observed_generation.unwrap_or(0),
+            }),
+            other_writer,
             disrupted: status.disrupted_pods.into_iter().map(|(pod, time)| (pod, time.0)).collect(),
             meta: metadata.into(),
         }

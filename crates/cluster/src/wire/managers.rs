@@ -1,9 +1,10 @@
 //! Who last wrote the few fields that Decant changes and later undoes.
 
+use decant_core::time::Timestamp;
 use decant_core::{Name, keys};
 use serde::{Deserialize, Serialize};
 
-use super::meta::{Metadata, Present};
+use super::meta::{Metadata, Present, Time};
 use super::shapes;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -16,18 +17,28 @@ pub(super) struct ManagedMetadata {
 }
 
 shapes! {
-    struct Manager { manager: Name, fields_v1: Fields }
+    struct Manager { manager: Name, time: Time, fields_v1: Fields }
     pub(super) struct Fields {
         #[serde(rename = "f:spec")]
         spec: SpecFields,
         #[serde(rename = "f:metadata")]
         metadata: MetadataFields,
+        #[serde(rename = "f:status")]
+        status: StatusFields,
     }
     pub(super) struct SpecFields {
         #[serde(rename = "f:unschedulable")]
         unschedulable: Option<Present>,
         #[serde(rename = "f:replicas")]
         replicas: Option<Present>,
+    }
+    pub(super) struct StatusFields {
+        #[serde(rename = "f:currentHealthy")]
+        healthy: Option<Present>,
+        #[serde(rename = "f:expectedPods")]
+        expected: Option<Present>,
+        #[serde(rename = "f:disruptionsAllowed")]
+        allowed: Option<Present>,
     }
     pub(super) struct MetadataFields {
         #[serde(rename = "f:labels")]
@@ -40,6 +51,20 @@ shapes! {
 }
 
 impl ManagedMetadata {
+    /// Who last wrote a budget's counters, and when, leaving out us and the API server's own evictions.
+    pub fn other_counter(&self) -> Option<(Name, Timestamp)> {
+        let counts =
+            |it: &StatusFields| it.healthy.is_some() || it.expected.is_some() || it.allowed.is_some();
+        let others = self
+            .managed_fields
+            .iter()
+            .filter(|it| ![keys::FIELD_MANAGER, "kube-apiserver"].contains(&&*it.manager));
+        others
+            .filter(|it| counts(&it.fields_v1.status))
+            .map(|it| (it.manager.clone(), it.time.0))
+            .max_by_key(|(_, time)| *time)
+    }
+
     /// Someone other than us who owns the field.
     pub fn other_manager(&self, field: fn(&Fields) -> &Option<Present>) -> Option<&Name> {
         let owners = self.managed_fields.iter().filter(|entry| field(&entry.fields_v1).is_some());

@@ -41,7 +41,7 @@ shapes! {
         status: Name,
         reason: Option<Name>,
         message: Option<Name>,
-        last_transition_time: Option<Time>,
+        last_transition_time: Option<Time>, observed_generation: Option<i64>,
     }
 }
 

@@ -52,6 +52,9 @@ impl Wire for Pod {
             },
             ready_since: ready.map(|it| it.last_transition_time.unwrap_or_default().0),
             trouble: unschedulable.or(failing.cloned().map(Trouble::Failing)),
+            targeted_since: Condition::find(&status.conditions, "DisruptionTarget", "True")
+                .filter(|it| it.reason.as_deref() != Some("TerminationByKubelet"))
+                .map(|it| it.last_transition_time.unwrap_or_default().0),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             needs: Arc::new(spec.needs()),
             neighbours: spec.neighbours(&self.metadata.labels).map(Arc::new),

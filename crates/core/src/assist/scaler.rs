@@ -8,13 +8,13 @@ use super::{Condition, Consent, Eviction, Flight, MoveStatus, Options, ScalerSta
 use crate::action::{Action, Deed, Patch, Write};
 use crate::cluster::Cluster;
 use crate::family::tally;
+use crate::keys;
 use crate::marks::Surge;
-use crate::model::{Budget, Kind, Meta, Object, Pod, Scaler, Stored, Target};
+use crate::model::{Budget, Key, Kind, Object, Pod, Scaler, Stored, Target};
 use crate::moves::{Stage, Standing};
 use crate::survey::Survey;
 use crate::text::{count, join};
 use crate::time::{Timestamp, to_the_second};
-use crate::{Name, keys};
 
 /// What the operator has seen of a budget that the cluster does not show.
 #[derive(Default)]
@@ -23,24 +23,16 @@ pub struct Record<'r> {
     pub last_eviction: Option<&'r Eviction>,
 }
 
-/// The budgets, by namespace and name, whose EvictionAutoScaler a change to this object can affect.
-pub fn affected_budgets(cluster: &Cluster, object: &Object) -> Vec<(Name, Name)> {
-    let id = |meta: &Meta| (meta.namespace.clone(), meta.name.clone());
-    let selecting = |labels| {
-        cluster.budgets_selecting(&object.meta().namespace, labels).iter().map(|it| id(&it.meta)).collect()
-    };
+/// The budgets whose EvictionAutoScaler a change to this object can affect.
+pub fn affected_budgets(cluster: &Cluster, object: &Object) -> Vec<Key> {
+    let budget = |object: &Object| Key::new(Kind::Budget, object.meta());
     match object {
-        Object::Budget(_) | Object::Scaler(_) => vec![id(object.meta())],
-        Object::Pod(pod) => selecting(&pod.meta.labels),
-        Object::Workload(workload) => match &workload.template_labels {
-            Some(labels) => selecting(labels),
-            None => cluster.all_in::<Budget>(&workload.meta.namespace).map(|it| id(&it.meta)).collect(),
-        },
+        Object::Scaler(_) => vec![budget(object)],
         Object::Namespace(namespace) => {
             let all = [Kind::Budget, Kind::Scaler].map(|kind| cluster.objects_in(kind, &namespace.meta.name));
-            all.into_iter().flatten().map(|it| id(it.meta())).collect()
+            all.into_iter().flatten().map(budget).collect()
         }
-        _ => Vec::new(),
+        _ => crate::budget::affected_by(cluster, object),
     }
 }
 
@@ -74,7 +66,7 @@ pub(super) fn objection(scaler: &Scaler, consent: Consent) -> Option<(&'static s
 pub fn reconcile(
     survey: &Survey<'_>,
     options: &Options,
-    (namespace, name): &(Name, Name),
+    Key { namespace, name, .. }: &Key,
     record: &Record<'_>,
 ) -> Option<Action> {
     let cluster = survey.cluster;
@@ -89,7 +81,7 @@ pub fn reconcile(
     let spec = json!({"targetKind": only.map(|it| &it.kind), "targetName": only.map(|it| &it.name)});
     let Some(scaler) = scaler else { return Some(create(budget?, &spec, only)) };
 
-    let write = |deed, write| Some(Action::on_scaler(deed, &scaler.meta, write));
+    let write = |deed, write| Some(Action::on(deed, Kind::Scaler, &scaler.meta, write));
     // A suspension is the user's word, and is kept for when the namespace is enabled again.
     if is_discovered(scaler)
         && !scaler.suspend
@@ -112,7 +104,7 @@ fn create(budget: &Budget, spec: &Value, target: Option<&Target>) -> Action {
     let owner = json!({"apiVersion": api.version, "kind": api.name, "name": meta.name, "uid": meta.uid, "controller": true});
     let metadata = json!({"name": meta.name, "ownerReferences": [owner], "annotations": {keys::DISCOVERED: describe(target)}});
     let object = json!({"apiVersion": Kind::Scaler.api().version, "kind": Kind::Scaler.name(), "metadata": metadata, "spec": spec});
-    Action::on_scaler(Deed::Created, meta, Write::Create(object))
+    Action::on(Deed::Created, Kind::Scaler, meta, Write::Create(object))
 }
 
 /// The scalable workloads behind the budget's pods or, while there are none, those whose pods it would select.

@@ -9,10 +9,12 @@ use std::collections::HashMap;
 
 pub use self::eviction::{Answer, predict};
 pub use self::report::{BudgetReport, report};
-pub use self::status::{Computed, SyncFailure, compute};
+pub use self::status::{Computed, DISRUPTION_TIMEOUT, SyncFailure, compute};
+use crate::cluster::Cluster;
 use crate::family::Family;
-use crate::model::{Budget, BudgetStatus, Pod};
+use crate::model::{Budget, BudgetStatus, Key, Object, Pod, Stored};
 use crate::survey::Survey;
+use crate::time::Timestamp;
 
 /// A budget with everything that follows from the pods it covers.
 pub struct BudgetView<'a> {
@@ -48,6 +50,24 @@ impl<'a> BudgetView<'a> {
     /// How many pods may be missing at once. Negative if the budget can never be met.
     pub fn tolerance(&self) -> i32 {
         self.full_strength.saturating_sub(self.status().desired_healthy)
+    }
+}
+
+/// The budgets on which this version of an object bears, some of them more than once.
+pub fn affected_by(cluster: &Cluster, object: &Object) -> Vec<Key> {
+    let namespace = &object.meta().namespace;
+    let selecting = |labels| cluster.budgets_selecting(namespace, labels).into_iter().map(Stored::key);
+    match object {
+        Object::Budget(budget) => vec![budget.key()],
+        Object::Pod(pod) => selecting(&pod.meta.labels).collect(),
+        Object::Workload(workload) => {
+            let pods = Family::under(cluster, namespace, &workload.as_owner(), Timestamp::MIN).pods;
+            let mut labels: Vec<_> =
+                pods.iter().map(|pod| &pod.meta.labels).chain(&workload.template_labels).collect();
+            labels.dedup();
+            labels.into_iter().flat_map(selecting).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

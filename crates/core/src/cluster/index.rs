@@ -14,6 +14,8 @@ pub(super) struct Index {
     pub pods_by_node: MultiMap<Name, (Name, Name)>,
     /// Objects that carry the record of a move.
     pub marked: BTreeSet<Key>,
+    /// The pods and ReplicaSets whose controller is of a custom kind, by its UID.
+    pub custom_owned: MultiMap<Name, Key>,
 }
 
 /// Names of a namespace's objects, by what they are looked up by.
@@ -59,6 +61,11 @@ impl Index {
             Edit::Add => local.objects += 1,
             Edit::Remove if local.objects > 1 => local.objects -= 1,
             Edit::Remove => drop(self.namespaces.remove(&meta.namespace)),
+        }
+        let is_custom =
+            meta.controller.as_ref().is_some_and(|it| it.workload_kind() == Some(Kind::CustomOwner));
+        if is_custom && matches!(object.kind(), Kind::Pod | Kind::ReplicaSet) {
+            edit.file(&mut self.custom_owned, owner, &object.key());
         }
         if marks::is_marked(meta) {
             match edit {

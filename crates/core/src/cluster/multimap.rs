@@ -30,6 +30,11 @@ impl<K: Hash + Eq, V: Ord> MultiMap<K, V> {
         self.0.get(key).into_iter().flatten()
     }
 
+    /// One value of each key.
+    pub fn samples(&self) -> impl Iterator<Item = &V> {
+        self.0.values().filter_map(BTreeSet::first)
+    }
+
     pub fn count(&self, key: &K) -> usize {
         self.0.get(key).map_or(0, BTreeSet::len)
     }

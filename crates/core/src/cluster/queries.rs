@@ -30,6 +30,12 @@ impl Cluster {
         self.index.marked.iter().filter_map(|key| self.object(key))
     }
 
+    /// Each controller of a custom kind that a pod or a ReplicaSet names, with its namespace.
+    pub fn custom_owners(&self) -> impl Iterator<Item = (&Name, &Owner)> {
+        let owned = self.index.custom_owned.samples().filter_map(|key| self.object(key)).map(Object::meta);
+        owned.filter_map(|meta| Some((&meta.namespace, meta.controller.as_deref()?)))
+    }
+
     /// The owner, if both its name and its UID match.
     pub fn owner(&self, namespace: &str, owner: &Owner) -> Option<&Workload> {
         let kind = owner.workload_kind()?;

@@ -25,6 +25,18 @@ pub struct Budget {
     pub stored: BudgetStatus,
     /// Evictions that the API server granted, and when.
     pub disrupted: BTreeMap<Name, Timestamp>,
+    /// Its `DisruptionAllowed` condition.
+    pub condition: Option<BudgetCondition>,
+    /// The controller, other than us, that last counted its pods, and when.
+    pub other_writer: Option<(Name, Timestamp)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BudgetCondition {
+    pub holds: bool,
+    pub since: Timestamp,
+    pub message: Name,
+    pub observed_generation: i64,
 }
 
 impl Budget {

@@ -33,6 +33,10 @@ pub trait Stored: 'static {
     fn within(object: &Object) -> Option<&Self>;
     fn meta(&self) -> &Meta;
 
+    fn key(&self) -> Key {
+        Key::new(Self::KIND, self.meta())
+    }
+
     fn reference(&self) -> ObjectRef {
         ObjectRef::new(Self::KIND.name(), self.meta())
     }

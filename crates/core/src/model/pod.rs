@@ -30,6 +30,8 @@ pub struct Pod {
     /// Since when its Ready condition has been true.
     pub ready_since: Option<Timestamp>,
     pub trouble: Option<Trouble>,
+    /// Since when someone other than its kubelet has marked it as a `DisruptionTarget`.
+    pub targeted_since: Option<Timestamp>,
     pub finalizers: Box<[Name]>,
     pub claims: Box<[Name]>,
     pub needs: Arc<Needs>,

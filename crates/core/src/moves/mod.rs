@@ -27,6 +27,7 @@ use crate::family::Family;
 use crate::finding::Finding;
 use crate::marks::{Cause, Handover, Surge};
 use crate::model::{Kind, Object, ObjectRef, Pod, Stored, Workload};
+use crate::notice::Notice;
 use crate::policy::Policy;
 use crate::survey::Survey;
 use crate::time::Timestamp;
@@ -90,6 +91,7 @@ pub struct Batch {
 pub struct Pass {
     pub batches: Vec<Batch>,
     pub standings: Vec<Standing>,
+    pub notices: Vec<Notice>,
     /// When to look again even if nothing changes.
     pub wake_at: Option<Timestamp>,
 }

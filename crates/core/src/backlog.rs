@@ -1,0 +1,139 @@
+//! The objects that a controller must look at again, so that its work follows what changed.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+
+use crate::Name;
+use crate::action::{Action, Outcome};
+use crate::model::Key;
+use crate::moves::{Batch, Pass};
+use crate::notice::Notice;
+use crate::time::{Period, Timestamp};
+
+/// Enough to keep an API server busy, and few enough to leave it to the moves.
+const MOST_WRITES: usize = 16;
+
+/// What one look at one object led to.
+#[derive(Debug, Default)]
+pub struct Next {
+    pub action: Option<Action>,
+    pub again_at: Option<Timestamp>,
+    /// All that is so now. Each is told once, for as long as it stays so.
+    pub notices: Vec<Notice>,
+}
+
+impl From<Option<Action>> for Next {
+    fn from(action: Option<Action>) -> Self {
+        Self { action, ..Self::default() }
+    }
+}
+
+impl Next {
+    pub fn at(time: Timestamp) -> Self {
+        Self { again_at: Some(time), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Backlog {
+    /// First come, first served, so that one busy object starves no other.
+    queue: VecDeque<Key>,
+    queued: HashSet<Key>,
+    later: BTreeSet<(Timestamp, Key)>,
+    /// By lane.
+    writing: HashMap<Name, Key>,
+    failures: HashMap<Key, u32>,
+    told: HashMap<Key, Vec<Notice>>,
+}
+
+impl Extend<Key> for Backlog {
+    fn extend<I: IntoIterator<Item = Key>>(&mut self, keys: I) {
+        self.queue.extend(keys.into_iter().filter(|key| self.queued.insert(key.clone())));
+    }
+}
+
+impl Backlog {
+    /// Decides about the objects that are due, as far as there is room for their writes.
+    pub fn work(&mut self, pass: &mut Pass, now: Timestamp, mut decide: impl FnMut(&Key) -> Next) {
+        while self.later.first().is_some_and(|(time, _)| *time <= now) {
+            let due = self.later.pop_first();
+            self.extend(due.map(|(_, key)| key));
+        }
+        while self.writing.len() < MOST_WRITES
+            && let Some(key) = self.queue.pop_front()
+        {
+            self.queued.remove(&key);
+            // The answer to its write brings it back.
+            if self.writing.values().any(|other| *other == key) {
+                continue;
+            }
+            let Next { action, again_at, notices } = decide(&key);
+            let told = self.told.remove(&key).unwrap_or_default();
+            pass.notices.extend(notices.iter().filter(|notice| !told.contains(notice)).cloned());
+            self.told.extend((!notices.is_empty()).then(|| (key.clone(), notices)));
+            self.later.extend(again_at.map(|time| (time, key.clone())));
+            match action {
+                None => _ = self.failures.remove(&key),
+                Some(action) => {
+                    let lane = Name::from(format!("{}/{}/{}", key.kind, key.namespace, key.name));
+                    self.writing.insert(lane.clone(), key);
+                    pass.batches.push(Batch { lane, actions: vec![action] });
+                }
+            }
+        }
+        if let Some((time, _)) = self.later.first() {
+            pass.wake_by(*time);
+        }
+    }
+
+    /// Takes the answer to a batch. Returns whether it was one of this backlog's.
+    pub fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) -> bool {
+        let Some(key) = self.writing.remove(&batch.lane) else { return false };
+        let (first, longest) = match outcomes {
+            [Outcome::Done] => {
+                self.failures.remove(&key);
+                self.extend([key]);
+                return true;
+            }
+            [Outcome::Stale] => (Period::millis(10), Period::seconds(1)),
+            _ => (Period::millis(500), Period::seconds(30)),
+        };
+        let failures = self.failures.entry(key.clone()).or_default();
+        *failures = failures.saturating_add(1);
+        self.later.insert((first.backed_off(*failures, longest).after(now), key));
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::action::{Deed, Write};
+    use crate::model::Kind;
+    use crate::testing::{NOW, meta};
+
+    fn work(backlog: &mut Backlog, now: Timestamp) -> Pass {
+        let mut pass = Pass::default();
+        backlog.work(&mut pass, now, |key| Next {
+            action: Some(Action::on(Deed::Deleted, key.kind, &meta(&key.name, ""), Write::Delete)),
+            again_at: None,
+            notices: vec![Notice::normal(key.clone(), "Seen", "")],
+        });
+        pass
+    }
+
+    #[test]
+    fn writes_are_bounded_and_a_refused_one_waits_behind_the_others_and_is_told_once() {
+        let mut backlog = Backlog::default();
+        backlog.extend((0..=MOST_WRITES).map(|number| Key::new(Kind::Pod, &meta(&number.to_string(), ""))));
+        let first = work(&mut backlog, NOW);
+        assert_eq!((first.batches.len(), first.notices.len()), (MOST_WRITES, MOST_WRITES));
+
+        for batch in &first.batches[..2] {
+            assert!(backlog.record(batch, &[Outcome::Failed("forbidden".to_owned())], NOW));
+        }
+        let second = work(&mut backlog, NOW);
+        assert_eq!((second.batches.len(), &*second.batches[0].lane), (1, "pods/shop/16"));
+        let third = work(&mut backlog, second.wake_at.unwrap());
+        assert_eq!((&third.batches[0].lane, third.notices.len()), (&first.batches[0].lane, 0));
+    }
+}

@@ -1,0 +1,127 @@
+//! The work of Kubernetes' disruption controller: each budget's status, and pods' stale conditions.
+
+mod status;
+
+use std::collections::HashMap;
+
+use serde_json::json;
+
+use crate::Name;
+use crate::action::{Action, Deed, Patch};
+use crate::backlog::{Backlog, Next};
+use crate::budget::{self, DISRUPTION_TIMEOUT};
+use crate::cluster::Cluster;
+use crate::model::{Budget, Key, Kind, Object, Pod, Stored};
+use crate::moves::Pass;
+use crate::notice::Notice;
+use crate::text::join;
+use crate::time::{Period, Timestamp, to_the_second};
+
+/// One write may be a person's edit, which must be corrected. This many are a controller's.
+const RIVAL_WRITES: u32 = 3;
+/// How long a rival must have been silent before we take its budget back.
+const RIVAL_SILENCE: Period = Period::seconds(120);
+
+#[derive(Default)]
+pub struct Disruption {
+    pub backlog: Backlog,
+    /// The budgets whose status someone else has written.
+    rivals: HashMap<Key, Rival>,
+    has_started: bool,
+}
+
+struct Rival {
+    name: Name,
+    /// What the budget recorded about its last write.
+    written: Timestamp,
+    /// Its writes since it was last silent, and when we saw the last.
+    writes: u32,
+    seen: Timestamp,
+}
+
+impl Disruption {
+    /// `changed` holds objects as they were and as they became, so a pod also wakes the budgets that it left.
+    pub fn look(&mut self, cluster: &Cluster, now: Timestamp, changed: &[Object]) -> Pass {
+        for object in changed {
+            self.backlog.extend(budget::affected_by(cluster, object));
+            match object {
+                Object::Pod(pod) if pod.targeted_since.is_some() => self.backlog.extend([pod.key()]),
+                Object::Budget(budget) => self.note_writer(cluster, &budget.key(), now),
+                _ => {}
+            }
+        }
+        self.has_started = true;
+        let mut pass = Pass::default();
+        self.backlog.work(&mut pass, now, |key| match cluster.object(key) {
+            Some(Object::Budget(budget)) => sync(cluster, budget, self.rivals.get(key), now),
+            Some(Object::Pod(pod)) => clear_target(pod, now),
+            _ => Next::default(),
+        });
+        pass
+    }
+
+    fn note_writer(&mut self, cluster: &Cluster, key: &Key, now: Timestamp) {
+        let Some(budget) = cluster.get::<Budget>(&key.namespace, &key.name) else {
+            self.rivals.remove(key);
+            return;
+        };
+        let Some((name, written)) = budget.other_writer.clone() else { return };
+        // What was written before we began is a predecessor's work.
+        let known = if self.has_started { Timestamp::MIN } else { written };
+        let rival = self.rivals.entry(key.clone()).or_insert(Rival {
+            name: name.clone(),
+            written: known,
+            writes: 0,
+            seen: Timestamp::MIN,
+        });
+        if written > rival.written {
+            let earlier = if RIVAL_SILENCE.after(rival.seen) > now { rival.writes } else { 0 };
+            *rival = Rival { name, written, writes: earlier.saturating_add(1), seen: now };
+        }
+    }
+}
+
+fn sync(cluster: &Cluster, budget: &Budget, rival: Option<&Rival>, now: Timestamp) -> Next {
+    let pods = cluster.pods_covered_by(budget);
+    let mut next = status::next(cluster, budget, &pods, now);
+    next.notices.extend(overlap(cluster, budget, &pods));
+    let Some(rival) = rival.filter(|rival| RIVAL_SILENCE.after(rival.seen) > now) else { return next };
+    let yields = rival.writes >= RIVAL_WRITES;
+    let name = &rival.name;
+    let consequence = if yields { "so Decant leaves it alone while that goes on" } else { "as Decant does" };
+    let message =
+        format!("{name} writes this budget's status, {consequence}; run one disruption controller only");
+    next.notices.push(Notice::warning(budget.key(), "AnotherDisruptionController", message));
+    if yields { Next { notices: next.notices, ..Next::at(RIVAL_SILENCE.after(rival.seen)) } } else { next }
+}
+
+/// Told on one pod, and by the first of its budgets, so that a large workload makes one Event.
+fn overlap(cluster: &Cluster, budget: &Budget, pods: &[&Pod]) -> Option<Notice> {
+    let mut distinct = pods.to_vec();
+    distinct.dedup_by(|a, b| a.meta.labels == b.meta.labels);
+    distinct.iter().find_map(|pod| {
+        let budgets = cluster.budgets_of(pod);
+        let names = || join(budgets.iter().map(|it| &it.meta.name), " and ");
+        matches!(budgets[..], [first, _, ..] if first.meta.name == budget.meta.name).then(|| {
+            let message = format!("the budgets {} all select this pod, so it cannot be evicted", names());
+            Notice::warning(pod.key(), "MultiplePodDisruptionBudgets", message)
+        })
+    })
+}
+
+/// Withdraws the announcement of a disruption that never came.
+fn clear_target(pod: &Pod, now: Timestamp) -> Next {
+    let Some(since) = pod.targeted_since.filter(|_| pod.is_active()) else { return Next::default() };
+    if DISRUPTION_TIMEOUT.after(since) > now {
+        return Next::at(DISRUPTION_TIMEOUT.after(since));
+    }
+    let condition = json!({
+        "type": "DisruptionTarget", "status": "False", "reason": null, "message": null,
+        "lastTransitionTime": to_the_second(now),
+    });
+    let write = Patch::default().set(&["status", "conditions"], [condition]).guarded_status(&pod.meta);
+    Some(Action::on(Deed::Recorded, Kind::Pod, &pod.meta, write)).into()
+}
+
+#[cfg(test)]
+mod tests;

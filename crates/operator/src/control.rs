@@ -1,0 +1,100 @@
+//! The loop that all controllers share: look at what changed, make the writes, and tell what came of them.
+
+use std::time::Duration;
+
+use decant_cluster::mirror::Mirror;
+use decant_cluster::write;
+use decant_core::Name;
+use decant_core::action::Outcome;
+use decant_core::cluster::Cluster;
+use decant_core::model::{Kind, Object};
+use decant_core::moves::{Batch, Pass};
+use decant_core::survey::Survey;
+use decant_core::time::{Period, Timestamp};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::warn;
+
+use crate::Metrics;
+use crate::events::{Event, Publisher};
+
+/// Lets a burst of changes be decided on once.
+const BREATH: Duration = Duration::from_millis(5);
+
+pub trait Controller {
+    /// `changed` holds objects as they were and as they became. The first look gets every object.
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass;
+    /// Takes the answers to one of its batches.
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp);
+}
+
+/// Runs until it is dropped, which also ends its writes.
+pub async fn run(
+    mirror: &Mirror,
+    mut controllers: Vec<Box<dyn Controller + '_>>,
+    leaving_taints: &[Name],
+    metrics: &Metrics,
+) {
+    let (mut changes, mut writes) = (mirror.changes(), JoinSet::new());
+    let publisher = Publisher::start(mirror.api().clone(), metrics);
+    let journal = mirror.journal();
+    let everything =
+        |cluster: &Cluster| Kind::ALL.iter().flat_map(|kind| cluster.objects(*kind)).cloned().collect();
+    let mut changed: Vec<Object> = mirror.read(|state| everything(&state.cluster));
+    loop {
+        changes.mark_unchanged();
+        let next_look = Instant::now() + BREATH;
+        changed.extend(journal.take());
+        let (wake_at, lacking) = mirror.read(|state| {
+            let (cluster, changed) = (&state.cluster, std::mem::take(&mut changed));
+            let survey = Survey::new(cluster, Timestamp::now()).with_leaving_taints(leaving_taints);
+            let mut wake_at = Timestamp::MAX;
+            for (position, controller) in controllers.iter_mut().enumerate() {
+                let pass = controller.look(&survey, &changed);
+                wake_at = wake_at.min(pass.wake_at.unwrap_or(Timestamp::MAX));
+                publisher.tell(pass.notices.iter().filter_map(|notice| Event::of(cluster, notice)));
+                for batch in pass.batches {
+                    // Worded now, while the objects are still there to be named.
+                    let events: Vec<_> =
+                        batch.actions.iter().map(|it| Event::of_action(cluster, it)).collect();
+                    let mirror = mirror.clone();
+                    writes.spawn(
+                        async move { (position, write::perform(&mirror, &batch).await, batch, events) },
+                    );
+                }
+            }
+            (wake_at, survey.lacking())
+        });
+        metrics.count_look();
+        mirror.follow(lacking);
+
+        let mut answered = None;
+        tokio::select! {
+            Some(result) = writes.join_next() => answered = Some(result),
+            _ = changes.changed() => {}
+            () = sleep(Period::between(Timestamp::now(), wake_at).0) => {}
+        }
+        // Even a sleep that is already over would wait for the timer's next tick.
+        if Instant::now() < next_look {
+            sleep_until(next_look).await;
+        }
+        for (position, outcomes, batch, events) in
+            answered.into_iter().chain(std::iter::from_fn(|| writes.try_join_next())).flatten()
+        {
+            if let Some(controller) = controllers.get_mut(position) {
+                controller.record(&batch, &outcomes, Timestamp::now());
+            }
+            for ((action, outcome), events) in batch.actions.iter().zip(outcomes).zip(events) {
+                match &outcome {
+                    Outcome::Skipped | Outcome::Stale => continue,
+                    Outcome::Done => publisher.tell(events),
+                    Outcome::Failed(error) => {
+                        warn!(object = %action.object, deed = ?action.deed, error, "a write failed")
+                    }
+                    Outcome::OverBudget => {}
+                }
+                metrics.count_write(outcome == Outcome::Done);
+            }
+        }
+    }
+}

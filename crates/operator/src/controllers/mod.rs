@@ -1,0 +1,58 @@
+//! The controllers by name: what each reads, and how it is started.
+
+mod surge;
+
+use decant_cluster::read;
+use decant_core::action::Outcome;
+use decant_core::disruption::Disruption;
+use decant_core::model::{Kind, Object};
+use decant_core::moves::{Batch, Pass};
+use decant_core::survey::Survey;
+use decant_core::time::Timestamp;
+
+use self::surge::Surge;
+use crate::control::Controller;
+use crate::{Metrics, Settings};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Role {
+    Surge,
+    Disruption,
+}
+
+impl Role {
+    /// The kinds without which it must decide nothing.
+    pub(crate) fn essentials(self) -> &'static [Kind] {
+        use Kind::*;
+        match self {
+            Self::Surge => &[Node, Namespace, Pod, Deployment, ReplicaSet, Budget, Scaler],
+            Self::Disruption => &[Pod, Budget, Deployment, ReplicaSet, StatefulSet, ReplicationController],
+        }
+    }
+
+    /// Every kind that it reads from the start.
+    pub(crate) fn kinds(self) -> impl Iterator<Item = Kind> {
+        let others: &[Kind] = match self {
+            Self::Surge => &read::PLANNED,
+            Self::Disruption => &[Kind::CustomOwner],
+        };
+        self.essentials().iter().chain(others).copied()
+    }
+
+    pub(crate) fn start<'c>(self, settings: &'c Settings, metrics: &'c Metrics) -> Box<dyn Controller + 'c> {
+        match self {
+            Self::Surge => Box::new(Surge::new(&settings.options, metrics)),
+            Self::Disruption => Box::new(Disruption::default()),
+        }
+    }
+}
+
+impl Controller for Disruption {
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        self.look(survey.cluster, survey.now, changed)
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.backlog.record(batch, outcomes, now);
+    }
+}
