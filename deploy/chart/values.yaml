@@ -22,6 +22,10 @@ policy:
   readyTimeout: 10m
   settle: 2s
 
+volumes:
+  grace: 10m
+  recoveriesPerHour: 3
+
 rbac:
   # The OwnerReferencesPermissionEnforcement admission plugin lets only those who may delete a pod
   # change its owner. Without that plugin, set this to false and Decant cannot delete pods.

@@ -70,15 +70,17 @@ fn commands() -> String {
         "{NOTICE}\n\n# Commands\n\n`decant` and `kubectl decant` are the same program. Durations are written as in Go: `30s`, `1h30m`.\n\n"
     );
     page += &format!("{}\n", root.get_after_help().unwrap_or_default());
-    for command in root.get_subcommands() {
-        page += &format!(
-            "\n## `decant {}`\n\n{}.\n{}",
-            command.get_name(),
-            command.get_about().unwrap_or_default(),
-            flags(command)
-        );
-    }
+    page += &subcommands("decant", &root);
     page + "\n## Every command\n" + &flags(&root)
+}
+
+fn subcommands(path: &str, parent: &clap::Command) -> String {
+    let section = |command: &clap::Command| {
+        let (path, about) =
+            (format!("{path} {}", command.get_name()), command.get_about().unwrap_or_default());
+        format!("\n## `{path}`\n\n{about}.\n{}{}", flags(command), subcommands(&path, command))
+    };
+    parent.get_subcommands().map(section).collect()
 }
 
 fn flags(command: &clap::Command) -> String {

@@ -10,6 +10,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use decant_core::drain::Ended;
 use decant_core::text::printable;
 
 use self::args::Cli;
@@ -22,6 +23,16 @@ enum Exit {
     Blocked = 3,
     Unknown = 4,
     Interrupted = 130,
+}
+
+impl From<Ended> for Exit {
+    fn from(result: Ended) -> Self {
+        match result {
+            Ended::Done => Self::Done,
+            Ended::Blocked => Self::Blocked,
+            Ended::Interrupted => Self::Interrupted,
+        }
+    }
 }
 
 /// The command line's definition, from which the reference is generated.

@@ -10,6 +10,7 @@ pub mod dump;
 pub mod mirror;
 mod owners;
 pub mod read;
+mod recheck;
 pub mod scope;
 pub mod wire;
 pub mod write;

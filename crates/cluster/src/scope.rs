@@ -36,6 +36,8 @@ pub async fn require(mirror: &Mirror, sources: BTreeSet<Source>) -> Result<(), A
 
 pub async fn prepare_drain(mirror: &Mirror, nodes: &[Name], options: &Options) -> Result<(), AccessError> {
     require(mirror, pods_on(nodes).chain([(Kind::Attachment, Scope::All)]).collect()).await?;
+    // Only to warn about local data, so it may be denied.
+    mirror.load([(Kind::Volume, Scope::All)]).await?;
     let is_taken = |pod: &&Pod| filters::skip_reason(pod, &options.filters, Timestamp::now()).is_none();
     let pods = |cluster: &Cluster| {
         nodes.iter().flat_map(|node| cluster.pods_on(node)).filter(is_taken).cloned().collect()

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use decant_core::action::{Action, Deed, Outcome, Recheck, Write};
-use decant_core::cluster::{Cluster, Scope};
+use decant_core::action::{Action, Deed, Outcome, Write};
+use decant_core::cluster::Cluster;
 use decant_core::model::{Budget, Key, Kind, Meta, Object, Pod, Stored, Workload};
-use decant_core::moves::{Batch, Ending};
-use decant_core::time::Timestamp;
+use decant_core::moves::Batch;
+
 use decant_core::{Name, keys};
 use http::Method;
 use serde_json::{Value, json};
 
 use crate::api::{self, Api, ApiError, JSON, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH};
 use crate::mirror::Mirror;
+use crate::recheck;
 
 /// How long a lane stays closed while the mirror has yet to show its writes.
 const ECHO: Duration = Duration::from_secs(5);
@@ -103,7 +104,7 @@ fn refusal(error: ApiError) -> Outcome {
 
 async fn write(api: &Api, action: &Action, workload: Option<&Workload>) -> Result<Outcome, ApiError> {
     if let Some(recheck) = &action.recheck
-        && fresh_ending(api, &action.key, recheck).await? != Some(recheck.ending)
+        && !recheck::holds(api, action, recheck).await?
     {
         return Ok(Outcome::Stale);
     }
@@ -188,19 +189,4 @@ fn release(metadata: &Value, key: &str) -> Value {
     // An empty list would mean "leave them as they are".
     let managers = if others.is_empty() { json!([{}]) } else { json!(others) };
     json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": managers, "annotations": {key: null}}})
-}
-
-async fn fresh_ending(api: &Api, pod: &Key, recheck: &Recheck) -> Result<Option<Ending>, ApiError> {
-    let mut cluster = Cluster::default();
-    let deployment =
-        Key { kind: Kind::Deployment, namespace: pod.namespace.clone(), name: recheck.deployment.clone() };
-    api.object(&deployment).await?.into_iter().for_each(|object| drop(cluster.apply(object)));
-    let selector = api::escape(&recheck.selector.to_string());
-    for kind in [Kind::ReplicaSet, Kind::Pod] {
-        let query =
-            format!("{}labelSelector={selector}&", api::query(&(kind, Scope::namespace(&pod.namespace))));
-        api.list(kind, &query, |page| page.into_iter().for_each(|object| drop(cluster.apply(object))))
-            .await?;
-    }
-    Ok(Ending::in_cluster(&cluster, pod, Timestamp::now()))
 }

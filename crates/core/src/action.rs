@@ -10,6 +10,7 @@ use crate::model::{Autoscaler, Key, Kind, Meta, Node, ObjectRef, Pod, Stored, Wo
 use crate::moves::Ending;
 use crate::notice::Notice;
 use crate::policy::Policy;
+use crate::volumes::Authority;
 
 /// What an action is for. These are the `type`s of a drain's events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -82,12 +83,16 @@ impl Write {
     }
 }
 
-/// Asks that a handover's ending be chosen again from a fresh read, and the write dropped if it differs.
+/// Asks that the decision be made again from a fresh read, and the write dropped if it differs.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Recheck {
-    pub deployment: Name,
-    pub selector: Selector,
-    pub ending: Ending,
+pub enum Recheck {
+    Ending {
+        deployment: Name,
+        selector: Selector,
+        ending: Ending,
+    },
+    /// Every guard of a claim's deletion.
+    Guards(Authority),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use crate::Name;
 use crate::action::{Action, Outcome};
-use crate::model::Key;
+use crate::model::{Key, Kind};
 use crate::moves::{Batch, Pass};
 use crate::notice::Notice;
 use crate::time::{Period, Timestamp};
@@ -41,7 +41,8 @@ pub struct Backlog {
     later: BTreeSet<(Timestamp, Key)>,
     /// By lane.
     writing: HashMap<Name, Key>,
-    failures: HashMap<Key, u32>,
+    /// How often its write has failed in a row, and when it may be tried again.
+    failures: HashMap<Key, (u32, Timestamp)>,
     told: HashMap<Key, Vec<Notice>>,
 }
 
@@ -62,8 +63,9 @@ impl Backlog {
             && let Some(key) = self.queue.pop_front()
         {
             self.queued.remove(&key);
-            // The answer to its write brings it back.
-            if self.writing.values().any(|other| *other == key) {
+            // The answer to its write, or the end of its rest, brings it back.
+            let is_resting = self.failures.get(&key).is_some_and(|(_, until)| *until > now);
+            if is_resting || self.writing.values().any(|other| *other == key) {
                 continue;
             }
             let Next { action, again_at, notices } = decide(&key);
@@ -85,6 +87,10 @@ impl Backlog {
         }
     }
 
+    pub fn is_writing(&self, kind: Kind) -> bool {
+        self.writing.values().any(|key| key.kind == kind)
+    }
+
     /// Takes the answer to a batch. Returns whether it was one of this backlog's.
     pub fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) -> bool {
         let Some(key) = self.writing.remove(&batch.lane) else { return false };
@@ -97,9 +103,10 @@ impl Backlog {
             [Outcome::Stale] => (Period::millis(10), Period::seconds(1)),
             _ => (Period::millis(500), Period::seconds(30)),
         };
-        let failures = self.failures.entry(key.clone()).or_default();
+        let (failures, until) = self.failures.entry(key.clone()).or_default();
         *failures = failures.saturating_add(1);
-        self.later.insert((first.backed_off(*failures, longest).after(now), key));
+        *until = first.backed_off(*failures, longest).after(now);
+        self.later.insert((*until, key));
         true
     }
 }
@@ -108,7 +115,7 @@ impl Backlog {
 mod tests {
     use super::*;
     use crate::action::{Deed, Write};
-    use crate::model::Kind;
+
     use crate::testing::{NOW, meta};
 
     fn work(backlog: &mut Backlog, now: Timestamp) -> Pass {
@@ -131,6 +138,7 @@ mod tests {
         for batch in &first.batches[..2] {
             assert!(backlog.record(batch, &[Outcome::Failed("forbidden".to_owned())], NOW));
         }
+        backlog.extend([first.batches[0].actions[0].key.clone()]);
         let second = work(&mut backlog, NOW);
         assert_eq!((second.batches.len(), &*second.batches[0].lane), (1, "pods/shop/16"));
         let third = work(&mut backlog, second.wake_at.unwrap());

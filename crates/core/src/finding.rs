@@ -137,6 +137,31 @@ catalogue! {
     QuotaExceeded "quota-exceeded":
         "A ResourceQuota leaves no room for an extra pod."
         => "Raise the quota by one pod's worth.";
+    RecoveryInProgress "recovery-in-progress":
+        "Another member of the StatefulSet has had its claim replaced, and is not Ready yet."
+        => "Wait for that member, or mend it.";
+    RecoveryLeader "recovery-leader":
+        "The stranded member matched `decant.dev/leader-selector` when it last ran, or that is not known. Its disk \
+         may hold writes that no other member has."
+        => "Fail over to another member, or accept the loss with `decant volumes recover --force`.";
+    RecoveryLimit "recovery-limit":
+        "`--volume-recoveries-per-hour` is used up, or more nodes than that are missing at once, which looks more \
+         like an outage than like lost disks."
+        => "Bring the nodes back, or recover each claim by name.";
+    RecoveryNoMajority "recovery-no-majority":
+        "Too few of the StatefulSet's members are Ready to be trusted with the only copy of the data."
+        => "Mend the other members, or accept the risk with `decant volumes recover --force`.";
+    RecoveryNotEnabled "recovery-not-enabled":
+        "Neither the StatefulSet nor the StorageClass has `decant.dev/recover-volumes: \"true\"`, or the StatefulSet \
+         or its namespace says no."
+        => "Opt in, or recover the claim by name.";
+    RecoveryRefused "recovery-refused":
+        "The claim is not one that a StatefulSet would recreate, is already being deleted, or is not the one that \
+         its volume names. No flag lifts this."
+        => "Look at the claim, and delete it yourself if that is right.";
+    RecoveryTooEarly "recovery-too-early":
+        "The node has not been seen missing for `--volume-grace`, or the claim is under a minute old."
+        => "Wait. Naming the claim to `decant volumes recover` stands for the grace period.";
     ReplacementNotReady "replacement-not-ready":
         "A replacement has not started serving. One that needs what the old pod holds, such as a lease, never will."
         => "Look at the replacement. If two copies cannot run, set `decant.dev/surge: none`.";
@@ -162,9 +187,16 @@ catalogue! {
     VolumeAttached "volume-attached":
         "The pods have left, but a VolumeAttachment still names the node. Stopping it now can strand the disk."
         => "Look at the CSI driver's attacher and its pod on that node.";
+    VolumeLeftBehind "volume-left-behind":
+        "A replaced claim's volume is still there: it is `Retain`, or its deleter ran on the lost node."
+        => "Delete the PersistentVolume once the disk is gone for good.";
     VolumePinned "volume-pinned":
-        "The pod's volume can be reached from no staying node, so the pod is down until its node is back."
+        "The pod's volume can be reached from no staying node, so the pod is down until its node is back. Also a claimed \
+         local volume that no pod uses now."
         => "Move the data, or accept the outage.";
+    VolumeStranded "volume-stranded":
+        "The claim's data is on the disk of a node that no longer exists, so its pod cannot be scheduled."
+        => "Bring the node back, or abandon the data with `decant volumes recover`.";
     WriteFailed "write-failed":
         "The API server keeps rejecting one of Decant's writes."
         => "Read its message: it names the permission, policy or webhook at fault.";

@@ -8,6 +8,8 @@ pub const ENABLED: &str = "decant.dev/enabled";
 pub const SURGE: &str = "decant.dev/surge";
 pub const MAX_SURGE: &str = "decant.dev/max-surge";
 pub const SKIP: &str = "decant.dev/skip";
+pub const RECOVER_VOLUMES: &str = "decant.dev/recover-volumes";
+pub const LEADER_SELECTOR: &str = "decant.dev/leader-selector";
 
 // Set by Decant.
 pub const MOVE: &str = "decant.dev/move";
@@ -20,6 +22,12 @@ pub const RETRY_AFTER: &str = "decant.dev/retry-after";
 pub const CORDONED: &str = "decant.dev/cordoned";
 pub const EXCLUDED: &str = "decant.dev/excluded-from-load-balancers";
 pub const QUEUED: &str = "decant.dev/queued";
+pub const MISSING: &str = "decant.dev/node-missing";
+pub const LEADERSHIP: &str = "decant.dev/leadership";
+pub const RECOVERY: &str = "decant.dev/recovery";
+pub const RECOVERED: &str = "decant.dev/recovered";
+/// The type of a pod's condition.
+pub const VOLUME_UNSCHEDULABLE: &str = "decant.dev/VolumeUnschedulable";
 
 // Defined by others.
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -31,6 +39,7 @@ pub const KEDA_PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 
@@ -48,8 +57,16 @@ pub const LEAVING_TAINTS: [&str; 6] = [
 pub fn is_read(annotation: &str) -> bool {
     annotation.starts_with("decant.dev/")
         || annotation.starts_with(SCALING_IN)
-        || [DELETION_COST, DO_NOT_DISRUPT, KEDA_PAUSED, KEDA_PAUSED_REPLICAS, MIRROR_POD, SAFE_TO_EVICT]
-            .contains(&annotation)
+        || [
+            DELETION_COST,
+            DO_NOT_DISRUPT,
+            KEDA_PAUSED,
+            KEDA_PAUSED_REPLICAS,
+            MIRROR_POD,
+            SAFE_TO_EVICT,
+            SELECTED_NODE,
+        ]
+        .contains(&annotation)
 }
 
 pub fn scaling_in(namespace: &str) -> String {

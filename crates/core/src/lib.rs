@@ -27,6 +27,7 @@ pub mod rules;
 pub mod survey;
 pub mod text;
 pub mod time;
+pub mod volumes;
 
 #[cfg(test)]
 mod testing;

@@ -2,6 +2,7 @@
 //!
 //! These are stored formats: every field has a default, and unknown fields are ignored.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Meta, Owner, Pod};
@@ -53,7 +54,7 @@ pub struct Returned {
 impl Handover {
     /// A mark that cannot be read counts as one long past its deadline, so the pod is still looked after.
     pub fn on(pod: &Pod) -> Option<Self> {
-        Some(serde_json::from_str(pod.meta.annotations.get(keys::MOVE)?).unwrap_or_default())
+        decode(&pod.meta, keys::MOVE)
     }
 }
 
@@ -99,7 +100,7 @@ pub struct Surge {
 
 impl Surge {
     pub fn on(meta: &Meta) -> Option<Self> {
-        Some(serde_json::from_str(meta.annotations.get(keys::SCALE)?).unwrap_or_default())
+        decode(meta, keys::SCALE)
     }
 
     pub fn extra_pods(&self) -> i32 {
@@ -118,7 +119,7 @@ pub struct Floor {
 
 impl Floor {
     pub fn on(meta: &Meta) -> Option<Self> {
-        Some(serde_json::from_str(meta.annotations.get(keys::FLOOR)?).unwrap_or_default())
+        decode(meta, keys::FLOOR)
     }
 }
 
@@ -132,7 +133,7 @@ pub struct RetryAfter {
 
 impl RetryAfter {
     pub fn on(meta: &Meta) -> Option<Self> {
-        Some(serde_json::from_str(meta.annotations.get(keys::RETRY_AFTER)?).unwrap_or_default())
+        decode(meta, keys::RETRY_AFTER)
     }
 
     pub fn following(earlier_failures: u32, now: Timestamp) -> Self {
@@ -142,6 +143,11 @@ impl RetryAfter {
             failures,
         }
     }
+}
+
+/// The mark under this key. One that cannot be read has every default.
+pub fn decode<T: DeserializeOwned + Default>(meta: &Meta, key: &str) -> Option<T> {
+    Some(serde_json::from_str(meta.annotations.get(key)?).unwrap_or_default())
 }
 
 /// A mark as the text of an annotation.

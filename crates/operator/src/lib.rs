@@ -21,7 +21,7 @@ use decant_cluster::mirror::{Mirror, State};
 use decant_core::cluster::Scope;
 
 use decant_core::time::Period;
-use decant_core::{Name, assist};
+use decant_core::{Name, assist, volumes};
 use tokio::net::TcpListener;
 use tracing::{error, info};
 
@@ -33,6 +33,7 @@ pub use self::metrics::Metrics;
 pub struct Settings {
     pub roles: BTreeSet<Role>,
     pub options: assist::Options,
+    pub volumes: volumes::Limits,
     pub leaving_taints: Vec<Name>,
     pub metrics_address: SocketAddr,
     /// The Lease's namespace and duration. Without one, this process always leads.

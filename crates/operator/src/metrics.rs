@@ -19,6 +19,7 @@ pub struct Metrics {
     looks: Counter,
     events: Family<[(&'static str, String); 1], Counter>,
     extra_pods: Gauge,
+    stranded_claims: Gauge,
     blocked_pods: Gauge,
     longest_blocked: Gauge,
     blocked_since: Mutex<Option<Timestamp>>,
@@ -55,6 +56,7 @@ impl Default for Metrics {
             looks: register!("decision_passes", "Times that the controllers were woken to decide"),
             events: register!("events", "Kubernetes Events told, by reason"),
             extra_pods: register!("extra_pods", "Extra pods running now"),
+            stranded_claims: register!("stranded_claims", "Claims stranded on a lost node's disk"),
             blocked_pods: register!("blocked_pods", "Pods on leaving nodes that need a person"),
             longest_blocked: register!(
                 "longest_blocked_seconds",
@@ -70,7 +72,9 @@ impl Default for Metrics {
             registry,
         };
         // A series that appears already at 1 shows no increase.
-        drop(metrics.events.get_or_create(&[("reason", "AnotherDisruptionController".to_owned())]));
+        for reason in ["AnotherDisruptionController", "ClaimDeleted"] {
+            drop(metrics.events.get_or_create(&[("reason", reason.to_owned())]));
+        }
         for method in ["handover", "scale"] {
             for outcome in ["moved", "given_up"] {
                 drop(metrics.moves.get_or_create(&[("method", method), ("outcome", outcome)]));
@@ -109,6 +113,11 @@ impl Metrics {
     pub(crate) fn set_leading(&self, is_leading: bool) {
         self.leader.set(is_leading.into());
         self.set_load(0, 0, None);
+        self.set_stranded(0);
+    }
+
+    pub(crate) fn set_stranded(&self, claims: usize) {
+        self.stranded_claims.set(claims.try_into().unwrap_or(i64::MAX));
     }
 
     pub(crate) fn set_load(&self, extra_pods: i32, blocked_pods: usize, blocked_since: Option<Timestamp>) {

@@ -51,6 +51,10 @@ impl Client {
         RUNTIME.block_on(self.call(Method::POST, path, body))
     }
 
+    pub fn try_delete(&self, path: &str) -> Result<Value, Refusal> {
+        RUNTIME.block_on(self.call(Method::DELETE, path, &Value::Null))
+    }
+
     #[track_caller]
     fn expect(&self, method: Method, path: &str, body: &Value) -> Value {
         match RUNTIME.block_on(self.call(method.clone(), path, body)) {

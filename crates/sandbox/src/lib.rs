@@ -14,6 +14,7 @@ mod programs;
 mod release;
 mod scene;
 mod server;
+mod storage;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ pub use self::programs::promtool;
 pub use self::release::{CHART, Release, Replica, succeed};
 pub use self::scene::Scene;
 pub use self::server::Server;
+pub use self::storage::local_disk;
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread()

@@ -34,6 +34,8 @@ spec:
             - --max-extra-pods={{ int .Values.policy.maxExtraPods }}
             - --ready-timeout={{ .Values.policy.readyTimeout }}
             - --settle={{ .Values.policy.settle }}
+            - --volume-grace={{ .Values.volumes.grace }}
+            - --volume-recoveries-per-hour={{ int .Values.volumes.recoveriesPerHour }}
             - --metrics-addr=:8080
             {{- range .Values.leavingTaints }}
             - {{ printf "--leaving-taint=%s" . | quote }}

@@ -6,6 +6,14 @@
 - {apiGroups: [decant.dev], resources: [evictionautoscalers/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end -}}
+{{- define "decant.rules.volumes" -}}
+- {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, patch, delete]}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+{{- end -}}
 {{- define "decant.rules.disruption" -}}
 - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}

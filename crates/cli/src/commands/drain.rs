@@ -79,9 +79,5 @@ async fn run(mirror: &Mirror, mut job: impl Job, mut progress: Progress) -> Resu
         _ = second_signal => Conclusion { result: Ended::Interrupted, findings: Vec::new() },
     };
     progress.conclude(&job.nodes(), &conclusion);
-    Ok(match conclusion.result {
-        Ended::Done => Exit::Done,
-        Ended::Blocked => Exit::Blocked,
-        Ended::Interrupted => Exit::Interrupted,
-    })
+    Ok(conclusion.result.into())
 }

@@ -1,5 +1,6 @@
 mod drain;
 mod operator;
+mod recover;
 mod reports;
 
 use anyhow::{Result, bail};
@@ -9,7 +10,7 @@ use decant_core::model::{Kind, Node};
 use decant_core::text::join;
 
 use crate::Exit;
-use crate::args::{Cli, Command, DryRun, PlanArgs, ReportArgs, Targets};
+use crate::args::{Cli, Command, DryRun, PlanArgs, ReportArgs, Targets, VolumesArgs, VolumesCommand};
 
 pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
     match command {
@@ -25,6 +26,10 @@ pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
         Command::Restore(args) => drain::restore(&connection, args).await,
         Command::Plan(args) => reports::plan(&connection, args).await,
         Command::Budgets(args) => reports::budgets(&connection, args).await,
+        Command::Volumes(VolumesArgs { command: Some(VolumesCommand::Recover(args)), .. }) => {
+            recover::run(&connection, args).await
+        }
+        Command::Volumes(args) => reports::volumes(&connection, args).await,
         Command::Snapshot => reports::snapshot(&connection).await,
         Command::Operator(args) => operator::run(&connection, &args).await,
         Command::Crds => {

@@ -1,21 +1,20 @@
-//! The commands that only read: `plan`, `budgets` and `snapshot`.
+//! The commands that only read: `plan`, `budgets`, `volumes` and `snapshot`.
 
 use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
 use anyhow::{Result, bail};
 use decant_cluster::{dump, read};
-use decant_core::Name;
-use decant_core::budget::{self, BudgetReport};
 use decant_core::cluster::{Cluster, Scope};
 use decant_core::model::{Budget, Kind, Node};
 use decant_core::plan::{self, Verdict};
 use decant_core::survey::Survey;
 use decant_core::text::join;
 use decant_core::time::Timestamp;
+use decant_core::{Name, budget, volumes};
 use serde::Serialize;
 
-use crate::args::{BudgetsArgs, ConnectionArgs, Format, PlanArgs, ReportArgs};
+use crate::args::{BudgetsArgs, ConnectionArgs, Format, PlanArgs, ReportArgs, VolumesArgs};
 use crate::{Exit, render};
 
 pub async fn plan(connection: &ConnectionArgs, args: PlanArgs) -> Result<Exit> {
@@ -50,31 +49,68 @@ pub async fn plan(connection: &ConnectionArgs, args: PlanArgs) -> Result<Exit> {
 }
 
 #[derive(Serialize)]
-struct BudgetList {
+struct List<T> {
     unchecked: BTreeSet<String>,
-    items: Vec<BudgetReport>,
+    items: Vec<T>,
+}
+
+/// The cluster or the dump, and the one namespace to report on, if there is one.
+async fn load(
+    connection: &ConnectionArgs,
+    report: &ReportArgs,
+    all_namespaces: bool,
+    kinds: &[Kind],
+) -> Result<(Cluster, Timestamp, Option<Name>)> {
+    let named = connection.namespace.as_deref().filter(|_| !all_namespaces).map(Name::from);
+    if !report.files.is_empty() {
+        let (cluster, now) = from_files(report)?;
+        return Ok((cluster, now, named));
+    }
+    let api = connection.connection().open().await?;
+    let namespace = named.or_else(|| (!all_namespaces).then(|| api.default_namespace().into()));
+    Ok((read::once(&api, kinds, &namespace.clone().unwrap_or_default()).await?, Timestamp::now(), namespace))
+}
+
+pub async fn volumes(connection: &ConnectionArgs, args: VolumesArgs) -> Result<Exit> {
+    const KINDS: [Kind; 7] = [
+        Kind::Node,
+        Kind::Volume,
+        Kind::Pod,
+        Kind::Claim,
+        Kind::StatefulSet,
+        Kind::Namespace,
+        Kind::StorageClass,
+    ];
+    let (mut cluster, now, namespace) = load(connection, &args.report, args.all_namespaces, &KINDS).await?;
+    let scope = namespace.clone().unwrap_or_default();
+    let (known, unknown): (Vec<_>, Vec<_>) = KINDS.into_iter().partition(|kind| cluster.knows(*kind, &scope));
+    // A report on one namespace counts only that one against the cluster's limit.
+    known.into_iter().for_each(|kind| _ = cluster.coverage.record((kind, Scope::All), Ok(())));
+    let chosen = volumes::stranded(&cluster)
+        .into_iter()
+        .filter(|it| scope.is_empty() || it.claim.meta.namespace == scope);
+    let list = List {
+        unchecked: unknown.iter().map(Kind::to_string).collect(),
+        items: chosen.map(|it| it.report(&cluster, args.limits.limits(), now)).collect(),
+    };
+    print("VolumeList", &list, args.report.output, |wide| {
+        render::volumes::text(&list.items, &list.unchecked, namespace.as_ref(), wide)
+    })?;
+    Ok(if list.unchecked.is_empty() { Exit::Done } else { Exit::Unknown })
 }
 
 pub async fn budgets(connection: &ConnectionArgs, args: BudgetsArgs) -> Result<Exit> {
-    let mut namespace = connection.namespace.as_deref().filter(|_| !args.all_namespaces).map(Name::from);
-    let (cluster, now) = if args.report.files.is_empty() {
-        let api = connection.connection().open().await?;
-        namespace = namespace.or_else(|| (!args.all_namespaces).then(|| api.default_namespace().into()));
-        let kinds: Vec<_> = read::PLANNED
-            .into_iter()
-            .filter(|it| it.is_workload() || matches!(it, Kind::Pod | Kind::Budget))
-            .collect();
-        (read::once(&api, &kinds, &namespace.clone().unwrap_or_default()).await?, Timestamp::now())
-    } else {
-        from_files(&args.report)?
-    };
+    let kinds: Vec<_> = read::PLANNED
+        .into_iter()
+        .filter(|it| it.is_workload() || matches!(it, Kind::Pod | Kind::Budget))
+        .collect();
+    let (cluster, now, namespace) = load(connection, &args.report, args.all_namespaces, &kinds).await?;
     let survey = Survey::new(&cluster, now);
     survey.need(Kind::Budget, Scope::namespace(&namespace.clone().unwrap_or_default()));
     let chosen =
         cluster.all::<Budget>().filter(|it| namespace.as_ref().is_none_or(|only| it.meta.namespace == *only));
     let items: Vec<_> = chosen.map(|it| budget::report(&survey, it)).collect();
-    let list =
-        BudgetList { unchecked: survey.lacking().iter().map(|(kind, _)| kind.to_string()).collect(), items };
+    let list = List { unchecked: survey.lacking().iter().map(|(kind, _)| kind.to_string()).collect(), items };
     print("BudgetList", &list, args.report.output, |wide| {
         render::budgets::text(&list.items, &list.unchecked, namespace.as_ref(), wide)
     })?;

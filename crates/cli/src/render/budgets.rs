@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use decant_core::Name;
 use decant_core::budget::BudgetReport;
-use decant_core::finding::ranked;
+
 use decant_core::model::BudgetStatus;
 use decant_core::text::join;
 
-use super::{finding, paragraph, table, unchecked};
+use super::{findings, found_none, table, unchecked};
 
 pub fn text(
     budgets: &[BudgetReport],
@@ -17,10 +17,7 @@ pub fn text(
     wide: bool,
 ) -> String {
     if budgets.is_empty() {
-        let place = namespace
-            .map(|name| format!(" in namespace {name}; -A looks at all namespaces"))
-            .unwrap_or_default();
-        return paragraph("", &format!("Found no budgets{place}.")) + &unchecked(unread);
+        return found_none("budgets", namespace) + &unchecked(unread);
     }
     let row = |budget: &BudgetReport| {
         let workloads = budget.workloads.iter().map(|it| format!("{}/{}", it.short_kind(), it.name));
@@ -32,13 +29,9 @@ pub fn text(
             join(workloads, ","),
         ]
     };
-    let findings: String = ranked(budgets.iter().flat_map(|it| &it.findings))
-        .iter()
-        .map(|it| format!("\n{}", finding(it, &[])))
-        .collect();
     table(&["BUDGET", "LIMIT", "COMPUTED", "STORED", "COVERS"], budgets.iter().map(row), wide)
         + "\nStatus is disruptions allowed (healthy/needed).\n"
-        + &findings
+        + &findings(budgets.iter().flat_map(|it| &it.findings))
         + &unchecked(unread)
 }
 

@@ -3,11 +3,13 @@
 pub mod budgets;
 pub mod plan;
 pub mod progress;
+pub mod volumes;
 
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
-use decant_core::finding::{Finding, Severity};
+use decant_core::Name;
+use decant_core::finding::{Finding, Severity, ranked};
 use decant_core::text::{join, printable};
 use textwrap::core::display_width;
 
@@ -29,7 +31,7 @@ fn word(value: impl serde::Serialize) -> String {
 }
 
 /// Lines of at most [`WIDTH`] columns, the first after `first` and the others indented to match.
-fn paragraph(first: &str, text: &str) -> String {
+pub fn paragraph(first: &str, text: &str) -> String {
     let indent = " ".repeat(display_width(first));
     let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(&indent);
     textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
@@ -69,6 +71,16 @@ fn finding(finding: &Finding, pods: &[String]) -> String {
         text.push('\n');
     }
     text
+}
+
+/// Each after an empty line.
+pub fn findings<'a>(all: impl IntoIterator<Item = &'a Finding>) -> String {
+    ranked(all).iter().map(|it| format!("\n{}", finding(it, &[]))).collect()
+}
+
+fn found_none(what: &str, namespace: Option<&Name>) -> String {
+    let place = namespace.map(|name| format!(" in namespace {name}; -A looks at all namespaces"));
+    paragraph("", &format!("Found no {what}{}.", place.unwrap_or_default()))
 }
 
 fn unchecked(kinds: &BTreeSet<String>) -> String {

@@ -17,6 +17,10 @@ fn pods(plan: &Plan) -> impl Iterator<Item = &PodPlan> {
     plan.nodes.iter().flat_map(|node| &node.pods)
 }
 
+fn findings(node: &NodePlan) -> impl Iterator<Item = &Finding> {
+    node.pods.iter().flat_map(|pod| &pod.findings).chain(&node.findings)
+}
+
 fn headline(plan: &Plan, each_alone: bool) -> String {
     let subject = match &plan.nodes[..] {
         [node] => node.name.to_string(),
@@ -54,7 +58,7 @@ fn detail(plan: &Plan, wide: bool) -> String {
             pod.findings.iter().filter(|it| it.object.kind != "Pod" || it.object.name != pod.name);
         about_others.for_each(|finding| affected.entry(finding).or_default().push(pod.name.to_string()));
     }
-    let (shown, folded): (Vec<_>, Vec<_>) = ranked(pods(plan).flat_map(|pod| &pod.findings))
+    let (shown, folded): (Vec<_>, Vec<_>) = ranked(plan.nodes.iter().flat_map(findings))
         .into_iter()
         .partition(|it| wide || it.severity > Severity::Info);
     let mut text: String = shown
@@ -103,8 +107,7 @@ fn overview(plan: &Plan, wide: bool) -> String {
         all => all.join(", "),
     };
     let row = |node: &NodePlan| {
-        let findings =
-            ranked(node.pods.iter().flat_map(|pod| &pod.findings).filter(|it| it.severity > Severity::Info));
+        let findings = ranked(findings(node).filter(|it| it.severity > Severity::Info));
         let findings = findings.iter().map(|it| format!("{} {}", it.code, it.object.path())).collect();
         let moving = node.pods.iter().filter(|pod| pod.action != Intent::Skip).count();
         let pins = node.pinned_by.iter().map(ToString::to_string).collect();

@@ -18,7 +18,7 @@ use decant_core::time::{Period, Timestamp};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::{API_VERSION, BAD, CAUTION, GOOD, QUIET, finding, paint, paragraph, table, word};
+use super::{API_VERSION, BAD, CAUTION, GOOD, QUIET, paint, paragraph, table, word};
 
 const MOST_LIVE_ROWS: usize = 15;
 /// A wait shorter than this is not worth a line in a log.
@@ -54,6 +54,18 @@ impl Progress {
     pub fn notice(&self) -> impl Fn(&str) + use<> {
         let live = self.live.clone();
         move |text| around(live.as_ref(), || writeln!(std::io::stderr(), "{text}"))
+    }
+
+    /// For work that has no nodes to show.
+    pub fn plain() -> Self {
+        Self { live: None, is_json: false, ..Self::new(true) }
+    }
+
+    /// Ends such work with its findings, and these words.
+    pub fn conclude_with(self, conclusion: &Conclusion, message: &str) {
+        let (style, word) = headline(conclusion.result);
+        let findings = super::findings(conclusion.findings.iter().chain(&self.warnings));
+        self.print(&format!("{findings}\n{}", paragraph(&format!("{} ", paint(style, word)), message)));
     }
 
     fn print(&self, text: &str) {
@@ -141,12 +153,12 @@ impl Progress {
             live.finish_and_clear();
         }
         let findings = ranked(conclusion.findings.iter().chain(&self.warnings));
-        let (style, word, message) = self.summary(nodes, conclusion.result);
+        let ((style, word), message) = (headline(conclusion.result), self.summary(nodes));
         if self.is_json {
             let more = json!({"result": conclusion.result, "nodes": nodes, "findings": findings});
             return self.event("summary", "", None, &format!("{word} {message}"), more);
         }
-        let mut text: String = findings.iter().map(|it| format!("\n{}", finding(it, &[]))).collect();
+        let mut text = super::findings(&findings);
         text += &format!("\n{}", paragraph(&format!("{} ", paint(style, word)), &message));
         let unfinished: Vec<_> =
             nodes.iter().filter(|it| matches!(it.phase, Phase::Blocked | Phase::Stopped)).collect();
@@ -157,7 +169,7 @@ impl Progress {
         self.print(&text);
     }
 
-    fn summary(&self, nodes: &[NodeState], result: Ended) -> (anstyle::Style, &'static str, String) {
+    fn summary(&self, nodes: &[NodeState]) -> String {
         let deeds = |deed| self.deeds.get(&deed).copied().unwrap_or(0);
         let in_phase = |phase| nodes.iter().filter(|node| node.phase == phase).count();
         let state = match nodes {
@@ -183,12 +195,15 @@ impl Progress {
                 )
             }
         };
-        let message = format!("{state} after {}; {work}.", self.elapsed());
-        match result {
-            Ended::Done => (GOOD, "Done:", message),
-            Ended::Blocked => (BAD, "Blocked:", message),
-            Ended::Interrupted => (CAUTION, "Interrupted:", message),
-        }
+        format!("{state} after {}; {work}.", self.elapsed())
+    }
+}
+
+fn headline(result: Ended) -> (anstyle::Style, &'static str) {
+    match result {
+        Ended::Done => (GOOD, "Done:"),
+        Ended::Blocked => (BAD, "Blocked:"),
+        Ended::Interrupted => (CAUTION, "Interrupted:"),
     }
 }
 

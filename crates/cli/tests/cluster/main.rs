@@ -17,3 +17,4 @@ mod operator_runtime;
 mod promises;
 mod scaling;
 mod support;
+mod volumes;

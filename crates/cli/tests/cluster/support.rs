@@ -208,11 +208,6 @@ pub fn network_disk() -> Value {
     json!({"nfs": {"server": "storage.invalid", "path": "/"}})
 }
 
-pub fn local_disk(node: &str) -> Value {
-    let term = json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]});
-    json!({"local": {"path": "/data"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}})
-}
-
 /// Gives a user these verbs on these resources, everywhere.
 pub fn grant(scene: &Scene, user: &str, verbs: &[&str], resources: &[&str]) {
     let (root, name) =

@@ -15,6 +15,9 @@ use crate::wire::{Codec, Page};
 pub(super) const VERSION: &str = "decant.dev/v1alpha1";
 pub(super) const KIND: &str = "Snapshot";
 
+/// What the other reports read.
+const BESIDE_PLANS: [Kind; 1] = [Kind::StorageClass];
+
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
     #[error(transparent)]
@@ -31,7 +34,7 @@ pub async fn write_snapshot(api: &Api, out: &mut impl Write) -> Result<Vec<Kind>
     let mut opening =
         format!(r#"{{"apiVersion":"{VERSION}","kind":"{KIND}","takenAt":"{}","items":["#, Timestamp::now());
     let mut separator = "";
-    for kind in read::PLANNED {
+    for kind in BESIDE_PLANS.into_iter().chain(read::PLANNED) {
         let codec = Codec::of(kind);
         let mut written = Ok(());
         let mut write = |mut item: Value| {

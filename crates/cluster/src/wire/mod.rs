@@ -70,6 +70,7 @@ impl Codec {
             Kind::Claim => Self::new::<storage::Claim>(),
             Kind::Volume => Self::new::<storage::Volume>(),
             Kind::Attachment => Self::new::<storage::Attachment>(),
+            Kind::StorageClass => Self::new::<storage::StorageClass>(),
             Kind::ScaleUp => Self::new::<pod::Event>(),
             Kind::Hpa | Kind::ScaledObject => Self::new::<autoscaler::Autoscaler>(),
             Kind::Scaler => Self::new::<autoscaler::Scaler>(),

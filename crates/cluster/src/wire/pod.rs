@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use decant_core::Name;
 use decant_core::model::{self, Kind, Object, Phase, Trouble};
+use decant_core::{Name, keys};
 
 use super::meta::{Condition, Metadata};
 use super::pod_needs::Spec;
@@ -61,6 +61,8 @@ impl Wire for Pod {
             priority: spec.priority.unwrap_or(0),
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             has_pre_stop: spec.has_pre_stop(),
+            is_flagged_stranded: Condition::find(&status.conditions, keys::VOLUME_UNSCHEDULABLE, "True")
+                .is_some(),
             finalizers: std::mem::take(&mut self.metadata.finalizers).into(),
             meta: self.metadata.into(),
         }

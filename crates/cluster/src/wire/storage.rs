@@ -6,7 +6,8 @@ use super::{Wire, shapes};
 
 shapes! {
     pub(super) struct Claim { metadata: Metadata, spec: ClaimSpec }
-    pub(super) struct ClaimSpec { volume_name: Option<Name>, access_modes: Vec<Name> }
+    pub(super) struct ClaimSpec { volume_name: Option<Name>, access_modes: Vec<Name>, storage_class_name: Option<Name> }
+    pub(super) struct StorageClass { metadata: Metadata }
 
     pub(super) struct Volume { metadata: Metadata, spec: VolumeSpec }
     pub(super) struct VolumeSpec {
@@ -15,9 +16,10 @@ shapes! {
         local: Option<Present>,
         host_path: Option<Present>,
         csi: Option<Present>,
+        persistent_volume_reclaim_policy: Name,
     }
     pub(super) struct Affinity { required: Option<NodeSelector> }
-    pub(super) struct ClaimRef { namespace: Name, name: Name }
+    pub(super) struct ClaimRef { namespace: Name, name: Name, uid: Option<Name> }
 
     pub(super) struct Attachment { metadata: Metadata, spec: AttachmentSpec }
     pub(super) struct AttachmentSpec { node_name: Name, source: Source }
@@ -26,8 +28,10 @@ shapes! {
 
 impl Wire for Claim {
     fn project(self, _: Kind) -> Object {
-        let ClaimSpec { volume_name, access_modes } = self.spec;
+        let ClaimSpec { volume_name, access_modes, storage_class_name } = self.spec;
         model::Claim {
+            class: storage_class_name,
+            finalizers: self.metadata.finalizers.clone(),
             meta: self.metadata.into(),
             volume: volume_name.filter(|name| !name.is_empty()),
             access_modes,
@@ -39,16 +43,27 @@ impl Wire for Claim {
 impl Wire for Volume {
     fn project(self, _: Kind) -> Object {
         let spec = self.spec;
+        let names_one_node = spec.node_affinity.required.as_ref().is_some_and(|it| it.only_node().is_some());
         let claim =
-            |ClaimRef { namespace, name }| ObjectRef { kind: Kind::Claim.name().into(), namespace, name };
+            |ClaimRef { namespace, name, .. }| ObjectRef { kind: Kind::Claim.name().into(), namespace, name };
         model::Volume {
             meta: self.metadata.into(),
             affinity: spec.node_affinity.required,
+            claim_uid: spec.claim_ref.as_ref().and_then(|it| it.uid.clone()),
+            is_retained: spec.persistent_volume_reclaim_policy == "Retain",
             claim: spec.claim_ref.map(claim),
-            node_local: spec.local.is_some() || spec.host_path.is_some(),
+            node_local: spec.local.is_some()
+                || spec.host_path.is_some()
+                || spec.csi.is_some() && names_one_node,
             is_csi: spec.csi.is_some(),
         }
         .into()
+    }
+}
+
+impl Wire for StorageClass {
+    fn project(self, _: Kind) -> Object {
+        model::StorageClass { meta: self.metadata.into() }.into()
     }
 }
 

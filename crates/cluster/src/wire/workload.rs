@@ -31,11 +31,15 @@ struct Spec<S> {
     min_ready_seconds: Option<i32>,
     paused: Option<bool>,
     ordinals: Option<Ordinals>,
+    #[serde(deserialize_with = "super::meta::or_default")]
+    volume_claim_templates: Vec<ClaimTemplate>,
 }
 
 shapes! {
     struct Type { api_version: Name, kind: Name, resource: Name }
     struct Ordinals { start: i32 }
+    struct ClaimTemplate { metadata: Named }
+    struct Named { name: Name }
     struct Template { metadata: TemplateMetadata, spec: TemplateSpec }
     struct TemplateMetadata { labels: Labels }
     struct TemplateSpec { node_name: Option<Name> }
@@ -67,6 +71,7 @@ impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Worklo
             replicas_manager: metadata.other_manager(|it| &it.spec.replicas).cloned(),
             resource,
             first_ordinal: spec.ordinals.map_or(0, |ordinals| ordinals.start),
+            claim_templates: spec.volume_claim_templates.into_iter().map(|it| it.metadata.name).collect(),
             selector: spec.selector.into(),
             template_labels: spec
                 .template

@@ -39,16 +39,12 @@ enum Consent {
 }
 
 fn consent(cluster: &Cluster, options: &Options, namespace: &str) -> Consent {
-    let Some(namespace) = cluster.get::<Namespace>("", namespace).filter(|it| it.meta.deleted.is_none())
-    else {
-        return Consent::Disabled;
-    };
-    match namespace.meta.labels.get(keys::ENABLED).map(Name::as_str) {
-        Some("true") => Consent::Enabled,
-        None if options.all_namespaces => Consent::Enabled,
-        None => Consent::Silent,
-        // A value that we cannot read gets the safe meaning.
-        Some(_) => Consent::Disabled,
+    match cluster.get::<Namespace>("", namespace).filter(|it| !it.is_disabled()) {
+        None => Consent::Disabled,
+        Some(namespace) if options.all_namespaces || namespace.meta.labels.has(keys::ENABLED) => {
+            Consent::Enabled
+        }
+        Some(_) => Consent::Silent,
     }
 }
 

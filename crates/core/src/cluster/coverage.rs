@@ -9,7 +9,7 @@ use crate::model::{Kind, Object};
 pub enum Scope {
     All,
     Namespace(Name),
-    /// The pods bound to one node.
+    /// The pods bound to one node, or to none if the name is empty.
     Node(Name),
 }
 
@@ -22,7 +22,9 @@ impl Scope {
         match self {
             Self::All => true,
             Self::Namespace(namespace) => object.meta().namespace == *namespace,
-            Self::Node(node) => matches!(object, Object::Pod(pod) if pod.node.as_ref() == Some(node)),
+            Self::Node(node) => {
+                matches!(object, Object::Pod(pod) if pod.node.as_deref().unwrap_or_default() == node)
+            }
         }
     }
 }

@@ -10,10 +10,12 @@ use crate::{Name, keys, marks};
 #[derive(Debug, Default)]
 pub(super) struct Index {
     pub namespaces: HashMap<Name, NamespaceIndex>,
-    /// Namespace and name of the pods bound to each node.
+    /// Namespace and name of the pods bound to each node, and of those bound to none under the empty name.
     pub pods_by_node: MultiMap<Name, (Name, Name)>,
     /// Objects that carry the record of a move.
     pub marked: BTreeSet<Key>,
+    /// Node-local volumes, by the node labels that they ask for.
+    pub local_volumes: MultiMap<(Name, Name), Name>,
     /// The pods and ReplicaSets whose controller is of a custom kind, by its UID.
     pub custom_owned: MultiMap<Name, Key>,
 }
@@ -43,12 +45,20 @@ impl Index {
         let local = self.namespaces.entry(meta.namespace.clone()).or_default();
         match object {
             Object::Pod(pod) => {
-                edit.file(&mut self.pods_by_node, &pod.node, &(meta.namespace.clone(), name.clone()));
+                edit.file(
+                    &mut self.pods_by_node,
+                    [&pod.node.clone().unwrap_or_default()],
+                    &(meta.namespace.clone(), name.clone()),
+                );
                 edit.file(&mut local.pods_by_owner, owner, name);
                 edit.file(&mut local.pods_by_label, meta.labels.iter(), name);
             }
             Object::Workload(workload) if workload.kind() == Kind::ReplicaSet => {
                 edit.file(&mut local.replica_sets_by_owner, owner, name);
+            }
+            Object::Volume(volume) if volume.node_local => {
+                let labels: Vec<_> = volume.affinity.iter().flat_map(|it| it.wanted_labels()).collect();
+                edit.file(&mut self.local_volumes, &labels, name);
             }
             Object::EndpointSlice(_) => {
                 edit.file(&mut local.slices_by_service, meta.labels.get(keys::SERVICE_NAME), name);

@@ -25,6 +25,23 @@ impl Cluster {
         self.index.pods_by_node.get(node).filter_map(|(namespace, name)| self.get(namespace, name))
     }
 
+    pub fn unscheduled_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods_on("").filter(|pod| pod.is_active())
+    }
+
+    /// The claimed volumes on a node's own disks, whether or not a pod uses them.
+    pub fn local_volumes_on(&self, node: &Node) -> Vec<&Volume> {
+        let labels = &node.meta.labels;
+        let names: std::collections::BTreeSet<_> =
+            labels.iter().flat_map(|label| self.index.local_volumes.get(label)).collect();
+        let volumes = names.into_iter().filter_map(|name| self.get::<Volume>("", name));
+        volumes
+            .filter(|it| {
+                it.claim.is_some() && it.affinity.as_ref().is_some_and(|it| it.matches_labels(labels))
+            })
+            .collect()
+    }
+
     /// Objects that carry the record of a move, whoever started it.
     pub fn marked(&self) -> impl Iterator<Item = &Object> {
         self.index.marked.iter().filter_map(|key| self.object(key))

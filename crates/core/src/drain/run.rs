@@ -10,7 +10,7 @@ use crate::finding::{Code, Finding, Severity, ranked};
 use crate::marks::Cause;
 use crate::model::{Kind, Node, ObjectRef, Pod};
 use crate::moves::{self, Memory, Orders, Pass, Request, Stage, Standing};
-use crate::rules::filters;
+use crate::rules::{filters, room};
 use crate::survey::Survey;
 use crate::time::Timestamp;
 
@@ -154,7 +154,11 @@ impl Drain {
             let node = survey.cluster.node(&run.name);
             let write = node.and_then(|node| match run.phase {
                 Phase::Queued => node::queue(node),
-                Phase::Draining if !run.was_cordoned => node::cordon(node, now),
+                Phase::Draining if !run.was_cordoned => {
+                    let unused = room::unused_local_volumes(survey, node);
+                    self.losses = ranked(self.losses.iter().chain(&unused));
+                    node::cordon(node, now).map(|cordon| cordon.warning_of(unused))
+                }
                 _ => None,
             });
             match write.map(|action| moves::insist(&mut self.memory, &mut pass, action, now)) {

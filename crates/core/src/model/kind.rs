@@ -47,6 +47,7 @@ kinds! {
     Claim: "v1", "PersistentVolumeClaim", "persistentvolumeclaims", true;
     Volume: "v1", "PersistentVolume", "persistentvolumes", false;
     Attachment: "storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", false;
+    StorageClass: "storage.k8s.io/v1", "StorageClass", "storageclasses", false;
     Quota: "v1", "ResourceQuota", "resourcequotas", true;
     ScaleUp: "v1", "Event", "events", true;
     Hpa: "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true;

@@ -137,3 +137,11 @@ impl fmt::Display for ObjectRef {
 pub struct Namespace {
     pub meta: Meta,
 }
+
+impl Namespace {
+    /// Whether the operator must keep out, whatever else opts in. A value that we cannot read means so too.
+    pub fn is_disabled(&self) -> bool {
+        self.meta.deleted.is_some()
+            || self.meta.labels.get(crate::keys::ENABLED).is_some_and(|value| value != "true")
+    }
+}

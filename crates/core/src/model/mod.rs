@@ -102,6 +102,7 @@ objects!(
     Claim,
     Volume,
     Attachment,
+    StorageClass,
     Quota,
     ScaleUp,
     Scaler

@@ -39,6 +39,8 @@ pub struct Pod {
     pub priority: i32,
     pub has_empty_dir: bool,
     pub has_pre_stop: bool,
+    /// It has the condition [`keys::VOLUME_UNSCHEDULABLE`].
+    pub is_flagged_stranded: bool,
 }
 
 /// The priority of `system-cluster-critical`; `system-node-critical` is above it.

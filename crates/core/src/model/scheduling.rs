@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Meta, Node, Taint};
 use crate::Name;
-use crate::labels::{Labels, Requirement, Selector};
+use crate::labels::{Labels, Operator, Requirement, Selector};
 use crate::quantity::Resources;
 
 /// What a pod needs of a node and of its quota. Pods of one template share one copy.
@@ -85,6 +85,30 @@ impl NodeSelector {
     /// As the scheduler matches a volume's affinity: on labels, ignoring the node's name.
     pub fn matches_labels(&self, labels: &Labels) -> bool {
         self.any_term(labels, |_| true)
+    }
+
+    /// Each label and value that some term asks for.
+    pub fn wanted_labels(&self) -> impl Iterator<Item = (Name, Name)> {
+        let requirements = self.node_selector_terms.iter().flat_map(|term| &term.match_expressions);
+        let listing = requirements.filter(|it| it.operator == Operator::In);
+        listing.flat_map(|it| it.values.iter().map(|value| (it.key.clone(), value.clone())))
+    }
+
+    /// The one node that every term names, by a label such as `kubernetes.io/hostname` or a CSI driver's like it.
+    pub fn only_node(&self) -> Option<&Name> {
+        const NAMING: [&str; 6] = ["hostname", "node", "nodename", "node-name", "nodeid", "node-id"];
+        let names_a_node = |it: &&Requirement| {
+            let word = it.key.rsplit('/').next().unwrap_or_default();
+            it.operator == Operator::In
+                && it.values.len() == 1
+                && NAMING.iter().any(|naming| naming.eq_ignore_ascii_case(word))
+        };
+        let mut named = self
+            .node_selector_terms
+            .iter()
+            .map(|term| term.match_expressions.iter().find(names_a_node)?.values.first());
+        let first = named.next()??;
+        named.all(|other| other == Some(first)).then_some(first)
     }
 
     fn any_term(&self, labels: &Labels, field_matches: impl Fn(&Requirement) -> bool) -> bool {

@@ -7,6 +7,8 @@ pub struct Claim {
     pub meta: Meta,
     pub volume: Option<Name>,
     pub access_modes: Vec<Name>,
+    pub class: Option<Name>,
+    pub finalizers: Vec<Name>,
 }
 
 impl Claim {
@@ -23,9 +25,17 @@ pub struct Volume {
     pub meta: Meta,
     pub affinity: Option<NodeSelector>,
     pub claim: Option<ObjectRef>,
+    pub claim_uid: Option<Name>,
+    /// Its reclaim policy keeps it when its claim goes.
+    pub is_retained: bool,
     /// Its data is on one node's own disk.
     pub node_local: bool,
     pub is_csi: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StorageClass {
+    pub meta: Meta,
 }
 
 /// A VolumeAttachment.

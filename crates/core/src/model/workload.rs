@@ -17,6 +17,8 @@ pub struct Workload {
     /// Its plural in API paths.
     pub resource: Name,
     pub first_ordinal: i32,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
+    pub claim_templates: Vec<Name>,
     pub selector: Selector,
     /// The labels that its next pod will have, where it has a template.
     pub template_labels: Option<Labels>,

@@ -254,8 +254,11 @@ fn hand_back(turn: &Turn<'_, '_>, pod: &Pod, mark: &Handover, has_failed: bool) 
 }
 
 fn rechecked(turn: &Turn<'_, '_>, action: Action, ending: Ending) -> Action {
-    let recheck =
-        |it: &Workload| Recheck { deployment: it.meta.name.clone(), selector: it.selector.clone(), ending };
+    let recheck = |it: &Workload| Recheck::Ending {
+        deployment: it.meta.name.clone(),
+        selector: it.selector.clone(),
+        ending,
+    };
     Action { recheck: turn.family.workload.map(recheck), ..action }
 }
 

@@ -49,6 +49,8 @@ pub struct NodePlan {
     /// What keeps node autoscalers from ever picking this node: budgets at 0, and pods that opt out.
     #[serde(rename = "pinnedBy")]
     pub pinned_by: BTreeSet<ObjectRef>,
+    /// About the node itself.
+    pub findings: Vec<Finding>,
     pub pods: Vec<PodPlan>,
 }
 

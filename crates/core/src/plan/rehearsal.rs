@@ -52,7 +52,13 @@ impl<'s, 'a> Rehearsal<'s, 'a> {
         let pinned_by = pods.iter().flat_map(|pod| self.pins(pod)).collect();
         let mut pods: Vec<_> = pods.into_iter().map(|pod| self.pod(pod)).collect();
         pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-        NodePlan { name: name.clone(), verdict: Verdict::of(&pods), pinned_by, pods }
+        let findings = self
+            .survey
+            .cluster
+            .node(name)
+            .map(|node| room::unused_local_volumes(self.survey, node))
+            .unwrap_or_default();
+        NodePlan { name: name.clone(), verdict: Verdict::of(&pods), pinned_by, findings, pods }
     }
 
     fn pins(&self, pod: &Pod) -> BTreeSet<ObjectRef> {

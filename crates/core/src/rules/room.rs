@@ -53,6 +53,28 @@ pub fn pinned(survey: &Survey<'_>, pod: &Pod) -> Option<Finding> {
     Some(Finding::new(Code::VolumePinned, Severity::Warning, volume, message, remedy))
 }
 
+/// The node's local volumes that no pod on it uses, and which no pod's own findings would mention.
+pub fn unused_local_volumes(survey: &Survey<'_>, node: &Node) -> Vec<Finding> {
+    let cluster = survey.cluster;
+    let warn = |volume: &Volume| {
+        let claim = volume.claim.as_ref()?;
+        let uses = |pod: &Pod| {
+            pod.is_active() && pod.meta.namespace == claim.namespace && pod.claims.contains(&claim.name)
+        };
+        let message = format!(
+            "it keeps the data of {claim} on the disk of {}, and is lost with that node",
+            node.meta.name
+        );
+        let remedy = format!(
+            "{}  # move the data if the node will not return",
+            volume.reference().kubectl("describe")
+        );
+        (!cluster.pods_on(&node.meta.name).any(uses))
+            .then(|| Finding::new(Code::VolumePinned, Severity::Warning, volume.reference(), message, remedy))
+    };
+    cluster.local_volumes_on(node).into_iter().filter_map(warn).collect()
+}
+
 pub fn unknown<'a>(survey: &Survey<'a>, pod: &'a Pod, reason: &str) -> Finding {
     let message = format!("whether a replacement finds a node cannot be told: {reason}");
     Finding::new(

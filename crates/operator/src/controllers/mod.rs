@@ -9,6 +9,7 @@ use decant_core::model::{Kind, Object};
 use decant_core::moves::{Batch, Pass};
 use decant_core::survey::Survey;
 use decant_core::time::Timestamp;
+use decant_core::volumes::Volumes;
 
 use self::surge::Surge;
 use crate::control::Controller;
@@ -17,6 +18,7 @@ use crate::{Metrics, Settings};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Role {
     Surge,
+    Volumes,
     Disruption,
 }
 
@@ -26,6 +28,7 @@ impl Role {
         use Kind::*;
         match self {
             Self::Surge => &[Node, Namespace, Pod, Deployment, ReplicaSet, Budget, Scaler],
+            Self::Volumes => &[Pod, StatefulSet, Claim],
             Self::Disruption => &[Pod, Budget, Deployment, ReplicaSet, StatefulSet, ReplicationController],
         }
     }
@@ -34,6 +37,7 @@ impl Role {
     pub(crate) fn kinds(self) -> impl Iterator<Item = Kind> {
         let others: &[Kind] = match self {
             Self::Surge => &read::PLANNED,
+            Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
             Self::Disruption => &[Kind::CustomOwner],
         };
         self.essentials().iter().chain(others).copied()
@@ -42,6 +46,9 @@ impl Role {
     pub(crate) fn start<'c>(self, settings: &'c Settings, metrics: &'c Metrics) -> Box<dyn Controller + 'c> {
         match self {
             Self::Surge => Box::new(Surge::new(&settings.options, metrics)),
+            Self::Volumes => {
+                Box::new((Volumes::new(settings.volumes, settings.options.policy.ready_timeout), metrics))
+            }
             Self::Disruption => Box::new(Disruption::default()),
         }
     }
@@ -54,5 +61,18 @@ impl Controller for Disruption {
 
     fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
         self.backlog.record(batch, outcomes, now);
+    }
+}
+
+impl Controller for (Volumes, &Metrics) {
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        let (volumes, metrics) = self;
+        let pass = volumes.look(survey.cluster, survey.now, changed);
+        metrics.set_stranded(volumes.stranded);
+        pass
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.0.backlog.record(batch, outcomes, now);
     }
 }

@@ -1,16 +1,22 @@
 //! Every command and flag.
 
-use std::net::SocketAddr;
+mod operator;
+mod values;
+mod volumes;
+
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use decant_cluster::connect::Connection;
+use decant_core::Name;
 use decant_core::drain::Options;
 use decant_core::labels::Selector;
 use decant_core::policy::{Downtime, Filters, Policy};
-use decant_core::time::{BadPeriod, Period};
-use decant_core::{Name, assist};
-use decant_operator::{Role, Settings};
+use decant_core::time::Period;
+
+pub use self::operator::OperatorArgs;
+use self::values::{node_name, node_selector, positive_period, seconds_or_period, switch};
+pub use self::volumes::{RecoverArgs, VolumeLimits, VolumesArgs, VolumesCommand};
 
 /// Takes nodes out of a Kubernetes cluster without downtime and without getting stuck.
 #[derive(Parser)]
@@ -35,6 +41,8 @@ pub enum Command {
     Plan(PlanArgs),
     /// Show each budget's computed and stored status, and what is wrong with it
     Budgets(BudgetsArgs),
+    /// List the claims that are stranded on a lost node's disk, and what keeps each from being replaced
+    Volumes(VolumesArgs),
     /// Write what decisions need to standard output, for -f
     Snapshot,
     /// Unblock the drains that others start, from inside the cluster
@@ -144,49 +152,6 @@ pub struct BudgetsArgs {
 }
 
 #[derive(Args)]
-#[command(mut_arg("all_namespaces", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
-pub struct OperatorArgs {
-    /// The controllers to run
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "surge", action = clap::ArgAction::Set)]
-    controllers: Vec<Role>,
-    /// Act in every namespace that is not labelled decant.dev/enabled=false
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// Another taint that means a node is leaving; a trailing * matches any rest; repeat for more
-    #[arg(long, value_name = "KEY", value_parser = taint_pattern)]
-    leaving_taint: Vec<Name>,
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = listen_address)]
-    metrics_addr: SocketAddr,
-    /// Write only while holding the Lease named decant, in the namespace of -n or of this pod
-    #[arg(long)]
-    leader_elect: bool,
-    /// How long a standby waits for a silent leader
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = lease_period)]
-    lease_duration: Period,
-    #[command(flatten)]
-    policy: PolicyArgs,
-}
-
-impl OperatorArgs {
-    pub fn settings(&self, namespace: &str) -> Settings {
-        let (policy, filters) = (self.policy.policy(), self.policy.filters());
-        Settings {
-            roles: self.controllers.iter().copied().collect(),
-            options: assist::Options {
-                all_namespaces: self.all_namespaces,
-                policy,
-                filters,
-                max_extra_pods: self.policy.max_extra_pods,
-            },
-            leaving_taints: self.leaving_taint.clone(),
-            metrics_address: self.metrics_addr,
-            lease: self.leader_elect.then(|| (namespace.to_owned(), self.lease_duration)),
-        }
-    }
-}
-
-#[derive(Args)]
 pub struct Targets {
     /// Nodes, as NAME or node/NAME
     #[arg(value_name = "NODE", value_parser = node_name)]
@@ -204,17 +169,6 @@ pub struct ReportArgs {
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
-}
-
-/// kubectl's switches also take `=true` and `=false`.
-fn switch(arg: clap::Arg) -> clap::Arg {
-    let optional_value =
-        arg.action(clap::ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-    optional_value
-        .default_value("false")
-        .default_missing_value("true")
-        .hide_default_value(true)
-        .hide_possible_values(true)
 }
 
 #[derive(Args)]
@@ -337,47 +291,4 @@ impl PolicyArgs {
                 .map(Period::seconds),
         }
     }
-}
-
-fn node_name(text: &str) -> Result<Name, &'static str> {
-    match text.split_once('/').unwrap_or(("node", text)) {
-        ("node" | "nodes" | "no", name) if !name.is_empty() => Ok(name.into()),
-        _ => Err("expected NAME or node/NAME"),
-    }
-}
-
-/// An unset shell variable must not turn into "every node".
-fn node_selector(text: &str) -> Result<Selector, String> {
-    let selector = text.parse::<Selector>().map_err(|error| error.to_string())?;
-    if selector.is_empty() {
-        Err("an empty selector would match every node".to_owned())
-    } else {
-        Ok(selector)
-    }
-}
-
-fn seconds_or_period(text: &str) -> Result<Period, BadPeriod> {
-    text.parse().map(Period::seconds).or_else(|_| text.parse())
-}
-
-fn positive_period(text: &str) -> Result<Period, String> {
-    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
-    if period == Period::ZERO { Err("every wait needs a deadline above zero".to_owned()) } else { Ok(period) }
-}
-
-fn lease_period(text: &str) -> Result<Period, String> {
-    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
-    let is_sensible = (Period::seconds(3)..=Period::seconds(3600)).contains(&period);
-    if is_sensible { Ok(period) } else { Err("expected between 3s and 1h".to_owned()) }
-}
-
-fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
-    format!("{host}{text}").parse().map_err(|_| "expected :PORT or IP:PORT")
-}
-
-fn taint_pattern(text: &str) -> Result<Name, &'static str> {
-    let stem = text.strip_suffix('*').unwrap_or(text);
-    let is_key = !stem.is_empty() && stem.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-    if is_key { Ok(text.into()) } else { Err("expected a taint's key, without a value or an effect") }
 }

@@ -1,0 +1,70 @@
+//! How the values of flags are read.
+
+use std::net::SocketAddr;
+
+use decant_core::Name;
+use decant_core::labels::Selector;
+use decant_core::time::{BadPeriod, Period};
+
+/// kubectl's switches also take `=true` and `=false`.
+pub fn switch(arg: clap::Arg) -> clap::Arg {
+    let optional_value =
+        arg.action(clap::ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+    optional_value
+        .default_value("false")
+        .default_missing_value("true")
+        .hide_default_value(true)
+        .hide_possible_values(true)
+}
+
+pub fn node_name(text: &str) -> Result<Name, &'static str> {
+    match text.split_once('/').unwrap_or(("node", text)) {
+        ("node" | "nodes" | "no", name) if !name.is_empty() => Ok(name.into()),
+        _ => Err("expected NAME or node/NAME"),
+    }
+}
+
+pub fn claim_name(text: &str) -> Result<Name, &'static str> {
+    match text.split_once('/').unwrap_or(("pvc", text)) {
+        ("pvc" | "persistentvolumeclaim" | "persistentvolumeclaims", name) if !name.is_empty() => {
+            Ok(name.into())
+        }
+        _ => Err("expected NAME or pvc/NAME; the namespace goes in -n"),
+    }
+}
+
+/// An unset shell variable must not turn into "every node".
+pub fn node_selector(text: &str) -> Result<Selector, String> {
+    let selector = text.parse::<Selector>().map_err(|error| error.to_string())?;
+    if selector.is_empty() {
+        Err("an empty selector would match every node".to_owned())
+    } else {
+        Ok(selector)
+    }
+}
+
+pub fn seconds_or_period(text: &str) -> Result<Period, BadPeriod> {
+    text.parse().map(Period::seconds).or_else(|_| text.parse())
+}
+
+pub fn positive_period(text: &str) -> Result<Period, String> {
+    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
+    if period == Period::ZERO { Err("every wait needs a deadline above zero".to_owned()) } else { Ok(period) }
+}
+
+pub fn lease_period(text: &str) -> Result<Period, String> {
+    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
+    let is_sensible = (Period::seconds(3)..=Period::seconds(3600)).contains(&period);
+    if is_sensible { Ok(period) } else { Err("expected between 3s and 1h".to_owned()) }
+}
+
+pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    format!("{host}{text}").parse().map_err(|_| "expected :PORT or IP:PORT")
+}
+
+pub fn taint_pattern(text: &str) -> Result<Name, &'static str> {
+    let stem = text.strip_suffix('*').unwrap_or(text);
+    let is_key = !stem.is_empty() && stem.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    if is_key { Ok(text.into()) } else { Err("expected a taint's key, without a value or an effect") }
+}

@@ -1,0 +1,134 @@
+//! `decant volumes recover`, the one command that deletes data.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Result, bail};
+use decant_cluster::access::{self, Permission};
+use decant_cluster::mirror::Mirror;
+use decant_cluster::{driver, scope};
+use decant_core::Name;
+use decant_core::cluster::Cluster;
+use decant_core::drain::{Conclusion, Ended};
+use decant_core::finding::Finding;
+use decant_core::model::{Claim, Key, Kind, ObjectRef, Pod};
+use decant_core::time::Timestamp;
+use decant_core::volumes::{self, Authority, Recover, Recovery};
+
+use crate::Exit;
+use crate::args::{ConnectionArgs, RecoverArgs};
+use crate::render::paragraph;
+use crate::render::progress::Progress;
+
+/// What naming a claim comes to.
+struct Proposal {
+    set: Key,
+    uid: Name,
+    statement: String,
+    deletes: bool,
+}
+
+pub async fn run(connection: &ConnectionArgs, args: RecoverArgs) -> Result<Exit> {
+    let mirror = Mirror::new(connection.connection().open().await?);
+    let namespace = Name::from(connection.namespace.as_deref().unwrap_or(mirror.api().default_namespace()));
+    let claim = ObjectRef { kind: Kind::Claim.name().into(), namespace: namespace.clone(), name: args.claim };
+    let authority = Authority::Named { force: args.force };
+    scope::require(&mirror, authority.sources(&namespace).into_iter().collect()).await?;
+    let mut progress = Progress::plain();
+    let proposal = match mirror.read(|state| propose(&state.cluster, &claim, authority))? {
+        Ok(proposal) => proposal,
+        Err(findings) => {
+            progress.conclude_with(&Conclusion { result: Ended::Blocked, findings }, "nothing was changed.");
+            return Ok(Exit::Blocked);
+        }
+    };
+    write!(std::io::stdout(), "{}", paragraph("", &proposal.statement))?;
+    if args.dry_run {
+        writeln!(std::io::stdout(), "Dry run: nothing was changed.")?;
+        return Ok(Exit::Done);
+    }
+    let needed = [
+        Permission::new("delete", Kind::Claim, &namespace),
+        Permission::new("patch", Kind::StatefulSet, &namespace),
+        Permission { subresource: "eviction", ..Permission::new("create", Kind::Pod, &namespace) },
+    ];
+    access::check(mirror.api(), needed.into()).await?;
+    if proposal.deletes && !args.yes {
+        confirm().await?;
+    }
+
+    let deadline = args.ready_timeout.after(Timestamp::now());
+    let mut job = Recover::new(proposal.set, claim.clone(), proposal.uid, args.force, deadline);
+    let conclusion =
+        driver::run(&mirror, &mut job, &mut progress, async { drop(tokio::signal::ctrl_c().await) }).await;
+    let state = if conclusion.result == Ended::Done {
+        "is replaced."
+    } else {
+        "is not recovered. Run this again to go on."
+    };
+    progress.conclude_with(&conclusion, &format!("{claim} {state}"));
+    Ok(conclusion.result.into())
+}
+
+/// The proposal, or the guards that rule it out.
+fn propose(
+    cluster: &Cluster,
+    claim: &ObjectRef,
+    authority: Authority,
+) -> Result<Result<Proposal, Vec<Finding>>> {
+    let stored = cluster.get::<Claim>(&claim.namespace, &claim.name);
+    let is_intact = |recovery: &Recovery| {
+        stored.is_some_and(|it| it.meta.uid == recovery.claim_uid && it.meta.deleted.is_none())
+    };
+    let all = volumes::stranded(cluster);
+    if let Some(stranded) =
+        all.iter().find(|it| it.claim.meta.name == claim.name && it.claim.meta.deleted.is_none())
+    {
+        let guards = volumes::guards(cluster, stranded, authority, Timestamp::now());
+        let Some(set) = stranded.stateful_set(cluster).filter(|_| guards.is_empty()) else {
+            return Ok(Err(guards));
+        };
+        let member = &stranded.pod.meta.name;
+        let statement = format!(
+            "This deletes {claim}, and abandons {}. Pod {member} then starts with an empty volume.",
+            stranded.loss()
+        );
+        return Ok(Ok(Proposal {
+            set: set.key(),
+            uid: stranded.claim.meta.uid.clone(),
+            statement,
+            deletes: true,
+        }));
+    }
+    let mut recoveries = cluster
+        .objects_in(Kind::StatefulSet, &claim.namespace)
+        .filter_map(|set| Some((set.key(), Recovery::on(set.meta())?)));
+    if let Some((set, recovery)) = recoveries.find(|(_, it)| it.claim == claim.name && !is_intact(it)) {
+        let statement = format!(
+            "The old {claim} is already deleted. This follows {} until it is Ready.",
+            recovery.member
+        );
+        return Ok(Ok(Proposal { set, uid: recovery.claim_uid, statement, deletes: false }));
+    }
+    let mut users = cluster.all_in::<Pod>(&claim.namespace).filter(|pod| pod.claims.contains(&claim.name));
+    match (stored, users.next()) {
+        (None, _) => bail!("there is no {claim}; `decant volumes -A` lists the stranded claims"),
+        (Some(it), _) if it.meta.deleted.is_some() => bail!("{claim} is already being deleted"),
+        (_, None) => bail!("{claim} is not stranded: no pod is waiting for it"),
+        (_, Some(Pod { node: Some(node), meta, .. })) => {
+            bail!("{claim} is not stranded: pod {} is still bound to node {node}", meta.name)
+        }
+        _ => bail!("{claim} is not stranded: its volume is not on a lost node's own disk"),
+    }
+}
+
+async fn confirm() -> Result<()> {
+    if !std::io::stdin().is_terminal() {
+        bail!("there is no terminal to ask on, so nothing was changed; add --yes to go on");
+    }
+    write!(std::io::stderr(), "Go on? [y/N] ")?;
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?.transpose()?;
+    if !matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!("nothing was changed");
+    }
+    Ok(())
+}

@@ -1,0 +1,219 @@
+//! The `volumes` controller: flags stranded pods, keeps what the guards will need, and recovers unattended.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+
+use super::guards::{missing_since, next_change};
+use super::marks::{HOUR, Leadership, Missing, Recovery, recent};
+use super::recovery::{self, Step};
+use super::{Authority, Limits, Stranded, guards, maker, stranded};
+use crate::action::{Action, Deed, Patch};
+use crate::backlog::{Backlog, Next};
+use crate::cluster::Cluster;
+use crate::finding::Finding;
+use crate::labels::Selector;
+use crate::model::{Claim, Key, Kind, Object, Phase, Pod, Stored, Workload};
+use crate::moves::Pass;
+use crate::notice::Notice;
+use crate::time::{Period, Timestamp, to_the_second};
+use crate::{keys, marks};
+
+pub struct Volumes {
+    pub backlog: Backlog,
+    /// How many claims were stranded at the last look.
+    pub stranded: usize,
+    limits: Limits,
+    /// How long a recovery may take before it is reported.
+    patience: Period,
+    /// Objects with a mark that a change anywhere can end. They are few.
+    marked: HashSet<Key>,
+}
+
+fn is_marked(object: &Object) -> bool {
+    let annotations = &object.meta().annotations;
+    annotations.has(keys::MISSING)
+        || annotations.has(keys::RECOVERY)
+        || Pod::within(object).is_some_and(|pod| pod.is_flagged_stranded)
+}
+
+fn claims_of(pod: &Pod) -> impl Iterator<Item = Key> {
+    pod.claims.iter().map(|name| Key {
+        kind: Kind::Claim,
+        namespace: pod.meta.namespace.clone(),
+        name: name.clone(),
+    })
+}
+
+impl Volumes {
+    pub fn new(limits: Limits, patience: Period) -> Self {
+        Self { backlog: Backlog::default(), stranded: 0, limits, patience, marked: HashSet::new() }
+    }
+
+    pub fn look(&mut self, cluster: &Cluster, now: Timestamp, changed: &[Object]) -> Pass {
+        for object in changed {
+            match object {
+                Object::Pod(pod) => self.backlog.extend(claims_of(pod)),
+                Object::Claim(claim) => self.backlog.extend([claim.key()]),
+                Object::Workload(set) if set.kind() == Kind::StatefulSet => {
+                    let members = cluster.pods_owned_by(&set.meta.namespace, &set.meta.uid);
+                    self.backlog.extend(members.into_iter().flat_map(claims_of).chain([set.key()]));
+                }
+                _ => {}
+            }
+        }
+        self.marked.extend(changed.iter().filter(|object| is_marked(object)).map(Object::key));
+        self.backlog.extend(self.marked.iter().cloned());
+        self.marked.retain(|key| cluster.object(key).is_some_and(is_marked));
+        let all = stranded(cluster);
+        self.stranded = all.len();
+        for it in &all {
+            self.backlog.extend(
+                [it.pod.key(), it.claim.key()].into_iter().chain(it.stateful_set(cluster).map(Workload::key)),
+            );
+        }
+
+        // One at a time, so that each is counted against the limit before the next is considered.
+        let mut may_begin = !self.backlog.is_writing(Kind::StatefulSet);
+        let look = Look { cluster, all: &all, limits: self.limits, now };
+        let mut pass = Pass::default();
+        self.backlog.work(&mut pass, now, |key| match cluster.object(key) {
+            Some(Object::Pod(pod)) => look.flag(pod).into(),
+            Some(Object::Claim(claim)) => look.mark(claim).into(),
+            Some(Object::Workload(set)) => match Recovery::on(&set.meta) {
+                Some(recovery) => look.follow(set, &recovery, self.patience),
+                None => look.consider(set, &mut may_begin),
+            },
+            _ => Next::default(),
+        });
+        pass
+    }
+}
+
+struct Look<'l> {
+    cluster: &'l Cluster,
+    all: &'l [Stranded<'l>],
+    limits: Limits,
+    now: Timestamp,
+}
+
+impl Look<'_> {
+    fn flag(&self, pod: &Pod) -> Option<Action> {
+        let condition = match self.all.iter().find(|it| it.pod.meta.uid == pod.meta.uid) {
+            Some(it) if !pod.is_flagged_stranded => json!({
+                "type": keys::VOLUME_UNSCHEDULABLE, "status": "True", "reason": "NodeLost",
+                "message": format!("claim {} needs the lost node {}", it.claim.meta.name, it.node),
+                "lastTransitionTime": to_the_second(self.now),
+            }),
+            None if pod.is_flagged_stranded => {
+                json!({"type": keys::VOLUME_UNSCHEDULABLE, "$patch": "delete"})
+            }
+            _ => return None,
+        };
+        let write = Patch::default().set(&["status", "conditions"], [condition]).guarded_status(&pod.meta);
+        Some(Action::on(Deed::Recorded, Kind::Pod, &pod.meta, write))
+    }
+
+    /// Keeps the claim's clock, and the record of whether its member leads.
+    fn mark(&self, claim: &Claim) -> Option<Action> {
+        let (meta, mut patch) = (&claim.meta, Patch::default());
+        match self.all.iter().find(|it| it.claim.meta.uid == meta.uid) {
+            Some(it) if missing_since(self.cluster, it, self.now).is_none() => {
+                patch = patch.annotate(
+                    keys::MISSING,
+                    marks::encode(&Missing { since: self.now, pod: it.pod.meta.uid.clone() }),
+                );
+            }
+            None if meta.annotations.has(keys::MISSING) && !self.is_between_pods(claim) => {
+                patch = patch.unannotate(keys::MISSING)
+            }
+            _ => {}
+        }
+        if let Some(leadership) = self.leadership(claim).filter(|it| *it != Leadership::on(meta)) {
+            patch = patch.annotate(keys::LEADERSHIP, leadership.map(|it| marks::encode(&it)));
+        }
+        (!patch.is_empty() && meta.deleted.is_none())
+            .then(|| Action::on(Deed::Marked, Kind::Claim, meta, patch.guarded(meta)))
+    }
+
+    /// Whether its member's pod is being replaced in the recovery of another of its claims.
+    fn is_between_pods(&self, claim: &Claim) -> bool {
+        let sets = self.cluster.objects_in(Kind::StatefulSet, &claim.meta.namespace);
+        sets.filter_map(|set| Recovery::on(set.meta())).any(|it| {
+            claim.meta.name.ends_with(&format!("-{}", it.member))
+                && self
+                    .cluster
+                    .get::<Pod>(&claim.meta.namespace, &it.member)
+                    .is_none_or(|pod| !pod.is_active())
+        })
+    }
+
+    /// What to record, if the claim's member is running and so can be judged.
+    fn leadership(&self, claim: &Claim) -> Option<Option<Leadership>> {
+        let name = &claim.meta.name;
+        let mut members = name
+            .match_indices('-')
+            .filter_map(|(at, _)| self.cluster.get::<Pod>(&claim.meta.namespace, name.get(at + 1..)?));
+        let (pod, set) = members.find_map(|pod| Some((pod, maker(self.cluster, pod, name)?)))?;
+        let Some(text) = set.meta.annotations.get(keys::LEADER_SELECTOR) else { return Some(None) };
+        let matches = text.parse::<Selector>().ok()?.matches(&pod.meta.labels);
+        // A leader that is failing may lose its label before anyone else has its last writes.
+        let can_tell = pod.phase == Phase::Running && (matches || pod.is_ready());
+        can_tell.then(|| Some(Leadership { selector: text.clone(), matches }))
+    }
+
+    fn follow(&self, set: &Workload, recovery: &Recovery, patience: Period) -> Next {
+        let overdue = patience.after(recovery.started);
+        match recovery::step(self.cluster, set, recovery, Authority::Unattended(self.limits), self.now) {
+            Step::Write(action) => Some(*action).into(),
+            Step::Wait(_, time) if overdue > self.now => Next::at(time.unwrap_or(overdue).min(overdue)),
+            Step::Wait(finding, again_at) => {
+                let notice = Notice::warning(
+                    set.key(),
+                    "RecoveryStalled",
+                    format!("after {patience}, {}", finding.message),
+                );
+                Next { action: None, again_at, notices: vec![notice] }
+            }
+        }
+    }
+
+    fn consider(&self, set: &Workload, may_begin: &mut bool) -> Next {
+        let (cluster, now) = (self.cluster, self.now);
+        let own = self
+            .all
+            .iter()
+            .filter(|it| it.stateful_set(cluster).is_some_and(|it| it.meta.uid == set.meta.uid));
+        let held: Vec<(_, Vec<Finding>)> =
+            own.map(|it| (it, guards(cluster, it, Authority::Unattended(self.limits), now))).collect();
+        // Deleting one claim is no use to a member that must keep another.
+        let is_free =
+            |pod: &Pod| held.iter().all(|(it, guards)| it.pod.meta.uid != pod.meta.uid || guards.is_empty());
+        if let Some((it, _)) = held.iter().find(|(it, _)| is_free(it.pod)) {
+            return std::mem::take(may_begin).then(|| recovery::begin(it, set, now)).into();
+        }
+        let tell = |(it, guards): &(&Stranded<'_>, Vec<Finding>)| {
+            let guard = guards
+                .iter()
+                .find(|guard| guard.blocks())
+                .map_or("it will be replaced if the node stays away", |it| &it.message);
+            Notice::warning(
+                set.key(),
+                "VolumeStranded",
+                format!("claim {} needs the lost node {}; {guard}", it.claim.meta.name, it.node),
+            )
+        };
+        let forgotten = recent(&set.meta, now).into_values().max().map(|began| HOUR.after(began));
+        let forget = Patch::default().unannotate(keys::RECOVERED).guarded(&set.meta);
+        Next {
+            action: (forgotten.is_none() && set.meta.annotations.has(keys::RECOVERED))
+                .then(|| Action::on(Deed::Unmarked, Kind::StatefulSet, &set.meta, forget)),
+            again_at: held
+                .iter()
+                .filter_map(|(it, _)| next_change(cluster, it, self.limits, now))
+                .chain(forgotten)
+                .min(),
+            notices: held.iter().map(tell).collect(),
+        }
+    }
+}
