@@ -8,7 +8,8 @@ image:
 
 replicas: 2
 
-controllers: [surge]
+# Out of surge, drains, volumes, idle, gate, protect and disruption.
+controllers: [surge, drains]
 # Act in every namespace that is not labelled decant.dev/enabled=false.
 allNamespaces: false
 # More taint keys that mean a node is leaving. A trailing * matches any rest.
@@ -25,6 +26,12 @@ policy:
 volumes:
   grace: 10m
   recoveriesPerHour: 3
+
+idle:
+  # The nodes that may be released. The idle controller needs it.
+  selector: ""
+  after: 10m
+  minNodes: 1
 
 rbac:
   # The OwnerReferencesPermissionEnforcement admission plugin lets only those who may delete a pod

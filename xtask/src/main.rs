@@ -46,6 +46,8 @@ enum Bench {
     Drain,
     /// decant plan --all on snapshots of 500 and 5,000 nodes
     Plan,
+    /// A NodeDrain over 10 of 20 nodes, beside a loop of kubectl drain
+    Pool,
     /// The operator's delay from a cordon to its first write
     React,
     /// The disruption controller beside kube-controller-manager's
@@ -79,6 +81,7 @@ fn main() -> Result<()> {
             Ok(())
         }
         Task::Bench(Bench::Mirror) => bench::mirror::run(),
+        Task::Bench(Bench::Pool) => bench::pool::run(&build("release")?),
         Task::Gen { check } => generate::run(check),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use decant_core::cluster::{Scope, Source};
+use decant_core::keys;
 use decant_core::model::{Key, Kind, Object};
 use decant_core::time::{Period, Timestamp};
 use http::{Method, Request, Response, StatusCode};
@@ -188,6 +189,14 @@ impl Api {
         }
     }
 
+    /// `null` if there is nothing at this path.
+    pub async fn get_if_present(&self, path: &str) -> Result<Value, ApiError> {
+        match self.get(path).await {
+            Err(error) if error.code() == Some(404) => Ok(Value::Null),
+            answer => Ok(serde_json::from_str(&answer?)?),
+        }
+    }
+
     pub async fn object(&self, key: &Key) -> Result<Option<Object>, ApiError> {
         match self.get(&object_path(key)).await {
             Ok(json) => Ok(Some((Codec::of(key.kind).object)(key.kind, &json)?)),
@@ -252,10 +261,15 @@ pub fn object_path(key: &Key) -> String {
 
 /// The address of a source, ready for more parameters to be appended.
 pub fn query((kind, scope): &Source) -> String {
-    let namespace = if let Scope::Namespace(namespace) = scope { namespace.as_str() } else { "" };
+    let namespace = match scope {
+        _ if *kind == Kind::ConfigMap => keys::BASELINE.0,
+        Scope::Namespace(namespace) => namespace,
+        _ => "",
+    };
     let path = collection_path(kind.api().version, kind.api().resource, namespace);
     let fields = match (kind, scope) {
         (_, Scope::Node(node)) => format!("spec.nodeName={node}"),
+        (Kind::ConfigMap, _) => format!("metadata.name={}", keys::BASELINE.1),
         // Field selectors cannot say "one of", so rule out the common reasons.
         (Kind::ScaleUp, _) => ["Scheduled", "Pulling", "Pulled", "Created", "Started", "Killing"]
             .iter()

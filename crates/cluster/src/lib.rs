@@ -4,7 +4,9 @@
 
 pub mod access;
 pub mod api;
+pub mod baseline;
 pub mod connect;
+pub mod customs;
 pub mod driver;
 pub mod dump;
 pub mod mirror;

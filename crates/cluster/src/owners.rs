@@ -50,11 +50,11 @@ impl Resolver {
         };
         let path =
             format!("{}/{}", collection_path(&owner.api_version, &resource, namespace), escape(&owner.name));
-        let scale = get_if_present(api, &format!("{path}/scale")).await?;
+        let scale = api.get_if_present(&format!("{path}/scale")).await?;
         let replicas = (scale["metadata"]["uid"] == owner.uid.as_str())
             .then(|| scale["spec"]["replicas"].as_i64().unwrap_or(0));
         // Budgets need only the scale. The object itself says whether it may be scaled, if we may read it.
-        let object = match get_if_present(api, &path).await {
+        let object = match api.get_if_present(&path).await {
             Err(error) if error.is_denial() => Value::Null,
             object => object?,
         };
@@ -71,7 +71,7 @@ impl Resolver {
             return Ok(None);
         }
         if !self.groups.contains_key(version) {
-            let group = get_if_present(api, collection_path(version, "", "").trim_end_matches('/')).await?;
+            let group = api.get_if_present(collection_path(version, "", "").trim_end_matches('/')).await?;
             self.groups.insert(version.clone(), group);
         }
         let resources =
@@ -79,12 +79,5 @@ impl Resolver {
         let names = resources().filter(|it| it["kind"] == owner.kind.as_str() && it["namespaced"] == true);
         let has_scale = |name: &&str| resources().any(|it| it["name"] == format!("{name}/scale"));
         Ok(names.filter_map(|it| it["name"].as_str()).find(has_scale).map(str::to_owned))
-    }
-}
-
-async fn get_if_present(api: &Api, path: &str) -> Result<Value, ApiError> {
-    match api.get(path).await {
-        Err(error) if error.code() == Some(404) => Ok(Value::Null),
-        answer => Ok(serde_json::from_str(&answer?)?),
     }
 }

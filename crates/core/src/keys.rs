@@ -3,6 +3,11 @@
 /// The name under which the API server records Decant's writes.
 pub const FIELD_MANAGER: &str = "decant";
 
+/// The namespace and name of the ConfigMap that holds the baseline, and its key there.
+pub const BASELINE: (&str, &str, &str) = ("kube-system", "decant-baseline", "baseline.json");
+/// The reason of the conditions that we set on nodes.
+pub const NODE_DRAIN_REASON: &str = "DecantNodeDrain";
+
 // Set by users.
 pub const ENABLED: &str = "decant.dev/enabled";
 pub const SURGE: &str = "decant.dev/surge";
@@ -22,6 +27,10 @@ pub const RETRY_AFTER: &str = "decant.dev/retry-after";
 pub const CORDONED: &str = "decant.dev/cordoned";
 pub const EXCLUDED: &str = "decant.dev/excluded-from-load-balancers";
 pub const QUEUED: &str = "decant.dev/queued";
+/// A NodeDrain's finalizer.
+pub const RESTORE: &str = "decant.dev/restore";
+/// The label of a NodeDrain that the `idle` controller made.
+pub const IDLE: &str = "decant.dev/idle";
 pub const MISSING: &str = "decant.dev/node-missing";
 pub const LEADERSHIP: &str = "decant.dev/leadership";
 pub const RECOVERY: &str = "decant.dev/recovery";
@@ -30,6 +39,8 @@ pub const RECOVERED: &str = "decant.dev/recovered";
 pub const VOLUME_UNSCHEDULABLE: &str = "decant.dev/VolumeUnschedulable";
 
 // Defined by others.
+pub const CONTROL_PLANE: [&str; 2] =
+    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -39,6 +50,7 @@ pub const KEDA_PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
@@ -64,6 +76,7 @@ pub fn is_read(annotation: &str) -> bool {
             KEDA_PAUSED_REPLICAS,
             MIRROR_POD,
             SAFE_TO_EVICT,
+            SCALE_DOWN_DISABLED,
             SELECTED_NODE,
         ]
         .contains(&annotation)

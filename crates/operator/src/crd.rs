@@ -1,6 +1,7 @@
 //! The operator's custom resources. Their doc comments become the schemas' descriptions.
 
 use decant_core::assist::ScalerStatus;
+use decant_core::model::{DrainSpec, DrainStatus};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,7 +46,38 @@ struct EvictionAutoScalerSpec {
     suspend: Option<bool>,
 }
 
+/// The nodes to drain, when, and under which policy.
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "decant.dev", version = "v1alpha1", kind = "NodeDrain", shortname = "nd")]
+#[kube(status = "DrainStatus", doc = "A drain as an object. Deleting it restores the nodes.")]
+#[kube(printcolumn = r#"{"name":"Drained","type":"string","jsonPath":".status.progress"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.conditions[?(@.type==\"Progressing\")].reason"}"#
+)]
+#[kube(
+    printcolumn = r#"{"name":"Blocked","type":"string","jsonPath":".status.conditions[?(@.type==\"Blocked\")].status"}"#
+)]
+#[kube(printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".spec.reason"}"#)]
+#[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[allow(clippy::duplicated_attributes, reason = "each names another column")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.nodeNames) != has(self.nodeSelector)", "message": "set either nodeNames or nodeSelector"},
+    {
+        "rule": "!has(self.nodeSelector) || size(self.nodeSelector.matchLabels) + size(self.nodeSelector.matchExpressions) > 0",
+        "message": "an empty nodeSelector would match every node",
+    },
+    {
+        "rule": "self.?nodeNames == oldSelf.?nodeNames && self.?nodeSelector == oldSelf.?nodeSelector",
+        "message": "the nodes are fixed at the start; create another NodeDrain",
+    },
+]))]
+struct NodeDrainSpec {
+    #[serde(flatten)]
+    fields: DrainSpec,
+}
+
 /// Every CustomResourceDefinition, as YAML.
 pub fn crds() -> Result<String, serde_saphyr::ser::Error> {
-    serde_saphyr::to_string(&EvictionAutoScaler::crd())
+    Ok([serde_saphyr::to_string(&EvictionAutoScaler::crd())?, serde_saphyr::to_string(&NodeDrain::crd())?]
+        .join("---\n"))
 }

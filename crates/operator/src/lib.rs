@@ -21,7 +21,7 @@ use decant_cluster::mirror::{Mirror, State};
 use decant_core::cluster::Scope;
 
 use decant_core::time::Period;
-use decant_core::{Name, assist, volumes};
+use decant_core::{Name, assist, drain, idle, volumes};
 use tokio::net::TcpListener;
 use tracing::{error, info};
 
@@ -33,6 +33,9 @@ pub use self::metrics::Metrics;
 pub struct Settings {
     pub roles: BTreeSet<Role>,
     pub options: assist::Options,
+    /// For what a NodeDrain leaves unsaid.
+    pub drains: drain::Options,
+    pub idle: idle::Options,
     pub volumes: volumes::Limits,
     pub leaving_taints: Vec<Name>,
     pub metrics_address: SocketAddr,

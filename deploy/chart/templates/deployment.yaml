@@ -37,6 +37,11 @@ spec:
             - --volume-grace={{ .Values.volumes.grace }}
             - --volume-recoveries-per-hour={{ int .Values.volumes.recoveriesPerHour }}
             - --metrics-addr=:8080
+            {{- if has "idle" .Values.controllers }}
+            - {{ required "the idle controller needs idle.selector" .Values.idle.selector | printf "--idle-selector=%s" | quote }}
+            - --idle-after={{ .Values.idle.after }}
+            - --idle-min-nodes={{ int .Values.idle.minNodes }}
+            {{- end }}
             {{- range .Values.leavingTaints }}
             - {{ printf "--leaving-taint=%s" . | quote }}
             {{- end }}

@@ -6,6 +6,21 @@
 - {apiGroups: [decant.dev], resources: [evictionautoscalers/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end -}}
+{{- define "decant.rules.drains" -}}
+{{ include "decant.rules.read" . }}
+{{ include "decant.rules.move" . }}
+- {apiGroups: [decant.dev], resources: [nodedrains], verbs: [list, watch, patch]}
+- {apiGroups: [decant.dev], resources: [nodedrains/status], verbs: [patch]}
+- {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end -}}
+{{- define "decant.rules.idle" -}}
+{{ include "decant.rules.drains" . }}
+- {apiGroups: [decant.dev], resources: [nodedrains], verbs: [create, delete]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [decant-baseline], verbs: [list, watch]}
+{{- end -}}
 {{- define "decant.rules.volumes" -}}
 - {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}

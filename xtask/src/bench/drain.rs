@@ -9,8 +9,8 @@ use decant_sandbox::{App, Behaviour, Sandbox, Scene, Start};
 
 use super::verdict;
 
-const START: Duration = Duration::from_secs(3);
-const STOP: Duration = Duration::from_secs(1);
+pub const START: Duration = Duration::from_secs(3);
+pub const STOP: Duration = Duration::from_secs(1);
 const REPLICAS: usize = 4;
 
 struct Measured {

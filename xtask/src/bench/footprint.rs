@@ -34,7 +34,7 @@ struct Bench<'b> {
 
 pub fn run(decant: &Path, pods: usize, in_one_namespace: bool) -> Result<()> {
     let (sandbox, apps) = (Sandbox::start()?, population::apps(pods, in_one_namespace));
-    let release = Release::install(sandbox.clone(), &["controllers={surge,disruption}", "replicas=0"]);
+    let release = Release::install(sandbox.clone(), &["controllers={surge,drains,disruption}", "replicas=0"]);
     population::fill(&sandbox, &apps, true);
     let size = sandbox.client.get(&apps.first().context("too few pods")?.pod_path(0)).to_string().len();
     println!("{pods} pods of {size} bytes, and {} budgets", apps.len());
@@ -53,7 +53,7 @@ pub fn run(decant: &Path, pods: usize, in_one_namespace: bool) -> Result<()> {
         let target = limit.map(|limit| format!("{limit:.2} {}", verdict(ours / theirs <= limit)));
         println!("{name:40}{theirs:9.2}{ours:9.2}{:7.2}  {}", ours / theirs, target.unwrap_or_default());
     }
-    let default = start(&["--controllers=surge", "--leader-elect=false", "--all-namespaces"])?;
+    let default = start(&["--controllers=surge,drains", "--leader-elect=false", "--all-namespaces"])?;
     let written = "decant_writes_total{result=\"done\"}";
     decant_sandbox::wait_until("every EvictionAutoScaler", || {
         default.metric(written) >= 2.0 * apps.len() as f64

@@ -2,6 +2,7 @@ pub mod drain;
 pub mod footprint;
 pub mod mirror;
 pub mod plan;
+pub mod pool;
 mod population;
 pub mod react;
 

@@ -1,5 +1,6 @@
 //! Every command and flag.
 
+mod idle;
 mod operator;
 mod values;
 mod volumes;
@@ -14,6 +15,7 @@ use decant_core::labels::Selector;
 use decant_core::policy::{Downtime, Filters, Policy};
 use decant_core::time::Period;
 
+pub use self::idle::{BaselineArgs, BaselineCommand, IdleArgs};
 pub use self::operator::OperatorArgs;
 use self::values::{node_name, node_selector, positive_period, seconds_or_period, switch};
 pub use self::volumes::{RecoverArgs, VolumeLimits, VolumesArgs, VolumesCommand};
@@ -43,6 +45,11 @@ pub enum Command {
     Budgets(BudgetsArgs),
     /// List the claims that are stranded on a lost node's disk, and what keeps each from being replaced
     Volumes(VolumesArgs),
+    /// Record which workloads are add-ons, and compare with that record
+    #[command(subcommand)]
+    Baseline(BaselineCommand),
+    /// Show which nodes hold only add-ons, and whether the cluster has any demand
+    Idle(IdleArgs),
     /// Write what decisions need to standard output, for -f
     Snapshot,
     /// Unblock the drains that others start, from inside the cluster
@@ -258,17 +265,26 @@ impl ConnectionArgs {
 impl DrainArgs {
     pub fn options(&self) -> Options {
         Options {
-            policy: self.policy.policy(),
-            filters: self.policy.filters(),
             parallel: self.parallel.into(),
-            max_extra_pods: self.policy.max_extra_pods,
             exclude_from_load_balancers: self.exclude_from_load_balancers,
             timeout: Some(self.timeout).filter(|timeout| *timeout != Period::ZERO),
+            ..self.policy.options()
         }
     }
 }
 
 impl PolicyArgs {
+    fn options(&self) -> Options {
+        Options {
+            policy: self.policy(),
+            filters: self.filters(),
+            parallel: 1,
+            max_extra_pods: self.max_extra_pods,
+            exclude_from_load_balancers: false,
+            timeout: None,
+        }
+    }
+
     pub fn policy(&self) -> Policy {
         Policy {
             downtime: self.downtime,

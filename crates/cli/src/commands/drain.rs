@@ -45,7 +45,8 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         mirror.read(|state| args.targets.resolve(&state.cluster))?
     };
     scope::prepare_restore(&mirror, &nodes).await?;
-    run(&mirror, Restore::new(nodes, args.keep_cordons, Timestamp::now()), progress).await
+    let kept = if args.keep_cordons { nodes.clone() } else { Vec::new() };
+    run(&mirror, Restore::new(nodes, kept, Timestamp::now()), progress).await
 }
 
 fn progress(format: Format) -> Result<Progress> {

@@ -1,4 +1,5 @@
 mod drain;
+mod idle;
 mod operator;
 mod recover;
 mod reports;
@@ -30,6 +31,8 @@ pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
             recover::run(&connection, args).await
         }
         Command::Volumes(args) => reports::volumes(&connection, args).await,
+        Command::Baseline(command) => idle::baseline(&connection, command).await,
+        Command::Idle(args) => idle::idle(&connection, args).await,
         Command::Snapshot => reports::snapshot(&connection).await,
         Command::Operator(args) => operator::run(&connection, &args).await,
         Command::Crds => {

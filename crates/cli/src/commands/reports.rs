@@ -49,9 +49,9 @@ pub async fn plan(connection: &ConnectionArgs, args: PlanArgs) -> Result<Exit> {
 }
 
 #[derive(Serialize)]
-struct List<T> {
-    unchecked: BTreeSet<String>,
-    items: Vec<T>,
+pub(super) struct List<T> {
+    pub unchecked: BTreeSet<String>,
+    pub items: Vec<T>,
 }
 
 /// The cluster or the dump, and the one namespace to report on, if there is one.
@@ -132,7 +132,7 @@ pub async fn snapshot(connection: &ConnectionArgs) -> Result<Exit> {
 
 /// A snapshot is judged as of the moment it was taken.
 fn from_files(report: &ReportArgs) -> Result<(Cluster, Timestamp)> {
-    let dump = dump::read(&report.files)?;
+    let dump = dump::read(&report.files, &[])?;
     Ok((dump.cluster, dump.taken_at.unwrap_or_else(Timestamp::now)))
 }
 
@@ -145,7 +145,7 @@ struct Document<'a, T> {
     report: &'a T,
 }
 
-fn print(
+pub(super) fn print(
     kind: &'static str,
     report: &impl Serialize,
     format: Format,

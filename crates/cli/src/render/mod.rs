@@ -1,6 +1,7 @@
 //! Text for people. Whatever came from a cluster passes through `printable` on its way here.
 
 pub mod budgets;
+pub mod idle;
 pub mod plan;
 pub mod progress;
 pub mod volumes;
@@ -76,6 +77,14 @@ fn finding(finding: &Finding, pods: &[String]) -> String {
 /// Each after an empty line.
 pub fn findings<'a>(all: impl IntoIterator<Item = &'a Finding>) -> String {
     ranked(all).iter().map(|it| format!("\n{}", finding(it, &[]))).collect()
+}
+
+/// All of them if `wide`, and otherwise the first and how many more.
+fn some_of(items: impl IntoIterator<Item = impl ToString>, wide: bool) -> String {
+    match &items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>()[..] {
+        [first, rest @ ..] if !wide && !rest.is_empty() => format!("{first} +{}", rest.len()),
+        all => all.join(", "),
+    }
 }
 
 fn found_none(what: &str, namespace: Option<&Name>) -> String {

@@ -6,7 +6,7 @@ use decant_core::finding::{Finding, Severity, ranked};
 use decant_core::plan::{Intent, NodePlan, Plan, PodPlan, Verdict};
 use decant_core::text::{count, join};
 
-use super::{BAD, CAUTION, GOOD, finding, paint, paragraph, table, unchecked, word};
+use super::{BAD, CAUTION, GOOD, finding, paint, paragraph, some_of, table, unchecked, word};
 
 pub fn text(plan: &Plan, each_alone: bool, wide: bool) -> String {
     let body = if each_alone { overview(plan, wide) } else { detail(plan, wide) };
@@ -102,16 +102,18 @@ fn detail(plan: &Plan, wide: bool) -> String {
 }
 
 fn overview(plan: &Plan, wide: bool) -> String {
-    let some_of = |items: Vec<String>| match &items[..] {
-        [first, rest @ ..] if !wide && !rest.is_empty() => format!("{first} +{}", rest.len()),
-        all => all.join(", "),
-    };
     let row = |node: &NodePlan| {
         let findings = ranked(findings(node).filter(|it| it.severity > Severity::Info));
-        let findings = findings.iter().map(|it| format!("{} {}", it.code, it.object.path())).collect();
+        let findings = findings.iter().map(|it| format!("{} {}", it.code, it.object.path()));
         let moving = node.pods.iter().filter(|pod| pod.action != Intent::Skip).count();
-        let pins = node.pinned_by.iter().map(ToString::to_string).collect();
-        vec![node.name.to_string(), word(node.verdict), moving.to_string(), some_of(findings), some_of(pins)]
+
+        vec![
+            node.name.to_string(),
+            word(node.verdict),
+            moving.to_string(),
+            some_of(findings, wide),
+            some_of(&node.pinned_by, wide),
+        ]
     };
     let mut nodes: Vec<_> = plan.nodes.iter().collect();
     nodes.sort_by_key(|node| std::cmp::Reverse(node.verdict));

@@ -119,8 +119,8 @@ fn await_recovered(scene: &Scene, old_claim: &Value) {
 /// One test for all its cases, which would otherwise hold every test thread for a minute.
 #[test]
 fn unattended_recovery() {
-    let cases: [(&str, fn(&Scene)); 4] = [
-        ("parallel", only_the_local_claim_is_replaced),
+    let cases = [
+        ("parallel", only_the_local_claim_is_replaced as fn(&Scene)),
         ("ordered", an_ordered_member_has_both_its_local_claims_replaced),
         ("silent", a_claim_is_reported_and_replaced_only_once_its_class_opts_in),
         ("leader", a_leader_is_held_until_another_member_leads),

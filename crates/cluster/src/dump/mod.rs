@@ -14,6 +14,7 @@ use decant_core::model::{Kind, Object, Owner};
 use decant_core::time::Timestamp;
 
 pub use self::snapshot::{SnapshotError, write_snapshot};
+use crate::customs::CustomKind;
 use crate::owners;
 use crate::wire::Codec;
 
@@ -28,6 +29,8 @@ pub struct Dump {
     pub taken_at: Option<Timestamp>,
     /// Objects of other kinds that have replicas, and so may be what some pod's budget counts.
     scalable: Vec<Object>,
+    /// The objects of the custom kinds that were asked for.
+    pub customs: Vec<(CustomKind, Vec<serde_json::Value>)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,8 +80,9 @@ impl fmt::Display for Position {
 }
 
 /// Each path is a file, a folder or `-`. Where an object comes twice, the later one counts.
-pub fn read(paths: &[PathBuf]) -> Result<Dump, DumpError> {
-    let mut dump = Dump::default();
+pub fn read(paths: &[PathBuf], customs: &[CustomKind]) -> Result<Dump, DumpError> {
+    let mut dump =
+        Dump { customs: customs.iter().map(|kind| (kind.clone(), Vec::new())).collect(), ..Dump::default() };
     for path in paths {
         let name =
             |path: &Path| if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
@@ -100,6 +104,11 @@ pub fn read(paths: &[PathBuf]) -> Result<Dump, DumpError> {
         dump.cluster.apply(owner);
     }
     Ok(dump)
+}
+
+/// A text file, however an editor or a shell saved it.
+pub fn read_text(path: &Path) -> Result<String, DumpError> {
+    text::load(path).map_err(|fault| DumpError { file: path.display().to_string(), fault })
 }
 
 impl Dump {
@@ -143,10 +152,13 @@ impl Dump {
         if name.is_empty() || api_version.is_empty() {
             return Err(Fault::new("this is not a Kubernetes object: it needs an apiVersion and a kind"));
         }
-        let Some(kind) =
-            Kind::find(api_version, name).filter(|kind| !matches!(kind, Kind::ScaleUp | Kind::Scaler))
+        let Some(kind) = Kind::find(api_version, name)
+            .filter(|kind| !matches!(kind, Kind::ScaleUp | Kind::Scaler | Kind::NodeDrain))
         else {
             self.scalable.extend(scalable(api_version, name, json));
+            for (_, objects) in self.customs.iter_mut().filter(|(kind, _)| kind.names(api_version, name)) {
+                objects.extend(serde_json::from_str(json).ok());
+            }
             return Ok(());
         };
         let object = (Codec::of(kind).object)(kind, json)

@@ -16,7 +16,7 @@ pub(super) const VERSION: &str = "decant.dev/v1alpha1";
 pub(super) const KIND: &str = "Snapshot";
 
 /// What the other reports read.
-const BESIDE_PLANS: [Kind; 1] = [Kind::StorageClass];
+const BESIDE_PLANS: [Kind; 4] = [Kind::StorageClass, Kind::DaemonSet, Kind::Job, Kind::ConfigMap];
 
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
@@ -52,7 +52,7 @@ pub async fn write_snapshot(api: &Api, out: &mut impl Write) -> Result<Vec<Kind>
             let on_page = |json: &str| {
                 let Page::<&RawValue> { metadata, items } = serde_json::from_str(json)?;
                 for item in items {
-                    let slim = (codec.slim)(item.get())?;
+                    let slim = (codec.slim)(kind, item.get())?;
                     if slim["metadata"]["ownerReferences"]
                         .as_array()
                         .is_some_and(|it| it.iter().any(is_custom))

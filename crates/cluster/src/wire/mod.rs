@@ -10,15 +10,19 @@ mod meta;
 mod node;
 mod pod;
 mod pod_needs;
+mod pool;
 mod service;
+mod spec_hash;
 mod storage;
 mod workload;
 
 use decant_core::Name;
+use decant_core::idle::baseline;
 use decant_core::model::{Kind, Object};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub(crate) use self::meta::Metadata;
 
@@ -27,6 +31,10 @@ trait Wire: DeserializeOwned + Serialize {
 
     /// Drops what was decoded only to be looked through.
     fn trim(&mut self) {}
+
+    fn spec_hash(&mut self) -> Option<&mut Name> {
+        None
+    }
 }
 
 /// One page of a list.
@@ -50,7 +58,7 @@ pub struct Codec {
     pub object: fn(Kind, &str) -> serde_json::Result<Object>,
     pub page: fn(Kind, &str) -> serde_json::Result<Page<Object>>,
     /// The object with only the fields that are read.
-    pub slim: fn(&str) -> serde_json::Result<Value>,
+    pub slim: fn(Kind, &str) -> serde_json::Result<Value>,
 }
 
 impl Codec {
@@ -71,6 +79,9 @@ impl Codec {
             Kind::Volume => Self::new::<storage::Volume>(),
             Kind::Attachment => Self::new::<storage::Attachment>(),
             Kind::StorageClass => Self::new::<storage::StorageClass>(),
+            Kind::NodeDrain => Self::new::<pool::NodeDrain>(),
+            Kind::Job | Kind::DaemonSet => Self::new::<pool::Unscaled>(),
+            Kind::ConfigMap => Self::new::<pool::ConfigMap>(),
             Kind::ScaleUp => Self::new::<pod::Event>(),
             Kind::Hpa | Kind::ScaledObject => Self::new::<autoscaler::Autoscaler>(),
             Kind::Scaler => Self::new::<autoscaler::Scaler>(),
@@ -79,13 +90,19 @@ impl Codec {
 
     fn new<W: Wire>() -> Self {
         Self {
-            object: |kind, json| Ok(serde_json::from_str::<W>(json)?.project(kind)),
+            object: |kind, json| Ok(decode::<W>(kind, json)?.project(kind)),
             page: |kind, json| {
+                if baseline::KINDS.contains(&kind) {
+                    let Page { metadata, items } = serde_json::from_str::<Page<&RawValue>>(json)?;
+                    let items =
+                        items.into_iter().map(|item| Ok(decode::<W>(kind, item.get())?.project(kind)));
+                    return Ok(Page { metadata, items: items.collect::<serde_json::Result<_>>()? });
+                }
                 let Page { metadata, items } = serde_json::from_str::<Page<W>>(json)?;
                 Ok(Page { metadata, items: items.into_iter().map(|item| item.project(kind)).collect() })
             },
-            slim: |json| {
-                let mut wire: W = serde_json::from_str(json)?;
+            slim: |kind, json| {
+                let mut wire: W = decode(kind, json)?;
                 wire.trim();
                 let mut value = serde_json::to_value(wire)?;
                 drop_absent(&mut value);
@@ -93,6 +110,14 @@ impl Codec {
             },
         }
     }
+}
+
+fn decode<W: Wire>(kind: Kind, json: &str) -> serde_json::Result<W> {
+    let mut wire: W = serde_json::from_str(json)?;
+    if let Some(hash) = wire.spec_hash().filter(|_| baseline::KINDS.contains(&kind)) {
+        *hash = spec_hash::of(json)?;
+    }
+    Ok(wire)
 }
 
 /// Removes fields that are `null` or `[]`. `{}` and `""` stay: as a selector or a label they mean something.

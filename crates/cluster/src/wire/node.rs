@@ -1,4 +1,5 @@
-use decant_core::model::{self, Kind, Object, Taint};
+use decant_core::keys;
+use decant_core::model::{self, DrainState, Kind, Object, Taint};
 use decant_core::quantity::Resources;
 
 use super::managers::ManagedMetadata;
@@ -15,7 +16,14 @@ shapes! {
 
 impl Wire for Node {
     fn project(self, _: Kind) -> Object {
+        let says = |name| {
+            Condition::find(&self.status.conditions, name, "True")
+                .is_some_and(|it| it.reason.as_deref() == Some(keys::NODE_DRAIN_REASON))
+        };
         model::Node {
+            drain_state: says("DrainInProgress")
+                .then_some(DrainState::InProgress)
+                .or(says("Drained").then_some(DrainState::Drained)),
             cordoned: self.spec.unschedulable,
             ready: Condition::find(&self.status.conditions, "Ready", "True").is_some(),
             taints: self.spec.taints,

@@ -74,7 +74,7 @@ fn the_slim_form_decodes_to_the_same_and_holds_no_secrets() {
         "spec": {"containers": [container], "volumes": [{"emptyDir": {}}, {"secret": {"secretName": "secret"}}]},
         "status": {"phase": "Running", "containerStatuses": [ended], "conditions": [{"type": "Custom", "message": "secret"}]},
     });
-    let slim = (Codec::of(Kind::Pod).slim)(&full.to_string()).unwrap();
+    let slim = (Codec::of(Kind::Pod).slim)(Kind::Pod, &full.to_string()).unwrap();
     assert_eq!(decode(Kind::Pod, &slim), decode(Kind::Pod, &full));
     assert!(!slim.to_string().contains("secret"), "{slim}");
 }

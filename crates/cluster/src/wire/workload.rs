@@ -19,6 +19,8 @@ pub(super) struct Workload<S: Default> {
     status: Status,
     /// What a `CustomOwner` stands for.
     stands_for: Option<Type>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    spec_hash: Name,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -50,7 +52,7 @@ shapes! {
 
 impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Workload<S> {
     fn project(self, kind: Kind) -> Object {
-        let Self { metadata, spec, status, stands_for } = self;
+        let Self { metadata, spec, status, stands_for, spec_hash } = self;
         let own_type = || Type {
             api_version: kind.api().version.into(),
             kind: kind.name().into(),
@@ -84,9 +86,14 @@ impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Worklo
             min_ready: Period::seconds(spec.min_ready_seconds.unwrap_or(0).try_into().unwrap_or(0)),
             max_surge: rolls.then(|| strategy.rolling_update.max_surge.unwrap_or(Amount::Percent(25))),
             create_failure: failure.map(|it| it.message.clone().unwrap_or_default()),
+            spec_hash,
             meta: metadata.common.into(),
         }
         .into()
+    }
+
+    fn spec_hash(&mut self) -> Option<&mut Name> {
+        Some(&mut self.spec_hash)
     }
 
     fn trim(&mut self) {

@@ -6,7 +6,7 @@ mod status;
 use std::collections::HashMap;
 
 pub use self::scaler::{Record, affected_budgets, reconcile};
-pub use self::status::{Condition, Eviction, MoveStatus, ScalerStatus};
+pub use self::status::{Eviction, MoveStatus, ScalerStatus};
 use crate::budget::{self, Answer};
 use crate::cluster::Cluster;
 use crate::family::Family;
@@ -48,10 +48,6 @@ fn consent(cluster: &Cluster, options: &Options, namespace: &str) -> Consent {
     }
 }
 
-fn is_skipped(node: &Node) -> bool {
-    node.meta.annotations.get(keys::SKIP).is_some_and(|value| value != "false")
-}
-
 /// Whether the operator may move this pod: its node allows it, and so does its budget's EvictionAutoScaler.
 fn is_permitted(cluster: &Cluster, options: &Options, pod: &Pod) -> bool {
     let namespace = &pod.meta.namespace;
@@ -62,7 +58,7 @@ fn is_permitted(cluster: &Cluster, options: &Options, pod: &Pod) -> bool {
         scaler::objection(scaler, consent(cluster, options, namespace)).is_none()
             && scaler::chosen_target(scaler).is_none_or(is_target)
     };
-    !cluster.node_of(pod).is_some_and(is_skipped)
+    !cluster.node_of(pod).is_some_and(Node::is_skipped)
         && cluster
             .budgets_of(pod)
             .iter()
@@ -110,7 +106,7 @@ pub fn pass(survey: &Survey<'_>, options: &Options, memory: &mut Memory) -> Pass
         Orders {
             requests,
             gives_up: &is_withdrawn,
-            tends: &|_, _| true,
+            tends: &|_, node| !crate::pool::is_draining(cluster, node),
             max_extra_pods: options.max_extra_pods,
         },
     );

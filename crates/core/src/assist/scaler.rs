@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Condition, Consent, Eviction, Flight, MoveStatus, Options, ScalerStatus, consent, flight};
+use super::{Consent, Eviction, Flight, MoveStatus, Options, ScalerStatus, consent, flight};
 use crate::action::{Action, Deed, Patch, Write};
 use crate::cluster::Cluster;
+use crate::condition::Condition;
 use crate::family::tally;
 use crate::keys;
 use crate::marks::Surge;
@@ -14,7 +15,7 @@ use crate::model::{Budget, Key, Kind, Object, Pod, Scaler, Stored, Target};
 use crate::moves::{Stage, Standing};
 use crate::survey::Survey;
 use crate::text::{count, join};
-use crate::time::{Timestamp, to_the_second};
+use crate::time::to_the_second;
 
 /// What the operator has seen of a budget that the cluster does not show.
 #[derive(Default)]
@@ -172,7 +173,11 @@ fn status(
     let blocked_message =
         blocker.map(|it| format!("{}: {}: {}. Remedy: {}", it.code, it.object, it.message, it.remedy));
     let condition = |name: &str, holds: bool, reason: &str, message: &str| {
-        condition(stored, scaler.generation, survey.now, name, holds, reason, message)
+        Condition::new(name, holds, reason, message).following(
+            &stored.conditions,
+            scaler.generation,
+            survey.now,
+        )
     };
 
     // Other people's evictions show only in the budget, and only for a moment.
@@ -195,27 +200,5 @@ fn status(
             ),
         ],
         targets: names,
-    }
-}
-
-fn condition(
-    stored: &ScalerStatus,
-    generation: i64,
-    now: Timestamp,
-    name: &str,
-    holds: bool,
-    reason: &str,
-    message: &str,
-) -> Condition {
-    let status = if holds { "True" } else { "False" };
-    let unchanged = stored.conditions.iter().find(|it| it.r#type == name && it.status == status);
-    Condition {
-        r#type: name.to_owned(),
-        status: status.to_owned(),
-        reason: reason.to_owned(),
-        message: message.to_owned(),
-        observed_generation: generation,
-        last_transition_time: unchanged
-            .map_or_else(|| to_the_second(now), |it| it.last_transition_time.clone()),
     }
 }

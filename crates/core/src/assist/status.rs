@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::condition::Condition;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ScalerStatus {
@@ -36,17 +38,4 @@ pub struct Eviction {
     pub pod: String,
     #[schemars(extend("format" = "date-time"))]
     pub time: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    pub r#type: String,
-    #[schemars(extend("enum" = ["True", "False", "Unknown"]))]
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    pub observed_generation: i64,
-    #[schemars(extend("format" = "date-time"))]
-    pub last_transition_time: String,
 }

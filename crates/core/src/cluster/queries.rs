@@ -35,11 +35,7 @@ impl Cluster {
         let names: std::collections::BTreeSet<_> =
             labels.iter().flat_map(|label| self.index.local_volumes.get(label)).collect();
         let volumes = names.into_iter().filter_map(|name| self.get::<Volume>("", name));
-        volumes
-            .filter(|it| {
-                it.claim.is_some() && it.affinity.as_ref().is_some_and(|it| it.matches_labels(labels))
-            })
-            .collect()
+        volumes.filter(|it| it.claim.is_some() && it.reaches(node)).collect()
     }
 
     /// Objects that carry the record of a move, whoever started it.

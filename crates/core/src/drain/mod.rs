@@ -3,6 +3,7 @@
 mod node;
 mod restore;
 mod run;
+mod turn;
 mod wind_down;
 
 pub use self::restore::Restore;

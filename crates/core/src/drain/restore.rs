@@ -1,6 +1,6 @@
 //! `decant restore`: finish or undo whatever is in flight, and lift what Decant set on the nodes.
 
-use super::wind_down::{Undo, WindDown};
+use super::wind_down::WindDown;
 use super::{Conclusion, Ended, Job, NodeState, Phase, node};
 use crate::Name;
 use crate::finding::ranked;
@@ -14,14 +14,14 @@ pub struct Restore {
     nodes: Vec<Name>,
     memory: Memory,
     wind_down: WindDown,
-    undo: Undo,
+    /// The nodes whose cordon stays.
+    kept: Vec<Name>,
     is_interrupted: bool,
 }
 
 impl Restore {
-    pub fn new(nodes: Vec<Name>, keeps_cordons: bool, now: Timestamp) -> Self {
-        let undo: Undo = if keeps_cordons { node::tidy } else { node::restore };
-        Self { nodes, undo, memory: Memory::default(), wind_down: WindDown::new(now), is_interrupted: false }
+    pub fn new(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
+        Self { nodes, kept, memory: Memory::default(), wind_down: WindDown::new(now), is_interrupted: false }
     }
 
     /// The nodes on which Decant has left anything.
@@ -40,7 +40,11 @@ impl Restore {
 
 impl Job for Restore {
     fn step(&mut self, survey: &Survey<'_>) -> Pass {
-        self.wind_down.step(survey, &mut self.memory, &self.nodes, self.undo, &|_, _| true)
+        let undo = |survey: &Survey<'_>, node: &Node| match self.kept.contains(&node.meta.name) {
+            true => node::tidy(survey, node),
+            false => node::restore(survey, node),
+        };
+        self.wind_down.step(survey, &mut self.memory, &self.nodes, &undo, &|_, _| true)
     }
 
     fn memory(&mut self) -> &mut Memory {

@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
+use super::turn::{NodeRun, pods_to_move, review};
 use super::wind_down::WindDown;
 use super::{Conclusion, Ended, Job, NodeState, Options, Phase, node};
 use crate::Name;
-use crate::cluster::Scope;
+
 use crate::finding::{Code, Finding, Severity, ranked};
 use crate::marks::Cause;
-use crate::model::{Kind, Node, ObjectRef, Pod};
+use crate::model::{ObjectRef, Pod};
 use crate::moves::{self, Memory, Orders, Pass, Request, Stage, Standing};
-use crate::rules::{filters, room};
+use crate::rules::{advice, filters, room};
 use crate::survey::Survey;
 use crate::time::Timestamp;
 
@@ -25,30 +26,10 @@ pub struct Drain {
     losses: Vec<Finding>,
     /// Those of the pods that it has taken. Whatever else it has read is none of its business.
     namespaces: HashSet<Name>,
+    is_supervised: bool,
+    /// No move begins.
+    pub(crate) is_paused: bool,
     ending: Option<(Ended, WindDown)>,
-}
-
-struct NodeRun {
-    name: Name,
-    phase: Phase,
-    since: Timestamp,
-    was_cordoned: bool,
-    /// Only system-critical pods, and pods that are going nowhere, are left.
-    is_down_to_critical: bool,
-    findings: Vec<Finding>,
-}
-
-impl NodeRun {
-    fn is_active(&self) -> bool {
-        matches!(self.phase, Phase::Draining | Phase::Detaching)
-    }
-
-    fn enter(&mut self, phase: Phase, now: Timestamp, pass: &mut Pass) {
-        if self.phase != phase {
-            (self.phase, self.since) = (phase, now);
-            pass.wake_by(now);
-        }
-    }
 }
 
 impl Drain {
@@ -59,6 +40,7 @@ impl Drain {
             since: now,
             was_cordoned: false,
             is_down_to_critical: false,
+            persists: false,
             findings: Vec::new(),
         };
         Self {
@@ -69,7 +51,61 @@ impl Drain {
             is_prepared: false,
             losses: Vec::new(),
             namespaces: HashSet::new(),
+            is_supervised: false,
+            is_paused: false,
             ending: None,
+        }
+    }
+
+    /// A drain that nobody watches. Its nodes start only when admitted, and a blocked one is never given up.
+    pub(crate) fn supervised(nodes: Vec<NodeState>, options: Options, now: Timestamp) -> Self {
+        let names = nodes.iter().map(|node| node.name.clone()).collect();
+        let mut drain =
+            Self { is_supervised: true, ..Self::new(names, Options { parallel: 0, ..options }, now) };
+        drain
+            .nodes
+            .iter_mut()
+            .zip(nodes)
+            .for_each(|(run, node)| (run.phase, run.persists) = (node.phase, true));
+        drain
+    }
+
+    pub(crate) fn admit(&mut self, is_admitted: impl Fn(usize) -> bool, now: Timestamp) {
+        let queued = self.nodes.iter_mut().enumerate().filter(|(_, run)| run.phase == Phase::Queued);
+        queued
+            .filter(|(position, _)| is_admitted(*position))
+            .for_each(|(_, run)| (run.phase, run.since) = (Phase::Draining, now));
+    }
+
+    /// Each node's phase and findings, in order.
+    pub(crate) fn progress(&self) -> impl Iterator<Item = (Phase, &[Finding])> {
+        self.nodes.iter().map(|run| (run.phase, &run.findings[..]))
+    }
+
+    /// Why a pod is not asked for yet, though nothing rules its move out.
+    fn reprieve(
+        &self,
+        survey: &Survey<'_>,
+        run: &NodeRun,
+        pod: &Pod,
+    ) -> Option<(Stage, &'static str, Vec<Finding>)> {
+        let asks_to_stay = advice::do_not_disrupt(pod).filter(|_| self.is_supervised);
+        if pod.is_terminating() || crate::marks::Handover::on(pod).is_some() {
+            None
+        } else if self.is_paused {
+            Some((Stage::Waiting, "the drain is suspended", Vec::new()))
+        } else if let Some(finding) = asks_to_stay {
+            let is_overdue = run.phase == Phase::Blocked
+                || self.options.policy.ready_timeout.after(run.since) <= survey.now;
+            let (stage, severity) = if is_overdue {
+                (Stage::Stuck, Severity::Blocking)
+            } else {
+                (Stage::Waiting, Severity::Waiting)
+            };
+            Some((stage, "it asks not to be disrupted", vec![finding.at(severity)]))
+        } else {
+            (pod.is_system_critical() && !run.is_down_to_critical)
+                .then(|| (Stage::Deferred, "system-critical pods go last", Vec::new()))
         }
     }
 
@@ -119,18 +155,18 @@ impl Drain {
         let mut withheld = Vec::new();
         for run in self.nodes.iter().filter(|run| run.is_active() && run.was_cordoned && self.is_prepared) {
             for pod in pods_to_move(survey, &run.name, &self.options) {
-                self.namespaces.insert(pod.meta.namespace.clone());
+                self.namespaces.extend((!self.is_supervised).then(|| pod.meta.namespace.clone()));
                 let losses = filters::losses(pod, &self.options.filters);
                 if losses.iter().any(Finding::blocks) && !pod.is_terminating() {
-                    withheld.push(Standing::of(survey, pod, Stage::Stuck, "it arrived late", losses));
-                } else if pod.is_system_critical() && !run.is_down_to_critical && !pod.is_terminating() {
                     withheld.push(Standing::of(
                         survey,
                         pod,
-                        Stage::Deferred,
-                        "system-critical pods go last",
-                        Vec::new(),
+                        Stage::Stuck,
+                        "its loss has not been accepted",
+                        losses,
                     ));
+                } else if let Some((stage, reason, findings)) = self.reprieve(survey, run, pod) {
+                    withheld.push(Standing::of(survey, pod, stage, reason, findings));
                 } else {
                     let is_news = |loss: &Finding| {
                         pod.is_terminating() && !loss.blocks() && !self.losses.contains(loss)
@@ -141,7 +177,8 @@ impl Drain {
             }
         }
         let tends = &|namespace: &Name, node: &Name| {
-            self.namespaces.contains(namespace) || self.nodes.iter().any(|run| run.name == *node)
+            self.namespaces.contains(namespace)
+                || self.nodes.iter().any(|run| run.is_active() && run.name == *node)
         };
         let orders =
             Orders { requests, gives_up: &|_, _| false, tends, max_extra_pods: self.options.max_extra_pods };
@@ -154,7 +191,7 @@ impl Drain {
             let node = survey.cluster.node(&run.name);
             let write = node.and_then(|node| match run.phase {
                 Phase::Queued => node::queue(node),
-                Phase::Draining if !run.was_cordoned => {
+                _ if run.is_active() && !run.was_cordoned => {
                     let unused = room::unused_local_volumes(survey, node);
                     self.losses = ranked(self.losses.iter().chain(&unused));
                     node::cordon(node, now).map(|cordon| cordon.warning_of(unused))
@@ -178,76 +215,15 @@ impl Drain {
         if is_prepared && !std::mem::replace(&mut self.is_prepared, true) {
             pass.wake_by(now);
         }
-        if self.nodes.iter().all(|run| matches!(run.phase, Phase::Drained | Phase::Blocked)) {
+        if self.nodes.iter().all(|run| run.phase != Phase::Queued && !run.is_active()) {
             let is_done = self.nodes.iter().all(|run| run.phase == Phase::Drained);
             self.stop(if is_done { Ended::Done } else { Ended::Blocked }, now);
+            pass.wake_by(now);
         }
         if let Some(deadline) = self.deadline {
             pass.wake_by(deadline);
         }
         pass
-    }
-}
-
-fn pods_to_move<'a>(survey: &Survey<'a>, node: &Name, options: &Options) -> Vec<&'a Pod> {
-    let is_taken = |pod: &&Pod| filters::skip_reason(pod, &options.filters, survey.now).is_none();
-    survey.cluster.pods_on(node).filter(is_taken).collect()
-}
-
-/// Moves a node on to its next phase, by where its pods stand.
-fn review(
-    survey: &Survey<'_>,
-    options: &Options,
-    memory: &mut Memory,
-    run: &mut NodeRun,
-    node: Option<&Node>,
-    pass: &mut Pass,
-) {
-    let now = survey.now;
-    if !run.is_active() || !survey.need(Kind::Pod, Scope::Node(run.name.clone())) {
-        return;
-    }
-    let standings: Vec<_> = pass.standings.iter().filter(|standing| standing.node == run.name).collect();
-    let all_are = |stages: &[Stage]| standings.iter().all(|standing| stages.contains(&standing.stage));
-    let (is_empty, is_stuck, has_all_left) =
-        (standings.is_empty(), all_are(&[Stage::Stuck]), all_are(&[Stage::Terminating]));
-    let is_down_to_critical = all_are(&[Stage::Deferred, Stage::Stuck, Stage::Blocked]);
-    run.findings = ranked(standings.iter().flat_map(|standing| &standing.findings));
-
-    if is_down_to_critical && !std::mem::replace(&mut run.is_down_to_critical, true) {
-        pass.wake_by(now);
-    }
-    // A terminating pod drops out of the drain when this has passed, with no change to wake us.
-    let deletions = survey.cluster.pods_on(&run.name).filter_map(|pod| pod.meta.deleted);
-    let skips = deletions.filter_map(|at| Some(options.filters.skip_wait_for_delete?.after(at)));
-    skips.filter(|time| *time >= now).for_each(|time| pass.wake_by(time));
-
-    let exclusion = node.filter(|_| options.exclude_from_load_balancers && has_all_left);
-    if let Some(action) = exclusion.and_then(node::exclude_from_load_balancers) {
-        if let Some(failure) = moves::insist(memory, pass, action, now) {
-            run.findings.push(failure.at(Severity::Blocking));
-            run.enter(Phase::Blocked, now, pass);
-        }
-        return;
-    }
-    if !is_empty {
-        return run.enter(if is_stuck { Phase::Blocked } else { Phase::Draining }, now, pass);
-    }
-    let Some(attached) = survey.when_read(|| {
-        node.inspect(|node| _ = node::ended_surges(survey, node))
-            .map(|node| node::attachments(survey, node))
-            .unwrap_or_default()
-    }) else {
-        return;
-    };
-    if attached.is_empty() {
-        return run.enter(Phase::Drained, now, pass);
-    }
-    run.enter(Phase::Detaching, now, pass);
-    run.findings = attached;
-    match options.policy.ready_timeout.after(run.since) {
-        deadline if deadline <= now => run.enter(Phase::Blocked, now, pass),
-        deadline => pass.wake_by(deadline),
     }
 }
 
@@ -261,7 +237,7 @@ impl Job for Drain {
         let names: Vec<_> = self.nodes.iter().map(|run| run.name.clone()).collect();
         let tends =
             &|namespace: &Name, node: &Name| self.namespaces.contains(namespace) || names.contains(node);
-        wind_down.step(survey, &mut self.memory, &names, node::tidy, tends)
+        wind_down.step(survey, &mut self.memory, &names, &node::tidy, tends)
     }
 
     fn memory(&mut self) -> &mut Memory {

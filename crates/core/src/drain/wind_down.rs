@@ -15,7 +15,7 @@ const PATIENCE: Period = Period::seconds(25);
 const COURTESY: Period = Period::seconds(10);
 
 /// The write that a node still needs.
-pub(super) type Undo = fn(&Survey<'_>, &Node) -> Option<Action>;
+type Undo<'u> = &'u dyn Fn(&Survey<'_>, &Node) -> Option<Action>;
 
 pub(super) struct WindDown {
     started: Timestamp,
@@ -33,7 +33,7 @@ impl WindDown {
         survey: &Survey<'_>,
         memory: &mut Memory,
         nodes: &[Name],
-        undo: Undo,
+        undo: Undo<'_>,
         tends: Tends<'_>,
     ) -> Pass {
         let now = survey.now;

@@ -81,10 +81,16 @@ impl<'a> Capacity<'a> {
 
     /// Why the node itself cannot take the pod, once `added` has been placed on it too.
     pub(super) fn objection(&self, pod: &Pod, node: &'a Node, added: Option<&Load>) -> Option<String> {
-        let needs = &pod.needs;
-        if !needs.tolerates_taints_of(node) {
-            return Some("tainted".to_owned());
+        if pod.needs.tolerates_taints_of(node) {
+            self.mismatch(pod, node, added)
+        } else {
+            Some("tainted".to_owned())
         }
+    }
+
+    /// The same, whatever its taints.
+    pub(super) fn mismatch(&self, pod: &Pod, node: &'a Node, added: Option<&Load>) -> Option<String> {
+        let needs = &pod.needs;
         if !needs.selects(node) {
             return Some("outside its node selector or affinity".to_owned());
         }

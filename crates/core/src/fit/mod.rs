@@ -60,10 +60,12 @@ impl<'s, 'a> Placement<'s, 'a> {
             if self.draining.contains(&node.meta.name) || self.survey.leaving_marker(node).is_some() {
                 return Some("leaving".to_owned());
             }
-            let reaches =
-                |it: &&Volume| it.affinity.as_ref().is_none_or(|it| it.matches_labels(&node.meta.labels));
+
             (capacity.objection(pod, node, self.added.get(&node.meta.name)))
-                .or_else(|| (!volumes.iter().all(reaches)).then(|| "out of its volume's reach".to_owned()))
+                .or_else(|| {
+                    (!volumes.iter().all(|volume| volume.reaches(node)))
+                        .then(|| "out of its volume's reach".to_owned())
+                })
                 .or_else(|| neighbourhood.objection(node).or_else(|| skew.objection(node)).map(str::to_owned))
         };
         let node = capacity.first_candidate(pod, |node| objection(node).is_none());
@@ -82,6 +84,19 @@ impl<'s, 'a> Placement<'s, 'a> {
             .filter_map(|node| objection(node))
             .for_each(|it| *counts.entry(it).or_default() += 1);
         Room::None(join(counts.iter().map(|(objection, nodes)| format!("{nodes} {objection}")), ", "))
+    }
+
+    /// Whether a pod that is waiting could go to this node, if its cordon were lifted.
+    pub fn fits_once_uncordoned(&self, pod: &'a Pod, node: &'a Node) -> bool {
+        let mut taints = node
+            .taints
+            .iter()
+            .filter(|taint| taint.bars_scheduling() && taint.key != crate::keys::UNSCHEDULABLE);
+        taints.all(|taint| pod.needs.tolerates(taint))
+            && self.survey.capacity.mismatch(pod, node, None).is_none()
+            && self.survey.cluster.volumes_of(pod).all(|volume| volume.reaches(node))
+            && Neighbourhood::around(self, pod, Old::Running).objection(node).is_none()
+            && Skew::around(self, pod, Old::Running).objection(node).is_none()
     }
 
     fn doubt(&self, pod: &Pod, volumes: &[&Volume]) -> Option<&'static str> {

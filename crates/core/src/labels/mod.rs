@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::index::SelectorIndex;
@@ -82,12 +83,15 @@ pub enum Operator {
 }
 
 /// One condition on one label.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Requirement {
     #[serde(alias = "scopeName")]
+    #[schemars(with = "String")]
     pub key: Name,
+    #[schemars(with = "String", extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
     pub operator: Operator,
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     pub values: Vec<Name>,
 }
 
@@ -132,9 +136,10 @@ impl fmt::Display for Requirement {
 }
 
 /// A label selector. The empty one matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
+    #[schemars(with = "BTreeMap<String, String>")]
     pub match_labels: Labels,
     pub match_expressions: Vec<Requirement>,
 }

@@ -39,6 +39,8 @@ kinds! {
     ReplicaSet: "apps/v1", "ReplicaSet", "replicasets", true;
     StatefulSet: "apps/v1", "StatefulSet", "statefulsets", true;
     ReplicationController: "v1", "ReplicationController", "replicationcontrollers", true;
+    DaemonSet: "apps/v1", "DaemonSet", "daemonsets", true;
+    Job: "batch/v1", "Job", "jobs", true;
     /// An owner of any other kind, read through its `/scale` subresource and filed by UID.
     CustomOwner: "decant.dev/v1alpha1", "CustomOwner", "*/scale", true;
     Budget: "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true;
@@ -53,6 +55,9 @@ kinds! {
     Hpa: "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true;
     ScaledObject: "keda.sh/v1alpha1", "ScaledObject", "scaledobjects", true;
     Scaler: "decant.dev/v1alpha1", "EvictionAutoScaler", "evictionautoscalers", true;
+    NodeDrain: "decant.dev/v1alpha1", "NodeDrain", "nodedrains", false;
+    /// Only the one that holds the baseline is read.
+    ConfigMap: "v1", "ConfigMap", "configmaps", true;
 }
 
 /// The group in an `apiVersion`; empty for the core group.

@@ -75,11 +75,16 @@ impl Owner {
 }
 
 /// An object, as findings and events name it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct ObjectRef {
+    #[schemars(with = "String")]
     pub kind: Name,
     #[serde(default)]
+    #[schemars(with = "String")]
     pub namespace: Name,
+    #[schemars(with = "String")]
     pub name: Name,
 }
 
@@ -144,4 +149,10 @@ impl Namespace {
         self.meta.deleted.is_some()
             || self.meta.labels.get(crate::keys::ENABLED).is_some_and(|value| value != "true")
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ConfigMap {
+    pub meta: Meta,
+    pub baseline: String,
 }

@@ -7,6 +7,7 @@ mod budget;
 mod kind;
 mod meta;
 mod node;
+mod node_drain;
 mod pod;
 mod scheduling;
 mod service;
@@ -20,6 +21,7 @@ pub use self::budget::*;
 pub use self::kind::*;
 pub use self::meta::*;
 pub use self::node::*;
+pub use self::node_drain::*;
 pub use self::pod::*;
 pub use self::scheduling::*;
 pub use self::service::*;
@@ -105,7 +107,11 @@ objects!(
     StorageClass,
     Quota,
     ScaleUp,
-    Scaler
+    Scaler,
+    NodeDrain,
+    DaemonSet,
+    Job,
+    ConfigMap
 );
 
 impl From<Workload> for Object {

@@ -15,6 +15,14 @@ pub struct Node {
     pub foreign_cordon: bool,
     /// Someone else last set the load balancer exclusion, whatever our mark says.
     pub foreign_exclusion: bool,
+    /// What the conditions that we set on it say.
+    pub drain_state: Option<DrainState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DrainState {
+    Drained,
+    InProgress,
 }
 
 impl Node {
@@ -29,6 +37,11 @@ impl Node {
                 pattern.strip_suffix('*').map_or(*key == pattern, |stem| key.starts_with(stem))
             })
         })
+    }
+
+    /// Whether the operator must leave it alone. A value that we cannot read means so too.
+    pub fn is_skipped(&self) -> bool {
+        self.meta.annotations.get(keys::SKIP).is_some_and(|value| value != "false")
     }
 
     pub fn has_taint(&self, key: &str) -> bool {

@@ -1,4 +1,4 @@
-use super::{Meta, NodeSelector, ObjectRef};
+use super::{Meta, Node, NodeSelector, ObjectRef};
 use crate::Name;
 
 /// A PersistentVolumeClaim.
@@ -31,6 +31,12 @@ pub struct Volume {
     /// Its data is on one node's own disk.
     pub node_local: bool,
     pub is_csi: bool,
+}
+
+impl Volume {
+    pub fn reaches(&self, node: &Node) -> bool {
+        self.affinity.as_ref().is_none_or(|affinity| affinity.matches_labels(&node.meta.labels))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -32,6 +32,8 @@ pub struct Workload {
     pub max_surge: Option<Amount>,
     /// Why it last failed to create a pod.
     pub create_failure: Option<Name>,
+    /// Of a Deployment's or a StatefulSet's spec, without its replicas.
+    pub spec_hash: Name,
 }
 
 impl Workload {
@@ -68,4 +70,18 @@ impl Workload {
             block_owner_deletion: None,
         }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DaemonSet {
+    pub meta: Meta,
+    pub spec_hash: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    pub meta: Meta,
+    pub spec_hash: Name,
+    /// Neither finished nor suspended.
+    pub is_running: bool,
 }

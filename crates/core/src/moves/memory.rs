@@ -136,6 +136,13 @@ impl Memory {
         self.progress.retain(|id, _| families.contains(id));
     }
 
+    /// Lets the workloads whose moves have failed be tried again.
+    pub(crate) fn forget_failures(&mut self) {
+        for notes in self.families.values_mut().filter(|notes| notes.failure.is_some()) {
+            (notes.failure, notes.watched) = Default::default();
+        }
+    }
+
     pub fn is_busy(&self, lane: &Name) -> bool {
         self.lanes.contains_key(lane)
     }

@@ -38,12 +38,9 @@ pub fn no_room<'a>(survey: &Survey<'a>, pod: &'a Pod, objections: &str) -> Findi
 
 /// A volume of the pod's that only its present node can reach.
 pub fn pinned(survey: &Survey<'_>, pod: &Pod) -> Option<Finding> {
-    let reaches = |volume: &Volume, node: &Node| {
-        volume.affinity.as_ref().is_none_or(|it| it.matches_labels(&node.meta.labels))
-    };
     let others = || survey.cluster.all::<Node>().filter(|node| Some(&node.meta.name) != pod.node.as_ref());
     let is_pinned =
-        |it: &&Volume| it.affinity.is_some() && (it.node_local || !others().any(|node| reaches(it, node)));
+        |it: &&Volume| it.affinity.is_some() && (it.node_local || !others().any(|node| it.reaches(node)));
     let volume = survey.cluster.volumes_of(pod).find(is_pinned)?.reference();
     let message = format!(
         "spec.nodeAffinity matches no other node, so pod {} is down until its node is back",

@@ -55,7 +55,7 @@ impl<'a> Stranded<'a> {
         let affinity = volume.affinity.as_ref()?;
         let terms = affinity.node_selector_terms.iter().map(|term| join(&term.match_expressions, ","));
         let node = affinity.only_node().map_or_else(|| join(terms, " or "), ToString::to_string);
-        let is_reachable = cluster.all::<Node>().any(|node| affinity.matches_labels(&node.meta.labels));
+        let is_reachable = cluster.all::<Node>().any(|node| volume.reaches(node));
         (!is_reachable).then_some(Self { claim, volume: Some(volume), pod, node })
     }
 

@@ -5,8 +5,10 @@ mod surge;
 use decant_cluster::read;
 use decant_core::action::Outcome;
 use decant_core::disruption::Disruption;
+use decant_core::idle::Idle;
 use decant_core::model::{Kind, Object};
 use decant_core::moves::{Batch, Pass};
+use decant_core::pool::Drains;
 use decant_core::survey::Survey;
 use decant_core::time::Timestamp;
 use decant_core::volumes::Volumes;
@@ -18,16 +20,29 @@ use crate::{Metrics, Settings};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Role {
     Surge,
+    Drains,
     Volumes,
+    Idle,
     Disruption,
 }
 
 impl Role {
+    /// It, and the controller through which it acts.
+    pub fn with_helper(self) -> impl Iterator<Item = Self> {
+        let helper = match self {
+            Self::Idle => Some(Self::Drains),
+            _ => None,
+        };
+        std::iter::once(self).chain(helper)
+    }
+
     /// The kinds without which it must decide nothing.
     pub(crate) fn essentials(self) -> &'static [Kind] {
         use Kind::*;
         match self {
             Self::Surge => &[Node, Namespace, Pod, Deployment, ReplicaSet, Budget, Scaler],
+            Self::Drains => &[Node, Pod, Deployment, ReplicaSet, Budget, NodeDrain],
+            Self::Idle => &[Node, NodeDrain],
             Self::Volumes => &[Pod, StatefulSet, Claim],
             Self::Disruption => &[Pod, Budget, Deployment, ReplicaSet, StatefulSet, ReplicationController],
         }
@@ -36,7 +51,8 @@ impl Role {
     /// Every kind that it reads from the start.
     pub(crate) fn kinds(self) -> impl Iterator<Item = Kind> {
         let others: &[Kind] = match self {
-            Self::Surge => &read::PLANNED,
+            Self::Surge | Self::Drains => &read::PLANNED,
+            Self::Idle => &[Kind::Job, Kind::ConfigMap],
             Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
             Self::Disruption => &[Kind::CustomOwner],
         };
@@ -49,6 +65,8 @@ impl Role {
             Self::Volumes => {
                 Box::new((Volumes::new(settings.volumes, settings.options.policy.ready_timeout), metrics))
             }
+            Self::Drains => Box::new(Drains::new(settings.drains.clone())),
+            Self::Idle => Box::new(Idle::new(settings.idle.clone())),
             Self::Disruption => Box::new(Disruption::default()),
         }
     }
@@ -74,5 +92,25 @@ impl Controller for (Volumes, &Metrics) {
 
     fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
         self.0.backlog.record(batch, outcomes, now);
+    }
+}
+
+impl Controller for Drains {
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        self.look(survey, changed)
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.record(batch, outcomes, now);
+    }
+}
+
+impl Controller for Idle {
+    fn look(&mut self, survey: &Survey<'_>, _: &[Object]) -> Pass {
+        self.look(survey)
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.backlog.record(batch, outcomes, now);
     }
 }

@@ -1,0 +1,72 @@
+//! Baselines, and what holds each node.
+
+use std::collections::BTreeSet;
+
+use decant_core::idle::baseline::{Baseline, Difference, Entry};
+use decant_core::idle::{IdleNode, IdleReport};
+use decant_core::text::{count, join};
+
+use super::{CAUTION, paint, paragraph, some_of, table, unchecked, word};
+
+pub fn baseline(baseline: &Baseline, wide: bool) -> String {
+    let row = |it: &Entry| {
+        let hash = it.spec_hash.chars().take(if wide { usize::MAX } else { 12 }).collect();
+        vec![it.kind.to_string(), it.namespace.to_string(), it.name.to_string(), hash]
+    };
+    let headline =
+        format!("{}, recorded at {}.", count(baseline.workloads.len(), "add-on"), baseline.measured_at);
+    match baseline.workloads.is_empty() {
+        true => paragraph("", &headline),
+        false => {
+            paragraph("", &headline)
+                + "\n"
+                + &table(
+                    &["KIND", "NAMESPACE", "NAME", "SPEC HASH"],
+                    baseline.workloads.iter().map(row),
+                    wide,
+                )
+        }
+    }
+}
+
+pub fn diff(differences: &[Difference], unread: &BTreeSet<String>, wide: bool) -> String {
+    let row = |it: &Difference| vec![word(it.change), it.workload.to_string()];
+    let text = match differences {
+        [] => "Nothing differs from the baseline.\n".to_owned(),
+        all => table(&["CHANGE", "WORKLOAD"], all.iter().map(row), wide),
+    };
+    text + &unchecked(unread)
+}
+
+pub fn nodes(report: &IdleReport, wide: bool) -> String {
+    let idle = format!(
+        "{} of {} idle.",
+        report.nodes.iter().filter(|node| node.idle).count(),
+        count(report.nodes.len(), "node")
+    );
+    let mut text = if !report.doubts.is_empty() {
+        paragraph(
+            &format!("{} ", paint(CAUTION, "Unknown:")),
+            &format!("no node counts as idle, since {}.", join(&report.doubts, "; ")),
+        )
+    } else if report.demand {
+        paragraph("", &format!("{idle} The cluster has demand: {}.", some_of(&report.demanded_by, wide)))
+    } else {
+        paragraph("", &format!("{idle} The cluster has no demand, so it could go to zero nodes."))
+    };
+    if !report.baseline && report.doubts.is_empty() {
+        text +=
+            "There is no baseline, so every workload counts. `decant baseline record` notes the add-ons.\n";
+    }
+    let row = |node: &IdleNode| {
+        let state = if node.idle {
+            "idle"
+        } else if report.doubts.is_empty() {
+            "busy"
+        } else {
+            "unknown"
+        };
+        vec![node.name.to_string(), state.to_owned(), some_of(&node.held_by, wide)]
+    };
+    text + "\n" + &table(&["NODE", "STATE", "HELD BY"], report.nodes.iter().map(row), wide)
+}

@@ -1,0 +1,106 @@
+//! The `drains` controller: runs the command line's drain for each NodeDrain.
+
+mod admission;
+mod conditions;
+mod roll;
+mod status;
+mod window;
+
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
+use self::roll::Roll;
+use crate::Name;
+use crate::action::{Action, Deed, Outcome, Patch};
+use crate::backlog::{Backlog, Next};
+use crate::cluster::Cluster;
+use crate::drain::Options;
+use crate::keys;
+use crate::model::{Key, Kind, NodeDrain, NodePhase, Object, Stored};
+use crate::moves::{Batch, Pass};
+use crate::survey::Survey;
+use crate::time::Timestamp;
+
+pub struct Drains {
+    /// For what a NodeDrain leaves unsaid.
+    defaults: Options,
+    /// By the NodeDrain's UID.
+    rolls: HashMap<Name, Roll>,
+    backlog: Backlog,
+}
+
+/// Each node's phase in each NodeDrain that is not being deleted.
+fn phases(cluster: &Cluster) -> impl Iterator<Item = (&Name, NodePhase, &NodeDrain)> {
+    let drains = cluster.all::<NodeDrain>().filter(|drain| drain.meta.deleted.is_none());
+    drains.flat_map(|drain| drain.status.nodes.iter().map(move |node| (&node.name, node.phase, drain)))
+}
+
+/// Whether a NodeDrain is looking after the moves off this node.
+pub fn is_draining(cluster: &Cluster, node: &Name) -> bool {
+    phases(cluster).any(|(name, phase, drain)| name == node && phase.is_active() && drain.spec.is_ok())
+}
+
+/// Adds or removes our finalizer, and leaves the others.
+pub(crate) fn finalize(drain: &NodeDrain, is_wanted: bool) -> Option<Action> {
+    let others = drain.finalizers.iter().map(Name::as_str).filter(|it| *it != keys::RESTORE);
+    let finalizers: Vec<_> = others.chain(is_wanted.then_some(keys::RESTORE)).collect();
+    let write = Patch::default().set(&["metadata", "finalizers"], &finalizers).guarded(&drain.meta);
+    (finalizers.len() != drain.finalizers.len())
+        .then(|| Action::on(Deed::Marked, Kind::NodeDrain, &drain.meta, write))
+}
+
+impl Drains {
+    pub fn new(defaults: Options) -> Self {
+        Self { defaults, rolls: HashMap::new(), backlog: Backlog::default() }
+    }
+
+    pub fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        let cluster = survey.cluster;
+        let (mut pass, mut decided) = (Pass::default(), HashMap::<Key, Next>::new());
+        let mut earlier = std::mem::take(&mut self.rolls);
+        for drain in cluster.all::<NodeDrain>() {
+            let uid = &drain.meta.uid;
+            let mut roll = earlier.remove(uid).unwrap_or_default();
+            let (own, next) = roll.step(survey, drain, &self.defaults);
+            // Two NodeDrains can be moving pods of one workload.
+            pass.batches.extend(
+                own.batches.into_iter().map(|it| Batch { lane: format!("{uid} {}", it.lane).into(), ..it }),
+            );
+            own.wake_at.into_iter().for_each(|time| pass.wake_by(time));
+            decided.insert(drain.key(), next);
+            self.rolls.insert(uid.clone(), roll);
+        }
+        self.backlog.extend(decided.keys().cloned());
+        for object in changed {
+            let node = |name: &Name| Key { kind: Kind::Node, namespace: Name::default(), name: name.clone() };
+            match object {
+                Object::Node(it) => self.backlog.extend([it.key()]),
+                Object::NodeDrain(drain) => {
+                    self.backlog.extend(drain.status.nodes.iter().map(|it| node(&it.name)))
+                }
+                _ => {}
+            }
+        }
+        let wanted = LazyCell::new(|| conditions::wanted(cluster));
+        self.backlog.work(&mut pass, survey.now, |key| match cluster.object(key) {
+            Some(Object::Node(node)) => {
+                conditions::write(node, wanted.get(&key.name).copied(), survey.now).into()
+            }
+            _ => decided.remove(key).unwrap_or_default(),
+        });
+        pass
+    }
+
+    pub fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        let Some((uid, lane)) = batch.lane.split_once(' ') else {
+            self.backlog.record(batch, outcomes, now);
+            return;
+        };
+        if let Some(memory) = self.rolls.get_mut(uid).and_then(Roll::memory) {
+            memory.record(&Batch { lane: lane.into(), actions: batch.actions.clone() }, outcomes, now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,219 @@
+//! One NodeDrain from creation to deletion.
+//!
+//! Its status leads: a node is chosen, and then admitted, by a write to the status, and only a later look acts on it.
+
+use super::admission::{self, Hold};
+use super::{finalize, status};
+use crate::backlog::Next;
+use crate::drain::{Drain, Job, NodeState, Options, Phase, Restore};
+use crate::finding::Code;
+use crate::idle::Demand;
+use crate::marks::RetryAfter;
+use crate::model::{DrainSpec, NodeDrain, NodePhase, NodeStatus};
+use crate::moves::{Memory, Pass};
+use crate::notice::Notice;
+use crate::policy::{Filters, Policy};
+use crate::survey::Survey;
+use crate::time::{Period, Timestamp};
+use crate::{Name, keys};
+
+#[derive(Default)]
+pub(super) struct Roll {
+    work: Option<Work>,
+    /// When the workloads that failed to move are next tried.
+    retry: Option<RetryAfter>,
+    /// When the status last changed.
+    reported: Timestamp,
+    is_undoing: bool,
+}
+
+enum Work {
+    /// With the options that it was begun with.
+    Draining(Box<Drain>, Box<Options>),
+    Restoring(Box<Restore>),
+}
+
+fn options(spec: &DrainSpec, defaults: &Options) -> Options {
+    let (policy, filters) = (defaults.policy, &defaults.filters);
+    Options {
+        policy: Policy {
+            downtime: spec.downtime.unwrap_or(policy.downtime),
+            allow_zero_budgets: spec.allow_zero_budgets.unwrap_or(policy.allow_zero_budgets),
+            settle: spec.settle.unwrap_or(policy.settle),
+            ready_timeout: spec.ready_timeout.filter(|it| *it > Period::ZERO).unwrap_or(policy.ready_timeout),
+            room_timeout: spec.room_timeout.unwrap_or(policy.room_timeout),
+            grace_period: spec.grace_period_seconds.or(policy.grace_period),
+            disable_eviction: spec.disable_eviction.unwrap_or(policy.disable_eviction),
+        },
+        filters: Filters {
+            pod_selector: spec.pod_selector.as_ref().unwrap_or(&filters.pod_selector).clone(),
+            force: spec.force.unwrap_or(filters.force),
+            delete_emptydir_data: spec.delete_empty_dir_data.unwrap_or(filters.delete_emptydir_data),
+            skip_wait_for_delete: spec
+                .skip_wait_for_delete_timeout
+                .or(filters.skip_wait_for_delete)
+                .filter(|it| *it > Period::ZERO),
+        },
+        max_extra_pods: spec.max_extra_pods.unwrap_or(i32::MAX).min(defaults.max_extra_pods),
+        exclude_from_load_balancers: spec.exclude_from_load_balancers.unwrap_or(false),
+        ..defaults.clone()
+    }
+}
+
+impl Roll {
+    pub fn memory(&mut self) -> Option<&mut Memory> {
+        Some(match self.work.as_mut()? {
+            Work::Draining(drain, _) => drain.memory(),
+            Work::Restoring(restore) => restore.memory(),
+        })
+    }
+
+    /// The drain's own writes, and the one to the NodeDrain.
+    pub fn step(&mut self, survey: &Survey<'_>, drain: &NodeDrain, defaults: &Options) -> (Pass, Next) {
+        if drain.meta.deleted.is_some() {
+            return self.undo(survey, drain);
+        }
+        if let Some(action) = finalize(drain, true) {
+            return (Pass::default(), Some(action).into());
+        }
+        let (mut pass, mut nodes) = (Pass::default(), drain.status.nodes.clone());
+        let mut is_chosen = drain.status.started_at.is_some();
+        let is_stopped = |nodes: &[NodeStatus]| nodes.iter().any(|node| node.phase == NodePhase::Stopped);
+        let hold = match &drain.spec {
+            Err(error) => Some(Hold::fault("InvalidSpec", error)),
+            Ok(spec) if !is_chosen => admission::choose_nodes(survey.cluster, spec)
+                .map(|names| {
+                    (nodes, is_chosen) = (
+                        names.into_iter().map(|name| NodeStatus { name, ..NodeStatus::default() }).collect(),
+                        true,
+                    )
+                })
+                .err(),
+            // An edit of the spec is the word to go on.
+            Ok(_) if is_stopped(&nodes) && drain.generation > drain.status.observed_generation => {
+                self.work = None;
+                nodes
+                    .iter_mut()
+                    .filter(|node| node.phase == NodePhase::Stopped)
+                    .for_each(|node| node.phase = NodePhase::Queued);
+                None
+            }
+            Ok(_) if is_stopped(&nodes) => {
+                let names: Vec<_> = nodes.iter().map(|node| node.name.clone()).collect();
+                pass = self.restore(survey, || Restore::new(names.clone(), names.clone(), survey.now)).0;
+                None
+            }
+            Ok(spec) => {
+                pass = self.advance(survey, drain, spec, options(spec, defaults), &mut nodes);
+                let slots = admission::free_slots(survey, spec, &nodes);
+                let free = slots.as_ref().ok().filter(|_| !is_stopped(&nodes)).map_or(0, |free| *free);
+                let queued = nodes.iter_mut().filter(|node| node.phase == NodePhase::Queued);
+                queued.take(free).for_each(|node| node.phase = NodePhase::Draining);
+                slots.err()
+            }
+        };
+        hold.iter().filter_map(|hold| hold.until).for_each(|time| pass.wake_by(time));
+        (pass, status::next(drain, is_chosen, nodes, hold, &mut self.reported, survey.now))
+    }
+
+    fn advance(
+        &mut self,
+        survey: &Survey<'_>,
+        drain: &NodeDrain,
+        spec: &DrainSpec,
+        options: Options,
+        nodes: &mut [NodeStatus],
+    ) -> Pass {
+        let now = survey.now;
+        if !matches!(&self.work, Some(Work::Draining(_, begun_with)) if **begun_with == options) {
+            let resume = |node: &NodeStatus| {
+                let phase = if node.phase == NodePhase::Drained { Phase::Drained } else { Phase::Queued };
+                NodeState { name: node.name.clone(), phase }
+            };
+            let job = Drain::supervised(nodes.iter().map(resume).collect(), options.clone(), now);
+            self.work = Some(Work::Draining(Box::new(job), Box::new(options.clone())));
+        }
+        let Some(Work::Draining(job, _)) = &mut self.work else { return Pass::default() };
+        if job.conclusion().is_some() && nodes.iter().all(|node| node.phase == NodePhase::Drained) {
+            return Pass::default();
+        }
+        job.admit(|position| nodes.get(position).is_some_and(|node| node.phase.is_active()), now);
+        // What lands on an idle node just before its cordon must stay there.
+        let is_busy = || {
+            let demand = Demand::in_cluster(survey.cluster);
+            nodes.iter().any(|node| !demand.is_idle(&node.name))
+        };
+        job.is_paused = spec.suspend == Some(true) || drain.meta.labels.has(keys::IDLE) && is_busy();
+        let mut pass = job.step(survey);
+        for (node, (phase, findings)) in nodes.iter_mut().zip(job.progress()) {
+            *node = status::of_node(survey, node, phase, findings, &pass.standings);
+        }
+        if nodes.iter().any(|node| node.phase == NodePhase::Draining) {
+            // Nothing else marks the deadline of a pod that is only waited for.
+            pass.wake_by(options.policy.ready_timeout.min(Period::seconds(10)).after(now));
+        }
+        if nodes.iter().any(|node| node.phase == NodePhase::Blocked) {
+            let retry = self.retry.get_or_insert_with(|| RetryAfter::following(0, now));
+            if retry.time <= now {
+                *retry = RetryAfter::following(retry.failures, now);
+                job.memory().forget_failures();
+                pass.wake_by(now);
+            }
+            pass.wake_by(retry.time);
+        } else if let Some(retry) = &mut self.retry {
+            *retry = RetryAfter::following(retry.failures.saturating_sub(1), now);
+        }
+        pass
+    }
+
+    fn restore(
+        &mut self,
+        survey: &Survey<'_>,
+        begin: impl FnOnce() -> Restore,
+    ) -> (Pass, Option<crate::drain::Conclusion>) {
+        let mut job = match self.work.take() {
+            Some(Work::Restoring(job)) => job,
+            _ => Box::new(begin()),
+        };
+        let pass = if job.conclusion().is_some() { Pass::default() } else { job.step(survey) };
+        let conclusion = job.conclusion();
+        self.work = Some(Work::Restoring(job));
+        (pass, conclusion)
+    }
+
+    fn undo(&mut self, survey: &Survey<'_>, drain: &NodeDrain) -> (Pass, Next) {
+        let Some(release) = finalize(drain, false) else { return Default::default() };
+        // A cordon that is still being written would land after the restore had found nothing to lift.
+        if matches!(self.work, Some(Work::Draining(..)))
+            && self.memory().is_some_and(|memory| !memory.is_quiet())
+        {
+            return Default::default();
+        }
+        if !std::mem::replace(&mut self.is_undoing, true) {
+            self.work = None;
+        }
+        let (mut pass, conclusion) = self.restore(survey, || {
+            let is_held = |node: &Name| {
+                super::phases(survey.cluster)
+                    .any(|(name, phase, _)| name == node && phase != NodePhase::Queued)
+            };
+            let own = || drain.status.nodes.iter().filter(|node| !is_held(&node.name));
+            // Whoever cordoned a node that we never started, it was not this NodeDrain.
+            let unstarted =
+                own().filter(|node| node.phase == NodePhase::Queued).map(|node| node.name.clone()).collect();
+            Restore::new(own().map(|node| node.name.clone()).collect(), unstarted, survey.now)
+        });
+        let Some(conclusion) = conclusion else { return (pass, Next::default()) };
+        let notices = conclusion
+            .findings
+            .iter()
+            .filter_map(|finding| Notice::of_finding(survey.cluster, finding))
+            .collect();
+        let has_failed = conclusion.findings.iter().any(|finding| finding.code == Code::WriteFailed);
+        if has_failed {
+            self.work = None;
+            pass.wake_by(survey.now);
+        }
+        (pass, Next { action: (!has_failed).then_some(release), again_at: None, notices })
+    }
+}
