@@ -41,7 +41,7 @@ rbac:
   scalableKinds:
     - {apiGroup: argoproj.io, resource: rollouts}
 
-# After an uninstall, run a Job that ends the moves in flight.
+# After an uninstall, run a Job that ends the moves in flight and removes what the operator made.
 cleanUp: true
 # Install the alert rules as a PrometheusRule, and a PodMonitor. Needs the Prometheus Operator.
 monitoring: false

@@ -48,6 +48,8 @@ enum Bench {
     Plan,
     /// A NodeDrain over 10 of 20 nodes, beside a loop of kubectl drain
     Pool,
+    /// The gate's answer, with 10,000 pods
+    Gate,
     /// The operator's delay from a cordon to its first write
     React,
     /// The disruption controller beside kube-controller-manager's
@@ -82,6 +84,7 @@ fn main() -> Result<()> {
         }
         Task::Bench(Bench::Mirror) => bench::mirror::run(),
         Task::Bench(Bench::Pool) => bench::pool::run(&build("release")?),
+        Task::Bench(Bench::Gate) => bench::gate::run(&build("release")?),
         Task::Gen { check } => generate::run(check),
     }
 }

@@ -59,6 +59,11 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
     outcomes
 }
 
+/// One write that nothing waits to see in a mirror.
+pub async fn alone(api: &Api, action: &Action) -> Outcome {
+    write(api, action, None).await.unwrap_or_else(refusal)
+}
+
 /// The budget that an eviction would spend, as it is now.
 fn budget_of(cluster: &Cluster, action: &Action) -> Option<Meta> {
     let pod = Pod::within(cluster.object(&action.key)?).filter(|_| action.deed == Deed::Evicted)?;
@@ -171,7 +176,8 @@ async fn write(api: &Api, action: &Action, workload: Option<&Workload>) -> Resul
         Write::Delete => api.send(Method::DELETE, &path, Some((JSON, &options))).await?,
         Write::Evict { grace_period, bypass_budgets } => {
             options["gracePeriodSeconds"] = json!(grace_period);
-            let metadata = json!({"name": name, "namespace": namespace});
+            let metadata =
+                json!({"name": name, "namespace": namespace, "annotations": {keys::OWN_EVICTION: "true"}});
             let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
             match bypass_budgets {
                 true => api.send(Method::DELETE, &path, Some((JSON, &options))).await?,

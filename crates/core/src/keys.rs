@@ -13,6 +13,7 @@ pub const ENABLED: &str = "decant.dev/enabled";
 pub const SURGE: &str = "decant.dev/surge";
 pub const MAX_SURGE: &str = "decant.dev/max-surge";
 pub const SKIP: &str = "decant.dev/skip";
+pub const PROTECT: &str = "decant.dev/protect";
 pub const RECOVER_VOLUMES: &str = "decant.dev/recover-volumes";
 pub const LEADER_SELECTOR: &str = "decant.dev/leader-selector";
 
@@ -31,6 +32,11 @@ pub const QUEUED: &str = "decant.dev/queued";
 pub const RESTORE: &str = "decant.dev/restore";
 /// The label of a NodeDrain that the `idle` controller made.
 pub const IDLE: &str = "decant.dev/idle";
+pub const EVICTION_REQUESTED: &str = "decant.dev/eviction-requested";
+/// On an Eviction of our own, which the gate lets through.
+pub const OWN_EVICTION: &str = "decant.dev/own-eviction";
+/// The label of a budget that the `protect` controller made.
+pub const STANDING_BUDGET: &str = "decant.dev/standing-budget";
 pub const MISSING: &str = "decant.dev/node-missing";
 pub const LEADERSHIP: &str = "decant.dev/leadership";
 pub const RECOVERY: &str = "decant.dev/recovery";
@@ -39,6 +45,7 @@ pub const RECOVERED: &str = "decant.dev/recovered";
 pub const VOLUME_UNSCHEDULABLE: &str = "decant.dev/VolumeUnschedulable";
 
 // Defined by others.
+pub const APP_NAME: &str = "app.kubernetes.io/name";
 pub const CONTROL_PLANE: [&str; 2] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";

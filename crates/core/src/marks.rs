@@ -11,7 +11,9 @@ use crate::time::{Period, Timestamp};
 use crate::{Name, keys};
 
 pub fn is_marked(meta: &Meta) -> bool {
-    [keys::MOVE, keys::RETRY_AFTER, keys::SCALE, keys::FLOOR].iter().any(|key| meta.annotations.has(key))
+    [keys::MOVE, keys::RETRY_AFTER, keys::SCALE, keys::FLOOR, keys::EVICTION_REQUESTED]
+        .iter()
+        .any(|key| meta.annotations.has(key))
 }
 
 /// Why a pod is being moved. The move is given up when that no longer holds.
@@ -23,6 +25,8 @@ pub enum Cause {
     Drain,
     /// Someone else is, as this taint or cordon shows.
     Marker(Name),
+    /// Someone asked to evict it, and the gate is holding that request.
+    Eviction,
 }
 
 /// The value of [`keys::MOVE`].
@@ -142,6 +146,27 @@ impl RetryAfter {
             time: Period::seconds(600).backed_off(failures, Period::seconds(6 * 3600)).after(now),
             failures,
         }
+    }
+}
+
+/// The value of [`keys::EVICTION_REQUESTED`], on a pod whose eviction the gate has refused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Requested {
+    /// From then on, its eviction is let through.
+    pub deadline: Timestamp,
+    /// What the request asked for.
+    pub grace_period: Option<i64>,
+}
+
+impl Requested {
+    pub fn on(pod: &Pod) -> Option<Self> {
+        decode(&pod.meta, keys::EVICTION_REQUESTED)
+    }
+
+    /// It outlasts its deadline, so that a drain that is still retrying is not held all over again.
+    pub fn forgotten_at(self) -> Timestamp {
+        Period::seconds(600).after(self.deadline)
     }
 }
 

@@ -22,6 +22,12 @@ pub fn shell_word(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// A valid name for an object that is made for another one, however long that one's name is.
+pub fn generated_name(prefix: &str, name: &str) -> crate::Name {
+    const LONGEST: usize = 253;
+    format!("{prefix}{name}").chars().take(LONGEST).collect::<String>().trim_end_matches(['-', '.']).into()
+}
+
 /// "1 pod", "2 pods".
 pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
     let plural = if number == N::from(1) { "" } else { "s" };

@@ -66,11 +66,7 @@ struct EvictionAutoScalerSpec {
         "rule": "!has(self.nodeSelector) || size(self.nodeSelector.matchLabels) + size(self.nodeSelector.matchExpressions) > 0",
         "message": "an empty nodeSelector would match every node",
     },
-    {
-        "rule": "self.?nodeNames == oldSelf.?nodeNames && self.?nodeSelector == oldSelf.?nodeSelector",
-        "message": "the nodes are fixed at the start; create another NodeDrain",
-    },
-]))]
+    ]))]
 struct NodeDrainSpec {
     #[serde(flatten)]
     fields: DrainSpec,

@@ -6,6 +6,7 @@ mod control;
 mod controllers;
 mod crd;
 mod events;
+mod gate;
 mod lease;
 mod metrics;
 mod server;
@@ -27,6 +28,7 @@ use tracing::{error, info};
 
 pub use self::controllers::Role;
 pub use self::crd::crds;
+pub use self::gate::GateSettings;
 use self::lease::Election;
 pub use self::metrics::Metrics;
 
@@ -37,6 +39,7 @@ pub struct Settings {
     pub drains: drain::Options,
     pub idle: idle::Options,
     pub volumes: volumes::Limits,
+    pub gate: GateSettings,
     pub leaving_taints: Vec<Name>,
     pub metrics_address: SocketAddr,
     /// The Lease's namespace and duration. Without one, this process always leads.
@@ -57,7 +60,11 @@ pub async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), ListenError> {
     let address = settings.metrics_address;
-    let listener = TcpListener::bind(address).await.map_err(|cause| ListenError { address, cause })?;
+    let listen =
+        async |address| TcpListener::bind(address).await.map_err(|cause| ListenError { address, cause });
+    let listener = listen(address).await?;
+    let gate =
+        if settings.roles.contains(&Role::Gate) { Some(listen(settings.gate.address).await?) } else { None };
     let election = settings
         .lease
         .clone()
@@ -67,6 +74,10 @@ pub async fn run(
     let metrics = Arc::new(Metrics::default());
     info!(address = %listener.local_addr().unwrap_or(address), "serving metrics and probes");
     tokio::spawn(server::serve(listener, mirror.clone(), settings.roles.clone(), Arc::clone(&metrics)));
+
+    if let Some(listener) = gate {
+        gate::start(listener, api, mirror.clone(), &settings, Arc::clone(&metrics));
+    }
 
     // A standby keeps its mirror warm, so that it can take over at once.
     mirror.follow(settings.roles.iter().flat_map(|role| role.kinds()).map(|kind| (kind, Scope::All)));
@@ -85,7 +96,8 @@ pub async fn run(
                     std::future::pending().await
                 }
             };
-            let controllers = settings.roles.iter().map(|role| role.start(&settings, &metrics)).collect();
+            let controllers =
+                settings.roles.iter().filter_map(|role| role.start(&settings, &metrics)).collect();
             tokio::select! {
                 () = control::run(&mirror, controllers, &settings.leaving_taints, &metrics) => {}
                 () = lost => info!("no longer leading"),

@@ -26,6 +26,8 @@ pub struct Metrics {
     events_seen: Counter,
     events_ignored: Counter,
     leader: Gauge,
+    gate_answers: Family<Labels<1>, Counter>,
+    gate_seconds: Histogram,
 }
 
 impl Default for Metrics {
@@ -68,6 +70,15 @@ impl Default for Metrics {
                 "watch_events_ignored",
                 "Watch events that changed nothing a decision reads"
             ),
+            gate_answers: register!(
+                "gate_answers",
+                "Requests to the gate, by answer (admitted, held, rejected)"
+            ),
+            gate_seconds: register!(
+                "gate_answer_seconds",
+                "From a request's arrival at the gate until its answer",
+                Histogram::new(exponential_buckets(0.000_125, 2.0, 12))
+            ),
             leader: register!("leader", "1 while this replica leads"),
             registry,
         };
@@ -81,6 +92,9 @@ impl Default for Metrics {
             }
             drop(metrics.durations.get_or_create(&[("method", method)]));
         }
+        ["admitted", "held", "rejected"]
+            .into_iter()
+            .for_each(|answer| drop(metrics.gate_answers.get_or_create(&[("answer", answer)])));
         ["done", "refused"]
             .into_iter()
             .for_each(|result| drop(metrics.writes.get_or_create(&[("result", result)])));
@@ -137,6 +151,11 @@ impl Metrics {
 
     pub(crate) fn count_write(&self, is_done: bool) {
         self.writes.get_or_create(&[("result", if is_done { "done" } else { "refused" })]).inc();
+    }
+
+    pub(crate) fn count_answer(&self, answer: &'static str, took: std::time::Duration) {
+        self.gate_answers.get_or_create(&[("answer", answer)]).inc();
+        self.gate_seconds.observe(took.as_secs_f64());
     }
 
     pub(crate) fn count_look(&self) {

@@ -33,6 +33,12 @@ impl From<kube::Error> for Refusal {
 }
 
 impl Client {
+    pub(crate) async fn of(kubeconfig: kube::config::Kubeconfig) -> anyhow::Result<Self> {
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        config.default_retry = false;
+        Ok(Self(config.try_into()?))
+    }
+
     pub(crate) async fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, Refusal> {
         let content_type =
             if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };

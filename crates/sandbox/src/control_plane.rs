@@ -83,12 +83,8 @@ impl Sandbox {
         let cleaner = Guarded::remove_later(&folder)?;
         let (port, etcd_port) = (free_port()?, free_port()?);
         write_credentials(&folder, port)?;
-        let client = RUNTIME.block_on(async {
-            let kubeconfig = kube::config::Kubeconfig::read_from(folder.join("admin.json"))?;
-            let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-            config.default_retry = false;
-            anyhow::Ok(Client(config.try_into()?))
-        })?;
+        let client =
+            RUNTIME.block_on(Client::of(kube::config::Kubeconfig::read_from(folder.join("admin.json"))?))?;
         let behaviours = Behaviours::default();
         let kubelet = RUNTIME.spawn(kubelet::run(client.clone(), Arc::clone(&behaviours))).abort_handle();
         let running = Mutex::default();
@@ -241,7 +237,7 @@ impl Drop for Sandbox {
     }
 }
 
-fn free_port() -> Result<u16> {
+pub(crate) fn free_port() -> Result<u16> {
     Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }
 

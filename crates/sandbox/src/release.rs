@@ -108,6 +108,11 @@ impl Replica {
         })
     }
 
+    #[track_caller]
+    pub fn await_ready(&self) {
+        crate::wait_until("the operator to be ready", || self.get("/readyz").starts_with("HTTP/1.0 200"));
+    }
+
     /// The whole HTTP response.
     pub fn get(&self, path: &str) -> String {
         use std::io::{Read, Write};

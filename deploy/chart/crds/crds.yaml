@@ -161,3 +161,354 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodedrains.decant.dev
+spec:
+  group: decant.dev
+  names:
+    kind: NodeDrain
+    plural: nodedrains
+    shortNames:
+    - nd
+    singular: nodedrain
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.progress
+      name: Drained
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].reason
+      name: State
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Blocked")].status
+      name: Blocked
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A drain as an object. Deleting it restores the nodes.
+        properties:
+          spec:
+            description: The nodes to drain, when, and under which policy.
+            properties:
+              allowZeroBudgets:
+                description: As --allow-zero-budgets.
+                nullable: true
+                type: boolean
+              deleteEmptyDirData:
+                description: As --delete-emptydir-data.
+                nullable: true
+                type: boolean
+              disableEviction:
+                description: As --disable-eviction.
+                nullable: true
+                type: boolean
+              downtime:
+                description: As --downtime. This and the other policy fields default to the operator's flags.
+                enum:
+                - never
+                - brief
+                - any
+                nullable: true
+                type: string
+              excludeFromLoadBalancers:
+                description: As --exclude-from-load-balancers.
+                nullable: true
+                type: boolean
+              force:
+                description: As --force.
+                nullable: true
+                type: boolean
+              gracePeriodSeconds:
+                description: As --grace-period.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              maxExtraPods:
+                description: As --max-extra-pods, which it cannot exceed.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              maxParallel:
+                description: >-
+                  How many nodes may be unavailable at once, counting other nodes that are not
+                  Ready or are leaving. Default 1.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              nodeNames:
+                description: The nodes to drain, in this order.
+                items:
+                  maxLength: 253
+                  minLength: 1
+                  type: string
+                maxItems: 5000
+                minItems: 1
+                nullable: true
+                type: array
+              nodeSelector:
+                description: Drain the nodes that match at the start. It may not be empty.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    default: []
+                    items:
+                      description: One condition on one label.
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          default: []
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    type: object
+                type: object
+              podSelector:
+                description: As --pod-selector.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    default: []
+                    items:
+                      description: One condition on one label.
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          default: []
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    type: object
+                type: object
+              readyTimeout:
+                description: As --ready-timeout.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              reason:
+                description: Why, for whoever finds the nodes cordoned.
+                maxLength: 256
+                nullable: true
+                type: string
+              roomTimeout:
+                description: As --room-timeout.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              settle:
+                description: As --settle.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              skipWaitForDeleteTimeout:
+                description: As --skip-wait-for-delete-timeout, but a duration.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              suspend:
+                description: Start no node and no move. The moves in flight finish.
+                nullable: true
+                type: boolean
+              windows:
+                description: A node starts only inside one of these. Without any, at any time.
+                items:
+                  properties:
+                    cron:
+                      description: When it opens, in five cron fields.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    duration:
+                      description: How long it stays open, in elapsed time.
+                      pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                      type: string
+                    timeZone:
+                      description: An IANA name such as Europe/Berlin. Default UTC.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                  required:
+                  - cron
+                  - duration
+                  type: object
+                maxItems: 32
+                nullable: true
+                type: array
+            type: object
+            x-kubernetes-validations:
+            - message: set either nodeNames or nodeSelector
+              rule: has(self.nodeNames) != has(self.nodeSelector)
+            - message: an empty nodeSelector would match every node
+              rule: "!has(self.nodeSelector) || size(self.nodeSelector.matchLabels) + size(self.nodeSelector.matchExpressions) > 0"
+            - message: the nodes are fixed at the start; create another NodeDrain
+              rule: >-
+                self.?nodeNames == oldSelf.?nodeNames && self.?nodeSelector ==
+                oldSelf.?nodeSelector
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Drained, Progressing and Blocked.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                default: []
+                items:
+                  properties:
+                    findings:
+                      description: The gravest few.
+                      items:
+                        properties:
+                          code:
+                            type: string
+                          message:
+                            type: string
+                          object:
+                            description: An object, as findings and events name it.
+                            properties:
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                default: ""
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          remedy:
+                            type: string
+                          severity:
+                            type: string
+                        required:
+                        - code
+                        - message
+                        - object
+                        - remedy
+                        - severity
+                        type: object
+                      type: array
+                    message:
+                      description: What it waits for.
+                      type: string
+                    name:
+                      type: string
+                    phase:
+                      enum:
+                      - Queued
+                      - Draining
+                      - Detaching
+                      - Blocked
+                      - Drained
+                      - Stopped
+                      type: string
+                    podsLeft:
+                      description: The pods that have still to leave, while it is being drained.
+                      format: int32
+                      nullable: true
+                      type: integer
+                  required:
+                  - name
+                  - phase
+                  type: object
+                type: array
+              observedGeneration:
+                default: 0
+                format: int64
+                type: integer
+              progress:
+                default: ""
+                description: Nodes drained, out of all.
+                type: string
+              startedAt:
+                description: When the nodes were chosen.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: NodeDrain
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,10 +1,16 @@
+{{- define "decant.rules.clean-up" -}}
+{{ include "decant.rules.read" . }}
+{{ include "decant.rules.move" . }}
+- {apiGroups: [""], resources: [nodes, nodes/status, pods/status, persistentvolumeclaims], verbs: [patch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [delete]}
+- {apiGroups: [decant.dev], resources: [nodedrains, evictionautoscalers], verbs: [list, watch, patch, delete]}
+{{- end }}
 {{- if .Values.cleanUp }}
 {{- /* It runs after the operator has gone, so nothing starts a new move, and so needs an account of its own. */}}
 {{- $name := printf "%s-clean-up" .Release.Name }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $first := merge (dict "helm.sh/hook-weight" "-1") $hook }}
-{{- $nodes := "- {apiGroups: [\"\"], resources: [nodes], verbs: [patch]}" }}
-{{- $rules := join "\n" (list (include "decant.rules.read" .) (include "decant.rules.move" .) $nodes) }}
+{{- $rules := include "decant.rules.clean-up" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -28,6 +34,6 @@ spec:
       restartPolicy: Never
       {{- include "decant.pod" . | nindent 6 }}
       containers:
-        - args: [restore, --all, --keep-cordons]
+        - args: [restore, --all, --uninstall]
           {{- include "decant.container" . | nindent 10 }}
 {{- end }}

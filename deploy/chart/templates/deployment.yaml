@@ -48,6 +48,7 @@ spec:
           {{- include "decant.container" . | nindent 10 }}
           ports:
             - {name: metrics, containerPort: 8080}
+            - {name: gate, containerPort: 8443}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

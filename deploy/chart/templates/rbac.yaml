@@ -29,6 +29,14 @@
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 {{- end -}}
+{{- define "decant.rules.gate" -}}
+{{ include "decant.rules.surge" . }}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [decant-gate], verbs: [get, patch]}
+{{- end -}}
+{{- define "decant.rules.protect" -}}
+{{ include "decant.rules.surge" . }}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, delete]}
+{{- end -}}
 {{- define "decant.rules.disruption" -}}
 - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list, watch]}
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
@@ -65,3 +73,10 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-lease}
 subjects:
   - {kind: ServiceAccount, name: {{ quote .Release.Name }}, namespace: {{ quote .Release.Namespace }}}
+---
+# The chart owns it only so that an uninstall removes it.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: decant
+  namespace: {{ quote .Release.Namespace }}

@@ -1,5 +1,6 @@
 pub mod drain;
 pub mod footprint;
+pub mod gate;
 pub mod mirror;
 pub mod plan;
 pub mod pool;

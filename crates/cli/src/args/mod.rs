@@ -53,7 +53,7 @@ pub enum Command {
     /// Write what decisions need to standard output, for -f
     Snapshot,
     /// Unblock the drains that others start, from inside the cluster
-    Operator(OperatorArgs),
+    Operator(Box<OperatorArgs>),
     /// Print the operator's CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
@@ -130,6 +130,9 @@ pub struct RestoreArgs {
     /// End the moves only, and leave the nodes cordoned
     #[arg(long)]
     pub keep_cordons: bool,
+    /// With --all, once the operator is gone: remove all that it made, and lift only its own cordons
+    #[arg(long, conflicts_with_all = ["nodes", "selector", "keep_cordons"])]
+    pub uninstall: bool,
     /// Output format; json is one event a line
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,

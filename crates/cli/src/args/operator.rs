@@ -6,15 +6,17 @@ use clap::Args;
 use decant_core::labels::Selector;
 use decant_core::time::Period;
 use decant_core::{Name, assist, idle};
-use decant_operator::{Role, Settings};
+use decant_operator::{GateSettings, Role, Settings};
 
-use super::values::{lease_period, listen_address, node_selector, positive_period, switch, taint_pattern};
+use super::values::{
+    https_origin, listen_address, node_selector, period_between, positive_period, switch, taint_pattern,
+};
 use super::{PolicyArgs, VolumeLimits};
 
 #[derive(Args)]
 #[command(mut_arg("all_namespaces", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
 pub struct OperatorArgs {
-    /// The controllers to run; idle also runs drains
+    /// The controllers to run; idle also runs drains, and gate and protect also run surge
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "surge,drains", action = clap::ArgAction::Set)]
     controllers: Vec<Role>,
     /// Act in every namespace that is not labelled decant.dev/enabled=false
@@ -30,7 +32,7 @@ pub struct OperatorArgs {
     #[arg(long)]
     leader_elect: bool,
     /// How long a standby waits for a silent leader
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = lease_period)]
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = period_between(3, 3600))]
     lease_duration: Period,
     /// The nodes that the idle controller may release
     #[arg(long, value_name = "SELECTOR", value_parser = node_selector, required_if_eq("controllers", "idle"))]
@@ -41,6 +43,15 @@ pub struct OperatorArgs {
     /// How many of the matching nodes always stay open
     #[arg(long, value_name = "N", default_value_t = 1)]
     idle_min_nodes: usize,
+    /// Where the gate listens
+    #[arg(long, value_name = "ADDRESS", default_value = ":8443", value_parser = listen_address)]
+    gate_addr: SocketAddr,
+    /// Where the API server reaches the gate, in place of the Service decant-gate
+    #[arg(long, value_name = "URL", value_parser = https_origin)]
+    gate_url: Option<http::Uri>,
+    /// How long each of the gate's certificates is valid
+    #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = period_between(10, 10 * 365 * 24 * 3600))]
+    gate_certificate_lifetime: Period,
     #[command(flatten)]
     volumes: VolumeLimits,
     #[command(flatten)]
@@ -65,8 +76,15 @@ impl OperatorArgs {
                 policy,
                 filters,
                 max_extra_pods: self.policy.max_extra_pods,
+                has_gate: self.controllers.contains(&Role::Gate),
+                own_namespace: namespace.into(),
             },
             volumes: self.volumes.limits(),
+            gate: GateSettings {
+                address: self.gate_addr,
+                url: self.gate_url.clone(),
+                certificate_lifetime: self.gate_certificate_lifetime,
+            },
             leaving_taints: self.leaving_taint.clone(),
             metrics_address: self.metrics_addr,
             lease: self.leader_elect.then(|| (namespace.to_owned(), self.lease_duration)),

@@ -52,10 +52,27 @@ pub fn positive_period(text: &str) -> Result<Period, String> {
     if period == Period::ZERO { Err("every wait needs a deadline above zero".to_owned()) } else { Ok(period) }
 }
 
-pub fn lease_period(text: &str) -> Result<Period, String> {
-    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
-    let is_sensible = (Period::seconds(3)..=Period::seconds(3600)).contains(&period);
-    if is_sensible { Ok(period) } else { Err("expected between 3s and 1h".to_owned()) }
+/// The bounds are in seconds.
+pub fn period_between(least: u64, most: u64) -> impl Fn(&str) -> Result<Period, String> + Clone {
+    move |text| {
+        let (period, least, most) = (
+            text.parse::<Period>().map_err(|error| error.to_string())?,
+            Period::seconds(least),
+            Period::seconds(most),
+        );
+        if (least..=most).contains(&period) {
+            Ok(period)
+        } else {
+            Err(format!("expected between {least} and {most}"))
+        }
+    }
+}
+
+pub fn https_origin(text: &str) -> Result<http::Uri, &'static str> {
+    let is_origin = |url: &http::Uri| {
+        url.scheme_str() == Some("https") && url.path() == "/" && url.query().is_none() && !text.contains('@')
+    };
+    text.parse().ok().filter(is_origin).ok_or("expected https://HOST or https://HOST:PORT")
 }
 
 pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {

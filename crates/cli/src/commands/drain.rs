@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use decant_cluster::mirror::Mirror;
 use decant_cluster::{driver, scope};
 use decant_core::cluster::Scope;
-use decant_core::drain::{Conclusion, Drain, Ended, Job, Restore};
+use decant_core::drain::{Conclusion, Drain, Ended, Job, Restore, Uninstall};
 use decant_core::model::Kind;
 use decant_core::survey::Survey;
 use decant_core::time::Timestamp;
@@ -45,6 +45,14 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         mirror.read(|state| args.targets.resolve(&state.cluster))?
     };
     scope::prepare_restore(&mirror, &nodes).await?;
+    if args.uninstall {
+        mirror.load(Uninstall::KINDS.map(|kind| (kind, Scope::All))).await?;
+        // Without its definition, a custom kind has no objects to leave behind.
+        let built_in = Uninstall::KINDS.into_iter().filter(|kind| kind.group() != "decant.dev");
+        scope::require(&mirror, built_in.map(|kind| (kind, Scope::All)).collect()).await?;
+        let job = mirror.read(|state| Uninstall::new(&state.cluster, nodes, Timestamp::now()));
+        return run(&mirror, job, progress).await;
+    }
     let kept = if args.keep_cordons { nodes.clone() } else { Vec::new() };
     run(&mirror, Restore::new(nodes, kept, Timestamp::now()), progress).await
 }

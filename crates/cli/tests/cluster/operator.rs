@@ -19,16 +19,9 @@ fn silent_scene() -> Scene {
     Scene::numbered(OPERATOR.0.sandbox.clone())
 }
 
-fn label(scene: &Scene, value: Option<&str>) {
-    scene.client.patch(
-        &format!("/api/v1/namespaces/{}", scene.name),
-        &json!({"metadata": {"labels": {"decant.dev/enabled": value}}}),
-    );
-}
-
 fn enabled(apps: &[App]) -> Scene {
     let scene = on_a_in(silent_scene(), apps);
-    label(&scene, Some("true"));
+    label_namespace(&scene, ENABLED, Some("true"));
     scene
 }
 
@@ -74,7 +67,7 @@ fn assert_moved_unharmed(scene: &Scene, observer: &Observer) {
 fn plain_kubectl_drain_finishes() {
     let scene = mixed_apps();
     let observer = scene.observe();
-    succeed(scene.sandbox.kubectl().args(["drain", &scene.node_name("a"), "--timeout=100s"]));
+    kubectl_drain(&scene, &[]);
     assert_moved_unharmed(&scene, &observer);
 
     assert_eq!(await_event(&scene, "HandedOver")["involvedObject"]["kind"], "Deployment");
@@ -139,7 +132,7 @@ fn each_budget_has_a_scaler_that_follows_its_selector_and_comes_back() {
 
     scene.client.delete(&scene.path("evictionautoscalers/web"));
     await_scaler(&scene, "web", |it| it["metadata"]["uid"] != first["metadata"]["uid"]);
-    label(&scene, None);
+    label_namespace(&scene, ENABLED, None);
     wait_until("it to go with the label", || {
         scene.client.list(&scene.path("evictionautoscalers")).is_empty()
     });
@@ -180,7 +173,7 @@ fn a_move_is_given_up_when_its_marker_or_its_permission_goes() {
     type Withdraw = fn(&Scene);
     let withdrawals: [Withdraw; 4] = [
         |scene| scene.cordon("a", false),
-        |scene| label(scene, Some("false")),
+        |scene| label_namespace(scene, ENABLED, Some("false")),
         |scene| _ = scene.patch("evictionautoscalers/web", json!({"spec": {"suspend": true}})),
         |scene| {
             _ = scene.client.patch(

@@ -19,7 +19,7 @@ fn a_standby_finishes_the_move_of_a_leader_that_is_killed() {
     let leader = release.start(DECANT, &["--lease-duration=6s"]);
     leader.await_log("leading");
     let standby = release.start(DECANT, &[]);
-    wait_until("the standby to be ready", || standby.get("/readyz").starts_with("HTTP/1.0 200"));
+    standby.await_ready();
     assert_eq!((leader.metric("decant_leader"), standby.metric("decant_leader")), (1.0, 0.0));
     assert!(standby.get("/healthz").starts_with("HTTP/1.0 200"));
     // The restricted Pod Security Standard has admitted the chart's own pods.
@@ -94,36 +94,6 @@ fn a_failed_move_backs_off_and_then_nothing_is_written() {
     wait_until("the back-off to go with the cordon", || {
         !scene.get("pods").to_string().contains("decant.dev")
     });
-}
-
-#[test]
-fn uninstalling_in_mid_move_leaves_nothing_behind() {
-    let (release, scene) =
-        installed(&[web(), App::deployment("api", 1).min_available(1).annotated(SURGE, "scale")]);
-    add_hpa(&scene, "api", (1, 4));
-    let (operator, before) = (release.start(DECANT, &[]), scene.pods());
-    scene.behave("", Start::Unready);
-    scene.cordon("a", true);
-    ["web", "api"].iter().for_each(|app| drop(await_pod_on(&scene, "b", app)));
-    drop(operator);
-
-    std::thread::scope(|threads| {
-        threads.spawn(|| {
-            succeed(scene.sandbox.helm().args(["uninstall", "decant", "-n", "decant", "--timeout=100s"]))
-        });
-        // No container runs here, so we run the hook's command, and report its pod's success.
-        let pods = "/api/v1/namespaces/decant/pods";
-        let pod =
-            wait_for("the hook's pod", || scene.client.list(&format!("{pods}?labelSelector=job-name")).pop());
-        let job = scene.client.get("/apis/batch/v1/namespaces/decant/jobs/decant-clean-up");
-        succeed(Command::new(DECANT).args(release.arguments(&job)));
-        scene
-            .client
-            .patch(&format!("{pods}/{}/status", name_of(&pod)), &json!({"status": {"phase": "Succeeded"}}));
-    });
-    await_unscaled(&scene, "deployments/api", 1);
-    assert_as_before(&scene, &before);
-    assert_eq!(scene.get("horizontalpodautoscalers/api")["spec"]["minReplicas"], 1);
 }
 
 #[test]

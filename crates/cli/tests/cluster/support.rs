@@ -332,3 +332,20 @@ pub fn await_event(scene: &Scene, reason: &str) -> Value {
         scene.client.list(&scene.path(&format!("events?fieldSelector=reason%3D{reason}"))).pop()
     })
 }
+
+pub const ENABLED: &str = "decant.dev/enabled";
+
+pub fn label_namespace(scene: &Scene, key: &str, value: Option<&str>) {
+    scene
+        .client
+        .patch(&format!("/api/v1/namespaces/{}", scene.name), &json!({"metadata": {"labels": {key: value}}}));
+}
+
+pub fn ten_single_replicas() -> Vec<App> {
+    (0..10).map(|number| App::deployment(&format!("app-{number}"), 1).with_service()).collect()
+}
+
+#[track_caller]
+pub fn kubectl_drain(scene: &Scene, flags: &[&str]) {
+    succeed(scene.sandbox.kubectl().args(["drain", &scene.node_name("a"), "--timeout=100s"]).args(flags));
+}

@@ -1,16 +1,21 @@
 //! The operator's decisions: which pods to move in a drain that someone else runs, and what to record.
 
+pub mod gate;
+mod protect;
 mod scaler;
 mod status;
 
 use std::collections::HashMap;
 
+pub use self::protect::Protect;
+pub(crate) use self::scaler::is_discovered;
 pub use self::scaler::{Record, affected_budgets, reconcile};
 pub use self::status::{Eviction, MoveStatus, ScalerStatus};
 use crate::budget::{self, Answer};
 use crate::cluster::Cluster;
 use crate::family::Family;
 use crate::finding::{Code, Finding, Severity};
+use crate::labels::Labels;
 use crate::marks::{Cause, Handover, Surge};
 use crate::model::{Key, Kind, Namespace, Node, Object, ObjectRef, Pod, Scaler, Target};
 use crate::moves::{self, Memory, Orders, Pass, Request, Stage, Standing};
@@ -27,6 +32,10 @@ pub struct Options {
     pub policy: Policy,
     pub filters: Filters,
     pub max_extra_pods: i32,
+    /// Whether the requests that the gate has held are acted on.
+    pub has_gate: bool,
+    /// Where the operator's own pods are.
+    pub own_namespace: Name,
 }
 
 /// What a namespace's label says.
@@ -46,6 +55,10 @@ fn consent(cluster: &Cluster, options: &Options, namespace: &str) -> Consent {
         }
         Some(_) => Consent::Silent,
     }
+}
+
+fn is_own(options: &Options, pod: &Pod) -> bool {
+    pod.meta.namespace == options.own_namespace && pod.meta.labels.is(keys::APP_NAME, "decant")
 }
 
 /// Whether the operator may move this pod: its node allows it, and so does its budget's EvictionAutoScaler.
@@ -68,12 +81,15 @@ fn is_permitted(cluster: &Cluster, options: &Options, pod: &Pod) -> bool {
 /// Moves the pods whose budget blocks their leaving node, and looks after every move in flight.
 pub fn pass(survey: &Survey<'_>, options: &Options, memory: &mut Memory) -> Pass {
     let cluster = survey.cluster;
-    let (mut requests, mut withheld) = (Vec::new(), Vec::new());
+    let (mut requests, mut withheld) = (gate::requests(survey, options), Vec::new());
     for node in cluster.all::<Node>().filter(|node| !node.has_our_cordon()) {
         let Some(marker) = survey.leaving_marker(node) else { continue };
         let is_blocked =
             |pod: &Pod| matches!(budget::predict(cluster, pod), Answer::Exhausted | Answer::Overlap);
-        let is_taken = |pod: &Pod| filters::skip_reason(pod, &options.filters, survey.now).is_none();
+        let is_taken = |pod: &Pod| {
+            filters::skip_reason(pod, &options.filters, survey.now).is_none()
+                && !gate::is_requested(survey, options, pod)
+        };
         for pod in cluster
             .pods_on(&node.meta.name)
             .filter(|pod| is_taken(pod) && is_blocked(pod) && is_permitted(cluster, options, pod))
@@ -98,8 +114,11 @@ pub fn pass(survey: &Survey<'_>, options: &Options, memory: &mut Memory) -> Pass
     }));
     memory.keep_only(&families.into_iter().collect());
 
-    let is_withdrawn =
-        |pod: &Pod, cause: &Cause| *cause != Cause::Drain && !is_permitted(cluster, options, pod);
+    let is_withdrawn = |pod: &Pod, cause: &Cause| match cause {
+        Cause::Drain => false,
+        Cause::Marker(_) => !is_permitted(cluster, options, pod),
+        Cause::Eviction => !gate::covers(cluster, options, pod),
+    };
     let mut pass = moves::pass(
         survey,
         memory,
@@ -153,7 +172,15 @@ pub fn flights(cluster: &Cluster) -> HashMap<Key, Flight> {
 /// A label or annotation of ours that a user has set to something we cannot read.
 pub fn bad_setting(object: &Object) -> Option<Finding> {
     let meta = object.meta();
+    let is_odd =
+        |labels: &Labels| labels.get(keys::PROTECT).is_some_and(|value| value != "true" && value != "false");
     let (key, value, verb, meaning) = match object {
+        Object::Workload(it) if it.kind() == Kind::Deployment && is_odd(&meta.annotations) => {
+            (keys::PROTECT, meta.annotations.get(keys::PROTECT)?, "annotate", "false")
+        }
+        Object::Namespace(_) if is_odd(&meta.labels) => {
+            (keys::PROTECT, meta.labels.get(keys::PROTECT)?, "label", "false")
+        }
         Object::Workload(workload) if meta.controller.is_none() || workload.kind() != Kind::ReplicaSet => {
             return method::wish(workload).err().filter(|finding| finding.code == Code::BadAnnotation);
         }

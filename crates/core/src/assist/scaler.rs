@@ -42,7 +42,7 @@ fn describe(target: Option<&Target>) -> String {
 }
 
 /// Whether the spec's target is what we last discovered, and so ours to rewrite.
-fn is_discovered(scaler: &Scaler) -> bool {
+pub(crate) fn is_discovered(scaler: &Scaler) -> bool {
     scaler.meta.annotations.is(keys::DISCOVERED, &describe(scaler.target.as_ref()))
 }
 

@@ -1,10 +1,12 @@
 use super::*;
 use crate::action::Deed;
-use crate::labels::Labels;
-use crate::marks::{self, RetryAfter};
-use crate::model::{Meta, Taint, Target};
+
+use crate::marks::{self, Requested, RetryAfter};
+use crate::model::{Budget, Meta, Stored, Taint, Target, Workload};
 use crate::testing::*;
 use crate::time::Period;
+
+type Edit = fn(&mut Cluster);
 
 fn namespace(enabled: Option<&str>) -> Namespace {
     Namespace {
@@ -13,6 +15,18 @@ fn namespace(enabled: Option<&str>) -> Namespace {
             labels: enabled.map(|it| (keys::ENABLED, it)).into_iter().collect(),
             ..Meta::default()
         },
+    }
+}
+
+fn options() -> Options {
+    let (policy, filters) = Default::default();
+    Options {
+        all_namespaces: false,
+        policy,
+        filters,
+        max_extra_pods: 1,
+        has_gate: true,
+        own_namespace: "shop".into(),
     }
 }
 
@@ -32,7 +46,6 @@ fn annotated(key: &str, value: &str) -> Node {
 
 #[test]
 fn a_move_starts_only_with_every_permission_and_a_budget_that_blocks() {
-    type Edit = fn(&mut Cluster);
     fn retry(cluster: &mut Cluster, seconds_ago: u64) {
         let mark = marks::encode(&RetryAfter::following(0, NOW - Period::seconds(seconds_ago).0));
         cluster
@@ -67,15 +80,109 @@ fn a_move_starts_only_with_every_permission_and_a_budget_that_blocks() {
         cluster.put(namespace(None));
         cluster.put(scaler());
         edit(&mut cluster);
-        let options = Options {
-            all_namespaces: false,
-            policy: Policy::default(),
-            filters: Filters::default(),
-            max_extra_pods: 1,
-        };
-        let pass = pass(&Survey::new(&cluster, NOW), &options, &mut Memory::default());
+
+        let pass = pass(&Survey::new(&cluster, NOW), &options(), &mut Memory::default());
         let deeds: Vec<_> =
             pass.batches.iter().flat_map(|batch| &batch.actions).map(|action| action.deed).collect();
         assert_eq!(deeds, Vec::from_iter(starts.then_some(Deed::HandedOver)), "{situation}");
+    }
+}
+
+fn enabled() -> Cluster {
+    let mut cluster = cluster(&["a", "b"]);
+    cluster.put(namespace(Some("true")));
+    cluster.deployment("web", &["a"]);
+    cluster
+}
+
+fn web(key: &str, value: &str) -> Workload {
+    let mut web = workload("Deployment", "web", "web", 1);
+    web.meta.annotations = Labels::from_iter([(key, value)]);
+    web
+}
+
+#[test]
+fn the_gate_holds_only_what_a_handover_can_help_and_only_until_its_deadline() {
+    fn mark(cluster: &mut Cluster, key: &str, value: String) {
+        cluster.edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter([(key, value)]));
+    }
+    fn hand_over(cluster: &mut Cluster, deadline: Timestamp) {
+        let elders = marks::Elders::among(&[cluster.pod("web-0")]);
+        mark(cluster, keys::MOVE, marks::encode(&Handover { deadline, elders, ..Handover::default() }));
+        cluster.edit_pod("web-0", |pod| pod.meta.controller = Some(web("", "").as_owner().into()));
+    }
+    fn replace(cluster: &mut Cluster, ready_since: Timestamp) {
+        hand_over(cluster, Timestamp::MAX);
+        cluster.put(Pod {
+            ready_since: Some(ready_since),
+            ..ready_pod("new", "b", &replica_set("web-set", "web", 1))
+        });
+    }
+    fn request(cluster: &mut Cluster, deadline: Timestamp) {
+        mark(cluster, keys::EVICTION_REQUESTED, marks::encode(&Requested { deadline, grace_period: None }));
+    }
+    // `None` is admitted; otherwise, whether the request is still to be recorded.
+    let cases: [(&str, Edit, Option<bool>); 14] = [
+        ("a ready replica", |_| {}, Some(true)),
+        ("asked again", |it| request(it, Timestamp::MAX), Some(false)),
+        ("past its deadline", |it| request(it, NOW), None),
+        ("not enabled", |it| it.put(namespace(None)), None),
+        ("unready", |it| it.edit_pod("web-0", |pod| pod.ready_since = None), None),
+        ("terminating", |it| it.edit_pod("web-0", |pod| pod.meta.deleted = Some(NOW)), None),
+        (
+            "our own",
+            |it| {
+                it.edit_pod("web-0", |pod| pod.meta.labels = Labels::from_iter([(keys::APP_NAME, "decant")]))
+            },
+            None,
+        ),
+        ("no second copy", |it| it.put(web(keys::SURGE, "none")), None),
+        ("a zero budget", |it| _ = it.budget("web", "max 0"), None),
+        ("handed over", |it| hand_over(it, Timestamp::MAX), Some(false)),
+        ("being handed back", |it| hand_over(it, NOW), Some(false)),
+        ("never handed back", |it| hand_over(it, NOW - Period::seconds(15).0), None),
+        ("settling", |it| replace(it, NOW), Some(false)),
+        ("replaced", |it| replace(it, Timestamp::UNIX_EPOCH), None),
+    ];
+    for (situation, edit, expected) in cases {
+        let mut cluster = enabled();
+        edit(&mut cluster);
+        let hold = gate::hold(&Survey::new(&cluster, NOW), &options(), cluster.pod("web-0"), None);
+        assert_eq!(hold.map(|hold| hold.record.is_some()), expected, "{situation}");
+    }
+}
+
+#[test]
+fn a_standing_budget_is_kept_only_where_it_can_be_opened_and_stands_alone() {
+    let cases: [(&str, Edit, bool); 8] = [
+        ("marked", |_| {}, true),
+        ("unmarked", |it| it.put(web("", "")), false),
+        ("misspelt", |it| it.put(web(keys::PROTECT, "yes")), false),
+        ("not enabled", |it| it.put(namespace(None)), false),
+        ("the user's own", |it| _ = it.budget("web", "max 1"), false),
+        ("Recreate", |it| it.put(Workload { max_surge: None, ..web(keys::PROTECT, "true") }), false),
+        ("emptyDir data", |it| it.edit_pod("web-0", |pod| pod.has_empty_dir = true), false),
+        ("a stranger's pod", |it| it.put(Pod { meta: meta("stranger", "web"), ..Pod::default() }), false),
+    ];
+    for ((situation, edit, is_wanted), exists) in
+        cases.into_iter().flat_map(|case| [(case, false), (case, true)])
+    {
+        let mut cluster = enabled();
+        cluster.put(web(keys::PROTECT, "true"));
+        if exists {
+            let budget = cluster.budget("web", "max 0");
+            cluster.remove(&budget.key());
+            let (labels, controller) =
+                (Labels::from_iter([(keys::STANDING_BUDGET, "true")]), Some(web("", "").as_owner().into()));
+            cluster.put(Budget { meta: Meta { labels, controller, ..meta("decant-web", "") }, ..budget });
+        }
+        edit(&mut cluster);
+        let pass = Protect::new(options()).look(&Survey::new(&cluster, NOW), &[web("", "").into()]);
+        let deed = pass.batches.first().map(|batch| batch.actions[0].deed);
+        assert_eq!(
+            deed,
+            (is_wanted != exists).then_some(if exists { Deed::Deleted } else { Deed::Created }),
+            "{situation}"
+        );
     }
 }

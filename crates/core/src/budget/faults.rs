@@ -45,6 +45,17 @@ pub fn zero(budget: &Budget) -> Option<Finding> {
     budget.limit.is_zero().then(|| blocking(Code::BudgetZero, budget, message(), relax(budget)))
 }
 
+/// The finding about a zero budget, for one that is there to be opened by handover.
+pub fn standing(zero: Finding) -> Finding {
+    let message = "it is Decant's own, and is opened by handover when a node leaves".to_owned();
+    Finding {
+        severity: Severity::Info,
+        message,
+        remedy: format!("# it goes with {}", crate::keys::PROTECT),
+        ..zero
+    }
+}
+
 /// A budget that no number of healthy pods would open, with or without an extra one.
 pub fn unreachable(view: &BudgetView<'_>, with_extra_pod: bool) -> Option<Finding> {
     let (budget, status) = (view.budget, &view.computed.as_ref().ok()?.status);
@@ -89,7 +100,7 @@ pub fn stale(budget: &Budget) -> Finding {
 }
 
 pub fn operator_managed(budget: &Budget) -> Option<Finding> {
-    let owner = budget.owner.as_ref()?.reference(&budget.meta.namespace);
+    let owner = budget.owner.as_ref().filter(|_| !budget.is_standing())?.reference(&budget.meta.namespace);
     let message = format!("metadata.ownerReferences names {owner}, whose controller would undo an edit");
     Some(Finding::new(
         Code::BudgetOperatorManaged,

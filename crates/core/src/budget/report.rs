@@ -40,7 +40,9 @@ pub fn report<'a>(survey: &Survey<'a>, budget: &'a Budget) -> BudgetReport {
     findings.extend(
         faults::matches_nothing(&view)
             .or_else(|| faults::sync_failed(&view))
-            .or_else(|| faults::zero(budget))
+            .or_else(|| {
+                faults::zero(budget).map(|it| if budget.is_standing() { faults::standing(it) } else { it })
+            })
             .or_else(|| faults::unreachable(&view, true))
             // A handover opens this one, but no other drain can.
             .or_else(|| faults::unreachable(&view, false).map(|finding| finding.at(Severity::Warning)))

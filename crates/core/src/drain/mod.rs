@@ -4,10 +4,12 @@ mod node;
 mod restore;
 mod run;
 mod turn;
+mod uninstall;
 mod wind_down;
 
 pub use self::restore::Restore;
 pub use self::run::Drain;
+pub use self::uninstall::Uninstall;
 use serde::Serialize;
 
 use crate::Name;

@@ -18,6 +18,7 @@ use crate::notice::Notice;
 use crate::plan::{self, Verdict};
 use crate::policy::{Filters, Policy};
 use crate::survey::Survey;
+use crate::text::generated_name;
 use crate::time::{Period, Timestamp};
 use crate::{Name, keys};
 
@@ -126,11 +127,7 @@ impl Idle {
             open.into_iter().find(|node| !must_stay(survey, node) && self.can_be_emptied(survey, node))?;
 
         let (api, name) = (Kind::NodeDrain.api(), &node.meta.name);
-        let meta = Meta {
-            name: format!("idle-{}", name.chars().take(248).collect::<String>().trim_end_matches(['-', '.']))
-                .into(),
-            ..Meta::default()
-        };
+        let meta = Meta { name: generated_name("idle-", name), ..Meta::default() };
         let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": node.meta.uid});
         let reason = format!("idle for {}", self.options.after);
         let object = json!({

@@ -44,6 +44,13 @@ impl Budget {
         self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 
+    /// Whether it is one that the `protect` controller made. One that a user has changed is theirs.
+    pub fn is_standing(&self) -> bool {
+        self.meta.labels.has(crate::keys::STANDING_BUDGET)
+            && self.limit == Limit::MaxUnavailable(Amount::Count(0))
+            && self.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "Deployment"))
+    }
+
     /// Whether the stored status describes the current spec.
     pub fn is_observed(&self) -> bool {
         self.observed_generation >= self.generation

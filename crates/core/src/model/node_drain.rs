@@ -10,6 +10,7 @@ use crate::labels::Selector;
 use crate::policy::Downtime;
 use crate::time::Period;
 
+const FIXED: &str = "the nodes are fixed at the start; create another NodeDrain";
 const DURATION: &str = r"^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,9 +28,11 @@ pub struct NodeDrain {
 pub struct DrainSpec {
     /// The nodes to drain, in this order.
     #[schemars(with = "Option<Vec<String>>", length(min = 1, max = 5000), inner(length(min = 1, max = 253)))]
-    pub node_names: Option<Vec<Name>>,
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
+pub node_names: Option<Vec<Name>>,
     /// Drain the nodes that match at the start. It may not be empty.
-    pub node_selector: Option<Selector>,
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
+pub node_selector: Option<Selector>,
     /// How many nodes may be unavailable at once, counting other nodes that are not Ready or are leaving. Default 1.
     #[schemars(range(min = 1))]
     pub max_parallel: Option<i32>,

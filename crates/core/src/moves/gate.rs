@@ -99,3 +99,16 @@ impl<'a> Gate<'a> {
         Finding::new(code, Severity::Blocking, family.object.clone(), message, remedy)
     }
 }
+
+/// What a handed-over pod's eviction should still wait for, judged with no clock of our own to go by.
+pub(crate) fn awaited<'a>(survey: &Survey<'a>, pod: &'a Pod, mark: &Handover) -> Option<String> {
+    let family = survey.family(pod);
+    let gate = Gate::of(survey, &family, &super::ending::handed_over(&family), pod);
+    if !matches!(gate, Gate::Open) {
+        return Some(gate.reason(&family));
+    }
+    let newest =
+        family.pods.iter().filter(|pod| !mark.elders.include(pod)).filter_map(|pod| pod.ready_since).max()?;
+    (mark.policy.settle.after(newest) > survey.now)
+        .then(|| format!("the replacement serves; settling for {}", mark.policy.settle))
+}

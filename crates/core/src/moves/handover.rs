@@ -14,7 +14,7 @@ use crate::cluster::Scope;
 use crate::finding::{Code, Finding, Severity};
 use crate::fit::{Old, quota};
 use crate::keys;
-use crate::marks::{self, Cause, Elders, Handover, RetryAfter, Returned};
+use crate::marks::{self, Cause, Elders, Handover, Requested, RetryAfter, Returned};
 use crate::model::{Kind, ObjectRef, Owner, Pod, ScaleUp, Stored, Trouble, Workload};
 use crate::rules::{Plain, advice, budgets, room};
 use crate::text::shell_word;
@@ -62,7 +62,7 @@ pub(super) fn tend<'a>(
     request: Option<&Request<'a>>,
     is_abandoned: bool,
 ) -> Step {
-    let Some(mark) = Handover::on(pod) else { return expire_retry(turn, pod, request, is_abandoned) };
+    let Some(mark) = Handover::on(pod) else { return expire_marks(turn, pod, request, is_abandoned) };
     turn.patience = request.map_or(mark.policy, |request| request.policy).ready_timeout;
     if pod.is_terminating() {
         return start::await_exit(turn, pod);
@@ -112,7 +112,11 @@ pub(super) fn tend<'a>(
 pub(super) fn cause_holds(turn: &Turn<'_, '_>, pod: &Pod, cause: &Cause) -> bool {
     // The marker may be one that only the process that began the move was told about.
     let has_marker = |marker| turn.survey.cluster.node_of(pod).is_some_and(|node| node.has_taint(marker));
-    turn.survey.is_on_leaving_node(pod) || matches!(cause, Cause::Marker(marker) if has_marker(marker))
+    match cause {
+        Cause::Eviction => Requested::on(pod).is_some(),
+        Cause::Marker(marker) if has_marker(marker) => true,
+        _ => turn.survey.is_on_leaving_node(pod),
+    }
 }
 
 fn finish<'a>(turn: &mut Turn<'_, 'a>, pod: &'a Pod, mark: &Handover) -> Step {
@@ -282,8 +286,8 @@ fn clean_up(turn: &mut Turn<'_, '_>, pod: &Pod, mark: &Handover) -> Step {
     Step::write(Action::on_pod(Deed::Unmarked, pod, patch, "marks removed"), "removing our marks")
 }
 
-/// Removes a retry-after mark once its node is staying, or a person has taken over.
-fn expire_retry(
+/// Removes a retry-after mark once its node is staying, a request once it is old, and both if a person takes over.
+fn expire_marks(
     turn: &mut Turn<'_, '_>,
     pod: &Pod,
     request: Option<&Request<'_>>,
@@ -292,10 +296,19 @@ fn expire_retry(
     let is_our_own = turn.notes().failure.is_some();
     let is_taken_over =
         !is_our_own && (is_abandoned || request.is_some_and(|request| request.cause == Cause::Drain));
-    if pod.is_terminating() || !is_taken_over && turn.survey.is_on_leaving_node(pod) {
+    let requested = Requested::on(pod);
+    let mut patch = Patch::default();
+    if RetryAfter::on(&pod.meta).is_some()
+        && (is_taken_over || requested.is_none() && !turn.survey.is_on_leaving_node(pod))
+    {
+        patch = patch.unannotate(keys::RETRY_AFTER);
+    }
+    if requested.is_some_and(|it| is_abandoned || turn.has_reached(it.forgotten_at())) {
+        patch = patch.unannotate(keys::EVICTION_REQUESTED);
+    }
+    if pod.is_terminating() || patch.is_empty() {
         return Step::Idle;
     }
-    let patch = Patch::default().unannotate(keys::RETRY_AFTER);
     turn.patience = CATCH_UP;
     Step::write(Action::on_pod(Deed::Unmarked, pod, patch, "marks removed"), "removing our marks")
 }

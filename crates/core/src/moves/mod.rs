@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 pub use self::ending::Ending;
+pub(crate) use self::gate::awaited;
 pub(crate) use self::handover::held;
 pub use self::memory::Memory;
 use self::step::Step;

@@ -1,7 +1,7 @@
 //! The `drains` controller: runs the command line's drain for each NodeDrain.
 
 mod admission;
-mod conditions;
+pub(crate) mod conditions;
 mod roll;
 mod status;
 mod window;

@@ -77,7 +77,8 @@ fn extra_pod(survey: &Survey<'_>, family: &Family<'_>, pod: &Pod) -> Result<Meth
         _ => {
             let cap = own_surge(workload)?.min(limit);
             shared_claims(survey, pod)?;
-            Ok(Method::Handover { cap, consents: wish.is_some() })
+            let has_our_budget = survey.cluster.budgets_of(pod).iter().any(|budget| budget.is_standing());
+            Ok(Method::Handover { cap, consents: wish.is_some() || has_our_budget })
         }
     }
 }

@@ -78,7 +78,9 @@ impl Volumes {
         let look = Look { cluster, all: &all, limits: self.limits, now };
         let mut pass = Pass::default();
         self.backlog.work(&mut pass, now, |key| match cluster.object(key) {
-            Some(Object::Pod(pod)) => look.flag(pod).into(),
+            Some(Object::Pod(pod)) => {
+                flag(pod, all.iter().find(|it| it.pod.meta.uid == pod.meta.uid), now).into()
+            }
             Some(Object::Claim(claim)) => look.mark(claim).into(),
             Some(Object::Workload(set)) => match Recovery::on(&set.meta) {
                 Some(recovery) => look.follow(set, &recovery, self.patience),
@@ -90,6 +92,21 @@ impl Volumes {
     }
 }
 
+/// Sets or clears a pod's condition.
+pub(crate) fn flag(pod: &Pod, stranded: Option<&Stranded<'_>>, now: Timestamp) -> Option<Action> {
+    let condition = match stranded {
+        Some(it) if !pod.is_flagged_stranded => json!({
+            "type": keys::VOLUME_UNSCHEDULABLE, "status": "True", "reason": "NodeLost",
+            "message": format!("claim {} needs the lost node {}", it.claim.meta.name, it.node),
+            "lastTransitionTime": to_the_second(now),
+        }),
+        None if pod.is_flagged_stranded => json!({"type": keys::VOLUME_UNSCHEDULABLE, "$patch": "delete"}),
+        _ => return None,
+    };
+    let write = Patch::default().set(&["status", "conditions"], [condition]).guarded_status(&pod.meta);
+    Some(Action::on(Deed::Recorded, Kind::Pod, &pod.meta, write))
+}
+
 struct Look<'l> {
     cluster: &'l Cluster,
     all: &'l [Stranded<'l>],
@@ -98,22 +115,6 @@ struct Look<'l> {
 }
 
 impl Look<'_> {
-    fn flag(&self, pod: &Pod) -> Option<Action> {
-        let condition = match self.all.iter().find(|it| it.pod.meta.uid == pod.meta.uid) {
-            Some(it) if !pod.is_flagged_stranded => json!({
-                "type": keys::VOLUME_UNSCHEDULABLE, "status": "True", "reason": "NodeLost",
-                "message": format!("claim {} needs the lost node {}", it.claim.meta.name, it.node),
-                "lastTransitionTime": to_the_second(self.now),
-            }),
-            None if pod.is_flagged_stranded => {
-                json!({"type": keys::VOLUME_UNSCHEDULABLE, "$patch": "delete"})
-            }
-            _ => return None,
-        };
-        let write = Patch::default().set(&["status", "conditions"], [condition]).guarded_status(&pod.meta);
-        Some(Action::on(Deed::Recorded, Kind::Pod, &pod.meta, write))
-    }
-
     /// Keeps the claim's clock, and the record of whether its member leads.
     fn mark(&self, claim: &Claim) -> Option<Action> {
         let (meta, mut patch) = (&claim.meta, Patch::default());

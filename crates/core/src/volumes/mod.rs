@@ -9,6 +9,7 @@ mod recovery;
 use serde::Serialize;
 
 pub use self::controller::Volumes;
+pub(crate) use self::controller::flag;
 pub use self::guards::{Authority, Limits, guards, may_delete};
 pub use self::job::Recover;
 pub use self::marks::Recovery;

@@ -4,6 +4,7 @@ mod surge;
 
 use decant_cluster::read;
 use decant_core::action::Outcome;
+use decant_core::assist::Protect;
 use decant_core::disruption::Disruption;
 use decant_core::idle::Idle;
 use decant_core::model::{Kind, Object};
@@ -23,6 +24,8 @@ pub enum Role {
     Drains,
     Volumes,
     Idle,
+    Gate,
+    Protect,
     Disruption,
 }
 
@@ -31,6 +34,7 @@ impl Role {
     pub fn with_helper(self) -> impl Iterator<Item = Self> {
         let helper = match self {
             Self::Idle => Some(Self::Drains),
+            Self::Gate | Self::Protect => Some(Self::Surge),
             _ => None,
         };
         std::iter::once(self).chain(helper)
@@ -43,6 +47,7 @@ impl Role {
             Self::Surge => &[Node, Namespace, Pod, Deployment, ReplicaSet, Budget, Scaler],
             Self::Drains => &[Node, Pod, Deployment, ReplicaSet, Budget, NodeDrain],
             Self::Idle => &[Node, NodeDrain],
+            Self::Gate | Self::Protect => &[],
             Self::Volumes => &[Pod, StatefulSet, Claim],
             Self::Disruption => &[Pod, Budget, Deployment, ReplicaSet, StatefulSet, ReplicationController],
         }
@@ -53,14 +58,23 @@ impl Role {
         let others: &[Kind] = match self {
             Self::Surge | Self::Drains => &read::PLANNED,
             Self::Idle => &[Kind::Job, Kind::ConfigMap],
+            Self::Gate | Self::Protect => &[],
             Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
             Self::Disruption => &[Kind::CustomOwner],
         };
         self.essentials().iter().chain(others).copied()
     }
 
-    pub(crate) fn start<'c>(self, settings: &'c Settings, metrics: &'c Metrics) -> Box<dyn Controller + 'c> {
-        match self {
+    /// What it runs while this process leads.
+    pub(crate) fn start<'c>(
+        self,
+        settings: &'c Settings,
+        metrics: &'c Metrics,
+    ) -> Option<Box<dyn Controller + 'c>> {
+        Some(match self {
+            // Every replica answers, and the leader's surge controller does the rest.
+            Self::Gate => return None,
+            Self::Protect => Box::new(Protect::new(settings.options.clone())),
             Self::Surge => Box::new(Surge::new(&settings.options, metrics)),
             Self::Volumes => {
                 Box::new((Volumes::new(settings.volumes, settings.options.policy.ready_timeout), metrics))
@@ -68,7 +82,7 @@ impl Role {
             Self::Drains => Box::new(Drains::new(settings.drains.clone())),
             Self::Idle => Box::new(Idle::new(settings.idle.clone())),
             Self::Disruption => Box::new(Disruption::default()),
-        }
+        })
     }
 }
 
@@ -108,6 +122,16 @@ impl Controller for Drains {
 impl Controller for Idle {
     fn look(&mut self, survey: &Survey<'_>, _: &[Object]) -> Pass {
         self.look(survey)
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.backlog.record(batch, outcomes, now);
+    }
+}
+
+impl Controller for Protect {
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        self.look(survey, changed)
     }
 
     fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {

@@ -1,0 +1,156 @@
+//! The gate, called by the real API server over TLS.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use crate::support::*;
+
+fn install() -> Release {
+    Release::install(Sandbox::start().unwrap(), &["controllers={gate}", "policy.settle=100ms"])
+}
+
+/// The registered gate is a standby's, so every handover here is started by another process.
+static OPERATOR: LazyLock<(Release, Replica, Replica)> = LazyLock::new(|| {
+    let (release, [listen, register]) = (install(), gate_flags());
+    let leader = release.start(DECANT, &["--gate-addr=127.0.0.1:0", &register]);
+    leader.await_log("leading");
+    let standby = release.start(DECANT, &[&listen, &register]);
+    (release, leader, standby)
+});
+
+/// Returns once the API server asks the gate about this namespace, and the gate knows the apps.
+fn gated(release: &Release, gate: &Replica, apps: &[App]) -> Scene {
+    let scene = Scene::numbered(release.sandbox.clone());
+    label_namespace(&scene, ENABLED, Some("true"));
+    let scene = on_a_in(scene, apps);
+    gate.await_ready();
+    let admitted = || gate.metric("decant_gate_answers_total{answer=\"admitted\"}");
+    let before = admitted();
+    wait_until("the gate to be asked", || evict(&scene, "nobody", true).is_err() && admitted() > before);
+    scene
+}
+
+fn shared(apps: &[App]) -> Scene {
+    gated(&OPERATOR.0, &OPERATOR.2, apps)
+}
+
+fn alone_with(flags: &[&str], apps: &[App]) -> (Replica, Scene) {
+    let (release, [listen, register]) = (install(), gate_flags());
+    let operator = release.start(DECANT, &[&[&*listen, &*register], flags].concat());
+    let scene = gated(&release, &operator, apps);
+    (operator, scene)
+}
+
+#[test]
+fn kubectl_drain_loses_no_single_replica_and_its_dry_run_changes_nothing() {
+    let scene = shared(&ten_single_replicas());
+    let (before, observer) = (scene.pods(), scene.observe());
+    kubectl_drain(&scene, &["--dry-run=server"]);
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(&before[0])}});
+    scene.client.post(&scene.path(&format!("pods/{}/eviction?dryRun=All", name_of(&before[0]))), &eviction);
+    assert_as_before(&scene, &before);
+
+    kubectl_drain(&scene, &[]);
+    assert_eq!(
+        (scene.pods_on("a").len(), Vec::from_iter(observer.lowest_ready().into_values())),
+        (0, vec![1; 10])
+    );
+    assert!(
+        ten_single_replicas()
+            .iter()
+            .all(|app| observer.lowest_serving(&app.name) == 1 && observer.created(&app.name) == 1)
+    );
+}
+
+#[test]
+fn a_bare_eviction_is_held_until_the_replacement_serves_whether_or_not_it_is_retried() {
+    let scene = shared(&[App::deployment("once", 1), App::deployment("retried", 1).with_service()]);
+    scene.behave("retried", Start::Unready);
+    let (pods, observer) = (scene.pods(), scene.observe());
+    assert_eq!(evict(&scene, name_of(&pods[0]), false).unwrap_err().code, 429);
+    let retry = || evict(&scene, name_of(&pods[1]), false);
+    wait_until("the refusal to name the replacement", || {
+        retry().unwrap_err().message.contains("is not ready yet")
+    });
+    let is_new = |pod: &Value| pod["status"]["phase"] == "Running" && name_of(pod) != name_of(&pods[1]);
+    scene.set_ready(&wait_for("the replacement", || scene.pods_of("retried").into_iter().find(is_new)), true);
+    wait_until("the eviction to pass", || retry().err().is_none_or(|refusal| refusal.code == 404));
+    wait_until("both old pods to go", || {
+        scene.pods().iter().all(|pod| !uids(&pods).contains(&&pod["metadata"]["uid"]))
+    });
+    assert_eq!(Vec::from_iter(observer.lowest_ready().into_values()), [1, 1]);
+}
+
+#[test]
+fn what_no_handover_can_help_passes_at_once() {
+    let scene = shared(&[App::deployment("recreated", 1).recreate(), App::stateful_set("db", 1)]);
+    scene.behave("unready", Start::Unready);
+    scene.add(&App::deployment("unready", 1));
+    wait_until("the unready pod", || scene.pods().len() == 3);
+    scene.pods().iter().for_each(|pod| drop(evict(&scene, name_of(pod), false).unwrap()));
+}
+
+#[test]
+fn a_caller_without_the_token_moves_nothing_and_bad_requests_are_refused() {
+    let scene = shared(&[App::deployment("web", 1), App::deployment("witness", 1)]);
+    let ((gate, path), before) = (scene.sandbox.gate(), scene.pods_of("web"));
+    let review = eviction_review(&scene.name, name_of(&before[0]), false);
+    let code = |path: &str, body: &Value| gate.try_post(path, body).unwrap_err().code;
+    for guess in ["/", "/evictions/", &path[..path.len() - 1], &format!("{path}0")] {
+        assert_eq!(code(guess, &review), 404);
+    }
+    for body in [json!("text"), json!({"request": {"uid": "1"}}), json!({"request": []})] {
+        assert_eq!(code(&path, &body), 400);
+    }
+    // The answer can be lost to the reset of a connection that is still sending.
+    assert!(
+        [413, 0]
+            .contains(&code(&path, &json!({"request": review["request"], "padding": "x".repeat(300_000)})))
+    );
+
+    let witness = scene.pods_of("witness").remove(0);
+    assert_eq!(
+        gate.post(&path, &eviction_review(&scene.name, name_of(&witness), false))["response"]["status"]["code"],
+        429
+    );
+    wait_until("the witness to move", || {
+        scene.pods_of("witness").iter().all(|pod| name_of(pod) != name_of(&witness))
+    });
+    assert_eq!(scene.pods_of("web"), before);
+}
+
+#[test]
+fn it_fails_open_past_the_deadline_and_when_it_is_killed() {
+    let (operator, scene) =
+        alone_with(&["--ready-timeout=4s"], &[App::deployment("api", 1), App::deployment("web", 1)]);
+    scene.behave("", Start::Unready);
+    let pods = scene.pods();
+    let changes = scene.client.changes(scene.path("pods"));
+    assert_eq!(evict(&scene, name_of(&pods[0]), false).unwrap_err().code, 429);
+    wait_until("the eviction to pass", || evict(&scene, name_of(&pods[0]), false).is_ok());
+    let versions = changes.iter().map(|(_, pod)| pod).filter(|pod| name_of(pod) == name_of(&pods[0]));
+    let mut states: Vec<_> =
+        versions.take_while(|pod| !is_terminating(pod)).map(|pod| is_handed_over(&pod)).collect();
+    states.dedup();
+    assert_eq!(states, [false, true, false]);
+
+    assert_eq!(evict(&scene, name_of(&pods[1]), false).unwrap_err().code, 429);
+    drop(operator);
+    kubectl_drain(&scene, &[]);
+    assert!(scene.pods_on("a").is_empty());
+}
+
+#[test]
+fn no_request_is_dropped_while_certificates_rotate() {
+    let (_operator, scene) = alone_with(&["--gate-certificate-lifetime=18s"], &[App::deployment("web", 1)]);
+    scene.behave("web", Start::Unready);
+    let (pod, mut bundles) = (scene.pods().remove(0), BTreeSet::new());
+    let bundle = || scene.client.get(GATE)["webhooks"][0]["clientConfig"]["caBundle"].to_string();
+    // By the fourth bundle, the first certificate is no longer trusted. A dropped request would fail open, and evict the pod.
+    wait_until("the first certificate to be retired", || {
+        bundles.insert(bundle());
+        (0..5).for_each(|_| assert_eq!(evict(&scene, name_of(&pod), false).unwrap_err().code, 429));
+        bundles.len() > 3
+    });
+}

@@ -1,0 +1,104 @@
+//! The gate's answer to an eviction, and the moves that its refusals ask for.
+//!
+//! Any replica answers. It leaves a mark on the pod, and the leader starts the handover from that.
+
+use serde_json::json;
+
+use super::{Consent, Options, consent, is_own};
+use crate::action::{Action, Deed, Write};
+use crate::cluster::Cluster;
+use crate::keys;
+use crate::marks::{self, Cause, Handover, Requested, RetryAfter};
+use crate::model::{Kind, Node, Pod, Scaler, Stored};
+use crate::moves::{self, Request};
+use crate::policy::Policy;
+use crate::rules::method::{self, Method};
+use crate::rules::{self, Route};
+use crate::survey::Survey;
+use crate::time::Period;
+
+/// How long after a handover's deadline the leader gets to hand the pod back.
+const HAND_BACK: Period = Period::seconds(15);
+
+#[derive(Debug)]
+pub struct Hold {
+    /// What the eviction waits for.
+    pub reason: String,
+    /// The write that asks for the handover, unless one has.
+    pub record: Option<Action>,
+}
+
+pub(super) fn covers(cluster: &Cluster, options: &Options, pod: &Pod) -> bool {
+    let namespace = &pod.meta.namespace;
+    let is_suspended = |name| cluster.get::<Scaler>(namespace, name).is_some_and(|scaler| scaler.suspend);
+    options.has_gate
+        && consent(cluster, options, namespace) == Consent::Enabled
+        && !is_own(options, pod)
+        && !cluster.node_of(pod).is_some_and(Node::is_skipped)
+        && !cluster.budgets_of(pod).into_iter().any(|budget| is_suspended(&budget.meta.name))
+}
+
+fn may_hand_over<'a>(survey: &Survey<'a>, pod: &'a Pod) -> bool {
+    pod.is_ready() && matches!(method::choose(survey, &survey.family(pod), pod), Method::Handover { .. })
+}
+
+/// `None` lets the eviction through to the budget, as if Decant were not there.
+pub fn hold<'a>(
+    survey: &Survey<'a>,
+    options: &Options,
+    pod: &'a Pod,
+    grace_period: Option<i64>,
+) -> Option<Hold> {
+    let now = survey.now;
+    if !pod.is_ready() || !covers(survey.cluster, options, pod) {
+        return None;
+    }
+    if let Some(mark) = Handover::on(pod) {
+        let is_live = mark.returned.is_none() && HAND_BACK.after(mark.deadline) > now;
+        return moves::awaited(survey, pod, &mark)
+            .filter(|_| is_live)
+            .map(|reason| Hold { reason, record: None });
+    }
+    let requested = Requested::on(pod);
+    let has_failed = survey
+        .family(pod)
+        .pods
+        .iter()
+        .any(|pod| RetryAfter::on(&pod.meta).is_some_and(|retry| retry.time > now));
+    if requested.is_some_and(|it| it.deadline <= now) || has_failed || !may_hand_over(survey, pod) {
+        return None;
+    }
+    let reason = match rules::route(survey, pod, &options.policy) {
+        Route::Handover { .. } => "its replacement is about to be started".to_owned(),
+        Route::Wait(finding) => format!("{}: {}", finding.object, finding.message),
+        _ => return None,
+    };
+    let record = requested.is_none().then(|| {
+        let mark =
+            marks::encode(&Requested { deadline: options.policy.ready_timeout.after(now), grace_period });
+        // Guarded by UID alone: some callers ask only once, and a change of the pod must not lose their request.
+        let patch =
+            json!({"metadata": {"uid": pod.meta.uid, "annotations": {keys::EVICTION_REQUESTED: mark}}});
+        Action::on(Deed::Marked, Kind::Pod, &pod.meta, Write::Patch(patch))
+    });
+    Some(Hold { reason, record })
+}
+
+pub(super) fn is_requested(survey: &Survey<'_>, options: &Options, pod: &Pod) -> bool {
+    Requested::on(pod).is_some_and(|it| it.deadline > survey.now) && covers(survey.cluster, options, pod)
+}
+
+/// Whoever asked has already accepted what an eviction loses, so no filter applies.
+pub(super) fn requests<'a>(survey: &Survey<'a>, options: &Options) -> Vec<Request<'a>> {
+    let pods = survey.cluster.marked().filter_map(Pod::within);
+    let request = |pod: &'a Pod| {
+        let Requested { deadline, grace_period } = Requested::on(pod)?;
+        let left = Period::seconds(Period::between(survey.now, deadline).0.as_secs().saturating_add(1));
+        let ready_timeout = left.min(options.policy.ready_timeout);
+        let policy = Policy { ready_timeout, grace_period, disable_eviction: false, ..options.policy };
+        Some(Request { pod, cause: Cause::Eviction, policy })
+    };
+    pods.filter(|pod| is_requested(survey, options, pod) && may_hand_over(survey, pod))
+        .filter_map(request)
+        .collect()
+}

@@ -1,0 +1,156 @@
+//! The `protect` controller: a standing budget at zero, for Deployments that have none.
+
+use serde_json::json;
+
+use super::{Consent, Options, consent, is_own};
+use crate::action::{Action, Deed, Write};
+use crate::backlog::{Backlog, Next};
+use crate::cluster::Cluster;
+use crate::family::Family;
+use crate::keys;
+use crate::marks::Handover;
+use crate::model::{Budget, Key, Kind, Meta, Namespace, Object, Owner, Pod, Workload};
+use crate::moves::Pass;
+use crate::notice::Notice;
+use crate::rules::method::{self, Method};
+use crate::rules::{advice, filters, room};
+use crate::survey::Survey;
+use crate::text::generated_name;
+
+pub struct Protect {
+    pub backlog: Backlog,
+    options: Options,
+}
+
+impl Protect {
+    pub fn new(options: Options) -> Self {
+        Self { backlog: Backlog::default(), options }
+    }
+
+    pub fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        let cluster = survey.cluster;
+        self.backlog.extend(changed.iter().flat_map(|object| affected(cluster, object)));
+        let mut pass = Pass::default();
+        self.backlog.work(&mut pass, survey.now, |key| {
+            let deployment = cluster.object(key).and_then(Object::as_workload);
+            deployment.map(|it| decide(survey, &self.options, it)).unwrap_or_default()
+        });
+        pass
+    }
+}
+
+/// The Deployments on whose protection this version of an object bears.
+fn affected(cluster: &Cluster, object: &Object) -> Vec<Key> {
+    let key = |meta: &Meta, owner: Option<&Owner>| {
+        let name = owner.filter(|owner| owner.is("apps", "Deployment"))?.name.clone();
+        Some(Key { kind: Kind::Deployment, namespace: meta.namespace.clone(), name })
+    };
+    let own = |pod: &Pod| key(&pod.meta, cluster.top_owner(pod));
+    let owning = |budget: &Budget| key(&budget.meta, budget.meta.controller.as_deref());
+    match object {
+        Object::Workload(it) if it.kind() == Kind::Deployment => vec![it.key()],
+        Object::Workload(it) => Vec::from_iter(key(&it.meta, it.meta.controller.as_deref())),
+        Object::Pod(pod) => cluster.budgets_of(pod).into_iter().filter_map(owning).chain(own(pod)).collect(),
+        Object::Budget(it) => {
+            cluster.pods_covered_by(it).into_iter().filter_map(own).chain(owning(it)).collect()
+        }
+        Object::Node(node) => cluster.pods_on(&node.meta.name).filter_map(own).collect(),
+        Object::Namespace(it) => {
+            cluster.objects_in(Kind::Deployment, &it.meta.name).map(Object::key).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn decide<'a>(survey: &Survey<'a>, options: &Options, deployment: &'a Workload) -> Next {
+    let (cluster, meta) = (survey.cluster, &deployment.meta);
+    let name = generated_name("decant-", &meta.name);
+    let ours = cluster
+        .get::<Budget>(&meta.namespace, &name)
+        .filter(|budget| budget.is_standing() && budget.meta.deleted.is_none());
+    let inherited = || cluster.get::<Namespace>("", &meta.namespace)?.meta.labels.get(keys::PROTECT);
+    let is_marked =
+        meta.annotations.get(keys::PROTECT).or_else(inherited).is_some_and(|value| value == "true")
+            && consent(cluster, options, &meta.namespace) == Consent::Enabled
+            && meta.deleted.is_none();
+    let remove = |budget: &Budget, cause: &str| {
+        let notice =
+            Notice::normal(deployment.key(), "ProtectionRemoved", format!("deleted budget {name}: {cause}"));
+        Action::on(Deed::Deleted, Kind::Budget, &budget.meta, Write::Delete).telling([notice])
+    };
+    if !is_marked {
+        return ours.map(|budget| remove(budget, "the Deployment is no longer marked or enabled")).into();
+    }
+    let pods = cluster.pods_matching(&meta.namespace, &deployment.selector);
+    let labels = pods.iter().map(|pod| &pod.meta.labels).chain(&deployment.template_labels);
+    let mut covering = labels.flat_map(|labels| cluster.budgets_selecting(&meta.namespace, labels));
+    if let Some(other) = covering.find(|budget| ours.is_none_or(|ours| ours.meta.uid != budget.meta.uid)) {
+        return ours
+            .map(|budget| remove(budget, &format!("budget {} covers the same pods", other.meta.name)))
+            .into();
+    }
+    match pods.iter().find_map(|pod| objection(survey, options, deployment, pod)) {
+        Some(cause) => Next {
+            action: ours.map(|budget| remove(budget, &cause)),
+            again_at: None,
+            notices: vec![Notice::warning(
+                deployment.key(),
+                "NotProtected",
+                format!("a budget at zero could never be opened: {cause}"),
+            )],
+        },
+        // Until there is a pod, there is no telling whether one can be handed over.
+        None if ours.is_some() || !pods.iter().any(|pod| *Family::id_of(cluster, pod) == meta.uid) => {
+            Next::default()
+        }
+        None => Some(create(deployment, &name)).into(),
+    }
+}
+
+/// Why the operator would not move this pod by handover, so that a budget would block its drain for good.
+fn objection<'a>(
+    survey: &Survey<'a>,
+    options: &Options,
+    deployment: &Workload,
+    pod: &'a Pod,
+) -> Option<String> {
+    let (cluster, family) = (survey.cluster, survey.family(pod));
+    if family.id != deployment.meta.uid {
+        // A new ReplicaSet's pod can reach us before the ReplicaSet does.
+        let is_early = family.workload.is_none()
+            && cluster.top_owner(pod).is_some_and(|owner| owner.is("apps", "ReplicaSet"));
+        return (!is_early).then(|| format!("its selector also matches a pod of {}", family.object));
+    }
+    if !pod.is_active() {
+        return None;
+    }
+    let finding = match method::choose(survey, &family, pod) {
+        _ if is_own(options, pod) => return Some("these are Decant's own pods".to_owned()),
+        Method::Scale { .. } => return Some("it asks to be scaled".to_owned()),
+        Method::Evict(finding) => Some(finding),
+        Method::Handover { .. } => (filters::losses(pod, &options.filters)
+            .into_iter()
+            .find(|loss| loss.blocks()))
+        .or_else(|| advice::do_not_disrupt(pod))
+        .or_else(|| advice::bound_by_template(survey, pod))
+        .or_else(|| {
+            let is_at_rest = pod.is_ready() && family.pods.iter().all(|pod| Handover::on(pod).is_none());
+            is_at_rest.then(|| room::own_neighbour_rules(survey, pod))?
+        }),
+    };
+    finding.map(|finding| finding.message)
+}
+
+fn create(deployment: &Workload, name: &str) -> Action {
+    let object = json!({
+        "metadata": {"name": name, "labels": {keys::STANDING_BUDGET: "true"}, "ownerReferences": [deployment.as_owner()]},
+        "spec": {"selector": deployment.selector, "maxUnavailable": 0, "unhealthyPodEvictionPolicy": "AlwaysAllow"},
+    });
+    let meta = Meta { name: name.into(), namespace: deployment.meta.namespace.clone(), ..Meta::default() };
+    let notice = Notice::normal(
+        deployment.key(),
+        "Protected",
+        format!("created budget {name}, which Decant opens by handover"),
+    );
+    Action::on(Deed::Created, Kind::Budget, &meta, Write::Create(object)).telling([notice])
+}

@@ -1,0 +1,38 @@
+//! The `gate`: a webhook that holds an eviction until the pod's replacement serves.
+
+mod credentials;
+mod registration;
+mod review;
+mod server;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use decant_cluster::api::Api;
+use decant_cluster::mirror::Mirror;
+use decant_core::time::Period;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tracing::info;
+
+use self::registration::Registration;
+use self::review::Reviewer;
+use crate::{Metrics, Settings};
+
+#[derive(Clone)]
+pub struct GateSettings {
+    pub address: SocketAddr,
+    /// Where the API server reaches it, if not through its Service.
+    pub url: Option<http::Uri>,
+    pub certificate_lifetime: Period,
+}
+
+/// `api` is not fenced, since a standby answers too. All its writes here are safe to make twice.
+pub fn start(listener: TcpListener, api: Api, mirror: Mirror, settings: &Settings, metrics: Arc<Metrics>) {
+    info!(address = %listener.local_addr().unwrap_or(settings.gate.address), "serving the gate");
+    let (sender, serving) = watch::channel(None);
+    let registration =
+        Registration { api: api.clone(), gate: settings.gate.clone(), options: settings.options.clone() };
+    tokio::spawn(registration.maintain(sender));
+    tokio::spawn(server::serve(listener, serving, Arc::new(Reviewer::new(api, mirror, settings)), metrics));
+}

@@ -1,0 +1,98 @@
+//! From an AdmissionReview to its answer. The request only names a pod; all else comes from the mirror.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use decant_cluster::api::Api;
+use decant_cluster::mirror::{Mirror, State};
+use decant_cluster::write;
+use decant_core::action::{Action, Outcome};
+use decant_core::assist::{self, gate};
+use decant_core::model::Pod;
+use decant_core::survey::Survey;
+use decant_core::text::printable;
+use decant_core::time::{Period, Timestamp};
+use decant_core::{Name, keys};
+use serde_json::{Value, json};
+use tracing::warn;
+
+use crate::{Role, Settings};
+
+/// How long a pod's evictions pass after its request could not be recorded.
+const OPEN_AFTER_FAILURE: Period = Period::seconds(60);
+
+pub(super) struct Reviewer {
+    api: Api,
+    mirror: Mirror,
+    options: assist::Options,
+    roles: BTreeSet<Role>,
+    leaving_taints: Vec<Name>,
+    /// Pods for which no handover could be asked, and so none will come, with when to try again.
+    unrecorded: Mutex<HashMap<Name, Timestamp>>,
+}
+
+pub(super) struct Answer {
+    pub review: Value,
+    pub is_held: bool,
+}
+
+impl Reviewer {
+    pub fn new(api: Api, mirror: Mirror, settings: &Settings) -> Self {
+        let (options, roles, leaving_taints) =
+            (settings.options.clone(), settings.roles.clone(), settings.leaving_taints.clone());
+        Self { api, mirror, options, roles, leaving_taints, unrecorded: Mutex::default() }
+    }
+
+    /// `None` for what is not a review of an eviction.
+    pub fn review(self: &Arc<Self>, body: &[u8]) -> Option<Answer> {
+        let review: Value = serde_json::from_slice(body).ok()?;
+        let request = &review["request"];
+        let uid = request["uid"].as_str().filter(|_| request["subResource"] == "eviction")?;
+        let mut response = json!({"uid": uid, "allowed": true});
+        let hold = self.mirror.read(|state| self.hold(state, request));
+        let is_held = hold.is_some();
+        if let Some(gate::Hold { reason, record }) = hold {
+            let message =
+                printable(&format!("Decant is replacing this pod first, and then evicts it: {reason}"));
+            response = json!({"uid": uid, "allowed": false, "status": {"code": 429, "reason": "TooManyRequests", "message": message}});
+            record.into_iter().for_each(|action| drop(tokio::spawn(Arc::clone(self).record(action))));
+        }
+        Some(Answer {
+            review: json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+            is_held,
+        })
+    }
+
+    fn hold(&self, state: &State, request: &Value) -> Option<gate::Hold> {
+        let (eviction, now) = (&request["object"], Timestamp::now());
+        let options = &eviction["deleteOptions"];
+        // kubectl marks a dry run only in the body.
+        let is_dry_run =
+            request["dryRun"] == true || options["dryRun"].as_array().is_some_and(|modes| !modes.is_empty());
+        let is_ours = eviction["metadata"]["annotations"][keys::OWN_EVICTION] == "true";
+        if is_dry_run || is_ours || crate::unreadiness(state, &self.roles).is_some() {
+            return None;
+        }
+        let pod = state.cluster.get::<Pod>(request["namespace"].as_str()?, request["name"].as_str()?)?;
+        let is_another_pod = options["preconditions"]["uid"].as_str().is_some_and(|uid| uid != pod.meta.uid);
+        if is_another_pod || self.unrecorded(now).contains_key(&pod.meta.uid) {
+            return None;
+        }
+        let survey = Survey::new(&state.cluster, now).with_leaving_taints(&self.leaving_taints);
+        gate::hold(&survey, &self.options, pod, options["gracePeriodSeconds"].as_i64())
+    }
+
+    async fn record(self: Arc<Self>, action: Action) {
+        if let Outcome::Failed(error) = write::alone(&self.api, &action).await {
+            warn!(object = %action.object, error, "cannot ask for a handover, so its eviction will be let through");
+            let now = Timestamp::now();
+            self.unrecorded(now).insert(action.uid, OPEN_AFTER_FAILURE.after(now));
+        }
+    }
+
+    fn unrecorded(&self, now: Timestamp) -> MutexGuard<'_, HashMap<Name, Timestamp>> {
+        let mut pods = self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner);
+        pods.retain(|_, until| *until > now);
+        pods
+    }
+}
