@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod generate;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +29,23 @@ enum Task {
         rounds: Option<u32>,
         /// Run only the tests whose names contain this
         filter: Option<String>,
+    },
+    /// Drain seeded random clusters under random faults, and check the promises
+    Soak {
+        #[arg(long, value_name = "N", default_value_t = 200)]
+        rounds: u64,
+        /// Of the first round; the others count on from it
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        seed: u64,
+    },
+    /// Build the release archive, its checksum and a krew manifest in target/dist
+    Dist {
+        /// Where the archive will be published, for the manifest
+        #[arg(long, value_name = "URL")]
+        base_url: Option<String>,
+        /// Then drain a sandbox with the archive, and with `cargo install` of the last commit
+        #[arg(long)]
+        verify: bool,
     },
     /// Measure a release build
     #[command(subcommand)]
@@ -85,6 +103,8 @@ fn main() -> Result<()> {
         Task::Bench(Bench::Mirror) => bench::mirror::run(),
         Task::Bench(Bench::Pool) => bench::pool::run(&build("release")?),
         Task::Bench(Bench::Gate) => bench::gate::run(&build("release")?),
+        Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
+        Task::Dist { base_url, verify } => dist::run(&build("release")?, base_url, verify),
         Task::Gen { check } => generate::run(check),
     }
 }
@@ -110,8 +130,13 @@ fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
             again.env(decant_sandbox::DISRUPTION_VARIABLE, build("dev")?).status()?.success(),
             "some tests failed"
         );
+        soak(0..6)?;
     }
     Ok(())
+}
+
+fn soak(seeds: std::ops::Range<u64>) -> Result<()> {
+    decant_sandbox::soak::run(&build("dev")?, seeds, Path::new("target/soak"))
 }
 
 /// Builds `decant`, and returns its path.

@@ -201,6 +201,28 @@ impl Sandbox {
         self.folder.join(format!("{user}.json"))
     }
 
+    /// For another port of this host, and with this token in place of the administrator's.
+    pub(crate) fn kubeconfig_via(&self, port: u16, token: Option<&str>) -> PathBuf {
+        let mut kubeconfig: Value =
+            serde_json::from_slice(&fs::read(self.kubeconfig()).expect("a kubeconfig")).expect("JSON");
+        kubeconfig["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{port}").into();
+        if let Some(token) = token {
+            kubeconfig["users"][0]["user"]["token"] = token.into();
+        }
+        let path = self.scratch_file();
+        fs::write(&path, kubeconfig.to_string()).expect("room for a file");
+        path
+    }
+
+    /// It goes with the sandbox.
+    pub(crate) fn scratch_file(&self) -> PathBuf {
+        tempfile::NamedTempFile::new_in(&self.folder)
+            .expect("room for a file")
+            .keep()
+            .expect("a file to keep")
+            .1
+    }
+
     /// A command that talks to this cluster as its administrator.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());

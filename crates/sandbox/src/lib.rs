@@ -7,6 +7,7 @@ mod app;
 mod client;
 mod control_plane;
 mod download;
+mod flaky;
 mod gate;
 mod kubelet;
 mod observer;
@@ -16,6 +17,7 @@ mod programs;
 mod release;
 mod scene;
 mod server;
+pub mod soak;
 mod storage;
 
 use std::sync::LazyLock;
@@ -71,13 +73,21 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
-/// Does the work for every item, on a few threads.
-pub fn in_parallel<T: Sync>(items: &[T], threads: usize, work: impl Fn(&T) + Sync) {
+/// Does the work for every item on a few threads, and returns the results in order.
+pub fn in_parallel<'i, T: Sync, R: Send>(
+    items: &'i [T],
+    threads: usize,
+    work: impl Fn(&'i T) -> R + Sync,
+) -> Vec<R> {
     std::thread::scope(|scope| {
-        for part in items.chunks(items.len().div_ceil(threads).max(1)) {
-            scope.spawn(|| part.iter().for_each(&work));
-        }
-    });
+        let parts = items.chunks(items.len().div_ceil(threads).max(1));
+        let running: Vec<_> =
+            parts.map(|part| scope.spawn(|| part.iter().map(&work).collect::<Vec<_>>())).collect();
+        running
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }
 
 /// The `ownerReferences` of an object that this one controls.

@@ -16,12 +16,14 @@ const NAME: &str = "decant";
 
 pub struct Release {
     pub sandbox: Arc<Sandbox>,
+    /// Where its processes reach the API server.
+    pub(crate) port: u16,
 }
 
 /// A replica of the operator. Dropping it is a `kill -9`.
 pub struct Replica {
     process: Guarded,
-    log: PathBuf,
+    pub(crate) log: PathBuf,
 }
 
 /// Runs a command to its end, and returns what it printed.
@@ -42,7 +44,7 @@ impl Release {
         // The chart's own pods must stay off the nodes that tests drain.
         helm.args(["install", NAME, CHART, "--namespace", NAME, "--set", "nodeSelector.pool=none"]);
         succeed(helm.args(values.iter().flat_map(|value| ["--set", value])));
-        Self { sandbox }
+        Self { port: sandbox.port, sandbox }
     }
 
     /// The arguments of a Deployment or Job of the chart's, followed by a kubeconfig for its ServiceAccount.
@@ -53,11 +55,7 @@ impl Release {
             .sandbox
             .client
             .post(&format!("/api/v1/namespaces/{NAME}/serviceaccounts/{account}/token"), &json!({}));
-        let text = fs::read(self.sandbox.kubeconfig()).expect("a kubeconfig");
-        let mut kubeconfig: Value = serde_json::from_slice(&text).expect("JSON");
-        kubeconfig["users"][0]["user"] = json!({"token": token["status"]["token"]});
-        let path = self.scratch_file();
-        fs::write(&path, kubeconfig.to_string()).expect("room for a file");
+        let path = self.sandbox.kubeconfig_via(self.port, token["status"]["token"].as_str());
         let mut arguments: Vec<String> =
             serde_json::from_value(spec["containers"][0]["args"].clone()).expect("arguments");
         arguments.push(format!("--kubeconfig={}", path.display()));
@@ -74,17 +72,11 @@ impl Release {
     pub fn start(&self, program: impl AsRef<Path>, flags: &[&str]) -> Replica {
         let mut arguments = self.operator_arguments();
         arguments.extend(flags.iter().map(|flag| (*flag).to_owned()));
-        let log = self.scratch_file();
+        let log = self.sandbox.scratch_file();
         Replica {
             process: Guarded::run(program.as_ref(), &arguments, &log).expect("the operator starts"),
             log,
         }
-    }
-
-    /// It goes with the sandbox.
-    fn scratch_file(&self) -> PathBuf {
-        let file = tempfile::NamedTempFile::new_in(self.sandbox.kubeconfig().with_file_name(""));
-        file.expect("room for a file").keep().expect("a file to keep").1
     }
 }
 

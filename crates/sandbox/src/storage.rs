@@ -40,12 +40,14 @@ impl Scene {
         );
     }
 
-    /// Deletes a node, and its pods as the pod garbage collector would a minute later.
-    pub fn lose_node(&self, short: &str) {
-        self.client.delete(&self.node_path(short));
-        for pod in self.pods_on(short) {
+    /// Deletes a node, and its pods as the pod garbage collector would a minute later. Returns those.
+    pub fn lose_node(&self, short: &str) -> Vec<Value> {
+        let _ = self.client.try_delete(&self.node_path(short));
+        let pods = self.pods_on(short);
+        for pod in &pods {
             let _ =
-                self.client.try_delete(&self.path(&format!("pods/{}?gracePeriodSeconds=0", name_of(&pod))));
+                self.client.try_delete(&self.path(&format!("pods/{}?gracePeriodSeconds=0", name_of(pod))));
         }
+        pods
     }
 }

@@ -258,6 +258,9 @@ spec:
                 minItems: 1
                 nullable: true
                 type: array
+                x-kubernetes-validations:
+                - message: the nodes are fixed at the start; create another NodeDrain
+                  rule: self == oldSelf
               nodeSelector:
                 description: Drain the nodes that match at the start. It may not be empty.
                 nullable: true
@@ -292,6 +295,9 @@ spec:
                     default: {}
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - message: the nodes are fixed at the start; create another NodeDrain
+                  rule: self == oldSelf
               podSelector:
                 description: As --pod-selector.
                 nullable: true
@@ -386,10 +392,6 @@ spec:
               rule: has(self.nodeNames) != has(self.nodeSelector)
             - message: an empty nodeSelector would match every node
               rule: "!has(self.nodeSelector) || size(self.nodeSelector.matchLabels) + size(self.nodeSelector.matchExpressions) > 0"
-            - message: the nodes are fixed at the start; create another NodeDrain
-              rule: >-
-                self.?nodeNames == oldSelf.?nodeNames && self.?nodeSelector ==
-                oldSelf.?nodeSelector
           status:
             nullable: true
             properties:

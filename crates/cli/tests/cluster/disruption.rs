@@ -1,7 +1,7 @@
 //! Decant in place of Kubernetes' disruption controller.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::*;
 
@@ -43,12 +43,9 @@ fn fifty_evictions_at_once_spend_a_budget_of_one_exactly_once() {
         });
         for round in seeds(10) {
             await_status(&scene, "web", "disruptionsAllowed", 1);
-            let (pods, granted): (Vec<_>, _) =
-                (scene.pods().into_iter().filter(is_ready).collect(), AtomicUsize::new(0));
-            in_parallel(&pods, 50, |pod| {
-                _ = granted.fetch_add(evict(&scene, name_of(pod), false).is_ok().into(), Ordering::Relaxed)
-            });
-            assert_eq!((pods.len(), granted.into_inner()), (50, 1), "round {round}");
+            let pods: Vec<_> = scene.pods().into_iter().filter(is_ready).collect();
+            let granted = in_parallel(&pods, 50, |pod| evict(&scene, name_of(pod), false).is_ok());
+            assert_eq!((pods.len(), granted.iter().filter(|it| **it).count()), (50, 1), "round {round}");
             let is_new =
                 |pod: &Value| pod["status"]["phase"] == "Running" && !has_condition(pod, "Ready", "True");
             scene.set_ready(&wait_for("the replacement", || scene.pods().into_iter().find(is_new)), true);

@@ -65,6 +65,19 @@ fn a_surge_that_never_gets_ready_ends_at_its_deadline() {
 }
 
 #[test]
+fn an_extra_member_is_held_while_the_moved_one_is_down() {
+    let scene = on_a(&[scaled(App::stateful_set("db", 1).min_available(1))]);
+    scene.behave("db", Start::Unready);
+    let (observer, running) = (scene.observe(), start_drain(&scene, "--ready-timeout 8s"));
+    scene.set_ready(&await_pod_on(&scene, "b", "db"), true);
+    assert_eq!(running.finish().exits(3).finding("pod-held", "blocking")["object"]["name"], "db-1");
+    scene.set_ready(&scene.get("pods/db-0"), true);
+    run(&scene, "restore @a").exits(0);
+    await_unscaled(&scene, "statefulsets/db", 1);
+    assert_eq!(observer.lowest_ready()["db"], 1);
+}
+
+#[test]
 fn undoing_a_surge_keeps_a_users_own_change() {
     let scene = on_a(&[scaled(web())]);
     let (running, _) = drain_midway(&scene, "");

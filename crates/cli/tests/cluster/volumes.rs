@@ -87,14 +87,12 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
         ("blind", false, &["data"], |it| it),
         ("killed", false, &["data"], |it| it),
     ];
-    let scenes = Mutex::new(HashMap::new());
-    in_parallel(&recipes, 8, |(name, is_attended, templates, edit)| {
+    let scenes = in_parallel(&recipes, 8, |(name, is_attended, templates, edit)| {
         let sandbox = if *is_attended { &attended } else { &unattended }.sandbox.clone();
-        let scene = members(Scene::new(sandbox, name), templates, edit);
-        scenes.lock().unwrap().insert(*name, scene);
+        (*name, members(Scene::new(sandbox, name), templates, edit))
     });
     let operator = attended.start(DECANT, &[]);
-    Fixture { attended: (attended, operator), unattended, scenes }
+    Fixture { attended: (attended, operator), unattended, scenes: Mutex::new(scenes.into_iter().collect()) }
 });
 
 fn aged(name: &str) -> Scene {

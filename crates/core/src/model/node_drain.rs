@@ -29,10 +29,10 @@ pub struct DrainSpec {
     /// The nodes to drain, in this order.
     #[schemars(with = "Option<Vec<String>>", length(min = 1, max = 5000), inner(length(min = 1, max = 253)))]
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
-pub node_names: Option<Vec<Name>>,
+    pub node_names: Option<Vec<Name>>,
     /// Drain the nodes that match at the start. It may not be empty.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
-pub node_selector: Option<Selector>,
+    pub node_selector: Option<Selector>,
     /// How many nodes may be unavailable at once, counting other nodes that are not Ready or are leaving. Default 1.
     #[schemars(range(min = 1))]
     pub max_parallel: Option<i32>,

@@ -12,7 +12,7 @@ use crate::cluster::Scope;
 use crate::family::{plight, tally};
 use crate::finding::{Code, Finding, Severity};
 use crate::marks::{self, Cause, Floor, RetryAfter, Surge};
-use crate::model::{Autoscaler, Kind, Pod, Workload};
+use crate::model::{Autoscaler, Kind, Pod, Stored, Workload};
 use crate::rules::{budgets, scale};
 use crate::survey::Survey;
 use crate::text::count;
@@ -234,6 +234,16 @@ fn wind_up(turn: &mut Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Step 
         }
         if !is_whole && !turn.has_reached(surge.deadline) {
             return Step::Pause("waiting for the moved member before scaling back".to_owned());
+        }
+        let is_extra = |pod: &&&Pod| {
+            ordinal(pod).is_some_and(|it| it >= workload.first_ordinal.saturating_add(surge.original))
+        };
+        if let Some(extra) = family.pods.iter().filter(is_extra).find(|pod| !is_whole && pod.is_ready()) {
+            return Step::Stuck(vec![handover::held(
+                &extra.reference(),
+                &surge.node,
+                "it stands in for a member that is not available",
+            )]);
         }
     }
     let kinds = [Kind::ScaledObject, Kind::Hpa].into_iter();

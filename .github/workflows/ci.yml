@@ -1,0 +1,40 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: [1.31.4, 1.34.3]
+    env:
+      DECANT_KUBERNETES_VERSION: ${{ matrix.kubernetes }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      - run: .ci/run
+
+  release:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # cargo install cannot clone a shallow checkout.
+          fetch-depth: 0
+      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: .ci/audit
+      - run: cargo xtask dist --verify
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist
+          path: target/dist

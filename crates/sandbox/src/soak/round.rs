@@ -1,0 +1,282 @@
+//! One script, played in a scene of its own.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::judge;
+use super::script::{Budget, Drainer, Fault, Kind, Script, Workload};
+use crate::flaky::Flaky;
+use crate::process::Guarded;
+use crate::{
+    App, Behaviour, NODE_DRAINS, Observer, PATIENCE, Sandbox, Scene, Start, has_condition, is_ready, name_of,
+    succeed, wait_until,
+};
+
+const LEAVING: [&str; 2] = ["a", "b"];
+/// The second can be lost.
+const STAYING: [&str; 2] = ["c", "d"];
+
+pub struct Round<'r> {
+    pub script: &'r Script,
+    decant: &'r Path,
+    scene: Scene,
+    observer: Observer,
+    proxy: Flaky,
+    process: Option<Guarded>,
+    log: PathBuf,
+    /// The pods that went with a node.
+    lost: Vec<Value>,
+    drains: usize,
+}
+
+fn app(workload: &Workload) -> App {
+    let (name, replicas) = (&workload.name, workload.replicas);
+    // A rollout by itself then never costs a ready pod.
+    let strategy =
+        json!({"strategy": {"rollingUpdate": {"maxSurge": workload.max_surge, "maxUnavailable": 0}}});
+    let app = match workload.kind {
+        Kind::Deployment => App::deployment(name, replicas).spec(strategy),
+        Kind::ScaledDeployment => App::deployment(name, replicas).annotated("decant.dev/surge", "scale"),
+        Kind::StatefulSet => App::stateful_set(name, replicas),
+        Kind::ScaledStatefulSet => App::stateful_set(name, replicas).annotated("decant.dev/surge", "scale"),
+    };
+    match workload.budget {
+        Budget::None => app,
+        Budget::MinAvailable(count) => app.min_available(count),
+        Budget::MinPercent(percent) => app.min_available(format!("{percent}%")),
+        Budget::MaxUnavailable(count) => app.max_unavailable(count),
+    }
+    .with_service()
+}
+
+impl<'r> Round<'r> {
+    pub fn set_up(script: &'r Script, sandbox: &Arc<Sandbox>, decant: &'r Path) -> Self {
+        let scene = Scene::new(sandbox.clone(), &format!("seed-{}", script.seed));
+        scene.client.patch(
+            &format!("/api/v1/namespaces/{}", scene.name),
+            &json!({"metadata": {"labels": {"decant.dev/enabled": "true"}}}),
+        );
+        LEAVING.iter().for_each(|node| scene.add_node(node));
+        scene.deploy(&Vec::from_iter(script.apps.iter().map(app)));
+        STAYING.iter().for_each(|node| scene.add_node(node));
+        let (observer, proxy, log) = (scene.observe(), Flaky::start(sandbox.port), sandbox.scratch_file());
+        let round =
+            Self { script, decant, scene, observer, proxy, process: None, log, lost: Vec::new(), drains: 0 };
+        round.let_pods_start();
+        round
+    }
+
+    fn let_pods_start(&self) {
+        for app in &self.script.apps {
+            let [start, stop] = [app.start_millis, app.start_millis / 4].map(Duration::from_millis);
+            self.scene.behave(&app.name, Behaviour { start: Start::ReadyAfter(start), stop: Some(stop) });
+        }
+    }
+
+    pub fn is_the_operators(&self) -> bool {
+        self.script.drainer != Drainer::Cli
+    }
+
+    fn resource(&self, app: usize) -> String {
+        let workload = &self.script.apps[app];
+        let is_set = matches!(workload.kind, Kind::StatefulSet | Kind::ScaledStatefulSet);
+        format!("{}/{}", if is_set { "statefulsets" } else { "deployments" }, workload.name)
+    }
+
+    pub fn suffer(&mut self, fault: Fault) {
+        let scene = &self.scene;
+        match fault {
+            Fault::Drain => self.drain("10s"),
+            Fault::Kill => self.process = None,
+            Fault::Network(weather) => self.proxy.suffer(weather, super::SPELL),
+            Fault::Uncordon => scene.cordon(LEAVING[0], false),
+            Fault::LoseNode => self.lost.extend(scene.lose_node(STAYING[1])),
+            Fault::Scale(app, count) => {
+                _ = scene.patch(&self.resource(app), json!({"spec": {"replicas": count}}))
+            }
+            Fault::NeverStart(app) => scene.behave(&self.script.apps[app].name, Start::Unready),
+            Fault::Rollout(app) => {
+                _ = scene.patch(
+                    &self.resource(app),
+                    json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}),
+                )
+            }
+            Fault::BadRollout(app) => {
+                [Fault::NeverStart(app), Fault::Rollout(app)].into_iter().for_each(|fault| self.suffer(fault))
+            }
+            Fault::RestartApiServer | Fault::RestartControllerManager => unreachable!("the stage does these"),
+        }
+    }
+
+    fn nodes(&self) -> [String; 2] {
+        LEAVING.map(|node| self.scene.node_name(node))
+    }
+
+    /// Starts the drain, in place of one that is running. NodeDrains pile up instead.
+    fn drain(&mut self, ready_timeout: &str) {
+        let sandbox = &self.scene.sandbox;
+        let (program, port, flags) = match self.script.drainer {
+            Drainer::Cli => (
+                self.decant.to_owned(),
+                self.proxy.port,
+                vec!["--settle=200ms".to_owned(), format!("--ready-timeout={ready_timeout}")],
+            ),
+            Drainer::Kubectl => (
+                sandbox.kubectl().get_program().into(),
+                sandbox.port,
+                vec![format!("--cache-dir={}.cache", self.log.display())],
+            ),
+            Drainer::NodeDrain => {
+                self.drains += 1;
+                // The other rounds' nodes count as unavailable.
+                let spec =
+                    json!({"nodeNames": self.nodes(), "maxParallel": 1000, "readyTimeout": ready_timeout});
+                self.scene.add_node_drain(&self.drains.to_string(), spec);
+                return;
+            }
+        };
+        let kubeconfig = format!("--kubeconfig={}", sandbox.kubeconfig_via(port, None).display());
+        self.process = None;
+        let arguments = [&["drain".to_owned(), kubeconfig][..], &self.nodes(), &flags].concat();
+        self.process = Some(Guarded::run(&program, &arguments, &self.log).expect("the drain starts"));
+    }
+
+    /// Undoes the drain, as whoever began it would.
+    fn undo(&mut self) {
+        self.process = None;
+        let scene = &self.scene;
+        match self.script.drainer {
+            Drainer::Cli => {
+                let mut restore = scene.sandbox.command(self.decant);
+                restore.arg("restore").args(self.nodes());
+                // A pod that it reports as held is let go once the workload has caught up with being mended.
+                if restore.output().expect("restore starts").status.code() == Some(3) {
+                    wait_until("every pod to be ready", || scene.pods().iter().all(is_ready));
+                }
+                succeed(&mut restore);
+            }
+            Drainer::Kubectl => LEAVING.iter().for_each(|node| scene.cordon(node, false)),
+            Drainer::NodeDrain => {
+                let paths = Vec::from_iter(
+                    (1..=self.drains)
+                        .map(|number| format!("{NODE_DRAINS}/{}", scene.node_name(&number.to_string()))),
+                );
+                paths.iter().for_each(|path| drop(scene.client.try_delete(path)));
+                wait_until("the NodeDrains to go", || {
+                    paths.iter().all(|path| scene.client.try_get(path).is_err_and(|it| it.code == 404))
+                });
+            }
+        }
+        self.await_rest();
+    }
+
+    /// The faults stop, and the round is judged.
+    pub fn finish(&mut self) {
+        self.let_pods_start();
+        if self.script.faults.iter().any(|(_, fault)| *fault == Fault::LoseNode) {
+            // The scheduler can bind a pod to a node that has just gone.
+            self.suffer(Fault::LoseNode);
+        }
+        self.mend_pods();
+        self.undo();
+        if self.script.goes_on {
+            self.drain("10m");
+            let last = format!("{NODE_DRAINS}/{}", self.scene.node_name(&self.drains.to_string()));
+            wait_until("the drain to end", || match &mut self.process {
+                Some(process) => process.has_exited(),
+                None => has_condition(&self.scene.client.get(&last), "Drained", "True"),
+            });
+            assert!(
+                LEAVING.iter().all(|node| self.scene.pods_on(node).is_empty()),
+                "with no faults, the drain left pods on {:?}",
+                self.nodes()
+            );
+            self.undo();
+        }
+        let lowest = self.observer.lowest_ready();
+        for (position, Workload { name, .. }) in self.script.apps.iter().enumerate() {
+            let lost = self.lost.iter().filter(|pod| pod["metadata"]["labels"]["app"] == *name).count();
+            let (floor, promise) = judge::floor(self.script, position, lost);
+            assert!(
+                lowest[name] >= floor,
+                "{name} fell to {} ready pods, below {floor}: {promise}",
+                lowest[name]
+            );
+        }
+    }
+
+    fn mend_pods(&self) {
+        for pod in self
+            .scene
+            .pods()
+            .iter()
+            .filter(|pod| pod["status"]["phase"] == "Running" && has_condition(pod, "Ready", "False"))
+        {
+            let (path, patch) = (
+                self.scene.path(&format!("pods/{}/status", name_of(pod))),
+                json!({"status": crate::kubelet::readiness(true)}),
+            );
+            // It may have gone meanwhile.
+            let _ = crate::RUNTIME.block_on(self.scene.client.call(http::Method::PATCH, &path, &patch));
+        }
+    }
+
+    fn await_rest(&self) {
+        let started = Instant::now();
+        wait_until("the round to come to rest", || {
+            self.mend_pods();
+            let leftover = self.leftover();
+            assert!(
+                leftover.is_none() || started.elapsed() < PATIENCE / 2,
+                "once the faults had stopped, {}",
+                leftover.unwrap_or_default()
+            );
+            leftover.is_none()
+        });
+    }
+
+    fn leftover(&self) -> Option<String> {
+        let scene = &self.scene;
+        let miscounted = self.script.apps.iter().enumerate().find_map(|(position, app)| {
+            let (wanted, pods) = (judge::final_replicas(self.script, position), scene.pods_of(&app.name));
+            let replicas = scene.get(&self.resource(position))["spec"]["replicas"].take();
+            let is_right = replicas == wanted && pods.len() == wanted && pods.iter().all(is_ready);
+            (!is_right).then(|| {
+                format!(
+                    "{} has {} pods and {replicas} replicas, not {wanted} ready ones",
+                    app.name,
+                    pods.len()
+                )
+            })
+        });
+        miscounted.or_else(|| self.objects().iter().find_map(judge::trace))
+    }
+
+    fn objects(&self) -> Vec<Value> {
+        let paths =
+            ["pods", "deployments", "replicasets", "statefulsets"].map(|resource| self.scene.path(resource));
+        let nodes = format!("/api/v1/nodes?labelSelector=pool%3D{}", self.scene.name);
+        paths.iter().chain([&nodes]).flat_map(|path| self.scene.client.list(path)).collect()
+    }
+
+    /// What someone looking into a failure needs.
+    pub fn account(&self) -> String {
+        let events = self.scene.client.list(&self.scene.path("events"));
+        let tell = |it: &Value| {
+            format!(
+                "{} {} {} {}\n",
+                it["metadata"]["creationTimestamp"],
+                it["involvedObject"]["name"],
+                it["reason"],
+                it["message"]
+            )
+        };
+        let state =
+            self.objects().into_iter().chain(self.scene.client.list(NODE_DRAINS)).map(|it| format!("{it}\n"));
+        std::fs::read_to_string(&self.log).unwrap_or_default()
+            + &events.iter().map(tell).chain(state).collect::<String>()
+    }
+}
