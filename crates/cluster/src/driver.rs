@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use decant_core::action::{Action, Outcome};
 use decant_core::drain::{Conclusion, Job, NodeState};
-use decant_core::moves::Standing;
+use decant_core::moves::{Batch, Standing};
 use decant_core::survey::Survey;
 use decant_core::time::{Period, Timestamp};
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use crate::events::Event;
 use crate::mirror::Mirror;
 use crate::write;
 
@@ -57,7 +58,7 @@ pub async fn run(
         mirror.follow(lacking);
         for batch in pass.batches {
             let mirror = mirror.clone();
-            writes.spawn(async move { (write::perform(&mirror, &batch).await, batch) });
+            writes.spawn(async move { (perform_and_tell(&mirror, &batch).await, batch) });
         }
 
         let rest = pass.wake_at.map_or(TICK, |time| Period::between(Timestamp::now(), time).min(TICK));
@@ -77,4 +78,17 @@ pub async fn run(
             done.for_each(|(action, _)| observer.wrote(action));
         }
     }
+}
+
+/// An Event that may not be written is no reason to stop: the user is told as well.
+async fn perform_and_tell(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
+    let outcomes = write::perform(mirror, batch).await;
+    let done = batch.actions.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Done);
+    let events: Vec<_> = mirror.read(|state| {
+        done.flat_map(|(action, _)| &action.notices).filter_map(|it| Event::of(&state.cluster, it)).collect()
+    });
+    for event in events {
+        let _ = event.write(mirror.api()).await;
+    }
+    outcomes
 }

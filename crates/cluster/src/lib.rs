@@ -9,6 +9,7 @@ pub mod connect;
 pub mod customs;
 pub mod driver;
 pub mod dump;
+pub mod events;
 pub mod mirror;
 mod owners;
 pub mod read;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use decant_core::action::{Action, Deed, Outcome, Write};
+use decant_core::action::{Action, Deed, Outcome, Recheck, Write};
 use decant_core::cluster::Cluster;
 use decant_core::model::{Budget, Key, Kind, Meta, Object, Pod, Stored, Workload};
 use decant_core::moves::Batch;
@@ -29,11 +29,12 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
             await_recount(mirror, spent).await;
         }
         let budget = mirror.read(|state| budget_of(&state.cluster, action));
-        let (before, lag) = mirror.read(|state| (state.cluster.object(&action.key).cloned(), state.lag()));
+        let (before, lag) = mirror.read(|state| {
+            (state.cluster.object(&action.key).cloned(), state.lag_in(|kind| depends_on(action, kind)))
+        });
         let workload = before.as_ref().and_then(Object::as_workload);
-        let needs_current_view = matches!(action.deed, Deed::Evicted | Deed::HandedOver | Deed::Counted)
-            && action.recheck.is_none();
-        let outcome = match lag.filter(|_| needs_current_view) {
+
+        let outcome = match lag {
             _ if action.follows && outcomes.last() != Some(&Outcome::Done) => Outcome::Skipped,
             Some(lag) => Outcome::Failed(format!("not sent, since Decant's view is out of date ({lag})")),
             None => write(mirror.api(), action, workload).await.unwrap_or_else(refusal),
@@ -57,6 +58,15 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
     let _ =
         tokio::time::timeout(ECHO, mirror.wait_for(|state| are_shown(&state.cluster).then_some(()))).await;
     outcomes
+}
+
+/// Whether the write could cost a ready pod, if it was decided on an old view of this kind.
+fn depends_on(action: &Action, kind: Kind) -> bool {
+    match action.deed {
+        Deed::Evicted | Deed::HandedOver => action.recheck.is_none(),
+        Deed::Counted => matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload(),
+        _ => false,
+    }
 }
 
 /// One write that nothing waits to see in a mirror.
@@ -111,7 +121,11 @@ async fn write(api: &Api, action: &Action, workload: Option<&Workload>) -> Resul
     if let Some(recheck) = &action.recheck
         && !recheck::holds(api, action, recheck).await?
     {
-        return Ok(Outcome::Stale);
+        return Ok(match recheck {
+            Recheck::Ending { .. } => Outcome::Stale,
+            // Its reads are too many to repeat at a conflict's pace.
+            Recheck::Guards(_) => Outcome::Failed("a fresh read shows a guard that holds it back".to_owned()),
+        });
     }
     let Key { kind, namespace, name } = &action.key;
     let path = match workload {

@@ -32,6 +32,8 @@ pub enum Deed {
     Recorded,
     /// A budget's status was written.
     Counted,
+    /// The same, and it allows less than it did. That is safe on any view, and beside any other writer.
+    Tightened,
     Deleted,
 }
 

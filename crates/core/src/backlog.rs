@@ -38,7 +38,9 @@ pub struct Backlog {
     /// First come, first served, so that one busy object starves no other.
     queue: VecDeque<Key>,
     queued: HashSet<Key>,
+    /// At most one time for each key, in two orders.
     later: BTreeSet<(Timestamp, Key)>,
+    times: HashMap<Key, Timestamp>,
     /// By lane.
     writing: HashMap<Name, Key>,
     /// How often its write has failed in a row, and when it may be tried again.
@@ -55,9 +57,9 @@ impl Extend<Key> for Backlog {
 impl Backlog {
     /// Decides about the objects that are due, as far as there is room for their writes.
     pub fn work(&mut self, pass: &mut Pass, now: Timestamp, mut decide: impl FnMut(&Key) -> Next) {
-        while self.later.first().is_some_and(|(time, _)| *time <= now) {
-            let due = self.later.pop_first();
-            self.extend(due.map(|(_, key)| key));
+        while let Some((_, key)) = self.later.first().filter(|(time, _)| *time <= now).cloned() {
+            self.schedule(&key, None);
+            self.extend([key]);
         }
         while self.writing.len() < MOST_WRITES
             && let Some(key) = self.queue.pop_front()
@@ -72,7 +74,7 @@ impl Backlog {
             let told = self.told.remove(&key).unwrap_or_default();
             pass.notices.extend(notices.iter().filter(|notice| !told.contains(notice)).cloned());
             self.told.extend((!notices.is_empty()).then(|| (key.clone(), notices)));
-            self.later.extend(again_at.map(|time| (time, key.clone())));
+            self.schedule(&key, again_at);
             match action {
                 None => _ = self.failures.remove(&key),
                 Some(action) => {
@@ -85,6 +87,14 @@ impl Backlog {
         if let Some((time, _)) = self.later.first() {
             pass.wake_by(*time);
         }
+    }
+
+    fn schedule(&mut self, key: &Key, time: Option<Timestamp>) {
+        if let Some(earlier) = self.times.remove(key) {
+            self.later.remove(&(earlier, key.clone()));
+        }
+        self.later.extend(time.map(|time| (time, key.clone())));
+        self.times.extend(time.map(|time| (key.clone(), time)));
     }
 
     pub fn is_writing(&self, kind: Kind) -> bool {
@@ -106,7 +116,8 @@ impl Backlog {
         let (failures, until) = self.failures.entry(key.clone()).or_default();
         *failures = failures.saturating_add(1);
         *until = first.backed_off(*failures, longest).after(now);
-        self.later.insert((*until, key));
+        let until = *until;
+        self.schedule(&key, Some(until));
         true
     }
 }

@@ -160,7 +160,8 @@ catalogue! {
          its volume names. No flag lifts this."
         => "Look at the claim, and delete it yourself if that is right.";
     RecoveryTooEarly "recovery-too-early":
-        "The node has not been seen missing for `--volume-grace`, or the claim is under a minute old."
+        "The node has not been seen missing for `--volume-grace`, the claim is under a minute old, or an \
+         `OrderedReady` StatefulSet has a lower member that is not Ready."
         => "Wait. Naming the claim to `decant volumes recover` stands for the grace period.";
     ReplacementNotReady "replacement-not-ready":
         "A replacement has not started serving. One that needs what the old pod holds, such as a lease, never will."

@@ -8,41 +8,79 @@ pub const BASELINE: (&str, &str, &str) = ("kube-system", "decant-baseline", "bas
 /// The reason of the conditions that we set on nodes.
 pub const NODE_DRAIN_REASON: &str = "DecantNodeDrain";
 
-// Set by users.
-pub const ENABLED: &str = "decant.dev/enabled";
-pub const SURGE: &str = "decant.dev/surge";
-pub const MAX_SURGE: &str = "decant.dev/max-surge";
-pub const SKIP: &str = "decant.dev/skip";
-pub const PROTECT: &str = "decant.dev/protect";
-pub const RECOVER_VOLUMES: &str = "decant.dev/recover-volumes";
-pub const LEADER_SELECTOR: &str = "decant.dev/leader-selector";
+/// What the manual says about a key.
+pub struct Entry {
+    pub key: &'static str,
+    pub on: &'static str,
+    pub meaning: &'static str,
+}
 
-// Set by Decant.
-pub const MOVE: &str = "decant.dev/move";
-pub const SCALE: &str = "decant.dev/scale";
-pub const FLOOR: &str = "decant.dev/floor";
-pub const DISCOVERED: &str = "decant.dev/discovered";
-/// Followed by a namespace in which a drain of this node has raised a count.
-pub const SCALING_IN: &str = "scaling.decant.dev/";
-pub const RETRY_AFTER: &str = "decant.dev/retry-after";
-pub const CORDONED: &str = "decant.dev/cordoned";
-pub const EXCLUDED: &str = "decant.dev/excluded-from-load-balancers";
-pub const QUEUED: &str = "decant.dev/queued";
-/// A NodeDrain's finalizer.
-pub const RESTORE: &str = "decant.dev/restore";
-/// The label of a NodeDrain that the `idle` controller made.
-pub const IDLE: &str = "decant.dev/idle";
-pub const EVICTION_REQUESTED: &str = "decant.dev/eviction-requested";
-/// On an Eviction of our own, which the gate lets through.
-pub const OWN_EVICTION: &str = "decant.dev/own-eviction";
-/// The label of a budget that the `protect` controller made.
-pub const STANDING_BUDGET: &str = "decant.dev/standing-budget";
-pub const MISSING: &str = "decant.dev/node-missing";
-pub const LEADERSHIP: &str = "decant.dev/leadership";
-pub const RECOVERY: &str = "decant.dev/recovery";
-pub const RECOVERED: &str = "decant.dev/recovered";
-/// The type of a pod's condition.
-pub const VOLUME_UNSCHEDULABLE: &str = "decant.dev/VolumeUnschedulable";
+macro_rules! keys {
+    ($table:ident; $($name:ident = $key:literal on $on:literal: $meaning:literal;)*) => {
+        $(#[doc = $meaning] pub const $name: &str = $key;)*
+        pub const $table: &[Entry] = &[$(Entry { key: $key, on: $on, meaning: $meaning }),*];
+    };
+}
+
+keys! {
+    SET_BY_USERS;
+    ENABLED = "decant.dev/enabled" on "Namespace label":
+        "`true` lets the operator act here. `false`, or any other value, beats every other opt-in.";
+    SURGE = "decant.dev/surge" on "Workload annotation":
+        "How an extra pod is started: `handover` (which also consents under a zero budget), `scale` or `none`.";
+    MAX_SURGE = "decant.dev/max-surge" on "Workload annotation":
+        "A cap on its extra pods, as a count or a percentage.";
+    SKIP = "decant.dev/skip" on "Node annotation":
+        "`true` has the `surge`, `gate` and `idle` controllers leave the node alone, as for debugging.";
+    PROTECT = "decant.dev/protect" on "Deployment annotation, Namespace label":
+        "`true` asks for a standing budget. The Deployment's own value wins.";
+    RECOVER_VOLUMES = "decant.dev/recover-volumes" on "StatefulSet or StorageClass annotation":
+        "`true` lets stranded claims be replaced unattended. The StatefulSet's own value wins.";
+    LEADER_SELECTOR = "decant.dev/leader-selector" on "StatefulSet annotation":
+        "A label selector for the members whose claims are kept until another member matches.";
+}
+
+keys! {
+    SET_BY_DECANT;
+    MOVE = "decant.dev/move" on "Pod annotation":
+        "A handover's cause, deadline and policy, which every Decant process obeys.";
+    RETRY_AFTER = "decant.dev/retry-after" on "Pod annotation":
+        "A move failed in someone else's drain, and is not tried again yet. `drain` and `restore` clear it.";
+    EVICTION_REQUESTED = "decant.dev/eviction-requested" on "Pod annotation":
+        "The gate is holding the pod's eviction, until this deadline at most.";
+    VOLUME_UNSCHEDULABLE = "decant.dev/VolumeUnschedulable" on "Pod condition":
+        "One of its claims is stranded on a lost node.";
+    OWN_EVICTION = "decant.dev/own-eviction" on "Eviction annotation":
+        "Decant sent it, so the gate lets it through.";
+    SCALE = "decant.dev/scale" on "Workload annotation":
+        "A scale surge: the original and raised counts, the pods to move, and the deadline.";
+    FLOOR = "decant.dev/floor" on "HPA or ScaledObject annotation":
+        "Its minimum is raised, and what it was.";
+    CORDONED = "decant.dev/cordoned" on "Node annotation":
+        "The cordon is Decant's to lift.";
+    EXCLUDED = "decant.dev/excluded-from-load-balancers" on "Node annotation":
+        "The exclusion label is Decant's to lift.";
+    SCALING_IN = "scaling.decant.dev/" on "Node annotation":
+        "Followed by a namespace in which a drain of this node has raised a count, so that `restore` finds it.";
+    QUEUED = "decant.dev/queued" on "Node taint":
+        "The node is waiting its turn. It goes when the drain ends.";
+    DISCOVERED = "decant.dev/discovered" on "EvictionAutoScaler annotation":
+        "The target that the operator found. A spec that differs from it is a user's.";
+    STANDING_BUDGET = "decant.dev/standing-budget" on "PodDisruptionBudget label":
+        "The `protect` controller made it.";
+    RESTORE = "decant.dev/restore" on "NodeDrain finalizer":
+        "Its nodes are restored before it goes.";
+    IDLE = "decant.dev/idle" on "NodeDrain label":
+        "The `idle` controller made it.";
+    MISSING = "decant.dev/node-missing" on "Claim annotation":
+        "Since when its node has been seen missing.";
+    LEADERSHIP = "decant.dev/leadership" on "Claim annotation":
+        "Whether its member matched the leader selector when it last ran.";
+    RECOVERY = "decant.dev/recovery" on "StatefulSet annotation":
+        "The recovery that is under way.";
+    RECOVERED = "decant.dev/recovered" on "StatefulSet annotation":
+        "The recoveries of the last hour, which count against the limit.";
+}
 
 // Defined by others.
 pub const APP_NAME: &str = "app.kubernetes.io/name";

@@ -100,6 +100,9 @@ pub struct Surge {
     pub raised: i32,
     /// How often the count has been raised.
     pub attempts: u32,
+    /// When the pods were taken off the list before they had left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withdrawn: Option<Timestamp>,
 }
 
 impl Surge {

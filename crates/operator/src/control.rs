@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use decant_cluster::events::Event;
 use decant_cluster::mirror::Mirror;
 use decant_cluster::write;
 use decant_core::Name;
@@ -16,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::warn;
 
 use crate::Metrics;
-use crate::events::{Event, Publisher};
+use crate::events::Publisher;
 
 /// Lets a burst of changes be decided on once.
 const BREATH: Duration = Duration::from_millis(5);

@@ -2,6 +2,7 @@
 
 use decant_core::assist::ScalerStatus;
 use decant_core::model::{DrainSpec, DrainStatus};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -72,8 +73,11 @@ struct NodeDrainSpec {
     fields: DrainSpec,
 }
 
+pub fn definitions() -> [CustomResourceDefinition; 2] {
+    [EvictionAutoScaler::crd(), NodeDrain::crd()]
+}
+
 /// Every CustomResourceDefinition, as YAML.
 pub fn crds() -> Result<String, serde_saphyr::ser::Error> {
-    Ok([serde_saphyr::to_string(&EvictionAutoScaler::crd())?, serde_saphyr::to_string(&NodeDrain::crd())?]
-        .join("---\n"))
+    Ok(definitions().iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }

@@ -1,13 +1,8 @@
-//! Kubernetes Events, each of which is logged too.
+//! Tells what the controllers have done: in the log, in a metric, and as Events.
 
-use decant_cluster::api::{Api, JSON, collection_path};
-use decant_core::action::{Action, Deed};
-use decant_core::cluster::Cluster;
-use decant_core::model::{ObjectRef, Pod, Stored};
+use decant_cluster::api::Api;
+use decant_cluster::events::Event;
 use decant_core::notice::Notice;
-use decant_core::text::printable;
-use decant_core::time::{Timestamp, to_the_second};
-use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::{info, warn};
@@ -16,66 +11,6 @@ use crate::Metrics;
 
 /// Past this many unwritten Events, more are only logged.
 const LONGEST_QUEUE: usize = 1000;
-
-pub struct Event {
-    subject: ObjectRef,
-    reference: Value,
-    notice: Notice,
-}
-
-impl Event {
-    pub fn of(cluster: &Cluster, notice: &Notice) -> Option<Self> {
-        let object = cluster.object(&notice.subject)?;
-        let (meta, api) = (object.meta(), object.kind().api());
-        let (version, kind) =
-            object.as_workload().map_or((api.version, api.name), |it| (&it.api_version, &it.kind_name));
-        let reference = json!({"apiVersion": version, "kind": kind, "namespace": meta.namespace, "name": meta.name, "uid": meta.uid});
-        let message = printable(&notice.message).chars().take(1000).collect();
-        Some(Self {
-            subject: ObjectRef::new(kind, meta),
-            reference,
-            notice: Notice { message, ..notice.clone() },
-        })
-    }
-
-    /// All there is to tell once the action is done.
-    pub fn of_action(cluster: &Cluster, action: &Action) -> Vec<Self> {
-        let warnings = action.warnings.iter().filter_map(|finding| Notice::of_finding(cluster, finding));
-        let notices = step_of_move(cluster, action).into_iter().chain(action.notices.clone()).chain(warnings);
-        notices.filter_map(|notice| Self::of(cluster, &notice)).collect()
-    }
-
-    async fn write(self, api: &Api) {
-        let Self { subject, reference, notice } = self;
-        let now = to_the_second(Timestamp::now());
-        let event = json!({
-            "metadata": {"generateName": "decant-"}, "involvedObject": reference, "reason": notice.reason,
-            "message": notice.message, "type": if notice.is_warning { "Warning" } else { "Normal" },
-            "source": {"component": "decant"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-        });
-        let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-        let path = collection_path("v1", "events", namespace);
-        if let Err(error) = api.send(http::Method::POST, &path, Some((JSON, &event))).await {
-            warn!(%error, "cannot write an Event");
-        }
-    }
-}
-
-/// A pod's story is told on its workload, which is still there to be described afterwards.
-fn step_of_move(cluster: &Cluster, action: &Action) -> Option<Notice> {
-    use Deed::*;
-    if !matches!(action.deed, HandedOver | HandedBack | Evicted | ScaledUp | ScaledBack) {
-        return None;
-    }
-    let pod = Pod::within(cluster.object(&action.key)?);
-    let owner = pod.and_then(|pod| cluster.owner(&pod.meta.namespace, cluster.top_owner(pod)?));
-    let message = format!("{} (leaving node {}): {}", action.object, action.node, action.message);
-    Some(Notice::normal(
-        owner.map_or_else(|| action.key.clone(), |it| it.key()),
-        &format!("{:?}", action.deed),
-        message,
-    ))
-}
 
 /// Writes Events one at a time, for as long as it lives. One that cannot be written is lost; the log has it.
 pub struct Publisher<'m> {
@@ -89,7 +24,9 @@ impl<'m> Publisher<'m> {
         let ((queue, mut events), mut writer) = (mpsc::channel::<Event>(LONGEST_QUEUE), JoinSet::new());
         writer.spawn(async move {
             while let Some(event) = events.recv().await {
-                event.write(&api).await;
+                if let Err(error) = event.write(&api).await {
+                    warn!(%error, "cannot write an Event");
+                }
             }
         });
         Self { queue, metrics, _writer: writer }

@@ -27,7 +27,7 @@ use tokio::net::TcpListener;
 use tracing::{error, info};
 
 pub use self::controllers::Role;
-pub use self::crd::crds;
+pub use self::crd::{crds, definitions};
 pub use self::gate::GateSettings;
 use self::lease::Election;
 pub use self::metrics::Metrics;

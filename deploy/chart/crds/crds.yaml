@@ -487,6 +487,11 @@ spec:
                       format: int32
                       nullable: true
                       type: integer
+                    reopened:
+                      description: >-
+                        It has been uncordoned since it was drained, and is no longer this NodeDrain's
+                        concern.
+                      type: boolean
                   required:
                   - name
                   - phase

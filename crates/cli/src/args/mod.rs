@@ -79,7 +79,7 @@ pub struct ConnectionArgs {
     #[arg(long, global = true, value_name = "NAME")]
     user: Option<String>,
     /// The namespace, for commands that look at one
-    #[arg(short, long, global = true, value_name = "NAME")]
+    #[arg(short, long, global = true, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub namespace: Option<String>,
     /// The user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]

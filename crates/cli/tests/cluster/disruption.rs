@@ -104,7 +104,7 @@ fn a_failed_sync_allows_nothing_and_another_writer_is_named() {
     let scene = scene(&[App::deployment("web", 2).max_unavailable(1)]);
     scene.patch(
         "poddisruptionbudgets/web/status?fieldManager=rival",
-        json!({"status": {"disruptionsAllowed": 2}}),
+        json!({"status": {"currentHealthy": 3, "disruptionsAllowed": 2}}),
     );
     assert_mentions(&await_event(&scene, "AnotherDisruptionController")["message"], "rival writes");
     await_status(&scene, "web", "disruptionsAllowed", 1);

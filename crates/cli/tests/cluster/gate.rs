@@ -51,6 +51,10 @@ fn kubectl_drain_loses_no_single_replica_and_its_dry_run_changes_nothing() {
     scene.client.post(&scene.path(&format!("pods/{}/eviction?dryRun=All", name_of(&before[0]))), &eviction);
     assert_as_before(&scene, &before);
 
+    // Room for three replacements at a time, so that kubectl asks again while the quota is full.
+    scene.create("resourcequotas", json!({"metadata": {"name": "pods"}, "spec": {"hard": {"pods": 13}}}));
+    wait_until("the quota to count", || scene.get("resourcequotas/pods")["status"]["used"]["pods"] == "10");
+    scene.behave("", Start::ReadyAfter(std::time::Duration::from_secs(3)));
     kubectl_drain(&scene, &[]);
     assert_eq!(
         (scene.pods_on("a").len(), Vec::from_iter(observer.lowest_ready().into_values())),

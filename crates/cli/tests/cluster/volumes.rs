@@ -238,6 +238,7 @@ fn a_named_claim_is_replaced_only_when_agreed_to(scene: &Scene) {
     scene.set_ready(&scene.get("pods/db-1"), true);
     scene.cordon("spare", false);
     assert_mentions(recover("").exits(0).stdout, "volume-left-behind");
+    await_event(scene, "ClaimDeleted");
     await_recovered(scene, &old);
 }
 

@@ -1,14 +1,15 @@
 //! Keeps one source current: list, watch, and start over when the watch cannot resume.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use decant_core::Name;
 use decant_core::cluster::Source;
+use decant_core::family::Family;
 use decant_core::marks;
 use decant_core::model::{Key, Kind};
-use decant_core::time::Period;
+use decant_core::time::{Period, Timestamp};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -23,6 +24,9 @@ use crate::wire::{Codec, Metadata};
 const SILENCE: Duration = Duration::from_secs(75);
 /// How often to ask again for what was denied, and to re-read what cannot be watched.
 const POLL: Duration = Duration::from_secs(15);
+
+/// Longer than an API server takes to restart.
+const STALE_AFTER: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -43,7 +47,7 @@ pub(super) struct Feed {
 
 impl Feed {
     pub async fn run(self) {
-        let (mut version, mut failures) = (None, 0);
+        let (mut version, mut failures, mut failing_since) = (None, 0, None);
         loop {
             let started = Instant::now();
             let result = match self.source.0 {
@@ -54,6 +58,9 @@ impl Feed {
             failures = if started.elapsed() > Duration::from_secs(5) { 0 } else { failures + 1 };
             let mut pause =
                 Period::millis(50).backed_off(failures, Period::seconds(2)).0.mul_f32(0.5 + fastrand::f32());
+            if !self.shared.lock().behind.contains_key(&self.source) {
+                failing_since = None;
+            }
             if let Err(error) = result {
                 // 410 Gone, and the 504 of a server whose storage is behind our version, both need a new list.
                 if error.is_denial()
@@ -65,7 +72,11 @@ impl Feed {
                 if error.is_denial() {
                     pause = POLL;
                 }
-                self.shared.update(|state| state.fail(&self.source, error));
+                let is_lasting = STALE_AFTER < failing_since.get_or_insert(Instant::now()).elapsed();
+                self.shared.update(|state| {
+                    state.fail(&self.source, error)
+                        | state.cluster.coverage.set_stale(&self.source, is_lasting)
+                });
             }
             sleep(pause).await;
         }
@@ -144,24 +155,33 @@ impl Feed {
         }
     }
 
-    /// `/scale` cannot be watched. Owners are read when they are first seen, while they surge, and now and then.
+    /// `/scale` cannot be watched. Owners are read when their pods come or go, while they surge, and now and then.
     async fn poll_owners(&self) -> Result<(), ApiError> {
         let (shared, source) = (&self.shared, &self.source);
-        let (mut resolver, mut tried, mut failure) = (Resolver::default(), HashSet::new(), None);
+        let (mut resolver, mut tried, mut failure) = (Resolver::default(), HashMap::new(), None);
         let started = Instant::now();
         while started.elapsed() < POLL {
             let referenced = owners::referenced(&shared.lock().cluster, &source.1);
             for (uid, (namespace, owner)) in referenced {
                 let key = Key { kind: source.0, namespace: namespace.clone(), name: uid };
-                let is_surging =
-                    shared.lock().cluster.object(&key).is_some_and(|it| marks::is_marked(it.meta()));
-                if tried.insert(key) || is_surging {
+                let (is_surging, pods) = {
+                    let cluster = &shared.lock().cluster;
+                    (
+                        cluster.object(&key).is_some_and(|it| marks::is_marked(it.meta())),
+                        Family::under(cluster, &namespace, &owner, Timestamp::MIN).active,
+                    )
+                };
+                if tried.insert(key.clone(), pods) != Some(pods) || is_surging {
                     // One owner that cannot be read must not hide the others.
-                    failure = shared.read_owner(&mut resolver, &namespace, &owner).await.err().or(failure);
+                    let error = shared.read_owner(&mut resolver, &namespace, &owner).await.err();
+                    if error.as_ref().is_some_and(|error| error.code().is_some()) {
+                        shared.update(|state| state.delete(source, &key));
+                    }
+                    failure = error.or(failure);
                 }
             }
             shared.update(|state| match failure.clone() {
-                None => state.reset(source, &tried) | state.catch_up(source),
+                None => state.reset(source, &tried.keys().cloned().collect()) | state.catch_up(source),
                 Some(error) => state.fail(source, error),
             });
             sleep(Duration::from_secs(1)).await;

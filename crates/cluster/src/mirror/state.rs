@@ -54,7 +54,7 @@ impl State {
     }
 
     pub(super) fn catch_up(&mut self, source: &Source) -> bool {
-        self.behind.remove(source).is_some()
+        self.cluster.coverage.set_stale(source, false) | self.behind.remove(source).is_some()
     }
 
     pub(super) fn fail(&mut self, source: &Source, error: ApiError) -> bool {
@@ -73,7 +73,16 @@ impl State {
 
     /// Why the mirror may be out of date.
     pub fn lag(&self) -> Option<String> {
-        let ((kind, _), error) = self.behind.iter().max_by_key(|(_, error)| error.is_some())?;
+        self.lag_in(|_| true)
+    }
+
+    /// The same, for a decision that reads only some kinds.
+    pub fn lag_in(&self, matters: impl Fn(Kind) -> bool) -> Option<String> {
+        let ((kind, _), error) = self
+            .behind
+            .iter()
+            .filter(|((kind, _), _)| matters(*kind))
+            .max_by_key(|(_, error)| error.is_some())?;
         Some(
             error.as_ref().map_or_else(
                 || format!("still reading {kind}"),

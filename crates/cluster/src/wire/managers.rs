@@ -37,8 +37,7 @@ shapes! {
         healthy: Option<Present>,
         #[serde(rename = "f:expectedPods")]
         expected: Option<Present>,
-        #[serde(rename = "f:disruptionsAllowed")]
-        allowed: Option<Present>,
+
     }
     pub(super) struct MetadataFields {
         #[serde(rename = "f:labels")]
@@ -51,14 +50,10 @@ shapes! {
 }
 
 impl ManagedMetadata {
-    /// Who last wrote a budget's counters, and when, leaving out us and the API server's own evictions.
+    /// Who other than us last counted a budget's pods, and when. An eviction changes neither count.
     pub fn other_counter(&self) -> Option<(Name, Timestamp)> {
-        let counts =
-            |it: &StatusFields| it.healthy.is_some() || it.expected.is_some() || it.allowed.is_some();
-        let others = self
-            .managed_fields
-            .iter()
-            .filter(|it| ![keys::FIELD_MANAGER, "kube-apiserver"].contains(&&*it.manager));
+        let counts = |it: &StatusFields| it.healthy.is_some() || it.expected.is_some();
+        let others = self.managed_fields.iter().filter(|it| it.manager != keys::FIELD_MANAGER);
         others
             .filter(|it| counts(&it.fields_v1.status))
             .map(|it| (it.manager.clone(), it.time.0))

@@ -33,6 +33,7 @@ struct Spec<S> {
     min_ready_seconds: Option<i32>,
     paused: Option<bool>,
     ordinals: Option<Ordinals>,
+    pod_management_policy: Option<Name>,
     #[serde(deserialize_with = "super::meta::or_default")]
     volume_claim_templates: Vec<ClaimTemplate>,
 }
@@ -72,6 +73,8 @@ impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Worklo
                 .map(|replicas| replicas.max(0)),
             replicas_manager: metadata.other_manager(|it| &it.spec.replicas).cloned(),
             resource,
+            is_ordered: kind == Kind::StatefulSet
+                && spec.pod_management_policy.as_deref() != Some("Parallel"),
             first_ordinal: spec.ordinals.map_or(0, |ordinals| ordinals.start),
             claim_templates: spec.volume_claim_templates.into_iter().map(|it| it.metadata.name).collect(),
             selector: spec.selector.into(),

@@ -7,13 +7,14 @@ use serde_json::json;
 use super::{Consent, Options, consent, is_own};
 use crate::action::{Action, Deed, Write};
 use crate::cluster::Cluster;
+use crate::finding::Code;
 use crate::keys;
 use crate::marks::{self, Cause, Handover, Requested, RetryAfter};
 use crate::model::{Kind, Node, Pod, Scaler, Stored};
 use crate::moves::{self, Request};
 use crate::policy::Policy;
 use crate::rules::method::{self, Method};
-use crate::rules::{self, Route};
+use crate::rules::{self, Plain, Route};
 use crate::survey::Survey;
 use crate::time::Period;
 
@@ -71,6 +72,13 @@ pub fn hold<'a>(
     let reason = match rules::route(survey, pod, &options.policy) {
         Route::Handover { .. } => "its replacement is about to be started".to_owned(),
         Route::Wait(finding) => format!("{}: {}", finding.object, finding.message),
+        // It had room when it was first asked for, or will have once the other moves end.
+        Route::Evict(Plain::Obstacle(it))
+            if it.code == Code::QuotaExceeded
+                && (requested.is_some() || moves::will_free_quota(survey, &pod.meta.namespace)) =>
+        {
+            format!("waiting for room in {}", it.object)
+        }
         _ => return None,
     };
     let record = requested.is_none().then(|| {

@@ -1,5 +1,7 @@
 //! The `protect` controller: a standing budget at zero, for Deployments that have none.
 
+use std::collections::HashMap;
+
 use serde_json::json;
 
 use super::{Consent, Options, consent, is_own};
@@ -7,24 +9,31 @@ use crate::action::{Action, Deed, Write};
 use crate::backlog::{Backlog, Next};
 use crate::cluster::Cluster;
 use crate::family::Family;
+use crate::finding::Code;
 use crate::keys;
-use crate::marks::Handover;
-use crate::model::{Budget, Key, Kind, Meta, Namespace, Object, Owner, Pod, Workload};
-use crate::moves::Pass;
+use crate::marks::{Handover, RetryAfter};
+use crate::model::{Budget, Key, Kind, Meta, Namespace, Object, Owner, Pod, Stored, Workload};
+use crate::moves::{self, Pass};
 use crate::notice::Notice;
 use crate::rules::method::{self, Method};
-use crate::rules::{advice, filters, room};
+use crate::rules::{self, Plain, Route, advice, filters};
 use crate::survey::Survey;
 use crate::text::generated_name;
+use crate::time::{Period, Timestamp};
+
+/// How long a stalled move may hold up a drain before the budget gives way.
+const PATIENCE: Period = Period::seconds(30);
 
 pub struct Protect {
     pub backlog: Backlog,
     options: Options,
+    /// Since when each Deployment has had a pod that should leave and cannot be handed over.
+    stalled: HashMap<Key, Timestamp>,
 }
 
 impl Protect {
     pub fn new(options: Options) -> Self {
-        Self { backlog: Backlog::default(), options }
+        Self { backlog: Backlog::default(), options, stalled: HashMap::new() }
     }
 
     pub fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
@@ -32,8 +41,23 @@ impl Protect {
         self.backlog.extend(changed.iter().flat_map(|object| affected(cluster, object)));
         let mut pass = Pass::default();
         self.backlog.work(&mut pass, survey.now, |key| {
-            let deployment = cluster.object(key).and_then(Object::as_workload);
-            deployment.map(|it| decide(survey, &self.options, it)).unwrap_or_default()
+            let mut since = self.stalled.remove(key);
+            match cluster.object(key) {
+                Some(Object::Workload(deployment)) => {
+                    let next = decide(survey, &self.options, deployment, &mut since);
+                    self.stalled.extend(since.map(|since| (key.clone(), since)));
+                    next
+                }
+                // Nothing else would collect it. If its Deployment is still there, it gets a new one.
+                Some(Object::Budget(orphan))
+                    if orphan.is_standing()
+                        && orphan.meta.controller.is_none()
+                        && orphan.meta.deleted.is_none() =>
+                {
+                    Some(Action::on(Deed::Deleted, Kind::Budget, &orphan.meta, Write::Delete)).into()
+                }
+                _ => Next::default(),
+            }
         });
         pass
     }
@@ -51,9 +75,13 @@ fn affected(cluster: &Cluster, object: &Object) -> Vec<Key> {
         Object::Workload(it) if it.kind() == Kind::Deployment => vec![it.key()],
         Object::Workload(it) => Vec::from_iter(key(&it.meta, it.meta.controller.as_deref())),
         Object::Pod(pod) => cluster.budgets_of(pod).into_iter().filter_map(owning).chain(own(pod)).collect(),
-        Object::Budget(it) => {
-            cluster.pods_covered_by(it).into_iter().filter_map(own).chain(owning(it)).collect()
-        }
+        Object::Budget(it) => cluster
+            .pods_covered_by(it)
+            .into_iter()
+            .filter_map(own)
+            .chain(owning(it))
+            .chain([it.key()])
+            .collect(),
         Object::Node(node) => cluster.pods_on(&node.meta.name).filter_map(own).collect(),
         Object::Namespace(it) => {
             cluster.objects_in(Kind::Deployment, &it.meta.name).map(Object::key).collect()
@@ -62,9 +90,15 @@ fn affected(cluster: &Cluster, object: &Object) -> Vec<Key> {
     }
 }
 
-fn decide<'a>(survey: &Survey<'a>, options: &Options, deployment: &'a Workload) -> Next {
+fn decide<'a>(
+    survey: &Survey<'a>,
+    options: &Options,
+    deployment: &'a Workload,
+    stalled: &mut Option<Timestamp>,
+) -> Next {
     let (cluster, meta) = (survey.cluster, &deployment.meta);
-    let name = generated_name("decant-", &meta.name);
+    let since = stalled.take().unwrap_or(survey.now);
+    let name = generated_name(Budget::STANDING_PREFIX, &meta.name);
     let ours = cluster
         .get::<Budget>(&meta.namespace, &name)
         .filter(|budget| budget.is_standing() && budget.meta.deleted.is_none());
@@ -89,14 +123,19 @@ fn decide<'a>(survey: &Survey<'a>, options: &Options, deployment: &'a Workload) 
             .map(|budget| remove(budget, &format!("budget {} covers the same pods", other.meta.name)))
             .into();
     }
-    match pods.iter().find_map(|pod| objection(survey, options, deployment, pod)) {
+    let leaving: Vec<_> =
+        pods.iter().filter(|pod| pod.is_ready() && survey.is_on_leaving_node(pod)).collect();
+    let stall = leaving.iter().find_map(|pod| stall(survey, options, pod));
+    *stalled = stall.is_some().then_some(since);
+    let lasting = stall.filter(|_| PATIENCE.after(since) <= survey.now);
+    let next = match pods.iter().find_map(|pod| objection(survey, options, deployment, pod)).or(lasting) {
         Some(cause) => Next {
             action: ours.map(|budget| remove(budget, &cause)),
             again_at: None,
             notices: vec![Notice::warning(
                 deployment.key(),
                 "NotProtected",
-                format!("a budget at zero could never be opened: {cause}"),
+                format!("a budget at zero could not be opened: {cause}"),
             )],
         },
         // Until there is a pod, there is no telling whether one can be handed over.
@@ -104,6 +143,30 @@ fn decide<'a>(survey: &Survey<'a>, options: &Options, deployment: &'a Workload) 
             Next::default()
         }
         None => Some(create(deployment, &name)).into(),
+    };
+    // A move can stall by time alone, or by a change that concerns no pod of its own.
+    Next { again_at: (!leaving.is_empty()).then(|| Period::seconds(5).after(survey.now)), ..next }
+}
+
+/// Why a pod on a leaving node is not going to be handed over, as things stand.
+fn stall<'a>(survey: &Survey<'a>, options: &Options, pod: &'a Pod) -> Option<String> {
+    if survey
+        .family(pod)
+        .pods
+        .iter()
+        .any(|pod| RetryAfter::on(&pod.meta).is_some_and(|retry| retry.time > survey.now))
+    {
+        return Some("a handover has failed".to_owned());
+    }
+    match rules::route(survey, pod, &options.policy) {
+        _ if Handover::on(pod).is_some() => None,
+        Route::Evict(Plain::Obstacle(it))
+            if it.code == Code::QuotaExceeded && moves::will_free_quota(survey, &pod.meta.namespace) =>
+        {
+            None
+        }
+        Route::Evict(Plain::Obstacle(finding) | Plain::Unsettled(finding)) => Some(finding.message),
+        _ => None,
     }
 }
 
@@ -128,15 +191,11 @@ fn objection<'a>(
         _ if is_own(options, pod) => return Some("these are Decant's own pods".to_owned()),
         Method::Scale { .. } => return Some("it asks to be scaled".to_owned()),
         Method::Evict(finding) => Some(finding),
-        Method::Handover { .. } => (filters::losses(pod, &options.filters)
-            .into_iter()
-            .find(|loss| loss.blocks()))
-        .or_else(|| advice::do_not_disrupt(pod))
-        .or_else(|| advice::bound_by_template(survey, pod))
-        .or_else(|| {
-            let is_at_rest = pod.is_ready() && family.pods.iter().all(|pod| Handover::on(pod).is_none());
-            is_at_rest.then(|| room::own_neighbour_rules(survey, pod))?
-        }),
+        Method::Handover { .. } => {
+            (filters::losses(pod, &options.filters).into_iter().find(|loss| loss.blocks()))
+                .or_else(|| advice::do_not_disrupt(pod))
+                .or_else(|| advice::bound_by_template(survey, pod))
+        }
     };
     finding.map(|finding| finding.message)
 }

@@ -95,6 +95,14 @@ fn enabled() -> Cluster {
     cluster
 }
 
+fn add_standing_budget(cluster: &mut Cluster) {
+    let budget = cluster.budget("web", "max 0");
+    cluster.remove(&budget.key());
+    let (labels, controller) =
+        (Labels::from_iter([(keys::STANDING_BUDGET, "true")]), Some(web("", "").as_owner().into()));
+    cluster.put(Budget { meta: Meta { labels, controller, ..meta("decant-web", "") }, ..budget });
+}
+
 fn web(key: &str, value: &str) -> Workload {
     let mut web = workload("Deployment", "web", "web", 1);
     web.meta.annotations = Labels::from_iter([(key, value)]);
@@ -170,11 +178,7 @@ fn a_standing_budget_is_kept_only_where_it_can_be_opened_and_stands_alone() {
         let mut cluster = enabled();
         cluster.put(web(keys::PROTECT, "true"));
         if exists {
-            let budget = cluster.budget("web", "max 0");
-            cluster.remove(&budget.key());
-            let (labels, controller) =
-                (Labels::from_iter([(keys::STANDING_BUDGET, "true")]), Some(web("", "").as_owner().into()));
-            cluster.put(Budget { meta: Meta { labels, controller, ..meta("decant-web", "") }, ..budget });
+            add_standing_budget(&mut cluster);
         }
         edit(&mut cluster);
         let pass = Protect::new(options()).look(&Survey::new(&cluster, NOW), &[web("", "").into()]);
@@ -185,4 +189,25 @@ fn a_standing_budget_is_kept_only_where_it_can_be_opened_and_stands_alone() {
             "{situation}"
         );
     }
+}
+
+#[test]
+fn a_standing_budget_gives_way_to_a_drain_once_its_handover_has_failed() {
+    let mut cluster = enabled();
+    cluster.put(web(keys::PROTECT, "true"));
+    add_standing_budget(&mut cluster);
+    cluster.put(Node { cordoned: true, ..node("a") });
+    cluster.edit_pod("web-0", |pod| {
+        pod.meta.annotations =
+            Labels::from_iter([(keys::RETRY_AFTER, marks::encode(&RetryAfter::following(0, NOW)))])
+    });
+    let mut protect = Protect::new(options());
+    let mut deed = |seconds| {
+        protect
+            .look(&Survey::new(&cluster, Period::seconds(seconds).after(NOW)), &[web("", "").into()])
+            .batches
+            .first()
+            .map(|it| it.actions[0].deed)
+    };
+    assert_eq!([deed(0), deed(29), deed(30)], [None, None, Some(Deed::Deleted)]);
 }

@@ -1,6 +1,6 @@
 //! Which parts of a cluster have been read. What has not is unknown, never absent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Name;
 use crate::model::{Kind, Object};
@@ -33,12 +33,26 @@ impl Scope {
 pub type Source = (Kind, Scope);
 
 #[derive(Debug, Default)]
-pub struct Coverage(BTreeMap<Source, Result<(), String>>);
+pub struct Coverage {
+    results: BTreeMap<Source, Result<(), String>>,
+    /// Read once, but their watch has been failing for a while.
+    stale: BTreeSet<Source>,
+}
 
 impl Coverage {
     /// Notes that a source has been read, or why it cannot be. Returns whether that is news.
     pub fn record(&mut self, source: Source, result: Result<(), String>) -> bool {
-        self.0.insert(source, result.clone()) != Some(result)
+        self.results.insert(source, result.clone()) != Some(result)
+    }
+
+    /// Returns whether that is news.
+    pub fn set_stale(&mut self, source: &Source, is_stale: bool) -> bool {
+        if is_stale { self.stale.insert(source.clone()) } else { self.stale.remove(source) }
+    }
+
+    /// Whether all of a kind has been read, and is being kept up with.
+    pub fn is_current(&self, kind: Kind) -> bool {
+        self.has(kind, &Scope::All) && !self.stale.contains(&(kind, Scope::All))
     }
 
     pub fn has(&self, kind: Kind, scope: &Scope) -> bool {
@@ -66,6 +80,6 @@ impl Coverage {
     }
 
     fn results(&self, kind: Kind, scope: &Scope) -> impl Iterator<Item = &Result<(), String>> {
-        [Scope::All, scope.clone()].into_iter().filter_map(move |scope| self.0.get(&(kind, scope)))
+        [Scope::All, scope.clone()].into_iter().filter_map(move |scope| self.results.get(&(kind, scope)))
     }
 }

@@ -88,11 +88,20 @@ fn sync(cluster: &Cluster, budget: &Budget, rival: Option<&Rival>, now: Timestam
     let Some(rival) = rival.filter(|rival| RIVAL_SILENCE.after(rival.seen) > now) else { return next };
     let yields = rival.writes >= RIVAL_WRITES;
     let name = &rival.name;
-    let consequence = if yields { "so Decant leaves it alone while that goes on" } else { "as Decant does" };
+    let consequence =
+        if yields { "so Decant only lowers its allowance while that goes on" } else { "as Decant does" };
     let message =
         format!("{name} writes this budget's status, {consequence}; run one disruption controller only");
     next.notices.push(Notice::warning(budget.key(), "AnotherDisruptionController", message));
-    if yields { Next { notices: next.notices, ..Next::at(RIVAL_SILENCE.after(rival.seen)) } } else { next }
+    if yields {
+        Next {
+            action: next.action.filter(|it| it.deed == Deed::Tightened),
+            again_at: Some(RIVAL_SILENCE.after(rival.seen)),
+            ..next
+        }
+    } else {
+        next
+    }
 }
 
 /// Told on one pod, and by the first of its budgets, so that a large workload makes one Event.

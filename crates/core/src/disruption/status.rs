@@ -42,7 +42,7 @@ fn synced(budget: &Budget, pods: &[&Pod], Computed { status, disrupted }: &Compu
         let patch = Patch::default().set(&["status"], fields);
         let patch =
             ended().fold(patch, |patch, pod| patch.set(&["status", "disruptedPods", pod], Value::Null));
-        write(budget, patch).telling(not_deleted)
+        write(budget, patch, status.disruptions_allowed).telling(not_deleted)
     });
 
     let counts_owners = !matches!(budget.limit, Limit::Neither | Limit::MinAvailable(Amount::Count(_)));
@@ -70,6 +70,7 @@ fn failed(cluster: &Cluster, budget: &Budget, failure: &SyncFailure, now: Timest
         write(
             budget,
             Patch::default().set(&["status"], json!({"disruptionsAllowed": 0, "conditions": [condition]})),
+            0,
         )
     });
     // A custom owner that has only just appeared is read within a second.
@@ -83,8 +84,9 @@ fn failed(cluster: &Cluster, budget: &Budget, failure: &SyncFailure, now: Timest
 }
 
 /// The API server lowers the same status on each eviction, which an unguarded write could undo.
-fn write(budget: &Budget, patch: Patch) -> Action {
-    Action::on(Deed::Counted, Kind::Budget, &budget.meta, patch.guarded_status(&budget.meta))
+fn write(budget: &Budget, patch: Patch, allowed: i32) -> Action {
+    let deed = if allowed < budget.stored.disruptions_allowed { Deed::Tightened } else { Deed::Counted };
+    Action::on(deed, Kind::Budget, &budget.meta, patch.guarded_status(&budget.meta))
 }
 
 fn condition(budget: &Budget, reason: &str, message: &str, generation: i64, now: Timestamp) -> Value {

@@ -61,7 +61,7 @@ fn a_stray_write_is_corrected_and_a_persistent_writer_is_left_to_it_until_it_sto
     let first = disruption.look(&cluster, NOW, &[budget.clone().into()]);
     assert!(first.batches.is_empty() && first.notices.is_empty());
 
-    budget.stored.disruptions_allowed = 3;
+    budget.stored.disruptions_allowed = 0;
     for (age, is_corrected, notices) in [(3, true, 1), (2, true, 0), (1, false, 1)] {
         budget.other_writer = Some(("rival".into(), ago(age)));
         cluster.put(budget.clone());
@@ -70,4 +70,11 @@ fn a_stray_write_is_corrected_and_a_persistent_writer_is_left_to_it_until_it_sto
         pass.batches.iter().for_each(|batch| _ = disruption.backlog.record(batch, &[Outcome::Done], NOW));
     }
     assert!(written(&disruption.look(&cluster, RIVAL_SILENCE.after(NOW), &[])).is_some());
+    let answer =
+        crate::moves::Batch { lane: "poddisruptionbudgets.policy/shop/web".into(), actions: Vec::new() };
+    assert!(disruption.backlog.record(&answer, &[Outcome::Done], NOW));
+
+    (budget.stored.disruptions_allowed, budget.other_writer) = (3, Some(("rival".into(), NOW)));
+    cluster.put(budget.clone());
+    assert_eq!(written(&disruption.look(&cluster, NOW, &[budget.into()])).unwrap()["disruptionsAllowed"], 1);
 }

@@ -78,6 +78,8 @@ pub(super) fn review(
         return;
     }
     if !is_empty {
+        // Asking again for a blocked pod is no progress.
+        let is_stuck = is_stuck || run.phase == Phase::Blocked && run.findings.iter().any(Finding::blocks);
         return run.enter(if is_stuck { Phase::Blocked } else { Phase::Draining }, now, pass);
     }
     let Some(attached) = survey.when_read(|| {

@@ -29,7 +29,7 @@ impl Uninstall {
             cluster
                 .all::<NodeDrain>()
                 .flat_map(|it| &it.status.nodes)
-                .filter(|it| it.phase != NodePhase::Queued)
+                .filter(|it| it.phase != NodePhase::Queued && !it.reopened)
         };
         let kept = nodes.iter().filter(|name| !started().any(|node| node.name == **name)).cloned().collect();
         Self { restore: Restore::new(nodes, kept, now), failures: None }

@@ -20,7 +20,7 @@ use crate::policy::{Filters, Policy};
 use crate::survey::Survey;
 use crate::text::generated_name;
 use crate::time::{Period, Timestamp};
-use crate::{Name, keys};
+use crate::{Name, keys, pool};
 
 /// Each look goes over the whole cluster, so a busy one gets no more than one in this time.
 const PACE: Period = Period::millis(500);
@@ -93,8 +93,9 @@ impl Idle {
             && is_settled
             && open.len() > self.options.min_nodes
             && !self.backlog.is_writing(Kind::NodeDrain)
+            && pool::unavailable(survey, &[]).is_empty()
         {
-            action = self.release(survey, open, &mut pass);
+            action = self.release(survey, &demand, open, &mut pass);
         }
         self.backlog.extend(action.as_ref().map(|action| action.key.clone()));
         self.backlog
@@ -102,7 +103,13 @@ impl Idle {
         pass
     }
 
-    fn release(&self, survey: &Survey<'_>, mut open: Vec<&Node>, pass: &mut Pass) -> Option<Action> {
+    fn release<'a>(
+        &self,
+        survey: &Survey<'a>,
+        demand: &Demand<'_>,
+        mut open: Vec<&'a Node>,
+        pass: &mut Pass,
+    ) -> Option<Action> {
         let (cluster, now) = (survey.cluster, survey.now);
         let calm_at = cluster
             .unscheduled_pods()
@@ -123,8 +130,14 @@ impl Idle {
             cluster.pods_on(&node.meta.name).filter(|pod| pod.is_active() && !pod.belongs_to_node()).count()
         };
         open.sort_by_cached_key(|node| (movers(node), Reverse(node.meta.created)));
-        let node =
-            open.into_iter().find(|node| !must_stay(survey, node) && self.can_be_emptied(survey, node))?;
+        // It would be given back at once.
+        let is_wanted = |node: &'a Node| {
+            homeless(survey, demand, Some(&node.meta.name))
+                .iter()
+                .any(|pod| Placement::new(survey, []).fits_once_uncordoned(pod, node))
+        };
+        let mut candidates = open.into_iter().filter(|node| !must_stay(survey, node) && !is_wanted(node));
+        let node = candidates.find(|node| self.can_be_emptied(survey, node))?;
 
         let (api, name) = (Kind::NodeDrain.api(), &node.meta.name);
         let meta = Meta { name: generated_name("idle-", name), ..Meta::default() };
@@ -171,7 +184,8 @@ impl Idle {
         let cluster = survey.cluster;
         // A node that is on its way back may be all that the waiting pods need.
         let is_returning = drains.iter().any(|drain| drain.meta.deleted.is_some());
-        let homeless = if is_returning || drains.is_empty() { Vec::new() } else { homeless(survey, demand) };
+        let homeless =
+            if is_returning || drains.is_empty() { Vec::new() } else { homeless(survey, demand, None) };
         drains.iter().filter(|drain| drain.meta.deleted.is_none()).find_map(|drain| {
             let node = cluster.node(&drain.status.nodes.first()?.name)?;
             let is_drained = phase(drain) == NodePhase::Drained;
@@ -186,6 +200,10 @@ impl Idle {
                 doubt.clone()
             } else if let Some(pod) = homeless.iter().find(|pod| placement.fits_once_uncordoned(pod, node)) {
                 format!("{} is waiting, and fits on it", pod.reference())
+            } else if phase(drain) == NodePhase::Queued
+                && !pool::unavailable(survey, &drain.status.nodes).is_empty()
+            {
+                "another node has become unavailable".to_owned()
             } else if matches!(phase(drain), NodePhase::Blocked | NodePhase::Stopped)
                 || is_drained && !node.cordoned
             {
@@ -226,8 +244,8 @@ fn must_stay(survey: &Survey<'_>, node: &Node) -> bool {
 }
 
 /// The pending demand for which no open node has room.
-fn homeless<'a>(survey: &Survey<'a>, demand: &Demand<'_>) -> Vec<&'a Pod> {
-    let mut placement = Placement::new(survey, []);
+fn homeless<'a>(survey: &Survey<'a>, demand: &Demand<'_>, leaving: Option<&Name>) -> Vec<&'a Pod> {
+    let mut placement = Placement::new(survey, leaving);
     let pending = survey
         .cluster
         .unscheduled_pods()
@@ -235,7 +253,8 @@ fn homeless<'a>(survey: &Survey<'a>, demand: &Demand<'_>) -> Vec<&'a Pod> {
     let finds_none = |pod: &&'a Pod| {
         let room = placement.find(pod, Old::Running);
         placement.commit(pod, &room);
-        matches!(room, Room::None(_) | Room::Unknown(_, None))
+        // Where we cannot tell, the scheduler's word stands.
+        matches!(room, Room::None(_) | Room::Unknown(_, None)) || pod.needs.unpredictable.is_some()
     };
     pending.filter(finds_none).collect()
 }

@@ -133,7 +133,7 @@ fn the_emptiest_and_newest_node_that_may_go_is_released_once_it_has_stayed_idle(
         cluster.put(node("c"));
         cluster.put(Node { meta: Meta { created: NOW, ..node("d").meta }, ..node("d") });
     }
-    let cases: [(&str, Edit, usize, Option<&str>); 10] = [
+    let cases: [(&str, Edit, usize, Option<&str>); 12] = [
         ("idle", |_| {}, 1, Some("idle-a")),
         ("the minimum", |_| {}, 2, None),
         ("emptier nodes", two_empty, 1, Some("idle-d")),
@@ -152,6 +152,22 @@ fn the_emptiest_and_newest_node_that_may_go_is_released_once_it_has_stayed_idle(
         ("a local volume", local_volume, 1, None),
         ("a fresh pod waits", |it| pending(it, NOW), 1, None),
         ("an old pod waits", |it| pending(it, Timestamp::UNIX_EPOCH), 1, Some("idle-a")),
+        ("another node is down", |it| it.put(Node { ready: false, ..node("c") }), 1, None),
+        (
+            "it alone suits a stuck pod",
+            |it| {
+                let needs =
+                    Arc::new(Needs { node_selector: Labels::from_iter([("zone", "a")]), ..Needs::default() });
+                it.put(Pod {
+                    meta: meta("stuck", "stuck"),
+                    needs,
+                    trouble: Some(Trouble::Unschedulable("".into())),
+                    ..Pod::default()
+                });
+            },
+            1,
+            None,
+        ),
         ("no room elsewhere", |it| it.put(Node { allocatable: cpus(1), ..node("b") }), 1, None),
         ("a corrupt baseline", |it| (two_empty(it), store(it, String::new())).1, 1, None),
     ];

@@ -40,6 +40,8 @@ pub struct BudgetCondition {
 }
 
 impl Budget {
+    pub const STANDING_PREFIX: &str = "decant-";
+
     pub fn selects(&self, labels: &Labels) -> bool {
         self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
@@ -48,7 +50,7 @@ impl Budget {
     pub fn is_standing(&self) -> bool {
         self.meta.labels.has(crate::keys::STANDING_BUDGET)
             && self.limit == Limit::MaxUnavailable(Amount::Count(0))
-            && self.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "Deployment"))
+            && self.meta.name.starts_with(Self::STANDING_PREFIX)
     }
 
     /// Whether the stored status describes the current spec.

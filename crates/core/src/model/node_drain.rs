@@ -115,6 +115,9 @@ pub struct NodeStatus {
     #[schemars(with = "String")]
     pub name: Name,
     pub phase: NodePhase,
+    /// It has been uncordoned since it was drained, and is no longer this NodeDrain's concern.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reopened: bool,
     /// The pods that have still to leave, while it is being drained.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods_left: Option<i32>,

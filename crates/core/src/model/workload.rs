@@ -17,6 +17,8 @@ pub struct Workload {
     /// Its plural in API paths.
     pub resource: Name,
     pub first_ordinal: i32,
+    /// A StatefulSet that starts no member before all lower ones are Ready.
+    pub is_ordered: bool,
     /// The names of a StatefulSet's `volumeClaimTemplates`.
     pub claim_templates: Vec<Name>,
     pub selector: Selector,
@@ -53,6 +55,11 @@ impl Workload {
 
     pub fn desired(&self) -> i32 {
         self.replicas.unwrap_or(0)
+    }
+
+    /// Where a pod of this name stands among a StatefulSet's members, from 0.
+    pub fn position_of(&self, pod: &str) -> Option<i32> {
+        pod.rsplit_once('-')?.1.parse::<i32>().ok()?.checked_sub(self.first_ordinal)
     }
 
     pub fn as_target(&self) -> Target {

@@ -20,6 +20,7 @@ pub use self::ending::Ending;
 pub(crate) use self::gate::awaited;
 pub(crate) use self::handover::held;
 pub use self::memory::Memory;
+pub(crate) use self::start::will_free_quota;
 use self::step::Step;
 use self::turn::Turn;
 use crate::action::Action;

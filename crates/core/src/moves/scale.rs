@@ -24,6 +24,9 @@ const MOST_ATTEMPTS: u32 = 3;
 /// How long another process, or a lagging watch, may take from the record to the writes that it announces.
 const WRITE_LAG: Period = Period::seconds(2);
 
+/// How long an eviction that was decided before a change of the record may take to show.
+const EVICTION_LAG: Period = Period::seconds(5);
+
 /// `pods` all leave under the one surge, one at a time.
 pub(super) fn begin(
     turn: &Turn<'_, '_>,
@@ -43,6 +46,7 @@ pub(super) fn begin(
         original: workload.desired(),
         raised: workload.desired().saturating_add(extra),
         attempts: 1,
+        withdrawn: None,
     };
     // The pods will be gone before the surge is, and then only this leads `restore` from the node to it.
     let key = keys::scaling_in(&workload.meta.namespace);
@@ -208,7 +212,8 @@ fn fail(
         )
     };
     let mut actions: Vec<_> = unattended.map(back_off).collect();
-    let ended = record(workload, &Surge { pods: Vec::new(), deadline: now, ..surge.clone() });
+    let ended =
+        record(workload, &Surge { pods: Vec::new(), deadline: now, withdrawn: Some(now), ..surge.clone() });
     actions.push(
         Action { deed: Deed::GaveUp, message: failure.message.clone(), ..ended }
             .warning_of((surge.cause != Cause::Drain).then(|| failure.clone())),
@@ -220,11 +225,27 @@ fn fail(
 fn wind_up(turn: &mut Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Step {
     let (now, family) = (turn.survey.now, Rc::clone(&turn.family));
     let is_ours = workload.desired() == surge.raised;
+    // With a ready pod to spare, another process may be evicting one now. Scaling back too would take two.
+    if is_ours && family.ready > surge.original {
+        if family.pods.iter().any(|pod| pod.is_active() && surge.pods.contains(&pod.meta.uid)) {
+            let withdrawn = Surge {
+                pods: Vec::new(),
+                deadline: surge.policy.ready_timeout.after(now),
+                withdrawn: Some(now),
+                ..surge.clone()
+            };
+            return Step::Sequence(vec![record(workload, &withdrawn)], "giving up".to_owned());
+        }
+        if surge.withdrawn.is_some_and(|time| !turn.has_reached(EVICTION_LAG.after(time))) {
+            return Step::Pause("scaling back".to_owned());
+        }
+    }
     // A StatefulSet sheds its highest ordinals however the others are, so those must be back first.
     if is_ours && workload.kind() == Kind::StatefulSet {
-        let lasting = family.pods.iter().filter(|pod| {
-            ordinal(pod).is_some_and(|it| it < workload.first_ordinal.saturating_add(surge.original))
-        });
+        let lasting = family
+            .pods
+            .iter()
+            .filter(|pod| workload.position_of(&pod.meta.name).is_some_and(|it| it < surge.original));
         let is_whole = tally(lasting.filter(|pod| family.is_available(pod, now))) >= surge.original;
         let is_own_deadline = surge.pods.is_empty();
         if !is_whole && !is_own_deadline {
@@ -235,9 +256,8 @@ fn wind_up(turn: &mut Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Step 
         if !is_whole && !turn.has_reached(surge.deadline) {
             return Step::Pause("waiting for the moved member before scaling back".to_owned());
         }
-        let is_extra = |pod: &&&Pod| {
-            ordinal(pod).is_some_and(|it| it >= workload.first_ordinal.saturating_add(surge.original))
-        };
+        let is_extra =
+            |pod: &&&Pod| workload.position_of(&pod.meta.name).is_some_and(|it| it >= surge.original);
         if let Some(extra) = family.pods.iter().filter(is_extra).find(|pod| !is_whole && pod.is_ready()) {
             return Step::Stuck(vec![handover::held(
                 &extra.reference(),
@@ -267,10 +287,6 @@ fn wind_up(turn: &mut Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Step 
     }
     actions.push(release(workload, surge));
     Step::Sequence(actions, "scaling back".to_owned())
-}
-
-fn ordinal(pod: &Pod) -> Option<i32> {
-    pod.meta.name.rsplit_once('-')?.1.parse().ok()
 }
 
 fn release(workload: &Workload, surge: &Surge) -> Action {

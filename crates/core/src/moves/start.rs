@@ -181,7 +181,7 @@ fn await_quota(turn: &mut Turn<'_, '_>, pod: &Pod, finding: &Finding) -> Option<
 }
 
 /// Whether a pod of the namespace is on its way out: terminating, or handed over with a replacement placed.
-pub(super) fn will_free_quota(survey: &Survey<'_>, namespace: &str) -> bool {
+pub(crate) fn will_free_quota(survey: &Survey<'_>, namespace: &str) -> bool {
     survey.cluster.all_in::<Pod>(namespace).any(|pod| match pod.meta.deleted {
         Some(_) => advice::stuck_terminating(survey, pod).is_none(),
         None => Handover::on(pod).filter(|mark| mark.deadline > survey.now).is_some_and(|mark| {

@@ -174,3 +174,26 @@ fn pods_behind_a_handover_that_is_always_refused_do_not_wait_for_ever() {
     let stages: Vec<_> = pass_at(&cluster, &mut memory, 620).standings.iter().map(|it| it.stage).collect();
     assert_eq!(stages, [Stage::Stuck; 2]);
 }
+
+/// Another process may have decided to evict a pod just before the surge was given up.
+#[test]
+fn a_surge_with_a_ready_pod_to_spare_is_withdrawn_well_before_it_is_scaled_back() {
+    use crate::marks::{self, Surge};
+    use crate::time::Period;
+    let ago = |seconds| Some(NOW - Period::seconds(seconds).0);
+    for (pods, withdrawn, scales_back) in
+        [(vec!["web-0".into()], None, false), (vec![], ago(4), false), (vec![], ago(5), true)]
+    {
+        let mut cluster = cluster(&["a", "b"]);
+        cluster.deployment("web", &["a", "b"]);
+        let surge = Surge { pods, withdrawn, original: 1, raised: 2, ..Surge::default() };
+        let mut web = workload("Deployment", "web", "web", 2);
+        web.meta.annotations = [(keys::SCALE, marks::encode(&surge))].into_iter().collect();
+        cluster.put(web);
+        let orders =
+            Orders { requests: Vec::new(), gives_up: &|_, _| true, tends: &|_, _| true, max_extra_pods: 0 };
+        let pass = super::pass(&Survey::new(&cluster, NOW), &mut Memory::default(), orders);
+        let mut deeds = pass.batches.iter().flat_map(|batch| &batch.actions).map(|action| action.deed);
+        assert_eq!(deeds.any(|deed| deed == crate::action::Deed::ScaledBack), scales_back, "{withdrawn:?}");
+    }
+}

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::window;
 use crate::Name;
 use crate::cluster::Cluster;
-use crate::model::{DrainSpec, Node, NodePhase, NodeStatus};
+use crate::labels::Operator;
+use crate::model::{DrainSpec, Node, NodeDrain, NodePhase, NodeStatus};
 use crate::survey::Survey;
 use crate::text::join;
 use crate::time::{Timestamp, to_the_second};
@@ -31,6 +32,14 @@ impl Hold {
 
 pub(super) fn choose_nodes(cluster: &Cluster, spec: &DrainSpec) -> Result<Vec<Name>, Hold> {
     match (&spec.node_names, &spec.node_selector) {
+        (None, Some(selector))
+            if selector
+                .match_expressions
+                .iter()
+                .any(|it| it.values.is_empty() && matches!(it.operator, Operator::In | Operator::NotIn)) =>
+        {
+            Err(Hold::fault("InvalidSpec", "spec.nodeSelector has an In or a NotIn without values"))
+        }
         (None, Some(selector)) if !selector.is_empty() => {
             let matching = cluster.all::<Node>().filter(|node| selector.matches(&node.meta.labels));
             Ok(matching.map(|node| node.meta.name.clone()).collect())
@@ -64,16 +73,19 @@ pub(super) fn free_slots(survey: &Survey<'_>, spec: &DrainSpec, nodes: &[NodeSta
     }
     let limit = usize::try_from(spec.max_parallel.unwrap_or(1)).unwrap_or(0);
     let free = limit.saturating_sub(nodes.iter().filter(|node| node.phase.is_active()).count());
-    // A node that any NodeDrain has emptied is retired, not unavailable.
-    let retired = super::phases(survey.cluster)
-        .filter(|(_, phase, _)| *phase == NodePhase::Drained)
-        .map(|(name, ..)| name);
-    let accounted: HashSet<_> = nodes.iter().map(|node| &node.name).chain(retired).collect();
-    let is_unavailable = |node: &&Node| {
-        !accounted.contains(&node.meta.name) && (!node.ready || survey.leaving_marker(node).is_some())
-    };
-    let others: Vec<_> =
-        survey.cluster.all::<Node>().filter(is_unavailable).map(|node| &node.meta.name).collect();
+    let mut restoring = survey
+        .cluster
+        .all::<NodeDrain>()
+        .filter(|drain| drain.meta.deleted.is_some() && super::finalize(drain, false).is_some());
+    if let Some(other) = restoring
+        .find(|other| other.status.nodes.iter().any(|it| nodes.iter().any(|node| node.name == it.name)))
+    {
+        return Err(Hold::wait(
+            "NodesUnavailable",
+            format!("NodeDrain {} is still restoring some of these nodes", other.meta.name),
+        ));
+    }
+    let others = unavailable(survey, nodes);
     if free > 0 && others.len() >= free {
         let names = join(others.iter().take(5), ", ");
         return Err(Hold::wait(
@@ -82,4 +94,24 @@ pub(super) fn free_slots(survey: &Survey<'_>, spec: &DrainSpec, nodes: &[NodeSta
         ));
     }
     Ok(free.saturating_sub(others.len()))
+}
+
+/// The nodes other than these that are not Ready, or are leaving. One that a NodeDrain has emptied is retired instead.
+pub(crate) fn unavailable<'a>(survey: &Survey<'a>, own: &[NodeStatus]) -> Vec<&'a Name> {
+    let in_phase = |test: fn(NodePhase) -> bool| {
+        super::phases(survey.cluster).filter(move |(_, phase, _)| test(*phase)).map(|(name, ..)| name)
+    };
+    let accounted: HashSet<_> =
+        own.iter().map(|node| &node.name).chain(in_phase(|it| it == NodePhase::Drained)).collect();
+    let started: HashSet<_> = in_phase(NodePhase::is_active).collect();
+    let is_down = |node: &&Node| {
+        !node.ready || survey.leaving_marker(node).is_some() || started.contains(&node.meta.name)
+    };
+    survey
+        .cluster
+        .all::<Node>()
+        .filter(is_down)
+        .map(|node| &node.meta.name)
+        .filter(|name| !accounted.contains(name))
+        .collect()
 }

@@ -9,6 +9,7 @@ mod window;
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
+pub(crate) use self::admission::unavailable;
 use self::roll::Roll;
 use crate::Name;
 use crate::action::{Action, Deed, Outcome, Patch};
@@ -32,12 +33,21 @@ pub struct Drains {
 /// Each node's phase in each NodeDrain that is not being deleted.
 fn phases(cluster: &Cluster) -> impl Iterator<Item = (&Name, NodePhase, &NodeDrain)> {
     let drains = cluster.all::<NodeDrain>().filter(|drain| drain.meta.deleted.is_none());
-    drains.flat_map(|drain| drain.status.nodes.iter().map(move |node| (&node.name, node.phase, drain)))
+    drains.flat_map(|drain| {
+        drain
+            .status
+            .nodes
+            .iter()
+            .filter(|node| !node.reopened)
+            .map(move |node| (&node.name, node.phase, drain))
+    })
 }
 
 /// Whether a NodeDrain is looking after the moves off this node.
 pub fn is_draining(cluster: &Cluster, node: &Name) -> bool {
-    phases(cluster).any(|(name, phase, drain)| name == node && phase.is_active() && drain.spec.is_ok())
+    let mut nodes =
+        cluster.all::<NodeDrain>().filter(|drain| drain.spec.is_ok()).flat_map(|drain| &drain.status.nodes);
+    nodes.any(|it| it.name == *node && it.phase.is_active())
 }
 
 /// Adds or removes our finalizer, and leaves the others.
@@ -58,10 +68,12 @@ impl Drains {
         let cluster = survey.cluster;
         let (mut pass, mut decided) = (Pass::default(), HashMap::<Key, Next>::new());
         let mut earlier = std::mem::take(&mut self.rolls);
+        // One admission at a time, so that each NodeDrain counts the nodes that the others have started.
+        let mut may_admit = !self.backlog.is_writing(Kind::NodeDrain);
         for drain in cluster.all::<NodeDrain>() {
             let uid = &drain.meta.uid;
             let mut roll = earlier.remove(uid).unwrap_or_default();
-            let (own, next) = roll.step(survey, drain, &self.defaults);
+            let (own, next) = roll.step(survey, drain, &self.defaults, &mut may_admit);
             // Two NodeDrains can be moving pods of one workload.
             pass.batches.extend(
                 own.batches.into_iter().map(|it| Batch { lane: format!("{uid} {}", it.lane).into(), ..it }),

@@ -69,7 +69,13 @@ impl Roll {
     }
 
     /// The drain's own writes, and the one to the NodeDrain.
-    pub fn step(&mut self, survey: &Survey<'_>, drain: &NodeDrain, defaults: &Options) -> (Pass, Next) {
+    pub fn step(
+        &mut self,
+        survey: &Survey<'_>,
+        drain: &NodeDrain,
+        defaults: &Options,
+        may_admit: &mut bool,
+    ) -> (Pass, Next) {
         if drain.meta.deleted.is_some() {
             return self.undo(survey, drain);
         }
@@ -77,6 +83,10 @@ impl Roll {
             return (Pass::default(), Some(action).into());
         }
         let (mut pass, mut nodes) = (Pass::default(), drain.status.nodes.clone());
+        let is_cordoned = |name: &Name| survey.cluster.node(name).is_none_or(|node| node.cordoned);
+        nodes
+            .iter_mut()
+            .for_each(|node| node.reopened |= node.phase == NodePhase::Drained && !is_cordoned(&node.name));
         let mut is_chosen = drain.status.started_at.is_some();
         let is_stopped = |nodes: &[NodeStatus]| nodes.iter().any(|node| node.phase == NodePhase::Stopped);
         let hold = match &drain.spec {
@@ -92,10 +102,9 @@ impl Roll {
             // An edit of the spec is the word to go on.
             Ok(_) if is_stopped(&nodes) && drain.generation > drain.status.observed_generation => {
                 self.work = None;
-                nodes
-                    .iter_mut()
-                    .filter(|node| node.phase == NodePhase::Stopped)
-                    .for_each(|node| node.phase = NodePhase::Queued);
+                nodes.iter_mut().filter(|node| node.phase == NodePhase::Stopped).for_each(|node| {
+                    node.phase = if is_cordoned(&node.name) { NodePhase::Draining } else { NodePhase::Queued }
+                });
                 None
             }
             Ok(_) if is_stopped(&nodes) => {
@@ -106,9 +115,10 @@ impl Roll {
             Ok(spec) => {
                 pass = self.advance(survey, drain, spec, options(spec, defaults), &mut nodes);
                 let slots = admission::free_slots(survey, spec, &nodes);
-                let free = slots.as_ref().ok().filter(|_| !is_stopped(&nodes)).map_or(0, |free| *free);
+                let free =
+                    slots.as_ref().ok().filter(|_| *may_admit && !is_stopped(&nodes)).map_or(0, |free| *free);
                 let queued = nodes.iter_mut().filter(|node| node.phase == NodePhase::Queued);
-                queued.take(free).for_each(|node| node.phase = NodePhase::Draining);
+                queued.take(free).for_each(|node| (node.phase, *may_admit) = (NodePhase::Draining, false));
                 slots.err()
             }
         };
@@ -148,8 +158,8 @@ impl Roll {
         for (node, (phase, findings)) in nodes.iter_mut().zip(job.progress()) {
             *node = status::of_node(survey, node, phase, findings, &pass.standings);
         }
-        if nodes.iter().any(|node| node.phase == NodePhase::Draining) {
-            // Nothing else marks the deadline of a pod that is only waited for.
+        if nodes.iter().any(|node| node.phase.is_active()) {
+            // Nothing else marks the deadline of a pod that is only waited for, or the time to ask again for one.
             pass.wake_by(options.policy.ready_timeout.min(Period::seconds(10)).after(now));
         }
         if nodes.iter().any(|node| node.phase == NodePhase::Blocked) {
@@ -197,7 +207,7 @@ impl Roll {
                 super::phases(survey.cluster)
                     .any(|(name, phase, _)| name == node && phase != NodePhase::Queued)
             };
-            let own = || drain.status.nodes.iter().filter(|node| !is_held(&node.name));
+            let own = || drain.status.nodes.iter().filter(|node| !is_held(&node.name) && !node.reopened);
             // Whoever cordoned a node that we never started, it was not this NodeDrain.
             let unstarted =
                 own().filter(|node| node.phase == NodePhase::Queued).map(|node| node.name.clone()).collect();

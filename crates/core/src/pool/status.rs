@@ -55,6 +55,7 @@ pub(super) fn of_node(
     NodeStatus {
         name: stored.name.clone(),
         phase,
+        reopened: stored.reopened,
         pods_left: phase.is_active().then(|| tally(own())),
         message: own()
             .min_by_key(|it| it.stage)
@@ -88,7 +89,9 @@ pub(super) fn next(
     }
     let changes = status.nodes.iter().zip(&stored.nodes).filter(|(new, old)| new.phase != old.phase);
     let notices: Vec<_> = changes.filter_map(|(node, _)| notice(drain, node)).collect();
-    let is_urgent = !notices.is_empty()
+    let is_reopened = status.nodes.iter().zip(&stored.nodes).any(|(new, old)| new.reopened != old.reopened);
+    let is_urgent = is_reopened
+        || !notices.is_empty()
         || (&status.started_at, status.observed_generation)
             != (&stored.started_at, stored.observed_generation);
     if !is_urgent && PACE.after(*reported) > now {

@@ -2,7 +2,8 @@ use serde_json::{Value, json};
 
 use super::admission::{choose_nodes, free_slots};
 use super::*;
-use crate::model::{DrainSpec, Node, NodeStatus};
+use crate::action::Write;
+use crate::model::{DrainSpec, DrainStatus, Meta, Node, NodeStatus};
 use crate::testing::*;
 
 fn spec(json: Value) -> DrainSpec {
@@ -14,6 +15,7 @@ fn no_spec_ever_means_all_nodes() {
     for json in [
         json!({}),
         json!({"nodeSelector": {}}),
+        json!({"nodeSelector": {"matchExpressions": [{"key": "pool", "operator": "NotIn"}]}}),
         json!({"nodeNames": ["a"], "nodeSelector": {}}),
         json!({"nodeNames": ["x"]}),
     ] {
@@ -50,4 +52,58 @@ fn slots_are_taken_by_its_active_nodes_and_by_others_that_are_unavailable() {
         );
         assert_eq!(slots.map_err(|hold| hold.reason), expected, "{phases:?}");
     }
+}
+
+fn node_drain(name: &str, phase: NodePhase) -> NodeDrain {
+    let nodes = vec![NodeStatus { name: name.into(), phase, ..NodeStatus::default() }];
+    NodeDrain {
+        meta: Meta { name: name.into(), uid: name.into(), ..Meta::default() },
+        generation: 0,
+        finalizers: vec![keys::RESTORE.into()],
+        spec: Ok(DrainSpec::default()),
+        status: DrainStatus { started_at: Some(String::new()), nodes, ..DrainStatus::default() },
+    }
+}
+
+fn status_writes(cluster: &Cluster) -> String {
+    let pass = Drains::new(Options {
+        policy: Default::default(),
+        filters: Default::default(),
+        parallel: 1,
+        max_extra_pods: 1,
+        exclude_from_load_balancers: false,
+        timeout: None,
+    })
+    .look(&Survey::new(cluster, NOW), &[]);
+    let actions = pass.batches.iter().flat_map(|batch| &batch.actions);
+    actions
+        .filter_map(|action| {
+            if let Write::Status(patch) = &action.write {
+                Some(patch["status"]["nodes"].to_string())
+            } else {
+                None
+            }
+        })
+        .collect()
+}
+
+#[test]
+fn two_node_drains_do_not_start_a_node_each_beyond_the_limit() {
+    let mut cluster = cluster(&["a", "b"]);
+    ["a", "b"].iter().for_each(|name| cluster.put(node_drain(name, NodePhase::Queued)));
+    assert_eq!(status_writes(&cluster).matches("Draining").count(), 1);
+    cluster.put(node_drain("a", NodePhase::Draining));
+    assert_eq!(status_writes(&cluster).matches("Draining").count(), 1);
+}
+
+#[test]
+fn a_drained_node_that_was_reopened_is_not_called_drained_at_its_next_cordon() {
+    let (mut cluster, mut drain) = (cluster(&["a"]), node_drain("a", NodePhase::Drained));
+    cluster.put(drain.clone());
+    assert!(status_writes(&cluster).contains(r#""reopened":true"#));
+    cluster.put(Node { cordoned: true, ..node("a") });
+    assert_eq!(conditions::wanted(&cluster).len(), 1);
+    drain.status.nodes[0].reopened = true;
+    cluster.put(drain);
+    assert!(conditions::wanted(&cluster).is_empty());
 }

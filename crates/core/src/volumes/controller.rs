@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use super::guards::{missing_since, next_change};
+use super::guards::{is_alive, missing_since, next_change};
 use super::marks::{HOUR, Leadership, Missing, Recovery, recent};
 use super::recovery::{self, Step};
 use super::{Authority, Limits, Stranded, guards, maker, stranded};
@@ -17,7 +17,9 @@ use crate::model::{Claim, Key, Kind, Object, Phase, Pod, Stored, Workload};
 use crate::moves::Pass;
 use crate::notice::Notice;
 use crate::time::{Period, Timestamp, to_the_second};
-use crate::{keys, marks};
+use crate::{Name, keys, marks};
+
+const PACE: Period = Period::millis(200);
 
 pub struct Volumes {
     pub backlog: Backlog,
@@ -28,6 +30,7 @@ pub struct Volumes {
     patience: Period,
     /// Objects with a mark that a change anywhere can end. They are few.
     marked: HashSet<Key>,
+    looked: Timestamp,
 }
 
 fn is_marked(object: &Object) -> bool {
@@ -47,7 +50,14 @@ fn claims_of(pod: &Pod) -> impl Iterator<Item = Key> {
 
 impl Volumes {
     pub fn new(limits: Limits, patience: Period) -> Self {
-        Self { backlog: Backlog::default(), stranded: 0, limits, patience, marked: HashSet::new() }
+        Self {
+            backlog: Backlog::default(),
+            stranded: 0,
+            limits,
+            patience,
+            marked: HashSet::new(),
+            looked: Timestamp::MIN,
+        }
     }
 
     pub fn look(&mut self, cluster: &Cluster, now: Timestamp, changed: &[Object]) -> Pass {
@@ -63,6 +73,13 @@ impl Volumes {
             }
         }
         self.marked.extend(changed.iter().filter(|object| is_marked(object)).map(Object::key));
+        // Each stranded claim is compared with every node, which a busy cluster must not cause too often.
+        let mut pass = Pass::default();
+        if self.stranded > 0 && PACE.after(self.looked) > now {
+            pass.wake_by(PACE.after(self.looked));
+            return pass;
+        }
+        self.looked = now;
         self.backlog.extend(self.marked.iter().cloned());
         self.marked.retain(|key| cluster.object(key).is_some_and(is_marked));
         let all = stranded(cluster);
@@ -76,7 +93,6 @@ impl Volumes {
         // One at a time, so that each is counted against the limit before the next is considered.
         let mut may_begin = !self.backlog.is_writing(Kind::StatefulSet);
         let look = Look { cluster, all: &all, limits: self.limits, now };
-        let mut pass = Pass::default();
         self.backlog.work(&mut pass, now, |key| match cluster.object(key) {
             Some(Object::Pod(pod)) => {
                 flag(pod, all.iter().find(|it| it.pod.meta.uid == pod.meta.uid), now).into()
@@ -119,11 +135,13 @@ impl Look<'_> {
     fn mark(&self, claim: &Claim) -> Option<Action> {
         let (meta, mut patch) = (&claim.meta, Patch::default());
         match self.all.iter().find(|it| it.claim.meta.uid == meta.uid) {
-            Some(it) if missing_since(self.cluster, it, self.now).is_none() => {
-                patch = patch.annotate(
-                    keys::MISSING,
-                    marks::encode(&Missing { since: self.now, pod: it.pod.meta.uid.clone() }),
-                );
+            Some(it) if missing_since(it).is_none() => {
+                // The pod that waited before was ours to replace, if another of its claims is being recovered.
+                let since = Missing::on(meta)
+                    .filter(|_| self.member_recovering(claim).is_some())
+                    .map_or(self.now, |mark| mark.since);
+                patch = patch
+                    .annotate(keys::MISSING, marks::encode(&Missing { since, pod: it.pod.meta.uid.clone() }));
             }
             None if meta.annotations.has(keys::MISSING) && !self.is_between_pods(claim) => {
                 patch = patch.unannotate(keys::MISSING)
@@ -137,15 +155,24 @@ impl Look<'_> {
             .then(|| Action::on(Deed::Marked, Kind::Claim, meta, patch.guarded(meta)))
     }
 
-    /// Whether its member's pod is being replaced in the recovery of another of its claims.
+    /// The claim's member, if another of its claims is being recovered.
+    fn member_recovering(&self, claim: &Claim) -> Option<Name> {
+        let mut recoveries = self
+            .cluster
+            .objects_in(Kind::StatefulSet, &claim.meta.namespace)
+            .filter_map(|set| Recovery::on(set.meta()));
+        Some(
+            recoveries
+                .find(|it| {
+                    it.claim != claim.meta.name && claim.meta.name.ends_with(&format!("-{}", it.member))
+                })?
+                .member,
+        )
+    }
+
     fn is_between_pods(&self, claim: &Claim) -> bool {
-        let sets = self.cluster.objects_in(Kind::StatefulSet, &claim.meta.namespace);
-        sets.filter_map(|set| Recovery::on(set.meta())).any(|it| {
-            claim.meta.name.ends_with(&format!("-{}", it.member))
-                && self
-                    .cluster
-                    .get::<Pod>(&claim.meta.namespace, &it.member)
-                    .is_none_or(|pod| !pod.is_active())
+        self.member_recovering(claim).is_some_and(|member| {
+            self.cluster.get::<Pod>(&claim.meta.namespace, &member).is_none_or(|pod| !pod.is_active())
         })
     }
 
@@ -159,7 +186,7 @@ impl Look<'_> {
         let Some(text) = set.meta.annotations.get(keys::LEADER_SELECTOR) else { return Some(None) };
         let matches = text.parse::<Selector>().ok()?.matches(&pod.meta.labels);
         // A leader that is failing may lose its label before anyone else has its last writes.
-        let can_tell = pod.phase == Phase::Running && (matches || pod.is_ready());
+        let can_tell = pod.phase == Phase::Running && (matches || is_alive(self.cluster, pod));
         can_tell.then(|| Some(Leadership { selector: text.clone(), matches }))
     }
 

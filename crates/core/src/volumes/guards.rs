@@ -1,7 +1,5 @@
 //! Everything that can keep a stranded claim from being deleted. Each guard stands alone.
 
-use std::collections::BTreeSet;
-
 use super::marks::{self, Leadership, Missing, Recovery};
 use super::{Stranded, recovery, stranded};
 use crate::cluster::{Cluster, Scope, Source};
@@ -75,7 +73,7 @@ pub fn guards(
         return vec![refused(stranded, "no StatefulSet's volumeClaimTemplates would recreate it")];
     };
     let case = Case { cluster, stranded, set, now };
-    let mut holding = vec![case.identity(), case.youth(), case.other_recovery()];
+    let mut holding = vec![case.identity(), case.youth(), case.other_recovery(), case.order()];
     if authority != (Authority::Named { force: true }) {
         holding.extend([case.leader(), case.majority()]);
     }
@@ -100,15 +98,8 @@ pub(super) fn next_change(
 }
 
 /// Since when the claim's node has been missing, as far as that was seen without a break.
-pub(super) fn missing_since(cluster: &Cluster, stranded: &Stranded<'_>, now: Timestamp) -> Option<Timestamp> {
-    let pod = &stranded.pod.meta;
-    // Replacing one of a member's claims can replace its pod too.
-    let was_replaced = stranded
-        .stateful_set(cluster)
-        .is_some_and(|set| marks::recent(&set.meta, now).contains_key(&pod.name));
-    Missing::on(&stranded.claim.meta)
-        .filter(|mark| mark.pod == pod.uid || was_replaced)
-        .map(|mark| mark.since)
+pub(super) fn missing_since(stranded: &Stranded<'_>) -> Option<Timestamp> {
+    Missing::on(&stranded.claim.meta).filter(|mark| mark.pod == stranded.pod.meta.uid).map(|mark| mark.since)
 }
 
 /// The last hour's, as the StatefulSet's UID, the member and the time.
@@ -117,6 +108,11 @@ fn recoveries(cluster: &Cluster, now: Timestamp) -> impl Iterator<Item = (&Name,
     sets.flat_map(move |set| {
         marks::recent(set, now).into_iter().map(|(member, began)| (&set.uid, member, began))
     })
+}
+
+/// A pod stays Ready for a while after its node has died or gone.
+pub(super) fn is_alive(cluster: &Cluster, pod: &Pod) -> bool {
+    pod.is_ready() && cluster.node_of(pod).is_some_and(|node| node.ready)
 }
 
 fn refused(stranded: &Stranded<'_>, message: &str) -> Finding {
@@ -140,10 +136,9 @@ impl Case<'_> {
         Some(Finding::new(code, severity, self.set.reference(), message, remedy))
     }
 
-    /// A pod stays Ready for a while after its node has died or gone.
     fn ready_members(&self) -> impl Iterator<Item = &Pod> {
         let members = self.cluster.pods_owned_by(&self.set.meta.namespace, &self.set.meta.uid).into_iter();
-        members.filter(|pod| pod.is_ready() && self.cluster.node_of(pod).is_some_and(|node| node.ready))
+        members.filter(|pod| is_alive(self.cluster, pod))
     }
 
     fn identity(&self) -> Option<Finding> {
@@ -176,6 +171,23 @@ impl Case<'_> {
         )
     }
 
+    fn order(&self) -> Option<Finding> {
+        let position = self.set.position_of(&self.stranded.pod.meta.name).filter(|_| self.set.is_ordered)?;
+        let earlier =
+            self.ready_members().filter(|pod| self.set.position_of(&pod.meta.name) < Some(position));
+        let message = format!(
+            "under OrderedReady it recreates no claim for {} until every lower member is Ready",
+            self.stranded.pod.meta.name
+        );
+        self.on_set(
+            Code::RecoveryTooEarly,
+            Severity::Waiting,
+            message,
+            "# recover or mend the lower members first".to_owned(),
+        )
+        .filter(|_| tally(earlier) < position)
+    }
+
     fn leader(&self) -> Option<Finding> {
         let text = self.set.meta.annotations.get(keys::LEADER_SELECTOR)?;
         let Some(selector) = text.parse::<Selector>().ok().filter(|it| !it.is_empty()) else {
@@ -203,7 +215,16 @@ impl Case<'_> {
     }
 
     fn majority(&self) -> Option<Finding> {
-        let (ready, members) = (tally(self.ready_members()), self.set.desired());
+        // In a scale-down, the members that are still to go hold the data too, but will not for long.
+        let present = self
+            .cluster
+            .pods_owned_by(&self.set.meta.namespace, &self.set.meta.uid)
+            .into_iter()
+            .filter(|pod| pod.is_active());
+        let staying = self
+            .ready_members()
+            .filter(|pod| self.set.position_of(&pod.meta.name) < Some(self.set.desired()));
+        let (ready, members) = (tally(staying), tally(present).max(self.set.desired()));
         let needed = if members == 2 { 1 } else { members / 2 + 1 };
         let message = format!("{ready} of its {members} members are Ready, and a recovery needs {needed}");
         let remedy = format!("{}  # if the data may be lost for good", self.stranded.command(" --force"));
@@ -232,12 +253,11 @@ impl Case<'_> {
     }
 
     fn grace(&self, grace: Period) -> Option<Finding> {
-        let message =
-            match missing_since(self.cluster, self.stranded, self.now).map(|since| grace.after(since)) {
-                Some(end) if end <= self.now => return None,
-                Some(end) => format!("its node has until {} to come back", to_the_second(end)),
-                None => "the volumes controller has not seen its node missing yet".to_owned(),
-            };
+        let message = match missing_since(self.stranded).map(|since| grace.after(since)) {
+            Some(end) if end <= self.now => return None,
+            Some(end) => format!("its node has until {} to come back", to_the_second(end)),
+            None => "the volumes controller has not seen its node missing yet".to_owned(),
+        };
         self.on_claim(
             Code::RecoveryTooEarly,
             Severity::Waiting,
@@ -247,17 +267,14 @@ impl Case<'_> {
     }
 
     fn limit(&self, per_hour: usize) -> Option<Finding> {
-        let lost: BTreeSet<_> = stranded(self.cluster).into_iter().map(|it| it.node).collect();
+        let lost = self.stranded.lost_nodes;
         let own = (&self.set.meta.uid, &self.stranded.pod.meta.name);
         let others =
             recoveries(self.cluster, self.now).filter(|(set, member, _)| (*set, member) != own).count();
-        let (severity, message) = if lost.len() > per_hour {
+        let (severity, message) = if lost > per_hour {
             (
                 Severity::Blocking,
-                format!(
-                    "{} nodes with stranded claims are missing at once, and the limit is {per_hour}",
-                    lost.len()
-                ),
+                format!("{lost} nodes with stranded claims are missing at once, and the limit is {per_hour}"),
             )
         } else if others >= per_hour {
             (Severity::Waiting, format!("the cluster's limit of {per_hour} an hour is used up"))

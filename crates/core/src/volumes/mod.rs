@@ -28,18 +28,25 @@ pub struct Stranded<'a> {
     pub pod: &'a Pod,
     /// The lost node, as the volume or the claim knows it.
     pub node: String,
+    /// How many nodes with stranded claims are lost, this one included.
+    lost_nodes: usize,
 }
 
 /// Every stranded claim. Without the nodes and the volumes there is no telling, and so there are none.
 pub fn stranded(cluster: &Cluster) -> Vec<Stranded<'_>> {
-    if ![Kind::Node, Kind::Volume].iter().all(|kind| cluster.knows(*kind, &Name::default())) {
+    if !cluster.coverage.is_current(Kind::Node) || !cluster.coverage.is_current(Kind::Volume) {
         return Vec::new();
     }
     let claims = cluster.unscheduled_pods().flat_map(|pod| pod.claims.iter().map(move |claim| (pod, claim)));
     let known = claims.filter(|(pod, _)| cluster.knows(Kind::Claim, &pod.meta.namespace));
-    known
+    let mut all: Vec<_> = known
         .filter_map(|(pod, claim)| Stranded::of(cluster, pod, cluster.get(&pod.meta.namespace, claim)?))
-        .collect()
+        .collect();
+    // Where another pod waits for a member's claim too, the member is the one that counts.
+    all.sort_by_cached_key(|it| (it.claim.key(), it.stateful_set(cluster).is_none()));
+    all.dedup_by(|a, b| a.claim.meta.uid == b.claim.meta.uid);
+    let lost_nodes = all.iter().map(|it| &it.node).collect::<std::collections::HashSet<_>>().len();
+    all.into_iter().map(|it| Stranded { lost_nodes, ..it }).collect()
 }
 
 impl<'a> Stranded<'a> {
@@ -50,14 +57,14 @@ impl<'a> Stranded<'a> {
                 .annotations
                 .get(keys::SELECTED_NODE)
                 .filter(|node| cluster.node(node).is_none())?;
-            return Some(Self { claim, volume: None, pod, node: node.to_string() });
+            return Some(Self { claim, volume: None, pod, node: node.to_string(), lost_nodes: 1 });
         };
         let volume = cluster.get::<Volume>("", name).filter(|volume| volume.node_local)?;
         let affinity = volume.affinity.as_ref()?;
         let terms = affinity.node_selector_terms.iter().map(|term| join(&term.match_expressions, ","));
         let node = affinity.only_node().map_or_else(|| join(terms, " or "), ToString::to_string);
         let is_reachable = cluster.all::<Node>().any(|node| volume.reaches(node));
-        (!is_reachable).then_some(Self { claim, volume: Some(volume), pod, node })
+        (!is_reachable).then_some(Self { claim, volume: Some(volume), pod, node, lost_nodes: 1 })
     }
 
     /// The StatefulSet that would recreate the claim from one of its templates.

@@ -70,14 +70,23 @@ fn member<'a>(cluster: &'a Cluster, set: &Workload, recovery: &Recovery) -> Opti
 
 /// Whether nothing is left to wait for.
 pub(super) fn is_over(cluster: &Cluster, set: &Workload, recovery: &Recovery) -> bool {
-    let ordinal = recovery.member.rsplit_once('-').and_then(|(_, ordinal)| ordinal.parse::<i32>().ok());
-    let is_wanted =
-        ordinal.is_some_and(|it| (0..set.desired()).contains(&it.saturating_sub(set.first_ordinal)));
-    let is_replaced = cluster
-        .get::<Claim>(&set.meta.namespace, &recovery.claim)
-        .is_some_and(|it| it.meta.uid != recovery.claim_uid);
+    let position = set.position_of(&recovery.member);
+    let is_wanted = position.is_some_and(|it| (0..set.desired()).contains(&it));
+    let claim = cluster.get::<Claim>(&set.meta.namespace, &recovery.claim);
+    let is_replaced = claim.is_some_and(|it| it.meta.uid != recovery.claim_uid);
+    // The StatefulSet's controller will get to this member only after that one, and then needs no help.
+    let is_lower = |it: &Stranded<'_>| {
+        it.stateful_set(cluster).is_some_and(|it| it.meta.uid == set.meta.uid)
+            && set.position_of(&it.pod.meta.name) < position
+    };
+    let must_yield = || {
+        set.is_ordered
+            && claim.is_none()
+            && member(cluster, set, recovery).is_none()
+            && stranded(cluster).iter().any(is_lower)
+    };
     let is_ready = member(cluster, set, recovery).is_some_and(Pod::is_ready);
-    !is_wanted || is_ready || is_replaced && next_claim(cluster, set, recovery).is_some()
+    !is_wanted || is_ready || must_yield() || is_replaced && next_claim(cluster, set, recovery).is_some()
 }
 
 /// Another stranded claim of the same member, which it cannot start with either.
@@ -208,7 +217,7 @@ fn end(cluster: &Cluster, set: &Workload, recovery: &Recovery) -> Action {
             recovery.claim
         ),
         None if pod.is_some_and(Pod::is_ready) => format!("member {name} is Ready"),
-        None => format!("member {name} is no longer wanted"),
+        None => format!("member {name} is no longer wanted, or waits for a lower member"),
     };
     let kept: Vec<_> =
         pod.iter().flat_map(|pod| &pod.claims).filter(|claim| **claim != recovery.claim).collect();

@@ -108,7 +108,7 @@ fn only_a_node_local_volume_that_no_node_matches_is_stranded() {
             (it.volume, it.meta.annotations) = (None, annotations)
         });
     }
-    let cases: [(&str, Edit, bool); 9] = [
+    let cases: [(&str, Edit, bool); 10] = [
         ("the node is gone", |_| {}, true),
         (
             "it is there, dead and cordoned",
@@ -124,6 +124,7 @@ fn only_a_node_local_volume_that_no_node_matches_is_stranded() {
         ("the pod is scheduled", |it| it.edit_pod("db-0", |pod| pod.node = Some("lost-db".into())), false),
         ("unbound, for a lost node", |it| unbound(it, "lost"), true),
         ("unbound, for a live node", |it| unbound(it, "a"), false),
+        ("nodes are out of date", |it| _ = it.coverage.set_stale(&(Kind::Node, Scope::All), true), false),
         (
             "nodes are forbidden",
             |it| _ = it.coverage.record((Kind::Node, Scope::All), Err(String::new())),
@@ -162,7 +163,7 @@ fn a_csi_volume_is_local_only_if_it_names_one_node() {
 fn each_guard_alone_holds_a_claim_back_until_its_own_authority_lifts_it() {
     use Code::*;
     // How many of unattended, named and forced it holds against.
-    let cases: [(&str, Edit, Option<Code>, usize); 25] = [
+    let cases: [(&str, Edit, Option<Code>, usize); 28] = [
         ("nothing", |_| {}, None, 0),
         ("no opt-in", |it| put_set(it, "db", 3, &[]), Some(RecoveryNotEnabled), 1),
         ("the class opts in", |it| (put_set(it, "db", 3, &[]), opted_in_class(it)).1, None, 0),
@@ -194,6 +195,22 @@ fn each_guard_alone_holds_a_claim_back_until_its_own_authority_lifts_it() {
             Some(RecoveryTooEarly),
             1,
         ),
+        (
+            "that clock, in its own recovery",
+            |it| {
+                mark_claim(it, keys::MISSING, json!({"since": ago(999), "pod": "x"}));
+                put_set(it, "db", 3, &[OPT_IN, (keys::RECOVERED, &json!({"db-0": NOW}).to_string())]);
+            },
+            Some(RecoveryTooEarly),
+            1,
+        ),
+        (
+            "a second pod waits too",
+            |it| it.put(Pod { meta: meta("backup", "backup"), ..it.pod("db-0").clone() }),
+            None,
+            0,
+        ),
+        ("scaling down to it", |it| put_set(it, "db", 1, &[OPT_IN]), Some(RecoveryNoMajority), 2),
         (
             "a mangled clock",
             |it| mark_claim(it, keys::MISSING, json!({"pod": "db-0"})),
@@ -245,7 +262,7 @@ fn each_guard_alone_holds_a_claim_back_until_its_own_authority_lifts_it() {
         ),
         (
             "the other of two",
-            |it| (put_set(it, "db", 2, &[OPT_IN]), it.edit_pod("db-2", |pod| pod.ready_since = None)).1,
+            |it| (put_set(it, "db", 2, &[OPT_IN]), it.edit_pod("db-2", |pod| pod.meta.deleted = Some(NOW))).1,
             None,
             0,
         ),
@@ -284,5 +301,38 @@ fn each_guard_alone_holds_a_claim_back_until_its_own_authority_lifts_it() {
             assert_eq!(codes, Vec::from_iter(code.filter(|_| rank < strength)), "{situation}, {authority:?}");
             assert_eq!(may_delete(&cluster, &"data-db-0".into(), authority, NOW), codes.is_empty());
         }
+    }
+}
+
+#[test]
+fn an_ordered_member_waits_for_the_lower_ones() {
+    let mut cluster = lost_member();
+    let set = Workload {
+        is_ordered: true,
+        claim_templates: vec!["data".into()],
+        ..workload("StatefulSet", "db", "db", 3)
+    };
+    cluster.put(Claim {
+        meta: meta("data-db-2", "db"),
+        ..cluster.get::<Claim>("shop", "data-db-0").unwrap().clone()
+    });
+    edit(&mut cluster, "shop", "data-db-2", |it: &mut Claim| {
+        (it.volume, it.meta.annotations) = (None, Labels::from_iter([(keys::SELECTED_NODE, "lost")]))
+    });
+    cluster.edit_pod("db-2", |pod| (pod.node, pod.claims) = (None, ["data-db-2".into()].into()));
+    cluster.put(set);
+    let may_go = |claim: &str| may_delete(&cluster, &claim.into(), Authority::Named { force: true }, NOW);
+    assert_eq!((may_go("data-db-0"), may_go("data-db-2")), (true, false));
+}
+
+#[test]
+fn a_member_is_recorded_as_a_follower_only_while_its_node_lives() {
+    for (node, is_recorded) in [("a", true), ("lost-db", false)] {
+        let mut cluster = lost_member();
+        led(&mut cluster, LEADER.1, true);
+        cluster.edit_pod("db-0", |pod| (pod.node, pod.ready_since) = (Some(node.into()), Some(NOW)));
+        let pass =
+            Volumes::new(LIMITS, Period::ZERO).look(&cluster, NOW, &[cluster.pod("db-0").clone().into()]);
+        assert_eq!(format!("{:?}", pass.batches[0].actions[0].write).contains(keys::LEADERSHIP), is_recorded);
     }
 }

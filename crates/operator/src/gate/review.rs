@@ -1,6 +1,6 @@
 //! From an AdmissionReview to its answer. The request only names a pod; all else comes from the mirror.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use decant_cluster::api::Api;
@@ -8,7 +8,7 @@ use decant_cluster::mirror::{Mirror, State};
 use decant_cluster::write;
 use decant_core::action::{Action, Outcome};
 use decant_core::assist::{self, gate};
-use decant_core::model::Pod;
+use decant_core::model::{Kind, Pod};
 use decant_core::survey::Survey;
 use decant_core::text::printable;
 use decant_core::time::{Period, Timestamp};
@@ -16,7 +16,18 @@ use decant_core::{Name, keys};
 use serde_json::{Value, json};
 use tracing::warn;
 
-use crate::{Role, Settings};
+use crate::Settings;
+
+/// With an old view of one of these, it admits everything.
+const READS: [Kind; 7] = [
+    Kind::Namespace,
+    Kind::Node,
+    Kind::Pod,
+    Kind::Deployment,
+    Kind::ReplicaSet,
+    Kind::Service,
+    Kind::EndpointSlice,
+];
 
 /// How long a pod's evictions pass after its request could not be recorded.
 const OPEN_AFTER_FAILURE: Period = Period::seconds(60);
@@ -25,7 +36,7 @@ pub(super) struct Reviewer {
     api: Api,
     mirror: Mirror,
     options: assist::Options,
-    roles: BTreeSet<Role>,
+
     leaving_taints: Vec<Name>,
     /// Pods for which no handover could be asked, and so none will come, with when to try again.
     unrecorded: Mutex<HashMap<Name, Timestamp>>,
@@ -38,9 +49,8 @@ pub(super) struct Answer {
 
 impl Reviewer {
     pub fn new(api: Api, mirror: Mirror, settings: &Settings) -> Self {
-        let (options, roles, leaving_taints) =
-            (settings.options.clone(), settings.roles.clone(), settings.leaving_taints.clone());
-        Self { api, mirror, options, roles, leaving_taints, unrecorded: Mutex::default() }
+        let (options, leaving_taints) = (settings.options.clone(), settings.leaving_taints.clone());
+        Self { api, mirror, options, leaving_taints, unrecorded: Mutex::default() }
     }
 
     /// `None` for what is not a review of an eviction.
@@ -70,7 +80,7 @@ impl Reviewer {
         let is_dry_run =
             request["dryRun"] == true || options["dryRun"].as_array().is_some_and(|modes| !modes.is_empty());
         let is_ours = eviction["metadata"]["annotations"][keys::OWN_EVICTION] == "true";
-        if is_dry_run || is_ours || crate::unreadiness(state, &self.roles).is_some() {
+        if is_dry_run || is_ours || state.lag_in(|kind| READS.contains(&kind)).is_some() {
             return None;
         }
         let pod = state.cluster.get::<Pod>(request["namespace"].as_str()?, request["name"].as_str()?)?;
