@@ -18,7 +18,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::wire::{Codec, Page, PageMetadata};
 
 pub const JSON: &str = "application/json";
-pub const JSON_PATCH: &str = "application/json-patch+json";
+
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 

@@ -15,5 +15,6 @@ mod owners;
 pub mod read;
 mod recheck;
 pub mod scope;
+mod surge;
 pub mod wire;
 pub mod write;

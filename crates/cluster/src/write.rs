@@ -11,9 +11,9 @@ use decant_core::{Name, keys};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::api::{self, Api, ApiError, JSON, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH};
+use crate::api::{self, Api, ApiError, JSON, MERGE_PATCH, STRATEGIC_PATCH};
 use crate::mirror::Mirror;
-use crate::recheck;
+use crate::{recheck, surge};
 
 /// How long a lane stays closed while the mirror has yet to show its writes.
 const ECHO: Duration = Duration::from_secs(5);
@@ -63,7 +63,7 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
 /// Whether the write could cost a ready pod, if it was decided on an old view of this kind.
 fn depends_on(action: &Action, kind: Kind) -> bool {
     match action.deed {
-        Deed::Evicted | Deed::HandedOver => action.recheck.is_none(),
+        Deed::Evicted | Deed::HandedOver | Deed::ScaledBack => action.recheck.is_none(),
         Deed::Counted => matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload(),
         _ => false,
     }
@@ -99,7 +99,7 @@ fn is_shown(cluster: &Cluster, action: &Action, before: Option<&Object>) -> bool
     object.filter(|object| object.meta().uid == action.uid).is_none_or(|object| match &action.write {
         Write::Evict { .. } | Write::Delete => object.meta().deleted.is_some(),
         Write::Scale { to, .. } => object.as_workload().is_some_and(|it| it.desired() == *to),
-        Write::Release { key, value } => !object.meta().annotations.is(key, value),
+        Write::Release { key, value, .. } => !object.meta().annotations.is(key, value),
         Write::Patch(_) | Write::Status(_) | Write::Create(_) => Some(object) != before,
     })
 }
@@ -155,28 +155,11 @@ async fn write(api: &Api, action: &Action, workload: Option<&Workload>) -> Resul
             )
             .await?
         }
-        Write::Scale { from, to } => {
-            let scale: Value = serde_json::from_str(&api.get(&format!("{path}/scale")).await?)?;
-            let replicas = scale["spec"]["replicas"].as_i64().unwrap_or(0);
-            // An autoscaler whose floor we have just moved can get there first.
-            if scale["metadata"]["uid"] != action.uid.as_str()
-                || ![*from, *to].map(i64::from).contains(&replicas)
-            {
-                return Ok(Outcome::Stale);
-            }
-            let guard = json!({"op": "test", "path": "/spec/replicas", "value": replicas});
-            patch("/scale", JSON_PATCH, json!([guard, {"op": "add", "path": "/spec/replicas", "value": to}]))
-                .await?
+        Write::Scale { from, to, record } => {
+            return surge::scale(api, &path, &action.uid, (*from, *to), record).await;
         }
-        Write::Release { key, value } => {
-            let metadata = serde_json::from_str::<Value>(&api.get(&path).await?)?
-                .get_mut("metadata")
-                .map(Value::take)
-                .unwrap_or_default();
-            if metadata["annotations"][key] != value.as_str() {
-                return Ok(Outcome::Stale);
-            }
-            patch("", MERGE_PATCH, release(&metadata, key)).await?
+        Write::Release { key, value, unless_at } => {
+            return surge::release(api, &path, (key, value), *unless_at).await;
         }
         Write::Create(object) => {
             let collection = api::collection_path(kind.api().version, kind.api().resource, namespace);
@@ -200,13 +183,4 @@ async fn write(api: &Api, action: &Action, workload: Option<&Workload>) -> Resul
         }
     };
     Ok(Outcome::Done)
-}
-
-/// Putting a number back leaves us owning its field, which would fail a later server-side apply.
-fn release(metadata: &Value, key: &str) -> Value {
-    let all = metadata["managedFields"].as_array().into_iter().flatten();
-    let others: Vec<_> = all.filter(|entry| entry["manager"] != keys::FIELD_MANAGER).collect();
-    // An empty list would mean "leave them as they are".
-    let managers = if others.is_empty() { json!([{}]) } else { json!(others) };
-    json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": managers, "annotations": {key: null}}})
 }

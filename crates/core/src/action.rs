@@ -63,15 +63,18 @@ pub enum Write {
         grace_period: Option<i64>,
         bypass_budgets: bool,
     },
-    /// Holds only while the count is still `from`.
+    /// Holds only while the count is still `from`, and the surge's record is still this one.
     Scale {
         from: i32,
         to: i32,
+        record: Name,
     },
     /// Removes an annotation that still has this value, and our ownership of the object's fields with it.
     Release {
         key: &'static str,
         value: Name,
+        /// A count at which the annotation is still needed.
+        unless_at: Option<i32>,
     },
     Create(Value),
     /// On a built-in kind, conditions merge by type.
@@ -80,8 +83,8 @@ pub enum Write {
 }
 
 impl Write {
-    pub fn release(key: &'static str, meta: &Meta) -> Self {
-        Self::Release { key, value: meta.annotations.get(key).cloned().unwrap_or_default() }
+    pub fn release(key: &'static str, meta: &Meta, unless_at: Option<i32>) -> Self {
+        Self::Release { key, unless_at, value: meta.annotations.get(key).cloned().unwrap_or_default() }
     }
 }
 

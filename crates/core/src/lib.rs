@@ -10,6 +10,7 @@ pub mod backlog;
 pub mod budget;
 pub mod cluster;
 pub mod condition;
+pub mod controller;
 pub mod disruption;
 pub mod drain;
 pub mod family;

@@ -8,8 +8,8 @@ use decant_cluster::write;
 use decant_core::Name;
 use decant_core::action::Outcome;
 use decant_core::cluster::Cluster;
+use decant_core::controller::Controller;
 use decant_core::model::{Kind, Object};
-use decant_core::moves::{Batch, Pass};
 use decant_core::survey::Survey;
 use decant_core::time::{Period, Timestamp};
 use tokio::task::JoinSet;
@@ -21,13 +21,6 @@ use crate::events::Publisher;
 
 /// Lets a burst of changes be decided on once.
 const BREATH: Duration = Duration::from_millis(5);
-
-pub trait Controller {
-    /// `changed` holds objects as they were and as they became. The first look gets every object.
-    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass;
-    /// Takes the answers to one of its batches.
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp);
-}
 
 /// Runs until it is dropped, which also ends its writes.
 pub async fn run(

@@ -6,8 +6,10 @@ use anyhow::{Context, Result, ensure};
 use decant_cluster::wire::Codec;
 use decant_core::action::Outcome;
 use decant_core::cluster::{Cluster, Scope};
+use decant_core::controller::Controller;
 use decant_core::disruption::Disruption;
 use decant_core::model::{Kind, Object};
+use decant_core::survey::Survey;
 use decant_core::time::Timestamp;
 use decant_sandbox::controlled_by;
 use serde_json::Value;
@@ -40,13 +42,13 @@ pub fn run() -> Result<()> {
             let (json, started) = (pod.to_string(), Instant::now());
             let object = decode(kind, &json)?;
             cluster.apply(object.clone());
-            let pass = disruption.look(&cluster, Timestamp::UNIX_EPOCH, &[object]);
+            let pass = disruption.look(&Survey::new(&cluster, Timestamp::UNIX_EPOCH), &[object]);
             spent += started.elapsed().as_secs_f64();
             writes += pass.batches.len();
             // With no server to write to, a refusal keeps the write from being asked for again at once.
-            pass.batches.iter().for_each(|batch| {
-                _ = disruption.backlog.record(batch, &[Outcome::Stale], Timestamp::UNIX_EPOCH)
-            });
+            pass.batches
+                .iter()
+                .for_each(|batch| disruption.record(batch, &[Outcome::Stale], Timestamp::UNIX_EPOCH));
         }
         ensure!(writes == EVENTS, "{EVENTS} events led to {writes} writes");
         println!("{pods:<9}{bytes:<15}{:.0}", spent * 1e6 / EVENTS as f64);

@@ -101,6 +101,9 @@ fn a_drain_reads_only_the_namespaces_of_its_nodes() {
     for entry in lists {
         let (address, resource) = (entry["requestURI"].as_str().unwrap(), &entry["objectRef"]["resource"]);
         let is_narrow = address.contains("/namespaces/s/") || address.contains("spec.nodeName");
-        assert!(is_narrow || resource == "nodes" || resource == "volumeattachments", "{address}");
+        assert!(
+            is_narrow || ["nodes", "persistentvolumes", "volumeattachments"].iter().any(|it| resource == it),
+            "{address}"
+        );
     }
 }

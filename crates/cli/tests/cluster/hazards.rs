@@ -140,7 +140,10 @@ fn a_pod_whose_replica_set_was_scaled_away_is_held_until_that_is_safe() {
     let scene = on_a(&[web()]);
     let observer = scene.observe();
     let (running, _) = drain_midway(&scene, "");
-    let home = name_of(&scene.client.list(&scene.path("replicasets"))[0]).to_owned();
+    let good = scene.client.list(&scene.path("replicasets")).remove(0);
+    // The oldest ReplicaSet is scaled down first, and ages are whole seconds.
+    await_age(&good, 1);
+    let home = name_of(&good);
     roll(&scene, "bad:1");
     roll(&scene, "bad:2");
     wait_until("the good ReplicaSet to reach 0", || {

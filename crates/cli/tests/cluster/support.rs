@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use decant_core::time::{Period, Timestamp};
 pub use decant_sandbox::*;
 use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};
@@ -348,4 +349,9 @@ pub fn ten_single_replicas() -> Vec<App> {
 #[track_caller]
 pub fn kubectl_drain(scene: &Scene, flags: &[&str]) {
     succeed(scene.sandbox.kubectl().args(["drain", &scene.node_name("a"), "--timeout=100s"]).args(flags));
+}
+
+pub fn await_age(object: &Value, seconds: u64) {
+    let created: Timestamp = object["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
+    wait_until("the object to come of age", || Period::seconds(seconds).after(created) < Timestamp::now());
 }

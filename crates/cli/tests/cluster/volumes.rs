@@ -5,8 +5,6 @@
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 
-use decant_core::time::{Period, Timestamp};
-
 use crate::support::*;
 
 const OPT_IN: &str = "decant.dev/recover-volumes";
@@ -97,9 +95,7 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
 
 fn aged(name: &str) -> Scene {
     let scene = FIXTURE.scenes.lock().unwrap().remove(name).unwrap();
-    let created: Timestamp =
-        scene.get(CLAIM)["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
-    wait_until("the claim to be a minute old", || Period::seconds(62).after(created) < Timestamp::now());
+    await_age(&scene.get(CLAIM), 62);
     scene
 }
 

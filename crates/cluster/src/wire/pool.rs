@@ -1,7 +1,7 @@
 //! What retiring and releasing nodes reads, beside what any drain does.
 
+use decant_core::Name;
 use decant_core::model::{self, Kind, Object};
-use decant_core::{Name, keys};
 use serde_json::Value;
 
 use super::meta::{Condition, Metadata};
@@ -15,7 +15,11 @@ shapes! {
     pub(super) struct Spec { suspend: Option<bool> }
     pub(super) struct Status { conditions: Vec<Condition> }
 
-    pub(super) struct ConfigMap { metadata: Metadata, data: std::collections::BTreeMap<Name, String> }
+    pub(super) struct ConfigMap { metadata: Metadata, data: Data }
+    pub(super) struct Data {
+        #[serde(rename = "baseline.json")]
+        baseline: String,
+    }
 }
 
 impl Wire for NodeDrain {
@@ -54,15 +58,7 @@ impl Wire for Unscaled {
 }
 
 impl Wire for ConfigMap {
-    fn project(mut self, _: Kind) -> Object {
-        model::ConfigMap {
-            meta: self.metadata.into(),
-            baseline: self.data.remove(keys::BASELINE.2).unwrap_or_default(),
-        }
-        .into()
-    }
-
-    fn trim(&mut self) {
-        self.data.retain(|key, _| key == keys::BASELINE.2);
+    fn project(self, _: Kind) -> Object {
+        model::ConfigMap { meta: self.metadata.into(), baseline: self.data.baseline }.into()
     }
 }

@@ -5,15 +5,16 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::{Consent, Options, consent, is_own};
-use crate::action::{Action, Deed, Write};
+use crate::action::{Action, Deed, Outcome, Write};
 use crate::backlog::{Backlog, Next};
 use crate::cluster::Cluster;
+use crate::controller::Controller;
 use crate::family::Family;
 use crate::finding::Code;
 use crate::keys;
 use crate::marks::{Handover, RetryAfter};
 use crate::model::{Budget, Key, Kind, Meta, Namespace, Object, Owner, Pod, Stored, Workload};
-use crate::moves::{self, Pass};
+use crate::moves::{self, Batch, Pass};
 use crate::notice::Notice;
 use crate::rules::method::{self, Method};
 use crate::rules::{self, Plain, Route, advice, filters};
@@ -25,18 +26,14 @@ use crate::time::{Period, Timestamp};
 const PATIENCE: Period = Period::seconds(30);
 
 pub struct Protect {
-    pub backlog: Backlog,
+    backlog: Backlog,
     options: Options,
     /// Since when each Deployment has had a pod that should leave and cannot be handed over.
     stalled: HashMap<Key, Timestamp>,
 }
 
-impl Protect {
-    pub fn new(options: Options) -> Self {
-        Self { backlog: Backlog::default(), options, stalled: HashMap::new() }
-    }
-
-    pub fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+impl Controller for Protect {
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
         let cluster = survey.cluster;
         self.backlog.extend(changed.iter().flat_map(|object| affected(cluster, object)));
         let mut pass = Pass::default();
@@ -60,6 +57,16 @@ impl Protect {
             }
         });
         pass
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.backlog.record(batch, outcomes, now);
+    }
+}
+
+impl Protect {
+    pub fn new(options: Options) -> Self {
+        Self { backlog: Backlog::default(), options, stalled: HashMap::new() }
     }
 }
 

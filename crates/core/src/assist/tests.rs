@@ -1,5 +1,6 @@
 use super::*;
 use crate::action::Deed;
+use crate::controller::Controller;
 
 use crate::marks::{self, Requested, RetryAfter};
 use crate::model::{Budget, Meta, Stored, Taint, Target, Workload};

@@ -7,13 +7,15 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use crate::Name;
-use crate::action::{Action, Deed, Patch};
+use crate::action::{Action, Deed, Outcome, Patch};
 use crate::backlog::{Backlog, Next};
 use crate::budget::{self, DISRUPTION_TIMEOUT};
 use crate::cluster::Cluster;
+use crate::controller::Controller;
 use crate::model::{Budget, Key, Kind, Object, Pod, Stored};
-use crate::moves::Pass;
+use crate::moves::{Batch, Pass};
 use crate::notice::Notice;
+use crate::survey::Survey;
 use crate::text::join;
 use crate::time::{Period, Timestamp, to_the_second};
 
@@ -24,7 +26,7 @@ const RIVAL_SILENCE: Period = Period::seconds(120);
 
 #[derive(Default)]
 pub struct Disruption {
-    pub backlog: Backlog,
+    backlog: Backlog,
     /// The budgets whose status someone else has written.
     rivals: HashMap<Key, Rival>,
     has_started: bool,
@@ -39,9 +41,10 @@ struct Rival {
     seen: Timestamp,
 }
 
-impl Disruption {
-    /// `changed` holds objects as they were and as they became, so a pod also wakes the budgets that it left.
-    pub fn look(&mut self, cluster: &Cluster, now: Timestamp, changed: &[Object]) -> Pass {
+impl Controller for Disruption {
+    /// A pod comes as it was too, and so also wakes the budgets that it has left.
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        let (cluster, now) = (survey.cluster, survey.now);
         for object in changed {
             self.backlog.extend(budget::affected_by(cluster, object));
             match object {
@@ -60,6 +63,12 @@ impl Disruption {
         pass
     }
 
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.backlog.record(batch, outcomes, now);
+    }
+}
+
+impl Disruption {
     fn note_writer(&mut self, cluster: &Cluster, key: &Key, now: Timestamp) {
         let Some(budget) = cluster.get::<Budget>(&key.namespace, &key.name) else {
             self.rivals.remove(key);

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use super::*;
-use crate::action::{Outcome, Write};
+use crate::action::Write;
 use crate::model::{BudgetCondition, Phase};
 use crate::testing::*;
 
@@ -30,7 +30,7 @@ fn a_granted_eviction_counts_for_two_minutes() {
         let (mut cluster, mut budget) = settled();
         budget.disrupted.insert("web-0".into(), ago(age));
         cluster.put(budget.clone());
-        let pass = Disruption::default().look(&cluster, NOW, &[budget.into()]);
+        let pass = Disruption::default().look(&Survey::new(&cluster, NOW), &[budget.into()]);
         let status = written(&pass).unwrap();
         assert_eq!(status["disruptionsAllowed"], allowed);
         assert_eq!(status["disruptedPods"] == json!({"web-0": null}), is_dropped);
@@ -47,7 +47,8 @@ fn only_an_old_condition_on_a_pod_that_stays_is_cleared() {
         let mut cluster = cluster(&["a"]);
         cluster.deployment("web", &["a"]);
         cluster.edit_pod("web-0", |pod| (pod.targeted_since, pod.phase) = (Some(ago(age)), phase));
-        let pass = Disruption::default().look(&cluster, NOW, &[cluster.pod("web-0").clone().into()]);
+        let pass =
+            Disruption::default().look(&Survey::new(&cluster, NOW), &[cluster.pod("web-0").clone().into()]);
         assert_eq!(written(&pass).is_some(), is_cleared, "{age} {phase:?}");
     }
 }
@@ -58,23 +59,26 @@ fn a_stray_write_is_corrected_and_a_persistent_writer_is_left_to_it_until_it_sto
     let mut disruption = Disruption::default();
     budget.other_writer = Some(("predecessor".into(), ago(100)));
     cluster.put(budget.clone());
-    let first = disruption.look(&cluster, NOW, &[budget.clone().into()]);
+    let first = disruption.look(&Survey::new(&cluster, NOW), &[budget.clone().into()]);
     assert!(first.batches.is_empty() && first.notices.is_empty());
 
     budget.stored.disruptions_allowed = 0;
     for (age, is_corrected, notices) in [(3, true, 1), (2, true, 0), (1, false, 1)] {
         budget.other_writer = Some(("rival".into(), ago(age)));
         cluster.put(budget.clone());
-        let pass = disruption.look(&cluster, NOW, &[budget.clone().into()]);
+        let pass = disruption.look(&Survey::new(&cluster, NOW), &[budget.clone().into()]);
         assert_eq!((written(&pass).is_some(), pass.notices.len()), (is_corrected, notices));
         pass.batches.iter().for_each(|batch| _ = disruption.backlog.record(batch, &[Outcome::Done], NOW));
     }
-    assert!(written(&disruption.look(&cluster, RIVAL_SILENCE.after(NOW), &[])).is_some());
+    assert!(written(&disruption.look(&Survey::new(&cluster, RIVAL_SILENCE.after(NOW)), &[])).is_some());
     let answer =
         crate::moves::Batch { lane: "poddisruptionbudgets.policy/shop/web".into(), actions: Vec::new() };
     assert!(disruption.backlog.record(&answer, &[Outcome::Done], NOW));
 
     (budget.stored.disruptions_allowed, budget.other_writer) = (3, Some(("rival".into(), NOW)));
     cluster.put(budget.clone());
-    assert_eq!(written(&disruption.look(&cluster, NOW, &[budget.into()])).unwrap()["disruptionsAllowed"], 1);
+    assert_eq!(
+        written(&disruption.look(&Survey::new(&cluster, NOW), &[budget.into()])).unwrap()["disruptionsAllowed"],
+        1
+    );
 }

@@ -17,11 +17,20 @@ pub struct Restore {
     /// The nodes whose cordon stays.
     kept: Vec<Name>,
     is_interrupted: bool,
+    /// Something else looks after the moves off other nodes.
+    pub(crate) is_supervised: bool,
 }
 
 impl Restore {
     pub fn new(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
-        Self { nodes, kept, memory: Memory::default(), wind_down: WindDown::new(now), is_interrupted: false }
+        Self {
+            nodes,
+            kept,
+            memory: Memory::default(),
+            wind_down: WindDown::new(now),
+            is_interrupted: false,
+            is_supervised: false,
+        }
     }
 
     /// The nodes on which Decant has left anything.
@@ -44,7 +53,9 @@ impl Job for Restore {
             true => node::tidy(survey, node),
             false => node::restore(survey, node),
         };
-        self.wind_down.step(survey, &mut self.memory, &self.nodes, &undo, &|_, _| true)
+        self.wind_down.step(survey, &mut self.memory, &self.nodes, &undo, &|_, node| {
+            !self.is_supervised || self.nodes.contains(node)
+        })
     }
 
     fn memory(&mut self) -> &mut Memory {

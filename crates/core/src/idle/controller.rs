@@ -6,14 +6,15 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::Demand;
-use crate::action::{Action, Deed, Write};
+use crate::action::{Action, Deed, Outcome, Write};
 use crate::backlog::{Backlog, Next};
+use crate::controller::Controller;
 use crate::finding::Code;
 use crate::fit::{Old, Placement, Room};
 use crate::labels::Selector;
 use crate::marks::RetryAfter;
-use crate::model::{Key, Kind, Meta, Namespace, Node, NodeDrain, NodePhase, Pod, Stored};
-use crate::moves::Pass;
+use crate::model::{Key, Kind, Meta, Namespace, Node, NodeDrain, NodePhase, Object, Pod, Stored};
+use crate::moves::{Batch, Pass};
 use crate::notice::Notice;
 use crate::plan::{self, Verdict};
 use crate::policy::{Filters, Policy};
@@ -37,7 +38,7 @@ pub struct Options {
 }
 
 pub struct Idle {
-    pub backlog: Backlog,
+    backlog: Backlog,
     options: Options,
     /// Since when each node has been idle, by UID. A new leader waits again.
     since: HashMap<Name, Timestamp>,
@@ -48,19 +49,8 @@ pub struct Idle {
     told: Option<String>,
 }
 
-impl Idle {
-    pub fn new(options: Options) -> Self {
-        Self {
-            backlog: Backlog::default(),
-            options,
-            since: HashMap::new(),
-            failed: HashMap::new(),
-            looked: Timestamp::MIN,
-            told: None,
-        }
-    }
-
-    pub fn look(&mut self, survey: &Survey<'_>) -> Pass {
+impl Controller for Idle {
+    fn look(&mut self, survey: &Survey<'_>, _: &[Object]) -> Pass {
         let (mut pass, now) = (Pass::default(), survey.now);
         if PACE.after(self.looked) > now {
             pass.wake_by(PACE.after(self.looked));
@@ -101,6 +91,23 @@ impl Idle {
         self.backlog
             .work(&mut pass, now, |key: &Key| Next::from(action.take_if(|action| action.key == *key)));
         pass
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.backlog.record(batch, outcomes, now);
+    }
+}
+
+impl Idle {
+    pub fn new(options: Options) -> Self {
+        Self {
+            backlog: Backlog::default(),
+            options,
+            since: HashMap::new(),
+            failed: HashMap::new(),
+            looked: Timestamp::MIN,
+            told: None,
+        }
     }
 
     fn release<'a>(

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::baseline::Baseline;
 use super::*;
 use crate::cluster::{Cluster, Scope};
+use crate::controller::Controller;
 use crate::keys;
 use crate::labels::Labels;
 use crate::model::*;
@@ -177,8 +178,8 @@ fn the_emptiest_and_newest_node_that_may_go_is_released_once_it_has_stayed_idle(
         let (selector, policy, filters) = Default::default();
         let mut idle =
             Idle::new(Options { selector, after: Period::seconds(60), min_nodes, policy, filters });
-        let [early, late] =
-            [0, 60].map(|seconds| idle.look(&Survey::new(&cluster, Period::seconds(seconds).after(NOW))));
+        let [early, late] = [0, 60]
+            .map(|seconds| idle.look(&Survey::new(&cluster, Period::seconds(seconds).after(NOW)), &[]));
         assert!(early.batches.is_empty());
         assert_eq!(late.batches.first().map(|batch| &*batch.actions[0].key.name), released, "{situation}");
     }

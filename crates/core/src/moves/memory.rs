@@ -122,7 +122,7 @@ impl Memory {
 
     pub(super) fn send(&mut self, lane: Name, actions: Vec<Action>, budgets: &[Name]) -> Batch {
         let extra_pods = |action: &Action| match action.write {
-            Write::Scale { from, to } => to.saturating_sub(from).max(0),
+            Write::Scale { from, to, .. } => to.saturating_sub(from).max(0),
             _ => (action.deed == Deed::HandedOver).into(),
         };
         let extra_pods = actions.iter().map(extra_pods).fold(0, i32::saturating_add);

@@ -1,7 +1,8 @@
 //! A scale surge from first write to last: raise the count, let the pods go, and put the count back.
 //!
 //! The record on the workload is written first and removed last. Between them each write to the count
-//! holds only if the count is still what we left, so a user's own change is kept.
+//! holds only if the count is still what we left, so a user's own change is kept, and only if the record is the one
+//! that it was decided on, so a process with an old view undoes no later surge.
 
 use std::rc::Rc;
 
@@ -79,7 +80,8 @@ fn raise(turn: &Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Vec<Action>
         Action::on_autoscaler(Deed::Marked, scaler, &surge.node, patch.guarded(&scaler.meta), message)
     });
     // An autoscaler would get there too, but only at its next tick.
-    let write = Write::Scale { from: workload.desired(), to: surge.raised };
+    let write =
+        Write::Scale { from: workload.desired(), to: surge.raised, record: marks::encode(surge).into() };
     let message = format!("scaled from {} to {}", workload.desired(), surge.raised);
     [
         Some(record(workload, surge)),
@@ -225,8 +227,8 @@ fn fail(
 fn wind_up(turn: &mut Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Step {
     let (now, family) = (turn.survey.now, Rc::clone(&turn.family));
     let is_ours = workload.desired() == surge.raised;
-    // With a ready pod to spare, another process may be evicting one now. Scaling back too would take two.
-    if is_ours && family.ready > surge.original {
+    // Another process may be evicting one of its pods now. Scaling back too would take two.
+    if is_ours {
         if family.pods.iter().any(|pod| pod.is_active() && surge.pods.contains(&pod.meta.uid)) {
             let withdrawn = Surge {
                 pods: Vec::new(),
@@ -276,7 +278,8 @@ fn wind_up(turn: &mut Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Step 
         .collect();
     if is_ours {
         // Lowering the floor alone never scales back while an HPA's metrics are failing.
-        let write = Write::Scale { from: surge.raised, to: surge.original };
+        let record = workload.meta.annotations.get(keys::SCALE).cloned().unwrap_or_default();
+        let write = Write::Scale { from: surge.raised, to: surge.original, record };
         actions.push(Action::on_workload(
             Deed::ScaledBack,
             workload,
@@ -290,11 +293,13 @@ fn wind_up(turn: &mut Turn<'_, '_>, workload: &Workload, surge: &Surge) -> Step 
 }
 
 fn release(workload: &Workload, surge: &Surge) -> Action {
+    // Another process may be raising the count on the strength of this record.
+    let raised = Some(surge.raised).filter(|_| surge.extra_pods() > 0 && !super::is_copy(workload));
     Action::on_workload(
         Deed::Unmarked,
         workload,
         &surge.node,
-        Write::release(keys::SCALE, &workload.meta),
+        Write::release(keys::SCALE, &workload.meta, raised),
         "marks removed",
     )
 }
@@ -314,7 +319,7 @@ fn lower(scaler: &Autoscaler, node: &Name) -> Vec<Action> {
         Deed::Unmarked,
         scaler,
         node,
-        Write::release(keys::FLOOR, &scaler.meta),
+        Write::release(keys::FLOOR, &scaler.meta, None),
         "marks removed",
     );
     (scaler.min == Some(floor.raised)).then_some(restore).into_iter().chain([release]).collect()

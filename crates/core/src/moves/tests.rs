@@ -177,7 +177,7 @@ fn pods_behind_a_handover_that_is_always_refused_do_not_wait_for_ever() {
 
 /// Another process may have decided to evict a pod just before the surge was given up.
 #[test]
-fn a_surge_with_a_ready_pod_to_spare_is_withdrawn_well_before_it_is_scaled_back() {
+fn a_surge_is_withdrawn_well_before_it_is_scaled_back() {
     use crate::marks::{self, Surge};
     use crate::time::Period;
     let ago = |seconds| Some(NOW - Period::seconds(seconds).0);

@@ -15,6 +15,7 @@ use crate::Name;
 use crate::action::{Action, Deed, Outcome, Patch};
 use crate::backlog::{Backlog, Next};
 use crate::cluster::Cluster;
+use crate::controller::Controller;
 use crate::drain::Options;
 use crate::keys;
 use crate::model::{Key, Kind, NodeDrain, NodePhase, Object, Stored};
@@ -59,12 +60,8 @@ pub(crate) fn finalize(drain: &NodeDrain, is_wanted: bool) -> Option<Action> {
         .then(|| Action::on(Deed::Marked, Kind::NodeDrain, &drain.meta, write))
 }
 
-impl Drains {
-    pub fn new(defaults: Options) -> Self {
-        Self { defaults, rolls: HashMap::new(), backlog: Backlog::default() }
-    }
-
-    pub fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+impl Controller for Drains {
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
         let cluster = survey.cluster;
         let (mut pass, mut decided) = (Pass::default(), HashMap::<Key, Next>::new());
         let mut earlier = std::mem::take(&mut self.rolls);
@@ -103,7 +100,7 @@ impl Drains {
         pass
     }
 
-    pub fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
         let Some((uid, lane)) = batch.lane.split_once(' ') else {
             self.backlog.record(batch, outcomes, now);
             return;
@@ -111,6 +108,12 @@ impl Drains {
         if let Some(memory) = self.rolls.get_mut(uid).and_then(Roll::memory) {
             memory.record(&Batch { lane: lane.into(), actions: batch.actions.clone() }, outcomes, now);
         }
+    }
+}
+
+impl Drains {
+    pub fn new(defaults: Options) -> Self {
+        Self { defaults, rolls: HashMap::new(), backlog: Backlog::default() }
     }
 }
 

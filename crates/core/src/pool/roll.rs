@@ -185,6 +185,7 @@ impl Roll {
             Some(Work::Restoring(job)) => job,
             _ => Box::new(begin()),
         };
+        job.is_supervised = true;
         let pass = if job.conclusion().is_some() { Pass::default() } else { job.step(survey) };
         let conclusion = job.conclusion();
         self.work = Some(Work::Restoring(job));

@@ -8,21 +8,23 @@ use super::guards::{is_alive, missing_since, next_change};
 use super::marks::{HOUR, Leadership, Missing, Recovery, recent};
 use super::recovery::{self, Step};
 use super::{Authority, Limits, Stranded, guards, maker, stranded};
-use crate::action::{Action, Deed, Patch};
+use crate::action::{Action, Deed, Outcome, Patch};
 use crate::backlog::{Backlog, Next};
 use crate::cluster::Cluster;
+use crate::controller::Controller;
 use crate::finding::Finding;
 use crate::labels::Selector;
 use crate::model::{Claim, Key, Kind, Object, Phase, Pod, Stored, Workload};
-use crate::moves::Pass;
+use crate::moves::{Batch, Pass};
 use crate::notice::Notice;
+use crate::survey::Survey;
 use crate::time::{Period, Timestamp, to_the_second};
 use crate::{Name, keys, marks};
 
 const PACE: Period = Period::millis(200);
 
 pub struct Volumes {
-    pub backlog: Backlog,
+    backlog: Backlog,
     /// How many claims were stranded at the last look.
     pub stranded: usize,
     limits: Limits,
@@ -48,19 +50,9 @@ fn claims_of(pod: &Pod) -> impl Iterator<Item = Key> {
     })
 }
 
-impl Volumes {
-    pub fn new(limits: Limits, patience: Period) -> Self {
-        Self {
-            backlog: Backlog::default(),
-            stranded: 0,
-            limits,
-            patience,
-            marked: HashSet::new(),
-            looked: Timestamp::MIN,
-        }
-    }
-
-    pub fn look(&mut self, cluster: &Cluster, now: Timestamp, changed: &[Object]) -> Pass {
+impl Controller for Volumes {
+    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+        let (cluster, now) = (survey.cluster, survey.now);
         for object in changed {
             match object {
                 Object::Pod(pod) => self.backlog.extend(claims_of(pod)),
@@ -105,6 +97,23 @@ impl Volumes {
             _ => Next::default(),
         });
         pass
+    }
+
+    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.backlog.record(batch, outcomes, now);
+    }
+}
+
+impl Volumes {
+    pub fn new(limits: Limits, patience: Period) -> Self {
+        Self {
+            backlog: Backlog::default(),
+            stranded: 0,
+            limits,
+            patience,
+            marked: HashSet::new(),
+            looked: Timestamp::MIN,
+        }
     }
 }
 

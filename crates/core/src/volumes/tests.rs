@@ -2,8 +2,10 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::cluster::Scope;
+use crate::controller::Controller;
 use crate::labels::{Labels, Requirement};
 use crate::model::*;
+use crate::survey::Survey;
 use crate::testing::*;
 use crate::time::Period;
 
@@ -331,8 +333,8 @@ fn a_member_is_recorded_as_a_follower_only_while_its_node_lives() {
         let mut cluster = lost_member();
         led(&mut cluster, LEADER.1, true);
         cluster.edit_pod("db-0", |pod| (pod.node, pod.ready_since) = (Some(node.into()), Some(NOW)));
-        let pass =
-            Volumes::new(LIMITS, Period::ZERO).look(&cluster, NOW, &[cluster.pod("db-0").clone().into()]);
+        let pass = Volumes::new(LIMITS, Period::ZERO)
+            .look(&Survey::new(&cluster, NOW), &[cluster.pod("db-0").clone().into()]);
         assert_eq!(format!("{:?}", pass.batches[0].actions[0].write).contains(keys::LEADERSHIP), is_recorded);
     }
 }

@@ -5,6 +5,7 @@ mod surge;
 use decant_cluster::read;
 use decant_core::action::Outcome;
 use decant_core::assist::Protect;
+use decant_core::controller::Controller;
 use decant_core::disruption::Disruption;
 use decant_core::idle::Idle;
 use decant_core::model::{Kind, Object};
@@ -15,7 +16,7 @@ use decant_core::time::Timestamp;
 use decant_core::volumes::Volumes;
 
 use self::surge::Surge;
-use crate::control::Controller;
+
 use crate::{Metrics, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -76,9 +77,10 @@ impl Role {
             Self::Gate => return None,
             Self::Protect => Box::new(Protect::new(settings.options.clone())),
             Self::Surge => Box::new(Surge::new(&settings.options, metrics)),
-            Self::Volumes => {
-                Box::new((Volumes::new(settings.volumes, settings.options.policy.ready_timeout), metrics))
-            }
+            Self::Volumes => Box::new(Gauged(
+                Volumes::new(settings.volumes, settings.options.policy.ready_timeout),
+                metrics,
+            )),
             Self::Drains => Box::new(Drains::new(settings.drains.clone())),
             Self::Idle => Box::new(Idle::new(settings.idle.clone())),
             Self::Disruption => Box::new(Disruption::default()),
@@ -86,55 +88,18 @@ impl Role {
     }
 }
 
-impl Controller for Disruption {
-    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
-        self.look(survey.cluster, survey.now, changed)
-    }
+/// The `volumes` controller, with its gauge.
+struct Gauged<'c>(Volumes, &'c Metrics);
 
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.backlog.record(batch, outcomes, now);
-    }
-}
-
-impl Controller for (Volumes, &Metrics) {
+impl Controller for Gauged<'_> {
     fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
-        let (volumes, metrics) = self;
-        let pass = volumes.look(survey.cluster, survey.now, changed);
+        let Self(volumes, metrics) = self;
+        let pass = volumes.look(survey, changed);
         metrics.set_stranded(volumes.stranded);
         pass
     }
 
     fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.0.backlog.record(batch, outcomes, now);
-    }
-}
-
-impl Controller for Drains {
-    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
-        self.look(survey, changed)
-    }
-
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.record(batch, outcomes, now);
-    }
-}
-
-impl Controller for Idle {
-    fn look(&mut self, survey: &Survey<'_>, _: &[Object]) -> Pass {
-        self.look(survey)
-    }
-
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.backlog.record(batch, outcomes, now);
-    }
-}
-
-impl Controller for Protect {
-    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
-        self.look(survey, changed)
-    }
-
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.backlog.record(batch, outcomes, now);
+        self.0.record(batch, outcomes, now);
     }
 }

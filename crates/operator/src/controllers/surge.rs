@@ -6,6 +6,7 @@ use decant_core::action::Outcome;
 use decant_core::assist::{self, Eviction, Flight, Record};
 use decant_core::backlog::{Backlog, Next};
 use decant_core::cluster::Cluster;
+use decant_core::controller::Controller;
 use decant_core::finding::Finding;
 use decant_core::model::{Key, Kind, Object, ObjectRef, Pod};
 use decant_core::moves::{self, Batch, Memory, Pass, Stage};
@@ -14,7 +15,6 @@ use decant_core::survey::Survey;
 use decant_core::time::{Period, Timestamp, to_the_second};
 
 use crate::Metrics;
-use crate::control::Controller;
 
 pub struct Surge<'c> {
     options: &'c assist::Options,
