@@ -23,6 +23,9 @@ policy:
   readyTimeout: 10m
   settle: 2s
 
+# More flags for `decant operator`, such as --downtime=never.
+extraArgs: []
+
 volumes:
   grace: 10m
   recoveriesPerHour: 3

@@ -116,7 +116,13 @@ pub async fn run(
 fn unreadiness(state: &State, roles: &BTreeSet<Role>) -> Option<String> {
     let mut essentials = roles.iter().flat_map(|role| role.essentials());
     let denial = essentials.find_map(|kind| {
-        Some(format!("cannot read {kind}: {}", state.cluster.coverage.failure(*kind, &Scope::All)?))
+        let failure = state.cluster.coverage.failure(*kind, &Scope::All)?;
+        let hint = if kind.group() == "decant.dev" {
+            "; is its CRD installed? `decant crds` prints them"
+        } else {
+            ""
+        };
+        Some(format!("cannot read {kind}: {failure}{hint}"))
     });
     denial.or_else(|| state.lag())
 }

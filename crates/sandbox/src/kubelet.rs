@@ -107,12 +107,14 @@ fn status(start: Start, container: &Value, number: usize) -> Value {
     let mut status = readiness(matches!(start, Start::ReadyAfter(_)));
     (status["phase"], status["podIP"], status["podIPs"]) =
         ("Running".into(), json!(address), json!([{"ip": address}]));
-    if start == Start::Crashes {
-        status["containerStatuses"] = json!([{
-            "name": container["name"], "image": container["image"], "imageID": "", "ready": false, "restartCount": 5,
-            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
-        }]);
-    }
+    let (restarts, state) = match start {
+        Start::Crashes => (5, json!({"waiting": {"reason": "CrashLoopBackOff"}})),
+        _ => (0, json!({"running": {}})),
+    };
+    status["containerStatuses"] = json!([{
+        "name": container["name"], "image": container["image"], "imageID": "",
+        "ready": matches!(start, Start::ReadyAfter(_)), "restartCount": restarts, "state": state,
+    }]);
     status
 }
 

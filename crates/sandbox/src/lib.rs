@@ -55,13 +55,18 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Polls until `probe` finds something, and panics with `what` if it never does.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    wait_up_to(PATIENCE, what, probe)
+}
+
+#[track_caller]
+fn wait_up_to<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(found) = probe() {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "timed out waiting for {what}");
+        assert!(started.elapsed() < patience, "timed out waiting for {what}");
         std::thread::sleep(
             (started.elapsed() / 10).clamp(Duration::from_millis(25), Duration::from_millis(250)),
         );

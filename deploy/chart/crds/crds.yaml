@@ -371,7 +371,9 @@ spec:
                       minLength: 1
                       type: string
                     duration:
-                      description: How long it stays open, in elapsed time.
+                      description: >-
+                        How long it stays open, in elapsed time. Durations are in h, m, s and ms, such
+                        as 1h30m.
                       pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
                       type: string
                     timeZone:
@@ -432,6 +434,7 @@ spec:
                 x-kubernetes-list-type: map
               nodes:
                 default: []
+                description: In the order in which they start.
                 items:
                   properties:
                     findings:

@@ -42,6 +42,9 @@ spec:
             - --idle-after={{ .Values.idle.after }}
             - --idle-min-nodes={{ int .Values.idle.minNodes }}
             {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
             {{- range .Values.leavingTaints }}
             - {{ printf "--leaving-taint=%s" . | quote }}
             {{- end }}

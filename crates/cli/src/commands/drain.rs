@@ -1,12 +1,16 @@
 //! The commands that write: `drain` and `restore`.
 
+use std::io::Write;
+
 use anyhow::{Result, bail};
 use decant_cluster::mirror::Mirror;
 use decant_cluster::{driver, scope};
+use decant_core::Name;
 use decant_core::cluster::Scope;
 use decant_core::drain::{Conclusion, Drain, Ended, Job, Restore, Uninstall};
 use decant_core::model::Kind;
 use decant_core::survey::Survey;
+use decant_core::text::{join, printable};
 use decant_core::time::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
@@ -45,16 +49,24 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         mirror.read(|state| args.targets.resolve(&state.cluster))?
     };
     scope::prepare_restore(&mirror, &nodes).await?;
-    if args.uninstall {
+    let exit = if args.uninstall {
         mirror.load(Uninstall::KINDS.map(|kind| (kind, Scope::All))).await?;
         // Without its definition, a custom kind has no objects to leave behind.
         let built_in = Uninstall::KINDS.into_iter().filter(|kind| kind.group() != "decant.dev");
         scope::require(&mirror, built_in.map(|kind| (kind, Scope::All)).collect()).await?;
-        let job = mirror.read(|state| Uninstall::new(&state.cluster, nodes, Timestamp::now()));
-        return run(&mirror, job, progress).await;
+        let job = mirror.read(|state| Uninstall::new(&state.cluster, nodes.clone(), Timestamp::now()));
+        run(&mirror, job, progress).await?
+    } else {
+        let kept = if args.keep_cordons { nodes.clone() } else { Vec::new() };
+        run(&mirror, Restore::new(nodes.clone(), kept, Timestamp::now()), progress).await?
+    };
+    let is_cordoned =
+        |name: &&Name| mirror.read(|state| state.cluster.node(name).is_some_and(|node| node.cordoned));
+    let cordoned = join(nodes.iter().filter(is_cordoned), ", ");
+    if !cordoned.is_empty() {
+        writeln!(std::io::stderr(), "Still cordoned: {}", printable(&cordoned))?;
     }
-    let kept = if args.keep_cordons { nodes.clone() } else { Vec::new() };
-    run(&mirror, Restore::new(nodes, kept, Timestamp::now()), progress).await
+    Ok(exit)
 }
 
 fn progress(format: Format) -> Result<Progress> {

@@ -82,7 +82,17 @@ pub async fn baseline(connection: &ConnectionArgs, command: BaselineCommand) -> 
             {
                 bail!("nothing was recorded: {failure}");
             }
+            let is_selected = selector.is_some();
             let baseline = Baseline::record(&cluster, chooser(selector), Timestamp::now());
+            // A slip in a flag must not replace a good baseline with less.
+            let mut named = connection.namespace.iter().flat_map(|list| list.split(','));
+            if let Some(empty) = named.find(|name| baseline.workloads.iter().all(|it| it.namespace != *name))
+            {
+                bail!("nothing was recorded: no workload was found in namespace {empty:?}");
+            }
+            if is_selected && baseline.workloads.is_empty() {
+                bail!("nothing was recorded: no workload has those labels");
+            }
             save(connection, &args, &baseline, overwrite).await?;
             (baseline, args)
         }

@@ -17,7 +17,7 @@ pub fn text(
     wide: bool,
 ) -> String {
     if budgets.is_empty() {
-        return found_none("budgets", namespace) + &unchecked(unread);
+        return found_none("budgets", namespace, unread);
     }
     let row = |budget: &BudgetReport| {
         let workloads = budget.workloads.iter().map(|it| format!("{}/{}", it.short_kind(), it.name));

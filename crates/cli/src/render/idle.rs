@@ -66,7 +66,11 @@ pub fn nodes(report: &IdleReport, wide: bool) -> String {
         } else {
             "unknown"
         };
-        vec![node.name.to_string(), state.to_owned(), some_of(&node.held_by, wide)]
+        vec![
+            node.name.to_string(),
+            format!("{state}{}", if node.cordoned { ", cordoned" } else { "" }),
+            some_of(&node.held_by, wide),
+        ]
     };
     text + "\n" + &table(&["NODE", "STATE", "HELD BY"], report.nodes.iter().map(row), wide)
 }

@@ -87,7 +87,14 @@ fn some_of(items: impl IntoIterator<Item = impl ToString>, wide: bool) -> String
     }
 }
 
-fn found_none(what: &str, namespace: Option<&Name>) -> String {
+fn found_none(what: &str, namespace: Option<&Name>, unread: &BTreeSet<String>) -> String {
+    if !unread.is_empty() {
+        let headline = paragraph(
+            &format!("{} ", paint(CAUTION, "Unknown:")),
+            &format!("saw no {what}, but not everything could be read."),
+        );
+        return headline + &unchecked(unread);
+    }
     let place = namespace.map(|name| format!(" in namespace {name}; -A looks at all namespaces"));
     paragraph("", &format!("Found no {what}{}.", place.unwrap_or_default()))
 }

@@ -16,7 +16,7 @@ pub fn text(
     wide: bool,
 ) -> String {
     if claims.is_empty() {
-        return found_none("stranded claims", namespace) + &unchecked(unread);
+        return found_none("stranded claims", namespace, unread);
     }
     let row = |claim: &VolumeReport| {
         let mut guards: Vec<_> =

@@ -146,6 +146,34 @@ fn it_fails_open_past_the_deadline_and_when_it_is_killed() {
 }
 
 #[test]
+fn in_a_cluster_it_registers_its_service_and_an_upgrade_keeps_that() {
+    let release = install();
+    let (operator, client) = (release.start(DECANT, &["--gate-addr=127.0.0.1:0"]), &release.sandbox.client);
+    let webhooks = wait_for("the gate to register", || {
+        Some(client.get(GATE)["webhooks"].take()).filter(Value::is_array)
+    });
+    assert_eq!(
+        (&webhooks[0]["clientConfig"]["service"]["name"], &webhooks[0]["failurePolicy"]),
+        (&json!("decant-gate"), &json!("Ignore"))
+    );
+    drop(operator);
+    let secret = || client.get("/api/v1/namespaces/decant/secrets/decant-gate")["data"].take();
+    let before = secret();
+    succeed(release.sandbox.helm().args([
+        "upgrade",
+        "decant",
+        CHART,
+        "-n",
+        "decant",
+        "--reuse-values",
+        "--set",
+        "extraArgs={--downtime=never}",
+    ]));
+    assert_eq!((client.get(GATE)["webhooks"].take(), secret()), (webhooks, before));
+    assert!(release.operator_arguments().contains(&"--downtime=never".to_owned()));
+}
+
+#[test]
 fn no_request_is_dropped_while_certificates_rotate() {
     let (_operator, scene) = alone_with(&["--gate-certificate-lifetime=18s"], &[App::deployment("web", 1)]);
     scene.behave("web", Start::Unready);

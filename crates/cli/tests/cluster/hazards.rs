@@ -8,7 +8,13 @@ use crate::support::*;
 
 fn roll(scene: &Scene, image: &str) {
     let containers = json!([{"name": "main", "image": image}]);
-    scene.patch("deployments/web", json!({"spec": {"template": {"spec": {"containers": containers}}}}));
+    let rolled =
+        scene.patch("deployments/web", json!({"spec": {"template": {"spec": {"containers": containers}}}}));
+    // Two edits in quick succession would be one rollout.
+    wait_until("the rollout to begin", || {
+        scene.get("deployments/web")["status"]["observedGeneration"].as_i64()
+            >= rolled["metadata"]["generation"].as_i64()
+    });
 }
 
 #[test]

@@ -30,6 +30,7 @@ fn an_add_on_is_one_while_its_spec_is_as_recorded() {
     let recorded = report(&scene, "baseline record -n @", 0);
     assert_eq!(recorded["workloads"].as_array().unwrap().len(), 2);
     assert_mentions(run(&scene, "baseline record").exits(1).stderr, "--overwrite");
+    assert_mentions(run(&scene, "baseline record -n s,typo --overwrite").exits(1).stderr, "typo");
     assert_eq!(report(&scene, "baseline show", 0), recorded);
     scene.patch("deployments/dns", json!({"spec": {"replicas": 3}}));
     scene.await_ready("dns", 3);

@@ -166,6 +166,11 @@ fn a_users_own_scaler_opts_one_budget_in_and_is_never_rewritten() {
     let moved = await_scaler(&scene, "web", |it| it["status"]["lastEviction"].is_object());
     assert_eq!((&moved["spec"], &moved["metadata"]["generation"]), (&json!({}), &json!(1)));
     assert!(!is_handed_over(&scene.pods_of("other")[0]) && scene.pods_of("other").len() == 1);
+    scene.patch(
+        "evictionautoscalers/web",
+        json!({"spec": {"targetKind": "Deployment", "targetName": "typo"}}),
+    );
+    await_scaler(&scene, "web", has_reason("TargetNotFound"));
 }
 
 #[test]

@@ -110,7 +110,8 @@ fn a_node_starts_only_when_nothing_holds_it_and_a_blocked_one_keeps_its_slot() {
         json!({"nodeNames": names, "windows": window("nightly"), "readyTimeout": "2s"}),
     );
     let edit = |spec: Value| scene.client.patch(&path, &json!({"spec": spec}));
-    await_status(&scene, &path, "is not five cron fields");
+    await_status(&scene, &path, "is not a schedule");
+    assert!(scene.client.get(&scene.node_path(first))["spec"]["taints"].is_null());
     edit(json!({"windows": window("0 0 29 2 *")}));
     await_status(&scene, &path, "OutsideWindow");
     edit(json!({"windows": window("* * * * *"), "suspend": true}));

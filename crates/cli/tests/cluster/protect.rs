@@ -36,6 +36,7 @@ fn standing_budgets_carry_single_replicas_through_kubectl_drain_and_go_when_they
     let harmed: Vec<_> =
         observer.lowest_ready().into_iter().filter(|(_, ready)| *ready == 0).map(|(app, _)| app).collect();
     assert_eq!(harmed, ["excused", "recreated"]);
+    assert!(!scene.get("events").to_string().contains("BudgetZero"));
 
     scene.add_budget("theirs", "app-0", json!({"maxUnavailable": 1}));
     await_ours(10);

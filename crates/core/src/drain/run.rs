@@ -126,7 +126,10 @@ impl Drain {
         for run in self.nodes.iter_mut().filter(|run| run.is_active()) {
             let object = ObjectRef::node(&run.name);
             let is_cordoned = survey.cluster.node(&run.name).is_none_or(|node| node.cordoned);
-            let again = format!("decant drain {}", crate::text::shell_word(&run.name));
+            let again = match self.is_supervised {
+                true => "# edit the NodeDrain's spec to go on, or delete it".to_owned(),
+                false => format!("decant drain {}", crate::text::shell_word(&run.name)),
+            };
             if run.was_cordoned && !is_cordoned {
                 let message = "someone cleared spec.unschedulable during the drain";
                 run.findings =

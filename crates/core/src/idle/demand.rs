@@ -35,6 +35,7 @@ pub struct IdleReport {
 pub struct IdleNode {
     pub name: Name,
     pub idle: bool,
+    pub cordoned: bool,
     pub held_by: BTreeSet<ObjectRef>,
 }
 
@@ -105,6 +106,7 @@ impl<'a> Demand<'a> {
         let node = |node: &Node| {
             let name = node.meta.name.clone();
             IdleNode {
+                cordoned: node.cordoned,
                 idle: self.is_idle(&name),
                 held_by: cluster.pods_on(&name).filter_map(|pod| self.holder(pod)).collect(),
                 name,

@@ -85,7 +85,7 @@ pub struct Window {
     /// When it opens, in five cron fields.
     #[schemars(length(min = 1, max = 256))]
     pub cron: String,
-    /// How long it stays open, in elapsed time.
+    /// How long it stays open, in elapsed time. Durations are in h, m, s and ms, such as 1h30m.
     #[schemars(with = "String", regex(pattern = DURATION))]
     pub duration: Period,
     /// An IANA name such as Europe/Berlin. Default UTC.
@@ -103,6 +103,7 @@ pub struct DrainStatus {
     pub started_at: Option<String>,
     /// Nodes drained, out of all.
     pub progress: String,
+    /// In the order in which they start.
     pub nodes: Vec<NodeStatus>,
     /// Drained, Progressing and Blocked.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

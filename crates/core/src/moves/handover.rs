@@ -126,7 +126,9 @@ fn finish<'a>(turn: &mut Turn<'_, 'a>, pod: &'a Pod, mark: &Handover) -> Step {
     let action = Action::evict(pod, &mark.policy, "evicted: its replacement serves");
     // Only the handover's own deadline ends this wait.
     turn.patience = Period::FOREVER;
-    let hindrance = budgets::hindrance(turn.survey, pod, &mark.policy, budgets::Extra::Later);
+    // The extra pod is here, though the budget's status may not show it yet.
+    let hindrance =
+        budgets::hindrance(turn.survey, pod, &mark.policy, budgets::Extra::Coming { opens_zero: true });
     Step::write(action, "evicting").noting(hindrance)
 }
 

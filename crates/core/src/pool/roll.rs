@@ -113,7 +113,12 @@ impl Roll {
                 None
             }
             Ok(spec) => {
-                pass = self.advance(survey, drain, spec, options(spec, defaults), &mut nodes);
+                // A spec that can never start must not steer pods away from its nodes either.
+                let is_invalid =
+                    admission::free_slots(survey, spec, &nodes).is_err_and(|hold| hold.needs_a_person);
+                if !is_invalid || nodes.iter().any(|node| node.phase != NodePhase::Queued) {
+                    pass = self.advance(survey, drain, spec, options(spec, defaults), &mut nodes);
+                }
                 let slots = admission::free_slots(survey, spec, &nodes);
                 let free =
                     slots.as_ref().ok().filter(|_| *may_admit && !is_stopped(&nodes)).map_or(0, |free| *free);

@@ -6,7 +6,7 @@ use crate::backlog::Next;
 use crate::condition::Condition;
 use crate::drain::Phase;
 use crate::family::tally;
-use crate::finding::{Finding, Severity, ranked};
+use crate::finding::{Code, Finding, Severity, ranked};
 use crate::model::{
     DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Pod, Stored, StoredFinding, Trouble,
 };
@@ -122,16 +122,22 @@ fn blocker(node: &NodeStatus) -> Option<String> {
 }
 
 fn conditions(nodes: &[NodeStatus], hold: Option<Hold>) -> [Condition; 3] {
-    let any_is = |phase| nodes.iter().any(|node| node.phase == phase);
+    let is_stopped = nodes.iter().any(|node| node.phase == NodePhase::Stopped);
+    let uncordoned =
+        nodes.iter().find(|node| node.findings.iter().any(|it| it.code == Code::NodeUncordoned.entry().name));
     let is_drained = !nodes.is_empty() && nodes.iter().all(|node| node.phase == NodePhase::Drained);
     let active: Vec<_> =
         nodes.iter().filter(|node| node.phase.is_active()).map(|node| &node.name).take(10).collect();
     let hold = match hold {
         _ if is_drained => None,
-        _ if any_is(NodePhase::Stopped) => {
-            Some(Hold::fault("Stopped", "someone uncordoned a node; edit the spec to go on, or delete this"))
-        }
-        None if nodes.is_empty() => {
+        _ if is_stopped => Some(Hold::fault(
+            "Stopped",
+            format!(
+                "someone uncordoned {}; edit the spec to go on, or delete this",
+                uncordoned.map_or("a node", |node| &node.name)
+            ),
+        )),
+        _ if nodes.is_empty() && hold.as_ref().is_none_or(|hold| !hold.needs_a_person) => {
             Some(Hold::fault("NoNodes", "no node matched spec.nodeSelector at the start"))
         }
         hold => hold.filter(|hold| hold.needs_a_person || active.is_empty() || hold.reason == "Suspended"),

@@ -65,16 +65,20 @@ fn node_drain(name: &str, phase: NodePhase) -> NodeDrain {
     }
 }
 
-fn status_writes(cluster: &Cluster) -> String {
-    let pass = Drains::new(Options {
-        policy: Default::default(),
-        filters: Default::default(),
+fn drains() -> Drains {
+    let (policy, filters) = Default::default();
+    Drains::new(Options {
+        policy,
+        filters,
         parallel: 1,
         max_extra_pods: 1,
         exclude_from_load_balancers: false,
         timeout: None,
     })
-    .look(&Survey::new(cluster, NOW), &[]);
+}
+
+fn status_writes(cluster: &Cluster) -> String {
+    let pass = drains().look(&Survey::new(cluster, NOW), &[]);
     let actions = pass.batches.iter().flat_map(|batch| &batch.actions);
     actions
         .filter_map(|action| {
@@ -106,4 +110,19 @@ fn a_drained_node_that_was_reopened_is_not_called_drained_at_its_next_cordon() {
     drain.status.nodes[0].reopened = true;
     cluster.put(drain);
     assert!(conditions::wanted(&cluster).is_empty());
+}
+
+#[test]
+fn demand_that_lands_on_a_released_node_just_before_its_cordon_is_not_moved() {
+    for is_release in [false, true] {
+        let (mut cluster, mut drain) = (cluster(&["b"]), node_drain("a", NodePhase::Draining));
+        cluster.put(Node { cordoned: true, ..node("a") });
+        cluster.deployment("web", &["a"]);
+        drain.meta.labels = is_release.then_some((keys::IDLE, "true")).into_iter().collect();
+        cluster.put(drain);
+        let mut drains = drains();
+        let batches: Vec<_> =
+            (0..3).flat_map(|_| drains.look(&Survey::new(&cluster, NOW), &[]).batches).collect();
+        assert_eq!(batches.iter().any(|batch| batch.actions[0].deed == Deed::HandedOver), !is_release);
+    }
 }

@@ -20,9 +20,9 @@ fn opening(window: &Window, now: Timestamp) -> Result<Timestamp, String> {
         return Err("a duration of 0 is never open".to_owned());
     }
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
-    let cron = parser
-        .parse(&window.cron)
-        .map_err(|error| format!("{:?} is not five cron fields: {error}", window.cron))?;
+    let cron = parser.parse(&window.cron).map_err(|error| {
+        format!("{:?} is not a schedule of minute, hour, day, month and weekday: {error}", window.cron)
+    })?;
     let zone = window.time_zone.as_deref().unwrap_or("UTC");
     // An occurrence that began exactly one duration ago has just ended.
     let earliest = now
@@ -75,8 +75,8 @@ mod tests {
     #[test]
     fn a_bad_window_is_never_open() {
         for (cron, duration, zone, error) in [
-            ("nightly", "1h", "UTC", "five cron fields"),
-            ("* * * * * *", "1h", "UTC", "five cron fields"),
+            ("nightly", "1h", "UTC", "not a schedule"),
+            ("* * * * * *", "1h", "UTC", "not a schedule"),
             ("0 0 30 2 *", "1h", "UTC", "never occurs"),
             ("* * * * *", "0", "UTC", "never open"),
             ("* * * * *", "1h", "Berlin", "time zone"),

@@ -7,6 +7,7 @@ use crate::family::tally;
 use crate::finding::{Code, Finding, Severity};
 use crate::labels::Selector;
 use crate::model::{Kind, Namespace, Object, Pod, StorageClass, Stored, Workload};
+use crate::text::count;
 use crate::time::{Period, Timestamp, to_the_second};
 use crate::{Name, keys};
 
@@ -153,7 +154,7 @@ impl Case<'_> {
     fn youth(&self) -> Option<Finding> {
         let of_age =
             Some(YOUNGEST.after(self.stranded.claim.meta.created)).filter(|time| *time > self.now)?;
-        let message = format!("it is under a minute old until {}", to_the_second(of_age));
+        let message = format!("a claim must be a minute old, which it is at {}", to_the_second(of_age));
         self.on_claim(Code::RecoveryTooEarly, Severity::Waiting, message, "# wait".to_owned())
     }
 
@@ -226,7 +227,10 @@ impl Case<'_> {
             .filter(|pod| self.set.position_of(&pod.meta.name) < Some(self.set.desired()));
         let (ready, members) = (tally(staying), tally(present).max(self.set.desired()));
         let needed = if members == 2 { 1 } else { members / 2 + 1 };
-        let message = format!("{ready} of its {members} members are Ready, and a recovery needs {needed}");
+        let message = format!(
+            "a recovery needs {needed} of its {} Ready, and it has {ready}",
+            count(members, "member")
+        );
         let remedy = format!("{}  # if the data may be lost for good", self.stranded.command(" --force"));
         self.on_set(Code::RecoveryNoMajority, Severity::Blocking, message, remedy).filter(|_| ready < needed)
     }
@@ -262,7 +266,7 @@ impl Case<'_> {
             Code::RecoveryTooEarly,
             Severity::Waiting,
             message,
-            format!("{}  # does not wait", self.stranded.command("")),
+            "# wait, or recover it by name".to_owned(),
         )
     }
 
@@ -285,7 +289,7 @@ impl Case<'_> {
             Code::RecoveryLimit,
             severity,
             message,
-            format!("{}  # is not limited", self.stranded.command("")),
+            "# bring the nodes back, or recover it by name".to_owned(),
         )
     }
 }

@@ -86,9 +86,11 @@ impl<'a> Stranded<'a> {
     }
 
     pub fn finding(&self) -> Finding {
-        let message =
-            format!("pod {} cannot be scheduled, since no node matches {}", self.pod.meta.name, self.node);
-        let remedy = format!("{}  # abandons {}", self.command(""), self.loss());
+        let message = format!(
+            "pod {} cannot be scheduled, since its node ({}) no longer exists",
+            self.pod.meta.name, self.node
+        );
+        let remedy = format!("{}  # abandons {}, once its guards allow", self.command(""), self.loss());
         Finding::new(Code::VolumeStranded, Severity::Warning, self.claim.reference(), message, remedy)
     }
 

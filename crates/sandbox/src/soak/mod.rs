@@ -126,6 +126,14 @@ impl<'s> Stage<'s> {
             }
         }
 
+        // A ReplicaSet whose watch missed a pod's creation waits five minutes for it, unless its controller restarts.
+        if scripts
+            .iter()
+            .flat_map(|script| &script.faults)
+            .any(|(_, fault)| *fault == Fault::RestartApiServer)
+        {
+            sandbox.launch("kube-controller-manager")?;
+        }
         let rounds = Vec::from_iter(rounds.into_iter().map(Mutex::new));
         let verdicts = in_parallel(&rounds, WAVE, |round| {
             let mut round = round.lock().expect("no holder panics");

@@ -11,10 +11,12 @@ use super::script::{Budget, Drainer, Fault, Kind, Script, Workload};
 use crate::flaky::Flaky;
 use crate::process::Guarded;
 use crate::{
-    App, Behaviour, NODE_DRAINS, Observer, PATIENCE, Sandbox, Scene, Start, has_condition, is_ready, name_of,
-    succeed, wait_until,
+    App, Behaviour, NODE_DRAINS, Observer, Sandbox, Scene, Start, has_condition, is_ready, name_of,
+    wait_until, wait_up_to,
 };
 
+/// An eviction that was granted and then lost closes its budget for two minutes.
+const PATIENCE: Duration = Duration::from_secs(180);
 const LEAVING: [&str; 2] = ["a", "b"];
 /// The second can be lost.
 const STAYING: [&str; 2] = ["c", "d"];
@@ -153,10 +155,13 @@ impl<'r> Round<'r> {
                 let mut restore = scene.sandbox.command(self.decant);
                 restore.arg("restore").args(self.nodes());
                 // A pod that it reports as held is let go once the workload has caught up with being mended.
-                if restore.output().expect("restore starts").status.code() == Some(3) {
-                    wait_until("every pod to be ready", || scene.pods().iter().all(is_ready));
-                }
-                succeed(&mut restore);
+                wait_up_to(PATIENCE, "restore to succeed", || {
+                    self.mend_pods();
+                    let output = restore.output().expect("restore starts");
+                    let is_held = String::from_utf8_lossy(&output.stdout).contains("pod-held");
+                    assert!(output.status.success() || is_held, "restore failed: {output:?}");
+                    output.status.success().then_some(())
+                });
             }
             Drainer::Kubectl => LEAVING.iter().for_each(|node| scene.cordon(node, false)),
             Drainer::NodeDrain => {
@@ -185,10 +190,11 @@ impl<'r> Round<'r> {
         if self.script.goes_on {
             self.drain("10m");
             let last = format!("{NODE_DRAINS}/{}", self.scene.node_name(&self.drains.to_string()));
-            wait_until("the drain to end", || match &mut self.process {
+            let mut has_ended = || match &mut self.process {
                 Some(process) => process.has_exited(),
                 None => has_condition(&self.scene.client.get(&last), "Drained", "True"),
-            });
+            };
+            wait_up_to(PATIENCE, "the drain to end", || has_ended().then_some(()));
             assert!(
                 LEAVING.iter().all(|node| self.scene.pods_on(node).is_empty()),
                 "with no faults, the drain left pods on {:?}",
@@ -226,15 +232,15 @@ impl<'r> Round<'r> {
 
     fn await_rest(&self) {
         let started = Instant::now();
-        wait_until("the round to come to rest", || {
+        wait_up_to(Duration::MAX, "the round to come to rest", || {
             self.mend_pods();
             let leftover = self.leftover();
             assert!(
-                leftover.is_none() || started.elapsed() < PATIENCE / 2,
+                leftover.is_none() || started.elapsed() < PATIENCE,
                 "once the faults had stopped, {}",
                 leftover.unwrap_or_default()
             );
-            leftover.is_none()
+            leftover.is_none().then_some(())
         });
     }
 
@@ -256,8 +262,8 @@ impl<'r> Round<'r> {
     }
 
     fn objects(&self) -> Vec<Value> {
-        let paths =
-            ["pods", "deployments", "replicasets", "statefulsets"].map(|resource| self.scene.path(resource));
+        let paths = ["pods", "deployments", "replicasets", "statefulsets", "poddisruptionbudgets"]
+            .map(|resource| self.scene.path(resource));
         let nodes = format!("/api/v1/nodes?labelSelector=pool%3D{}", self.scene.name);
         paths.iter().chain([&nodes]).flat_map(|path| self.scene.client.list(path)).collect()
     }
