@@ -64,7 +64,11 @@ pub(crate) async fn run(client: Client, behaviours: Behaviours) {
             if is_terminating(pod) {
                 if let Some(delay) = behaviour.stop.filter(|_| stopped.insert(uid.clone())) {
                     let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
-                    tokio::spawn(write_after(delay, writer.clone(), Method::DELETE, path, move || options));
+                    let (writer, pod) = (writer.clone(), pod.clone());
+                    tokio::spawn(async move {
+                        await_budgets(&writer, &namespace, &pod).await;
+                        write_after(delay, writer, Method::DELETE, path, move || options).await
+                    });
                 }
             } else if pod["status"]["phase"] == "Pending"
                 && behaviour.start != Start::Never
@@ -79,6 +83,24 @@ pub(crate) async fn run(client: Client, behaviours: Behaviours) {
         }
     };
     client.follow("/api/v1/pods".to_owned(), on_change).await;
+}
+
+/// A real pod takes longer to stop than its budget takes to notice. If a StatefulSet's next pod came first, the
+/// budget would count that one as disrupted for two minutes.
+async fn await_budgets(client: &Client, namespace: &str, pod: &Value) {
+    let path = format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets");
+    for _ in (0..100).take_while(|_| pod["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet") {
+        let budgets = client.call(Method::GET, &path, &Value::Null).await.unwrap_or_default();
+        if budgets["items"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .all(|it| it["status"]["disruptedPods"][name_of(pod)].is_null())
+        {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }
 
 async fn write_after(

@@ -85,6 +85,8 @@ pub fn exhausted(view: &BudgetView<'_>) -> Finding {
     let culprit = troubled().find(|_| is_hopeless).or_else(|| unready().next());
     if let Some(pod) = culprit {
         message += &format!("; pod {} {}", pod.meta.name, plight(pod));
+    } else if let Some(pod) = view.computed.as_ref().ok().and_then(|it| it.disrupted.keys().next()) {
+        message += &format!("; status.disruptedPods counts pod {pod} as evicted, for two minutes at most");
     }
     let remedy = culprit.map_or_else(|| budget.reference(), |pod| pod.reference()).kubectl("describe");
     let severity = if is_hopeless { Severity::Blocking } else { Severity::Waiting };
