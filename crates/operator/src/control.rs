@@ -19,8 +19,8 @@ use tracing::warn;
 use crate::Metrics;
 use crate::events::Publisher;
 
-/// Lets a burst of changes be decided on once.
-const BREATH: Duration = Duration::from_millis(5);
+/// A look is followed by a rest of twice its length, up to this, so that a burst of changes is decided on once.
+const LONGEST_REST: Duration = Duration::from_millis(100);
 
 /// Runs until it is dropped, which also ends its writes.
 pub async fn run(
@@ -37,7 +37,7 @@ pub async fn run(
     let mut changed: Vec<Object> = mirror.read(|state| everything(&state.cluster));
     loop {
         changes.mark_unchanged();
-        let next_look = Instant::now() + BREATH;
+        let started = Instant::now();
         changed.extend(journal.take());
         let (wake_at, lacking) = mirror.read(|state| {
             let (cluster, changed) = (&state.cluster, std::mem::take(&mut changed));
@@ -59,6 +59,7 @@ pub async fn run(
             }
             (wake_at, survey.lacking())
         });
+        let next_look = Instant::now() + (started.elapsed() * 2).min(LONGEST_REST);
         metrics.count_look();
         mirror.follow(lacking);
 
@@ -68,9 +69,11 @@ pub async fn run(
             _ = changes.changed() => {}
             () = sleep(Period::between(Timestamp::now(), wake_at).0) => {}
         }
-        // Even a sleep that is already over would wait for the timer's next tick.
-        if Instant::now() < next_look {
+        // The timer counts whole milliseconds, which is more than most rests.
+        if Instant::now() + Duration::from_millis(1) < next_look {
             sleep_until(next_look).await;
+        } else {
+            tokio::task::yield_now().await;
         }
         for (position, outcomes, batch, events) in
             answered.into_iter().chain(std::iter::from_fn(|| writes.try_join_next())).flatten()

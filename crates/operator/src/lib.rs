@@ -76,7 +76,8 @@ pub async fn run(
     tokio::spawn(server::serve(listener, mirror.clone(), settings.roles.clone(), Arc::clone(&metrics)));
 
     if let Some(listener) = gate {
-        gate::start(listener, api, mirror.clone(), &settings, Arc::clone(&metrics));
+        gate::start(listener, api, mirror.clone(), &settings, Arc::clone(&metrics))
+            .map_err(|cause| ListenError { address: settings.gate.address, cause })?;
     }
 
     // A standby keeps its mirror warm, so that it can take over at once.

@@ -15,12 +15,16 @@ const APPS: usize = 20;
 const REPLICAS: usize = 3;
 
 pub fn run(decant: &Path) -> Result<()> {
+    ["100%", "25%"].into_iter().try_for_each(|max_surge| compare(decant, max_surge))
+}
+
+fn compare(decant: &Path, max_surge: &str) -> Result<()> {
     println!(
-        "{APPS} Deployments of {REPLICAS} pods under maxUnavailable: 1, on {NODES} of {} nodes",
+        "{APPS} Deployments of {REPLICAS} pods under maxUnavailable: 1, maxSurge: {max_surge}, on {NODES} of {} nodes",
         2 * NODES
     );
     println!("TOOL       SECONDS  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD");
-    let kubectl = measure("kubectl", |scene| {
+    let kubectl = measure("kubectl", max_surge, |scene| {
         Box::new(move || {
             (0..NODES).for_each(|number| {
                 _ = succeed(
@@ -29,7 +33,7 @@ pub fn run(decant: &Path) -> Result<()> {
             })
         })
     })?;
-    let ours = measure("NodeDrain", |scene| {
+    let ours = measure("NodeDrain", max_surge, |scene| {
         let operator = Release::install(scene.sandbox.clone(), &[]).start(decant, &[]);
         operator.await_log("leading");
         Box::new(move || {
@@ -43,10 +47,19 @@ pub fn run(decant: &Path) -> Result<()> {
 }
 
 /// `prepare` returns the work that is timed.
-fn measure(tool: &str, prepare: impl for<'s> FnOnce(&'s Scene) -> Box<dyn FnOnce() + 's>) -> Result<f64> {
+fn measure(
+    tool: &str,
+    max_surge: &str,
+    prepare: impl for<'s> FnOnce(&'s Scene) -> Box<dyn FnOnce() + 's>,
+) -> Result<f64> {
     let scene = Scene::new(Sandbox::start()?, "bench");
     let apps: Vec<_> = (0..APPS)
-        .map(|number| App::deployment(&format!("app-{number}"), REPLICAS).max_unavailable(1).with_service())
+        .map(|number| {
+            App::deployment(&format!("app-{number}"), REPLICAS)
+                .max_unavailable(1)
+                .max_surge(max_surge)
+                .with_service()
+        })
         .collect();
     scene.add_pools(NODES, &apps);
     scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP) });

@@ -4,7 +4,7 @@ mod feed;
 mod state;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
 use decant_core::cluster::{Scope, Source};
 use decant_core::model::{Kind, Object, Owner, Workload};
@@ -29,14 +29,14 @@ pub struct Mirror {
 
 struct Shared {
     api: Api,
-    state: Mutex<State>,
+    state: RwLock<State>,
     /// Wake-ups coalesce here and never block a watch; the state behind them is never dropped.
     changes: watch::Sender<()>,
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn read_owner(
@@ -61,7 +61,7 @@ impl Shared {
 
 impl Mirror {
     pub fn new(api: Api) -> Self {
-        let shared = Shared { api, state: Mutex::default(), changes: watch::Sender::new(()) };
+        let shared = Shared { api, state: RwLock::default(), changes: watch::Sender::new(()) };
         Self { shared: Arc::new(shared), feeds: Arc::default() }
     }
 
@@ -102,7 +102,7 @@ impl Mirror {
 
     /// Watches stand still meanwhile, so what is read is of one moment.
     pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
-        look(&self.shared.lock())
+        look(&self.shared.state.read().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Reads a custom owner again, since no watch will tell of a write to it.

@@ -28,11 +28,27 @@ pub struct GateSettings {
 }
 
 /// `api` is not fenced, since a standby answers too. All its writes here are safe to make twice.
-pub fn start(listener: TcpListener, api: Api, mirror: Mirror, settings: &Settings, metrics: Arc<Metrics>) {
-    info!(address = %listener.local_addr().unwrap_or(settings.gate.address), "serving the gate");
+pub fn start(
+    listener: TcpListener,
+    api: Api,
+    mirror: Mirror,
+    settings: &Settings,
+    metrics: Arc<Metrics>,
+) -> std::io::Result<()> {
+    info!(address = %listener.local_addr()?, "serving the gate");
     let (sender, serving) = watch::channel(None);
     let registration =
         Registration { api: api.clone(), gate: settings.gate.clone(), options: settings.options.clone() };
     tokio::spawn(registration.maintain(sender));
-    tokio::spawn(server::serve(listener, serving, Arc::new(Reviewer::new(api, mirror, settings)), metrics));
+
+    // On a thread of its own, so that no answer waits for a long look of the controllers'.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = {
+        let _context = runtime.enter();
+        TcpListener::from_std(listener.into_std()?)?
+    };
+    let reviewer = Arc::new(Reviewer::new(api, mirror, settings));
+    std::thread::Builder::new()
+        .spawn(move || runtime.block_on(server::serve(listener, serving, reviewer, metrics)))
+        .map(drop)
 }
