@@ -15,16 +15,12 @@ const APPS: usize = 20;
 const REPLICAS: usize = 3;
 
 pub fn run(decant: &Path) -> Result<()> {
-    ["100%", "25%"].into_iter().try_for_each(|max_surge| compare(decant, max_surge))
-}
-
-fn compare(decant: &Path, max_surge: &str) -> Result<()> {
     println!(
-        "{APPS} Deployments of {REPLICAS} pods under maxUnavailable: 1, maxSurge: {max_surge}, on {NODES} of {} nodes",
+        "{APPS} Deployments of {REPLICAS} pods under maxUnavailable: 1, on {NODES} of {} nodes",
         2 * NODES
     );
-    println!("TOOL       SECONDS  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD");
-    let kubectl = measure("kubectl", max_surge, |scene| {
+    println!("TOOL                     SECONDS  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD");
+    let kubectl = measure("kubectl", |scene| {
         Box::new(move || {
             (0..NODES).for_each(|number| {
                 _ = succeed(
@@ -33,31 +29,30 @@ fn compare(decant: &Path, max_surge: &str) -> Result<()> {
             })
         })
     })?;
-    let ours = measure("NodeDrain", max_surge, |scene| {
-        let operator = Release::install(scene.sandbox.clone(), &[]).start(decant, &[]);
-        operator.await_log("leading");
-        Box::new(move || {
-            let spec = json!({"nodeSelector": {"matchLabels": {"retiring": scene.name}}, "maxParallel": 3});
-            scene.await_condition(&scene.add_node_drain("pool", spec), "Drained");
-            drop(operator);
-        })
-    })?;
-    println!("ratio {:.2}; target at most 0.5: {}", ours / kubectl, verdict(ours / kubectl <= 0.5));
+    // The default, and then none, since kubectl waits for nothing either.
+    for settle in ["2s", "0s"] {
+        let ours = measure(&format!("NodeDrain, settle: {settle}"), |scene| {
+            let operator = Release::install(scene.sandbox.clone(), &[]).start(decant, &[]);
+            operator.await_log("leading");
+            Box::new(move || {
+                let spec = json!({"nodeSelector": {"matchLabels": {"retiring": scene.name}}, "maxParallel": 3, "settle": settle});
+                scene.await_condition(&scene.add_node_drain("pool", spec), "Drained");
+                drop(operator);
+            })
+        })?;
+        println!("  ratio {:.2}; target at most 0.5: {}", ours / kubectl, verdict(ours / kubectl <= 0.5));
+    }
     Ok(())
 }
 
 /// `prepare` returns the work that is timed.
-fn measure(
-    tool: &str,
-    max_surge: &str,
-    prepare: impl for<'s> FnOnce(&'s Scene) -> Box<dyn FnOnce() + 's>,
-) -> Result<f64> {
+fn measure(tool: &str, prepare: impl for<'s> FnOnce(&'s Scene) -> Box<dyn FnOnce() + 's>) -> Result<f64> {
     let scene = Scene::new(Sandbox::start()?, "bench");
     let apps: Vec<_> = (0..APPS)
         .map(|number| {
             App::deployment(&format!("app-{number}"), REPLICAS)
                 .max_unavailable(1)
-                .max_surge(max_surge)
+                .max_surge("100%")
                 .with_service()
         })
         .collect();
@@ -71,6 +66,6 @@ fn measure(
         (apps.iter().map(|app| observer.created(&app.name)).sum::<usize>(), observer.lowest_ready());
     let (least, harmed) =
         (lowest.values().min().unwrap_or(&0), lowest.values().filter(|ready| **ready < REPLICAS).count());
-    println!("{tool:11}{seconds:<9.1}{restarts:<14}{least:<14}{harmed}");
+    println!("{tool:25}{seconds:<9.1}{restarts:<14}{least:<14}{harmed}");
     Ok(seconds)
 }
