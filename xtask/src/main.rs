@@ -117,7 +117,7 @@ fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
         let mut command = cargo();
         // The tests mostly wait for the cluster, so more of them than cores can run at once.
         command
-            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=6"])
+            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=4"])
             .args(filters);
         command.envs(rounds.map(|rounds| ("DECANT_ROUNDS", rounds.to_string())));
         command
@@ -136,7 +136,11 @@ fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
 }
 
 fn soak(seeds: std::ops::Range<u64>) -> Result<()> {
-    decant_sandbox::soak::run(&build("dev")?, seeds, Path::new("target/soak"))
+    // A copy, so that a build meanwhile does not change what is being tested.
+    let folder = tempfile::tempdir()?;
+    let decant = folder.path().join("decant");
+    std::fs::copy(build("dev")?, &decant)?;
+    decant_sandbox::soak::run(&decant, seeds, Path::new("target/soak"))
 }
 
 /// Builds `decant`, and returns its path.

@@ -121,7 +121,10 @@ impl Sandbox {
         running.insert(name, Guarded::run(&self.programs.path(name), &args, &log)?);
         if name == API_SERVER {
             let failed = wait_for("the API server", || {
-                match running.iter_mut().find_map(|(name, it)| it.has_exited().then_some(*name)) {
+                match ["etcd", API_SERVER]
+                    .into_iter()
+                    .find(|name| running.get_mut(name).is_some_and(Guarded::has_exited))
+                {
                     None => self.client.try_get("/readyz").is_ok().then_some(None),
                     failed => Some(failed),
                 }
@@ -130,6 +133,8 @@ impl Sandbox {
                 let log = fs::read_to_string(self.folder.join(format!("{name}.log")))?;
                 bail!("{name} exited: {}", log.lines().last().unwrap_or_default());
             }
+            // A controller exits if the API server goes away while it is starting.
+            running.values_mut().try_for_each(Guarded::revive)?;
         }
         Ok(())
     }

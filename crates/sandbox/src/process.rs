@@ -10,7 +10,8 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 
-pub struct Guarded(Child);
+/// The process, and how to start it again.
+pub struct Guarded(Child, Command);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
@@ -24,13 +25,14 @@ impl Guarded {
         let log = File::options().create(true).append(true).open(log)?;
         let mut shell = shell(script, [program.as_os_str()]);
         shell.args(args).stdout(log.try_clone()?).stderr(log);
-        Ok(Self(shell.spawn().with_context(|| format!("cannot start {}", program.display()))?))
+        Ok(Self(shell.spawn().with_context(|| format!("cannot start {}", program.display()))?, shell))
     }
 
     /// Removes the folder once we are gone. The second try catches what a dying process still wrote.
     pub fn remove_later(folder: &Path) -> Result<Self> {
         let script = r#"read _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
-        Ok(Self(shell(script, [folder.as_os_str()]).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
+        let mut shell = shell(script, [folder.as_os_str()]);
+        Ok(Self(shell.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, shell))
     }
 
     /// From Linux's `/proc`, for a program started by [`Self::run`].
@@ -51,6 +53,14 @@ impl Guarded {
         let status = read(&pid, "status")?;
         let peak_kib: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
         Some(Usage { cpu_seconds: ticks / TICKS_PER_SECOND, peak_mib: peak_kib / 1024.0 })
+    }
+
+    /// Starts it again, if it has exited.
+    pub fn revive(&mut self) -> Result<()> {
+        if self.has_exited() {
+            self.0 = self.1.spawn()?;
+        }
+        Ok(())
     }
 
     pub fn has_exited(&mut self) -> bool {
