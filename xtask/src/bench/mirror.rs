@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use decant_cluster::wire::Codec;
-use decant_core::action::Outcome;
+
 use decant_core::cluster::{Cluster, Scope};
 use decant_core::controller::Controller;
 use decant_core::disruption::Disruption;
@@ -21,7 +21,7 @@ const EVENTS: usize = 20_000;
 
 pub fn run() -> Result<()> {
     let apps = population::apps(SIZES[3], true);
-    let (mut cluster, mut disruption) = (Cluster::default(), Disruption::default());
+    let mut cluster = Cluster::default();
     Kind::ALL.iter().for_each(|kind| _ = cluster.coverage.record((*kind, Scope::All), Ok(())));
     let (empty, mut fed) = (resident_bytes()?, 0);
     println!("PODS     BYTES PER POD  MICROSECONDS PER EVENT (decode, store, decide)");
@@ -42,13 +42,10 @@ pub fn run() -> Result<()> {
             let (json, started) = (pod.to_string(), Instant::now());
             let object = decode(kind, &json)?;
             cluster.apply(object.clone());
-            let pass = disruption.look(&Survey::new(&cluster, Timestamp::UNIX_EPOCH), &[object]);
+            // A new controller each time, since there is no server to answer the last one's write.
+            let pass = Disruption::default().look(&Survey::new(&cluster, Timestamp::UNIX_EPOCH), &[object]);
             spent += started.elapsed().as_secs_f64();
             writes += pass.batches.len();
-            // With no server to write to, a refusal keeps the write from being asked for again at once.
-            pass.batches
-                .iter()
-                .for_each(|batch| disruption.record(batch, &[Outcome::Stale], Timestamp::UNIX_EPOCH));
         }
         ensure!(writes == EVENTS, "{EVENTS} events led to {writes} writes");
         println!("{pods:<9}{bytes:<15}{:.0}", spent * 1e6 / EVENTS as f64);
