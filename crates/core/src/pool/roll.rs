@@ -225,10 +225,14 @@ impl Roll {
             .iter()
             .filter_map(|finding| Notice::of_finding(survey.cluster, finding))
             .collect();
-        let has_failed = conclusion.findings.iter().any(|finding| finding.code == Code::WriteFailed);
+        // An API server that has just started denies reads for a moment.
+        let has_failed = conclusion
+            .findings
+            .iter()
+            .any(|finding| matches!(finding.code, Code::WriteFailed | Code::Unreadable));
         if has_failed {
             self.work = None;
-            pass.wake_by(survey.now);
+            pass.wake_by(Period::seconds(1).after(survey.now));
         }
         (pass, Next { action: (!has_failed).then_some(release), again_at: None, notices })
     }
