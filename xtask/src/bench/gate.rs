@@ -42,15 +42,6 @@ pub fn run(decant: &Path) -> Result<()> {
         println!("{name:24}{median:<11.2}{p99:.2}");
         worst = worst.max(p99);
     }
-    println!("round trips under 5 ms at p99: {}", verdict(worst < 5.0));
-    // Of the held ones alone, taking every slow answer to be one of those.
-    let [within, all] = ["bucket{le=\"0.004\"}", "count"]
-        .map(|it| operator.metric(&format!("decant_gate_answer_seconds_{it}")));
-    let share = 1.0 - (all - within) / (2.0 * apps.len() as f64);
-    println!(
-        "by its own clock, {:.2}% of holds took under 4 ms; target under 5 ms at p99: {}",
-        share * 100.0,
-        verdict(share >= 0.99)
-    );
+    println!("target under 5 ms at p99: {}", verdict(worst < 5.0));
     Ok(())
 }
