@@ -219,6 +219,11 @@ impl Sandbox {
         path
     }
 
+    /// One of the files that the control plane was started with.
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
     /// It goes with the sandbox.
     pub(crate) fn scratch_file(&self) -> PathBuf {
         tempfile::NamedTempFile::new_in(&self.folder)

@@ -14,11 +14,13 @@ mod observer;
 mod pool;
 mod process;
 mod programs;
+mod proxy;
 mod release;
 mod scene;
 mod server;
 pub mod soak;
 mod storage;
+mod time;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -32,10 +34,12 @@ pub use self::observer::Observer;
 pub use self::pool::NODE_DRAINS;
 pub use self::process::Usage;
 pub use self::programs::promtool;
+pub use self::proxy::{Fault, Hold, Proxy, Requests, Stall};
 pub use self::release::{CHART, Release, Replica, succeed};
 pub use self::scene::Scene;
 pub use self::server::Server;
 pub use self::storage::local_disk;
+pub use self::time::{time_after, time_now};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
     tokio::runtime::Builder::new_multi_thread()
@@ -76,6 +80,12 @@ fn wait_up_to<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Opti
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
+}
+
+/// Gives something that should not happen the time to happen, and returns early if it does.
+pub fn allow_time_for(time: Duration, mut has_happened: impl FnMut() -> bool) {
+    let started = Instant::now();
+    wait_until("the time to pass", || has_happened() || started.elapsed() >= time);
 }
 
 /// Does the work for every item on a few threads, and returns the results in order.

@@ -13,8 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-
-use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::RUNTIME;
 
@@ -40,13 +39,8 @@ impl Server {
     pub fn tls(handler: impl Handler) -> Self {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a certificate");
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        #[allow(deprecated, reason = "ring is the provider that kube already brings")]
-        let provider = tokio_rustls::rustls::crypto::ring::default_provider();
-        let config = (ServerConfig::builder_with_provider(Arc::new(provider))
-            .with_safe_default_protocol_versions())
-        .and_then(|it| it.with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key));
-        let (acceptor, handler) =
-            (TlsAcceptor::from(Arc::new(config.expect("a TLS configuration"))), Arc::new(handler));
+        let acceptor = tls_acceptor(identity.cert.der().clone(), key);
+        let handler = Arc::new(handler);
         Self::listen("https", identity.cert.pem(), move |stream| {
             let (handshake, handler) = (acceptor.accept(stream), Arc::clone(&handler));
             async move { serve(handshake.await?, handler).await }
@@ -96,6 +90,16 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+pub(crate) fn tls_acceptor(certificate: CertificateDer<'static>, key: PrivateKeyDer<'static>) -> TlsAcceptor {
+    #[allow(deprecated, reason = "ring is the provider that kube already brings")]
+    let provider = tokio_rustls::rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate], key))
+        .expect("a TLS configuration");
+    TlsAcceptor::from(Arc::new(config))
 }
 
 async fn serve(
