@@ -19,6 +19,7 @@ mod operator_runtime;
 mod pools;
 mod promises;
 mod protect;
+mod released;
 mod scaling;
 mod support;
 mod uninstall;
