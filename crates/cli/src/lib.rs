@@ -4,36 +4,17 @@
 
 mod args;
 mod commands;
+mod exit;
 mod render;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use decant_core::drain::Ended;
-use decant_core::text::printable;
+use decant_model::text::printable;
 
-use self::args::Cli;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Exit {
-    Done = 0,
-    Error = 1,
-    // 2, for bad usage, is clap's.
-    Blocked = 3,
-    Unknown = 4,
-    Interrupted = 130,
-}
-
-impl From<Ended> for Exit {
-    fn from(result: Ended) -> Self {
-        match result {
-            Ended::Done => Self::Done,
-            Ended::Blocked => Self::Blocked,
-            Ended::Interrupted => Self::Interrupted,
-        }
-    }
-}
+use crate::args::Cli;
+use crate::exit::Exit;
 
 /// The command line's definition, from which the reference is generated.
 pub fn command() -> clap::Command {

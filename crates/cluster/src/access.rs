@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use decant_core::Name;
-use decant_core::cluster::{Scope, Source};
-use decant_core::model::Kind;
-use decant_core::text::join;
+use decant_model::Name;
+use decant_model::objects::Kind;
+use decant_model::state::{Scope, Source};
+use decant_model::text::join;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};

@@ -1,13 +1,13 @@
 //! Requests to the API server, with a deadline on each and errors that name what was asked.
 
-use std::fmt::Write;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use decant_core::cluster::{Scope, Source};
-use decant_core::keys;
-use decant_core::model::{Key, Kind, Object};
-use decant_core::time::{Period, Timestamp};
+use decant_model::objects::{Key, Kind, Object};
+use decant_model::state::{Scope, Source};
+use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, keys};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
@@ -210,14 +210,14 @@ impl Api {
         &self,
         query: &str,
         mut on_page: impl FnMut(&str) -> serde_json::Result<PageMetadata>,
-    ) -> Result<decant_core::Name, ApiError> {
+    ) -> Result<Name, ApiError> {
         let mut token = String::new();
         loop {
             let path = format!("{query}limit={}&continue={}", self.inner.chunk_size, escape(&token));
             let metadata = match self.get(&path).await {
                 // A kind that is not installed has no objects.
                 Err(error) if error.code() == Some(404) && query.starts_with("/apis/keda.sh/") => {
-                    return Ok(decant_core::Name::default());
+                    return Ok(Name::default());
                 }
                 page => on_page(&page?)?,
             };
@@ -233,7 +233,7 @@ impl Api {
         kind: Kind,
         query: &str,
         mut on_page: impl FnMut(Vec<Object>),
-    ) -> Result<decant_core::Name, ApiError> {
+    ) -> Result<Name, ApiError> {
         let decode = Codec::of(kind).page;
         self.pages(query, |json| {
             let Page { metadata, items } = decode(kind, json)?;
@@ -281,12 +281,8 @@ pub fn query((kind, scope): &Source) -> String {
     format!("{path}?fieldSelector={}&", escape(&fields))
 }
 
+/// The text as one segment of a path, or one value of a query.
 pub fn escape(text: &str) -> String {
-    text.bytes().fold(String::new(), |mut escaped, byte| {
-        match byte {
-            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'.' => escaped.push(byte.into()),
-            _ => drop(write!(escaped, "%{byte:02X}")),
-        }
-        escaped
-    })
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
 }

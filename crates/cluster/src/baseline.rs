@@ -1,6 +1,6 @@
 //! Writes a baseline to its ConfigMap.
 
-use decant_core::keys;
+use decant_model::keys;
 use http::Method;
 use serde_json::json;
 

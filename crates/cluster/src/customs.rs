@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use decant_core::model::group_of;
+use decant_model::objects::group_of;
 use serde_json::Value;
 
 use crate::api::{Api, ApiError, collection_path};

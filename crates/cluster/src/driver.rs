@@ -3,16 +3,16 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use decant_core::action::{Action, Outcome};
-use decant_core::drain::{Conclusion, Job, NodeState};
-use decant_core::moves::{Batch, Standing};
-use decant_core::survey::Survey;
-use decant_core::time::{Period, Timestamp};
+use decant_engine::action::{Action, Outcome};
+use decant_engine::drain::{Conclusion, NodeState, Task};
+use decant_engine::moves::{Batch, MoveProgress};
+use decant_model::time::{Period, Timestamp};
+use decant_rules::view::ClusterView;
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::events::Event;
+use crate::events::ApiEvent;
 use crate::mirror::Mirror;
 use crate::write;
 
@@ -28,12 +28,12 @@ const TICK: Period = Period::seconds(1);
 pub trait Observer {
     fn wrote(&mut self, action: &Action);
     /// `lag` says why the view may be out of date.
-    fn looked(&mut self, nodes: &[NodeState], standings: &[Standing], lag: Option<&str>);
+    fn looked(&mut self, nodes: &[NodeState], standings: &[MoveProgress], lag: Option<&str>);
 }
 
 pub async fn run(
     mirror: &Mirror,
-    job: &mut impl Job,
+    job: &mut impl Task,
     observer: &mut impl Observer,
     interrupt: impl Future<Output = ()>,
 ) -> Conclusion {
@@ -48,8 +48,8 @@ pub async fn run(
         changes.mark_unchanged();
         let next_look = Instant::now() + BREATH;
         let (pass, lacking, lag) = mirror.read(|state| {
-            let survey = Survey::new(&state.cluster, Timestamp::now());
-            (job.step(&survey), survey.lacking(), state.lag())
+            let view = ClusterView::new(&state.cluster, Timestamp::now());
+            (job.step(&view), view.lacking(), state.lag())
         });
         observer.looked(&job.nodes(), &pass.standings, lag.as_deref());
         if let Some(conclusion) = job.conclusion() {
@@ -85,7 +85,9 @@ async fn perform_and_tell(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
     let outcomes = write::perform(mirror, batch).await;
     let done = batch.actions.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Done);
     let events: Vec<_> = mirror.read(|state| {
-        done.flat_map(|(action, _)| &action.notices).filter_map(|it| Event::of(&state.cluster, it)).collect()
+        done.flat_map(|(action, _)| &action.events)
+            .filter_map(|it| ApiEvent::of(&state.cluster, it))
+            .collect()
     });
     for event in events {
         let _ = event.write(mirror.api()).await;

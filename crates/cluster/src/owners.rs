@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use decant_core::cluster::{Cluster, Scope};
-use decant_core::model::Owner;
-use decant_core::{Name, keys};
+use decant_model::objects::Owner;
+use decant_model::state::{ClusterState, Scope};
+use decant_model::{Name, keys};
 use serde_json::{Value, json};
 
 use crate::api::{Api, ApiError, collection_path, escape};
 
 /// The custom owners of the pods and ReplicaSets in a scope, by UID, each with its namespace.
-pub fn referenced(cluster: &Cluster, scope: &Scope) -> BTreeMap<Name, (Name, Owner)> {
+pub fn referenced(cluster: &ClusterState, scope: &Scope) -> BTreeMap<Name, (Name, Owner)> {
     cluster
         .custom_owners()
         .filter(|(namespace, _)| *scope == Scope::All || *scope == Scope::namespace(namespace))

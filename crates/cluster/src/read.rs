@@ -1,8 +1,8 @@
 //! Reads a cluster once, with lists alone.
 
-use decant_core::Name;
-use decant_core::cluster::{Cluster, Scope, Source};
-use decant_core::model::Kind;
+use decant_model::Name;
+use decant_model::objects::Kind;
+use decant_model::state::{ClusterState, Scope, Source};
 use futures::{StreamExt, stream};
 
 use crate::api::{self, Api, ApiError};
@@ -30,8 +30,8 @@ pub const PLANNED: [Kind; 16] = [
 ];
 
 /// What is forbidden is left out of the cluster's coverage. An empty namespace means all of them.
-pub async fn once(api: &Api, kinds: &[Kind], namespace: &Name) -> Result<Cluster, ApiError> {
-    let cluster = std::cell::RefCell::new(Cluster::default());
+pub async fn once(api: &Api, kinds: &[Kind], namespace: &Name) -> Result<ClusterState, ApiError> {
+    let cluster = std::cell::RefCell::new(ClusterState::default());
     let source =
         |kind: Kind| (kind, if kind.api().namespaced { Scope::namespace(namespace) } else { Scope::All });
     let list = |source: Source| {
@@ -62,7 +62,7 @@ pub async fn once(api: &Api, kinds: &[Kind], namespace: &Name) -> Result<Cluster
 /// Those that could be read, and the first failure.
 pub(crate) async fn custom_owners(
     api: &Api,
-    cluster: &Cluster,
+    cluster: &ClusterState,
     scope: &Scope,
 ) -> (Vec<serde_json::Value>, Result<(), ApiError>) {
     let (mut resolver, mut found, mut result) = (Resolver::default(), Vec::new(), Ok(()));

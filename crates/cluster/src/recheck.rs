@@ -1,16 +1,16 @@
 //! Decides again from fresh reads, just before a write that cannot be taken back.
 
-use decant_core::action::{Action, Recheck};
-use decant_core::cluster::{Cluster, Scope};
-use decant_core::model::{Key, Kind};
-use decant_core::moves::Ending;
-use decant_core::time::Timestamp;
-use decant_core::volumes;
+use decant_engine::action::{Action, Recheck};
+use decant_engine::moves::Ending;
+use decant_model::objects::{Key, Kind};
+use decant_model::state::{ClusterState, Scope};
+use decant_model::time::Timestamp;
+use decant_rules::stranded::may_delete;
 
 use crate::api::{self, Api, ApiError};
 
 pub async fn holds(api: &Api, action: &Action, recheck: &Recheck) -> Result<bool, ApiError> {
-    let (mut cluster, namespace) = (Cluster::default(), &action.key.namespace);
+    let (mut cluster, namespace) = (ClusterState::default(), &action.key.namespace);
     match recheck {
         Recheck::Ending { deployment, selector, ending } => {
             let deployment =
@@ -29,12 +29,12 @@ pub async fn holds(api: &Api, action: &Action, recheck: &Recheck) -> Result<bool
                 read_into(&mut cluster, api, source.0, &api::query(&source)).await?;
                 cluster.coverage.record(source, Ok(()));
             }
-            Ok(volumes::may_delete(&cluster, &action.uid, *authority, Timestamp::now()))
+            Ok(may_delete(&cluster, &action.uid, *authority, Timestamp::now()))
         }
     }
 }
 
-async fn read_into(cluster: &mut Cluster, api: &Api, kind: Kind, query: &str) -> Result<(), ApiError> {
+async fn read_into(cluster: &mut ClusterState, api: &Api, kind: Kind, query: &str) -> Result<(), ApiError> {
     api.list(kind, query, |page| page.into_iter().for_each(|object| drop(cluster.apply(object))))
         .await
         .map(drop)

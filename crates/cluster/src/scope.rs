@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use decant_core::cluster::{Cluster, Scope, Source};
-use decant_core::drain::Options;
-use decant_core::model::{Kind, Pod, Stored};
-use decant_core::rules::filters;
-use decant_core::survey::Survey;
-use decant_core::time::Timestamp;
-use decant_core::{Name, keys};
+use decant_engine::drain::DrainOptions;
+use decant_model::objects::{Kind, Pod, Stored};
+use decant_model::state::{ClusterState, Scope, Source};
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
+use decant_rules::filters;
+use decant_rules::view::ClusterView;
 
 use crate::access::{self, AccessError, Permission};
 use crate::mirror::Mirror;
@@ -34,12 +34,16 @@ pub async fn require(mirror: &Mirror, sources: BTreeSet<Source>) -> Result<(), A
     Err(crate::api::ApiError::Refused { code: 403, message: message.clone(), causes: Vec::new() }.into())
 }
 
-pub async fn prepare_drain(mirror: &Mirror, nodes: &[Name], options: &Options) -> Result<(), AccessError> {
+pub async fn prepare_drain(
+    mirror: &Mirror,
+    nodes: &[Name],
+    options: &DrainOptions,
+) -> Result<(), AccessError> {
     require(mirror, pods_on(nodes).chain([(Kind::Attachment, Scope::All)]).collect()).await?;
     // Only to warn about local data, so it may be denied.
     mirror.load([(Kind::Volume, Scope::All)]).await?;
     let is_taken = |pod: &&Pod| filters::skip_reason(pod, &options.filters, Timestamp::now()).is_none();
-    let pods = |cluster: &Cluster| {
+    let pods = |cluster: &ClusterState| {
         nodes.iter().flat_map(|node| cluster.pods_on(node)).filter(is_taken).cloned().collect()
     };
     prepare(mirror, nodes, options.policy.disable_eviction, pods).await
@@ -58,15 +62,15 @@ async fn prepare(
     mirror: &Mirror,
     nodes: &[Name],
     deletes: bool,
-    pods: impl Fn(&Cluster) -> Vec<Pod>,
+    pods: impl Fn(&ClusterState) -> Vec<Pod>,
 ) -> Result<(), AccessError> {
     // Each round reveals more: a pod's ReplicaSet, then that one's Deployment.
     let mut asked = BTreeSet::new();
     loop {
         let lacking = mirror.read(|state| {
-            let survey = Survey::new(&state.cluster, Timestamp::now());
-            pods(&state.cluster).iter().for_each(|pod| drop(survey.need_for(pod)));
-            &survey.lacking() - &asked
+            let view = ClusterView::new(&state.cluster, Timestamp::now());
+            pods(&state.cluster).iter().for_each(|pod| drop(view.need_for(pod)));
+            &view.lacking() - &asked
         });
         if lacking.is_empty() {
             break;

@@ -1,7 +1,7 @@
 //! The two writes of a scale surge that depend on both its record and its count, read afresh as one version.
 
-use decant_core::action::Outcome;
-use decant_core::keys;
+use decant_engine::action::Outcome;
+use decant_model::keys;
 use http::Method;
 use serde_json::{Value, json};
 

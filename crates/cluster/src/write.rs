@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use decant_core::action::{Action, Deed, Outcome, Recheck, Write};
-use decant_core::cluster::Cluster;
-use decant_core::model::{Budget, Key, Kind, Meta, Object, Pod, Stored, Workload};
-use decant_core::moves::Batch;
-
-use decant_core::{Name, keys};
+use decant_engine::action::{Action, ActionKind, Outcome, Recheck, Write};
+use decant_engine::moves::Batch;
+use decant_model::objects::{Budget, Key, Kind, Meta, Object, Pod, Stored, Workload};
+use decant_model::state::ClusterState;
+use decant_model::{Name, keys};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -25,7 +24,7 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
     let mut echoes = Vec::new();
     let mut spent = None;
     for action in &batch.actions {
-        if let Some(spent) = spent.take().filter(|_| action.deed == Deed::Evicted) {
+        if let Some(spent) = spent.take().filter(|_| action.kind_of_action == ActionKind::Evicted) {
             await_recount(mirror, spent).await;
         }
         let budget = mirror.read(|state| budget_of(&state.cluster, action));
@@ -53,8 +52,9 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
         }
         outcomes.push(outcome);
     }
-    let are_shown =
-        |cluster: &Cluster| echoes.iter().all(|(action, before)| is_shown(cluster, action, before.as_ref()));
+    let are_shown = |cluster: &ClusterState| {
+        echoes.iter().all(|(action, before)| is_shown(cluster, action, before.as_ref()))
+    };
     let _ =
         tokio::time::timeout(ECHO, mirror.wait_for(|state| are_shown(&state.cluster).then_some(()))).await;
     outcomes
@@ -62,9 +62,9 @@ pub async fn perform(mirror: &Mirror, batch: &Batch) -> Vec<Outcome> {
 
 /// Whether the write could cost a ready pod, if it was decided on an old view of this kind.
 fn depends_on(action: &Action, kind: Kind) -> bool {
-    match action.deed {
-        Deed::Evicted | Deed::HandedOver | Deed::ScaledBack => action.recheck.is_none(),
-        Deed::Counted => matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload(),
+    match action.kind_of_action {
+        ActionKind::Evicted | ActionKind::HandedOver | ActionKind::ScaledBack => action.recheck.is_none(),
+        ActionKind::Counted => matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload(),
         _ => false,
     }
 }
@@ -75,8 +75,9 @@ pub async fn alone(api: &Api, action: &Action) -> Outcome {
 }
 
 /// The budget that an eviction would spend, as it is now.
-fn budget_of(cluster: &Cluster, action: &Action) -> Option<Meta> {
-    let pod = Pod::within(cluster.object(&action.key)?).filter(|_| action.deed == Deed::Evicted)?;
+fn budget_of(cluster: &ClusterState, action: &Action) -> Option<Meta> {
+    let pod =
+        Pod::within(cluster.object(&action.key)?).filter(|_| action.kind_of_action == ActionKind::Evicted)?;
     cluster.budgets_of(pod).first().map(|budget| budget.meta.clone())
 }
 
@@ -91,7 +92,7 @@ async fn await_recount(mirror: &Mirror, (before, evicted): (Meta, &Name)) {
     let _ = tokio::time::timeout(Duration::from_millis(400), recounted).await;
 }
 
-fn is_shown(cluster: &Cluster, action: &Action, before: Option<&Object>) -> bool {
+fn is_shown(cluster: &ClusterState, action: &Action, before: Option<&Object>) -> bool {
     let object = cluster.object(&action.key);
     if let Write::Create(_) = action.write {
         return object.is_some();

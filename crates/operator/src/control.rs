@@ -2,22 +2,22 @@
 
 use std::time::Duration;
 
-use decant_cluster::events::Event;
+use decant_cluster::events::ApiEvent;
 use decant_cluster::mirror::Mirror;
 use decant_cluster::write;
-use decant_core::Name;
-use decant_core::action::Outcome;
-use decant_core::cluster::Cluster;
-use decant_core::controller::Controller;
-use decant_core::model::{Kind, Object};
-use decant_core::survey::Survey;
-use decant_core::time::{Period, Timestamp};
+use decant_engine::action::Outcome;
+use decant_engine::controller::Controller;
+use decant_model::Name;
+use decant_model::objects::{Kind, Object};
+use decant_model::state::ClusterState;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::view::ClusterView;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::warn;
 
-use crate::Metrics;
 use crate::events::Publisher;
+use crate::metrics::Metrics;
 
 /// A look is followed by a rest of twice its length, up to this, so that a burst of changes is decided on once.
 const LONGEST_REST: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ pub async fn run(
     let publisher = Publisher::start(mirror.api().clone(), metrics);
     let journal = mirror.journal();
     let everything =
-        |cluster: &Cluster| Kind::ALL.iter().flat_map(|kind| cluster.objects(*kind)).cloned().collect();
+        |cluster: &ClusterState| Kind::ALL.iter().flat_map(|kind| cluster.objects(*kind)).cloned().collect();
     let mut changed: Vec<Object> = mirror.read(|state| everything(&state.cluster));
     loop {
         changes.mark_unchanged();
@@ -41,23 +41,23 @@ pub async fn run(
         changed.extend(journal.take());
         let (wake_at, lacking) = mirror.read(|state| {
             let (cluster, changed) = (&state.cluster, std::mem::take(&mut changed));
-            let survey = Survey::new(cluster, Timestamp::now()).with_leaving_taints(leaving_taints);
+            let view = ClusterView::new(cluster, Timestamp::now()).with_leaving_taints(leaving_taints);
             let mut wake_at = Timestamp::MAX;
             for (position, controller) in controllers.iter_mut().enumerate() {
-                let pass = controller.look(&survey, &changed);
+                let pass = controller.look(&view, &changed);
                 wake_at = wake_at.min(pass.wake_at.unwrap_or(Timestamp::MAX));
-                publisher.tell(pass.notices.iter().filter_map(|notice| Event::of(cluster, notice)));
+                publisher.tell(pass.events.iter().filter_map(|event| ApiEvent::of(cluster, event)));
                 for batch in pass.batches {
                     // Worded now, while the objects are still there to be named.
                     let events: Vec<_> =
-                        batch.actions.iter().map(|it| Event::of_action(cluster, it)).collect();
+                        batch.actions.iter().map(|it| ApiEvent::of_action(cluster, it)).collect();
                     let mirror = mirror.clone();
                     writes.spawn(
                         async move { (position, write::perform(&mirror, &batch).await, batch, events) },
                     );
                 }
             }
-            (wake_at, survey.lacking())
+            (wake_at, view.lacking())
         });
         let next_look = Instant::now() + (started.elapsed() * 2).min(LONGEST_REST);
         metrics.count_look();
@@ -86,7 +86,7 @@ pub async fn run(
                     Outcome::Skipped | Outcome::Stale => continue,
                     Outcome::Done => publisher.tell(events),
                     Outcome::Failed(error) => {
-                        warn!(object = %action.object, deed = ?action.deed, error, "a write failed")
+                        warn!(object = %action.object, kind_of_action = ?action.kind_of_action, error, "a write failed")
                     }
                     Outcome::OverBudget => {}
                 }

@@ -1,7 +1,7 @@
 //! The operator's custom resources. Their doc comments become the schemas' descriptions.
 
-use decant_core::assist::ScalerStatus;
-use decant_core::model::{DrainSpec, DrainStatus};
+use decant_engine::surge::ScalerStatus;
+use decant_model::objects::{DrainSpec, DrainStatus};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;

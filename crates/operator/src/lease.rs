@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use decant_cluster::api::{Api, ApiError, Fence, JSON, collection_path};
-use decant_core::time::{Period, Timestamp};
+use decant_model::time::{Period, Timestamp};
 use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};

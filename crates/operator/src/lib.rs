@@ -9,42 +9,27 @@ mod events;
 mod gate;
 mod lease;
 mod metrics;
+mod readiness;
+mod role;
 mod server;
+mod settings;
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 
 use decant_cluster::api::Api;
-use decant_cluster::mirror::{Mirror, State};
-
-use decant_core::cluster::Scope;
-
-use decant_core::time::Period;
-use decant_core::{Name, assist, drain, idle, volumes};
+use decant_cluster::mirror::Mirror;
+use decant_model::state::Scope;
 use tokio::net::TcpListener;
-use tracing::{error, info};
+use tracing::info;
 
-pub use self::controllers::Role;
 pub use self::crd::{crds, definitions};
-pub use self::gate::GateSettings;
-use self::lease::Election;
 pub use self::metrics::Metrics;
-
-pub struct Settings {
-    pub roles: BTreeSet<Role>,
-    pub options: assist::Options,
-    /// For what a NodeDrain leaves unsaid.
-    pub drains: drain::Options,
-    pub idle: idle::Options,
-    pub volumes: volumes::Limits,
-    pub gate: GateSettings,
-    pub leaving_taints: Vec<Name>,
-    pub metrics_address: SocketAddr,
-    /// The Lease's namespace and duration. Without one, this process always leads.
-    pub lease: Option<(String, Period)>,
-}
+pub use self::role::Role;
+pub use self::settings::{GateSettings, Settings};
+use crate::lease::Election;
+use crate::readiness::synced;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {cause}")]
@@ -111,26 +96,4 @@ pub async fn run(
         election.resign().await;
     }
     Ok(())
-}
-
-/// Why nothing can be decided yet.
-fn unreadiness(state: &State, roles: &BTreeSet<Role>) -> Option<String> {
-    let mut essentials = roles.iter().flat_map(|role| role.essentials());
-    let denial = essentials.find_map(|kind| {
-        let failure = state.cluster.coverage.failure(*kind, &Scope::All)?;
-        let hint = if kind.group() == "decant.dev" {
-            "; is its CRD installed? `decant crds` prints them"
-        } else {
-            ""
-        };
-        Some(format!("cannot read {kind}: {failure}{hint}"))
-    });
-    denial.or_else(|| state.lag())
-}
-
-async fn synced(mirror: &Mirror, roles: &BTreeSet<Role>) {
-    let is_synced = || mirror.wait_for(|state| unreadiness(state, roles).is_none().then_some(()));
-    while tokio::time::timeout(Period::seconds(10).0, is_synced()).await.is_err() {
-        error!(reason = mirror.read(|state| unreadiness(state, roles)), "not ready");
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use decant_core::time::{Period, Timestamp};
+use decant_model::time::{Period, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

@@ -10,12 +10,14 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
 
-use crate::{Metrics, Role};
+use crate::metrics::Metrics;
+use crate::readiness::unreadiness;
+use crate::role::Role;
 
 pub async fn serve(listener: TcpListener, mirror: Mirror, roles: BTreeSet<Role>, metrics: Arc<Metrics>) {
     let watched = mirror.clone();
     // A standby is ready too, or a rollout of the operator would never finish.
-    let ready = async move || match watched.read(|state| crate::unreadiness(state, &roles)) {
+    let ready = async move || match watched.read(|state| unreadiness(state, &roles)) {
         None => (StatusCode::OK, "ok".to_owned()),
         Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
     };

@@ -7,9 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use crate::download::{Releases, run};
+use crate::download::{KUBERNETES, Releases, run};
 
-pub const KUBERNETES: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 const FOLDER_VARIABLE: &str = "DECANT_SANDBOX_BIN";
 const VERSION_VARIABLE: &str = "DECANT_KUBERNETES_VERSION";
 const DEFAULT_VERSION: &str = "1.34.3";

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use decant_core::policy::Policy;
+use decant_model::policy::Policy;
 use decant_sandbox::{App, Behaviour, Sandbox, Scene, Start};
 
 use super::verdict;

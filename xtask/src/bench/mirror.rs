@@ -4,13 +4,12 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use decant_cluster::wire::Codec;
-
-use decant_core::cluster::{Cluster, Scope};
-use decant_core::controller::Controller;
-use decant_core::disruption::Disruption;
-use decant_core::model::{Kind, Object};
-use decant_core::survey::Survey;
-use decant_core::time::Timestamp;
+use decant_engine::controller::Controller;
+use decant_engine::disruption::Disruption;
+use decant_model::objects::{Kind, Object};
+use decant_model::state::{ClusterState, Scope};
+use decant_model::time::Timestamp;
+use decant_rules::view::ClusterView;
 use decant_sandbox::controlled_by;
 use serde_json::Value;
 
@@ -21,7 +20,7 @@ const EVENTS: usize = 20_000;
 
 pub fn run() -> Result<()> {
     let apps = population::apps(SIZES[3], true);
-    let mut cluster = Cluster::default();
+    let mut cluster = ClusterState::default();
     Kind::ALL.iter().for_each(|kind| _ = cluster.coverage.record((*kind, Scope::All), Ok(())));
     let (empty, mut fed) = (resident_bytes()?, 0);
     println!("PODS     BYTES PER POD  MICROSECONDS PER EVENT (decode, store, decide)");
@@ -43,7 +42,8 @@ pub fn run() -> Result<()> {
             let object = decode(kind, &json)?;
             cluster.apply(object.clone());
             // A new controller each time, since there is no server to answer the last one's write.
-            let pass = Disruption::default().look(&Survey::new(&cluster, Timestamp::UNIX_EPOCH), &[object]);
+            let pass =
+                Disruption::default().look(&ClusterView::new(&cluster, Timestamp::UNIX_EPOCH), &[object]);
             spent += started.elapsed().as_secs_f64();
             writes += pass.batches.len();
         }

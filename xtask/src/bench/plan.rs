@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use decant_core::model::Kind;
+use decant_model::objects::Kind;
 use serde_json::{Value, json};
 
 use super::verdict;

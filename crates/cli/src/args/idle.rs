@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use decant_cluster::customs::CustomKind;
-use decant_core::labels::Selector;
+use decant_model::labels::Selector;
 
-use super::ReportArgs;
+use super::report::ReportArgs;
 
 #[derive(Subcommand)]
 pub enum BaselineCommand {

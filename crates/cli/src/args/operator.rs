@@ -3,15 +3,18 @@
 use std::net::SocketAddr;
 
 use clap::Args;
-use decant_core::labels::Selector;
-use decant_core::time::Period;
-use decant_core::{Name, assist, idle};
+use decant_engine::idle::IdleOptions;
+use decant_engine::surge::SurgeOptions;
+use decant_model::Name;
+use decant_model::labels::Selector;
+use decant_model::time::Period;
 use decant_operator::{GateSettings, Role, Settings};
 
+use super::policy::PolicyArgs;
 use super::values::{
     https_origin, listen_address, node_selector, period_between, positive_period, switch, taint_pattern,
 };
-use super::{PolicyArgs, VolumeLimits};
+use super::volumes::VolumeLimits;
 
 #[derive(Args)]
 #[command(mut_arg("all_namespaces", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
@@ -64,14 +67,14 @@ impl OperatorArgs {
         Settings {
             roles: self.controllers.iter().flat_map(|role| role.with_helper()).collect(),
             drains: self.policy.options(),
-            idle: idle::Options {
+            idle: IdleOptions {
                 selector: self.idle_selector.clone().unwrap_or_default(),
                 after: self.idle_after,
                 min_nodes: self.idle_min_nodes,
                 policy,
                 filters: filters.clone(),
             },
-            options: assist::Options {
+            options: SurgeOptions {
                 all_namespaces: self.all_namespaces,
                 policy,
                 filters,

@@ -2,9 +2,9 @@
 
 use std::net::SocketAddr;
 
-use decant_core::Name;
-use decant_core::labels::Selector;
-use decant_core::time::{BadPeriod, Period};
+use decant_model::Name;
+use decant_model::labels::Selector;
+use decant_model::time::{BadPeriod, Period};
 
 /// kubectl's switches also take `=true` and `=false`.
 pub fn switch(arg: clap::Arg) -> clap::Arg {

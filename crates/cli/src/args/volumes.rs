@@ -1,12 +1,12 @@
 //! The flags about stranded claims.
 
 use clap::{Args, Subcommand};
-use decant_core::Name;
-use decant_core::policy::Policy;
-use decant_core::time::Period;
-use decant_core::volumes::Limits;
+use decant_model::Name;
+use decant_model::policy::Policy;
+use decant_model::time::Period;
+use decant_rules::stranded::Limits;
 
-use super::ReportArgs;
+use super::report::ReportArgs;
 use super::values::{claim_name, positive_period};
 
 #[derive(Args)]

@@ -5,18 +5,18 @@ use std::io::Write;
 use anyhow::{Result, bail};
 use decant_cluster::mirror::Mirror;
 use decant_cluster::{driver, scope};
-use decant_core::Name;
-use decant_core::cluster::Scope;
-use decant_core::drain::{Conclusion, Drain, Ended, Job, Restore, Uninstall};
-use decant_core::model::Kind;
-use decant_core::survey::Survey;
-use decant_core::text::{join, printable};
-use decant_core::time::Timestamp;
+use decant_engine::drain::{Conclusion, Drain, Ended, Restore, Task, Uninstall};
+use decant_model::Name;
+use decant_model::objects::Kind;
+use decant_model::state::Scope;
+use decant_model::text::{join, printable};
+use decant_model::time::Timestamp;
+use decant_rules::view::ClusterView;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::Exit;
 use crate::args::{ConnectionArgs, DrainArgs, Format, RestoreArgs};
+use crate::exit::Exit;
 use crate::render::progress::Progress;
 
 pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit> {
@@ -26,7 +26,7 @@ pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit>
     let nodes = mirror.read(|state| args.targets.resolve(&state.cluster))?;
     scope::prepare_drain(&mirror, &nodes, &options).await?;
     let drain = Drain::new(nodes, options, started);
-    let findings = mirror.read(|state| drain.refusals(&Survey::new(&state.cluster, Timestamp::now())));
+    let findings = mirror.read(|state| drain.refusals(&ClusterView::new(&state.cluster, Timestamp::now())));
     if !findings.is_empty() {
         progress.conclude(&drain.nodes(), &Conclusion { result: Ended::Blocked, findings });
         return Ok(Exit::Blocked);
@@ -44,7 +44,7 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         mirror
             .load([Kind::CustomOwner, Kind::Hpa, Kind::ScaledObject].map(|kind| (kind, Scope::All)))
             .await?;
-        mirror.read(|state| Restore::marked_nodes(&Survey::new(&state.cluster, Timestamp::now())))
+        mirror.read(|state| Restore::marked_nodes(&ClusterView::new(&state.cluster, Timestamp::now())))
     } else {
         mirror.read(|state| args.targets.resolve(&state.cluster))?
     };
@@ -82,7 +82,7 @@ async fn mirror_nodes(connection: &ConnectionArgs) -> Result<Mirror> {
     Ok(mirror)
 }
 
-async fn run(mirror: &Mirror, mut job: impl Job, mut progress: Progress) -> Result<Exit> {
+async fn run(mirror: &Mirror, mut job: impl Task, mut progress: Progress) -> Result<Exit> {
     // A lost terminal counts too: a drain over SSH should not leave pods half moved.
     let [interrupt, terminate, hang_up] =
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);

@@ -7,24 +7,25 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use decant_cluster::customs::CustomKind;
 use decant_cluster::{dump, read};
-use decant_core::Name;
-use decant_core::cluster::{Cluster, Scope};
-use decant_core::idle::baseline::{self, Baseline, Change};
-use decant_core::idle::{self, Demand};
-use decant_core::labels::Selector;
-use decant_core::model::{Kind, Meta, ObjectRef};
-use decant_core::time::Timestamp;
+use decant_model::Name;
+use decant_model::labels::Selector;
+use decant_model::objects::{Kind, Meta, ObjectRef};
+use decant_model::state::{ClusterState, Scope};
+use decant_model::time::Timestamp;
+use decant_rules::baseline::{self, Baseline, Change};
+use decant_rules::demand::{self, Demand};
 use serde_json::Value;
 
 use super::reports::{List, print};
 use crate::args::{BaselineArgs, BaselineCommand, ConnectionArgs, IdleArgs};
-use crate::{Exit, render};
+use crate::exit::Exit;
+use crate::render;
 
 const EXISTS: &str =
     "there is a baseline already; `decant baseline diff` compares with it, and --overwrite replaces it";
 
 /// The cluster or the dump, with the baseline's ConfigMap unless a file takes its place.
-async fn load(connection: &ConnectionArgs, args: &BaselineArgs, kinds: &[Kind]) -> Result<Cluster> {
+async fn load(connection: &ConnectionArgs, args: &BaselineArgs, kinds: &[Kind]) -> Result<ClusterState> {
     if !args.report.files.is_empty() {
         return Ok(dump::read(&args.report.files, &[])?.cluster);
     }
@@ -38,11 +39,11 @@ fn from_file(path: &Path) -> Result<Baseline, String> {
     Baseline::parse(&text).map_err(|error| format!("the baseline in {} is corrupt: {error}", path.display()))
 }
 
-fn stored(cluster: &Cluster, args: &BaselineArgs) -> Result<Option<Baseline>, String> {
+fn stored(cluster: &ClusterState, args: &BaselineArgs) -> Result<Option<Baseline>, String> {
     args.baseline.as_ref().map_or_else(|| Baseline::in_cluster(cluster), |path| from_file(path).map(Some))
 }
 
-fn required(cluster: &Cluster, args: &BaselineArgs) -> Result<Baseline> {
+fn required(cluster: &ClusterState, args: &BaselineArgs) -> Result<Baseline> {
     stored(cluster, args)
         .map_err(|error| anyhow!(error))?
         .context("there is no baseline; `decant baseline record` makes one")
@@ -52,7 +53,7 @@ fn is_in(connection: &ConnectionArgs, namespace: &str) -> bool {
     connection.namespace.as_ref().is_none_or(|list| list.split(',').any(|it| it == namespace))
 }
 
-fn unread(cluster: &Cluster) -> BTreeSet<String> {
+fn unread(cluster: &ClusterState) -> BTreeSet<String> {
     baseline::KINDS
         .iter()
         .filter(|kind| !cluster.coverage.has(**kind, &Scope::All))
@@ -69,7 +70,7 @@ pub async fn baseline(connection: &ConnectionArgs, command: BaselineCommand) -> 
     let (baseline, args) = match command {
         BaselineCommand::Show(args) => {
             let cluster = if args.baseline.is_some() {
-                Cluster::default()
+                ClusterState::default()
             } else {
                 load(connection, &args, &[]).await?
             };
@@ -178,7 +179,7 @@ pub async fn idle(
     for (kind, objects) in customs {
         match objects {
             Ok(objects) => {
-                unreconciled.extend(objects.iter().filter(|it| !idle::is_reconciled(it)).map(reference))
+                unreconciled.extend(objects.iter().filter(|it| !demand::is_reconciled(it)).map(reference))
             }
             Err(error) => demand.doubts.push(format!("{kind} could not be read: {error}")),
         }

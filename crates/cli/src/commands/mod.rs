@@ -4,14 +4,11 @@ mod operator;
 mod recover;
 mod reports;
 
-use anyhow::{Result, bail};
-use decant_core::Name;
-use decant_core::cluster::Cluster;
-use decant_core::model::{Kind, Node};
-use decant_core::text::join;
+use anyhow::Result;
+use clap::CommandFactory;
 
-use crate::Exit;
-use crate::args::{Cli, Command, DryRun, PlanArgs, ReportArgs, Targets, VolumesArgs, VolumesCommand};
+use crate::args::{Cli, Command, DryRun, PlanArgs, ReportArgs, VolumesArgs, VolumesCommand};
+use crate::exit::Exit;
 
 pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
     match command {
@@ -41,34 +38,9 @@ pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
         }
         Command::Completion { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut crate::command(), "decant", &mut script);
+            clap_complete::generate(shell, &mut Cli::command(), "decant", &mut script);
             std::io::Write::write_all(&mut std::io::stdout(), &script)?;
             Ok(Exit::Done)
         }
-    }
-}
-
-impl Targets {
-    /// The nodes meant, once each, in the order given.
-    fn resolve(&self, cluster: &Cluster) -> Result<Vec<Name>> {
-        if let Some(selector) = &self.selector {
-            let matching = cluster.all::<Node>().filter(|node| selector.matches(&node.meta.labels));
-            let names: Vec<_> = matching.map(|node| node.meta.name.clone()).collect();
-            if names.is_empty() {
-                bail!("no node has the labels {selector}");
-            }
-            return Ok(names);
-        }
-        // Without the nodes themselves, their pods can still vouch for a name.
-        let is_vouched_for = |name: &Name| {
-            !cluster.knows(Kind::Node, &Name::default()) && cluster.pods_on(name).next().is_some()
-        };
-        let unknown: Vec<_> =
-            self.nodes.iter().filter(|name| cluster.node(name).is_none() && !is_vouched_for(name)).collect();
-        if !unknown.is_empty() {
-            bail!("there is no node named {}; `kubectl get nodes` lists them", join(unknown, " or "));
-        }
-        let mut seen = std::collections::HashSet::new();
-        Ok(self.nodes.iter().filter(|name| seen.insert(*name)).cloned().collect())
     }
 }

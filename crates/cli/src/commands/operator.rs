@@ -1,8 +1,8 @@
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::Exit;
 use crate::args::{ConnectionArgs, OperatorArgs};
+use crate::exit::Exit;
 
 pub async fn run(connection: &ConnectionArgs, args: &OperatorArgs) -> Result<Exit> {
     tracing_subscriber::fmt()

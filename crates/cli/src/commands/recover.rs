@@ -6,16 +6,17 @@ use anyhow::{Result, bail};
 use decant_cluster::access::{self, Permission};
 use decant_cluster::mirror::Mirror;
 use decant_cluster::{driver, scope};
-use decant_core::Name;
-use decant_core::cluster::Cluster;
-use decant_core::drain::{Conclusion, Ended};
-use decant_core::finding::Finding;
-use decant_core::model::{Claim, Key, Kind, ObjectRef, Pod};
-use decant_core::time::Timestamp;
-use decant_core::volumes::{self, Authority, Recover, Recovery};
+use decant_engine::drain::{Conclusion, Ended};
+use decant_engine::volumes::Recover;
+use decant_model::Name;
+use decant_model::objects::{Claim, Key, Kind, ObjectRef, Pod};
+use decant_model::state::ClusterState;
+use decant_model::time::Timestamp;
+use decant_rules::finding::Finding;
+use decant_rules::stranded::{Authority, Recovery, guards, stranded_claims};
 
-use crate::Exit;
 use crate::args::{ConnectionArgs, RecoverArgs};
+use crate::exit::Exit;
 use crate::render::paragraph;
 use crate::render::progress::Progress;
 
@@ -71,7 +72,7 @@ pub async fn run(connection: &ConnectionArgs, args: RecoverArgs) -> Result<Exit>
 
 /// The proposal, or the guards that rule it out.
 fn propose(
-    cluster: &Cluster,
+    cluster: &ClusterState,
     claim: &ObjectRef,
     authority: Authority,
 ) -> Result<Result<Proposal, Vec<Finding>>> {
@@ -79,11 +80,11 @@ fn propose(
     let is_intact = |recovery: &Recovery| {
         stored.is_some_and(|it| it.meta.uid == recovery.claim_uid && it.meta.deleted.is_none())
     };
-    let all = volumes::stranded(cluster);
+    let all = stranded_claims(cluster);
     if let Some(stranded) =
         all.iter().find(|it| it.claim.meta.name == claim.name && it.claim.meta.deleted.is_none())
     {
-        let guards = volumes::guards(cluster, stranded, authority, Timestamp::now());
+        let guards = guards(cluster, stranded, authority, Timestamp::now());
         let Some(set) = stranded.stateful_set(cluster).filter(|_| guards.is_empty()) else {
             return Ok(Err(guards));
         };

@@ -5,17 +5,20 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, bail};
 use decant_cluster::{dump, read};
-use decant_core::cluster::{Cluster, Scope};
-use decant_core::model::{Budget, Kind, Node};
-use decant_core::plan::{self, Verdict};
-use decant_core::survey::Survey;
-use decant_core::text::join;
-use decant_core::time::Timestamp;
-use decant_core::{Name, budget, volumes};
+use decant_engine::plan::Verdict;
+use decant_model::Name;
+use decant_model::objects::{Budget, Kind, Node};
+use decant_model::state::{ClusterState, Scope};
+use decant_model::text::join;
+use decant_model::time::Timestamp;
+use decant_rules::budget_report;
+use decant_rules::stranded::stranded_claims;
+use decant_rules::view::ClusterView;
 use serde::Serialize;
 
 use crate::args::{BudgetsArgs, ConnectionArgs, Format, PlanArgs, ReportArgs, VolumesArgs};
-use crate::{Exit, render};
+use crate::exit::Exit;
+use crate::render;
 
 pub async fn plan(connection: &ConnectionArgs, args: PlanArgs) -> Result<Exit> {
     let (cluster, now) = match args.report.files.is_empty() {
@@ -35,8 +38,12 @@ pub async fn plan(connection: &ConnectionArgs, args: PlanArgs) -> Result<Exit> {
         true => cluster.all::<Node>().map(|node| vec![node.meta.name.clone()]).collect(),
         false => vec![args.targets.resolve(&cluster)?],
     };
-    let plan =
-        plan::plan(&Survey::new(&cluster, now), &groups, &args.policy.policy(), &args.policy.filters());
+    let plan = decant_engine::plan::plan(
+        &ClusterView::new(&cluster, now),
+        &groups,
+        &args.policy.policy(),
+        &args.policy.filters(),
+    );
     print("Plan", &plan, args.report.output, |wide| render::plan::text(&plan, args.all, wide))?;
     let exit = match plan.verdict {
         Verdict::Ready | Verdict::Waiting => Exit::Done,
@@ -60,7 +67,7 @@ async fn load(
     report: &ReportArgs,
     all_namespaces: bool,
     kinds: &[Kind],
-) -> Result<(Cluster, Timestamp, Option<Name>)> {
+) -> Result<(ClusterState, Timestamp, Option<Name>)> {
     let named = connection.namespace.as_deref().filter(|_| !all_namespaces).map(Name::from);
     if !report.files.is_empty() {
         let (cluster, now) = from_files(report)?;
@@ -86,7 +93,7 @@ pub async fn volumes(connection: &ConnectionArgs, args: VolumesArgs) -> Result<E
     let (known, unknown): (Vec<_>, Vec<_>) = KINDS.into_iter().partition(|kind| cluster.knows(*kind, &scope));
     // A report on one namespace counts only that one against the cluster's limit.
     known.into_iter().for_each(|kind| _ = cluster.coverage.record((kind, Scope::All), Ok(())));
-    let chosen = volumes::stranded(&cluster)
+    let chosen = stranded_claims(&cluster)
         .into_iter()
         .filter(|it| scope.is_empty() || it.claim.meta.namespace == scope);
     let list = List {
@@ -105,12 +112,12 @@ pub async fn budgets(connection: &ConnectionArgs, args: BudgetsArgs) -> Result<E
         .filter(|it| it.is_workload() || matches!(it, Kind::Pod | Kind::Budget))
         .collect();
     let (cluster, now, namespace) = load(connection, &args.report, args.all_namespaces, &kinds).await?;
-    let survey = Survey::new(&cluster, now);
-    survey.need(Kind::Budget, Scope::namespace(&namespace.clone().unwrap_or_default()));
+    let view = ClusterView::new(&cluster, now);
+    view.need(Kind::Budget, Scope::namespace(&namespace.clone().unwrap_or_default()));
     let chosen =
         cluster.all::<Budget>().filter(|it| namespace.as_ref().is_none_or(|only| it.meta.namespace == *only));
-    let items: Vec<_> = chosen.map(|it| budget::report(&survey, it)).collect();
-    let list = List { unchecked: survey.lacking().iter().map(|(kind, _)| kind.to_string()).collect(), items };
+    let items: Vec<_> = chosen.map(|it| budget_report::report(&view, it)).collect();
+    let list = List { unchecked: view.lacking().iter().map(|(kind, _)| kind.to_string()).collect(), items };
     print("BudgetList", &list, args.report.output, |wide| {
         render::budgets::text(&list.items, &list.unchecked, namespace.as_ref(), wide)
     })?;
@@ -131,7 +138,7 @@ pub async fn snapshot(connection: &ConnectionArgs) -> Result<Exit> {
 }
 
 /// A snapshot is judged as of the moment it was taken.
-fn from_files(report: &ReportArgs) -> Result<(Cluster, Timestamp)> {
+fn from_files(report: &ReportArgs) -> Result<(ClusterState, Timestamp)> {
     let dump = dump::read(&report.files, &[])?;
     Ok((dump.cluster, dump.taken_at.unwrap_or_else(Timestamp::now)))
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use decant_core::Name;
-use decant_core::budget::BudgetReport;
-
-use decant_core::model::BudgetStatus;
-use decant_core::text::join;
+use decant_model::Name;
+use decant_model::objects::BudgetStatus;
+use decant_model::text::join;
+use decant_rules::budget_report::BudgetReport;
 
 use super::{findings, found_none, table, unchecked};
 

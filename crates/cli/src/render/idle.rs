@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use decant_core::idle::baseline::{Baseline, Difference, Entry};
-use decant_core::idle::{IdleNode, IdleReport};
-use decant_core::text::{count, join};
+use decant_model::text::{count, join};
+use decant_rules::baseline::{self, Baseline, Difference};
+use decant_rules::demand::{IdleNode, IdleReport};
 
 use super::{CAUTION, paint, paragraph, some_of, table, unchecked, word};
 
 pub fn baseline(baseline: &Baseline, wide: bool) -> String {
-    let row = |it: &Entry| {
+    let row = |it: &baseline::Entry| {
         let hash = it.spec_hash.chars().take(if wide { usize::MAX } else { 12 }).collect();
         vec![it.kind.to_string(), it.namespace.to_string(), it.name.to_string(), hash]
     };

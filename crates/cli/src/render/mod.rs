@@ -9,9 +9,9 @@ pub mod volumes;
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
-use decant_core::Name;
-use decant_core::finding::{Finding, Severity, ranked};
-use decant_core::text::{join, printable};
+use decant_model::Name;
+use decant_model::text::{join, printable};
+use decant_rules::finding::{Finding, Severity, ranked};
 use textwrap::core::display_width;
 
 pub const API_VERSION: &str = "decant.dev/v1alpha1";

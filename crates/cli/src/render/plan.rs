@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use decant_core::finding::{Finding, Severity, ranked};
-use decant_core::plan::{Intent, NodePlan, Plan, PodPlan, Verdict};
-use decant_core::text::{count, join};
+use decant_engine::plan::{Intent, NodePlan, Plan, PodPlan, Verdict};
+use decant_model::text::{count, join};
+use decant_rules::finding::{Finding, Severity, ranked};
 
 use super::{BAD, CAUTION, GOOD, finding, paint, paragraph, some_of, table, unchecked, word};
 

@@ -7,14 +7,14 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use decant_cluster::driver::Observer;
-use decant_core::Name;
-use decant_core::action::{Action, Deed};
-use decant_core::drain::{Conclusion, Ended, NodeState, Phase};
-use decant_core::finding::{Finding, ranked};
-use decant_core::model::ObjectRef;
-use decant_core::moves::{Stage, Standing};
-use decant_core::text::{count, join, printable, shell_word};
-use decant_core::time::{Period, Timestamp};
+use decant_engine::action::{Action, ActionKind};
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState};
+use decant_engine::moves::{MoveProgress, Stage};
+use decant_model::Name;
+use decant_model::objects::ObjectRef;
+use decant_model::text::{count, join, printable, shell_word};
+use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::{Finding, ranked};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::{Value, json};
 
@@ -29,12 +29,12 @@ pub struct Progress {
     /// The block that is redrawn below the log, on a terminal.
     live: Option<ProgressBar>,
     started: Instant,
-    phases: HashMap<Name, Phase>,
+    phases: HashMap<Name, DrainPhase>,
     /// Each pod's reason for waiting, since when, and whether it has been told.
     waits: HashMap<ObjectRef, (String, Instant, bool)>,
     lag: Option<String>,
     warnings: Vec<Finding>,
-    deeds: HashMap<Deed, usize>,
+    deeds: HashMap<ActionKind, usize>,
 }
 
 impl Progress {
@@ -87,7 +87,7 @@ impl Progress {
     }
 
     /// Tells each wait once it has lasted, and each blocker at once.
-    fn tell_waits(&mut self, standings: &[Standing]) {
+    fn tell_waits(&mut self, standings: &[MoveProgress]) {
         let mut earlier = std::mem::take(&mut self.waits);
         for standing in standings {
             let known = earlier.remove(&standing.pod).filter(|(reason, ..)| *reason == standing.reason);
@@ -117,18 +117,21 @@ impl Progress {
         }
     }
 
-    fn live_block(&self, nodes: &[NodeState], standings: &[Standing]) -> String {
-        let mut workloads = BTreeMap::<&ObjectRef, Vec<&Standing>>::new();
+    fn live_block(&self, nodes: &[NodeState], standings: &[MoveProgress]) -> String {
+        let mut workloads = BTreeMap::<&ObjectRef, Vec<&MoveProgress>>::new();
         standings.iter().for_each(|standing| workloads.entry(&standing.workload).or_default().push(standing));
         let mut leads: Vec<_> = workloads
             .values()
             .filter_map(|all| Some((*all.iter().min_by_key(|it| it.stage)?, all.len())))
             .collect();
         leads.sort_by_key(|(lead, _)| lead.stage > Stage::Blocked);
-        let row = |(lead, left): &(&Standing, usize)| {
+        let row = |(lead, left): &(&MoveProgress, usize)| {
             vec![lead.workload.path(), left.to_string(), lead.reason.clone()]
         };
-        let done = nodes.iter().filter(|node| matches!(node.phase, Phase::Drained | Phase::Restored)).count();
+        let done = nodes
+            .iter()
+            .filter(|node| matches!(node.phase, DrainPhase::Drained | DrainPhase::Restored))
+            .count();
         let mut block = format!(
             "\n{}: {done} of {} done, {} left\n",
             self.elapsed(),
@@ -161,7 +164,7 @@ impl Progress {
         let mut text = super::findings(&findings);
         text += &format!("\n{}", paragraph(&format!("{} ", paint(style, word)), &message));
         let unfinished: Vec<_> =
-            nodes.iter().filter(|it| matches!(it.phase, Phase::Blocked | Phase::Stopped)).collect();
+            nodes.iter().filter(|it| matches!(it.phase, DrainPhase::Blocked | DrainPhase::Stopped)).collect();
         if !unfinished.is_empty() {
             let names = join(unfinished.iter().map(|node| shell_word(&node.name)), " ");
             text += &paragraph("", &format!("Drain again to go on, or undo with `decant restore {names}`."));
@@ -170,27 +173,27 @@ impl Progress {
     }
 
     fn summary(&self, nodes: &[NodeState]) -> String {
-        let deeds = |deed| self.deeds.get(&deed).copied().unwrap_or(0);
+        let deeds = |kind_of_action| self.deeds.get(&kind_of_action).copied().unwrap_or(0);
         let in_phase = |phase| nodes.iter().filter(|node| node.phase == phase).count();
         let state = match nodes {
             [] => "no node carries Decant's marks".to_owned(),
-            [node] if matches!(node.phase, Phase::Drained | Phase::Restored) => {
+            [node] if matches!(node.phase, DrainPhase::Drained | DrainPhase::Restored) => {
                 format!("{} {}", node.name, word(node.phase))
             }
-            _ if in_phase(Phase::Restored) > 0 => format!("{} restored", count(nodes.len(), "node")),
+            _ if in_phase(DrainPhase::Restored) > 0 => format!("{} restored", count(nodes.len(), "node")),
             [node] => format!("{} is not drained", node.name),
-            _ => format!("{} of {} drained", in_phase(Phase::Drained), count(nodes.len(), "node")),
+            _ => format!("{} of {} drained", in_phase(DrainPhase::Drained), count(nodes.len(), "node")),
         };
         let work = match self.deeds.is_empty() {
             true => "nothing was changed".to_owned(),
             false => {
-                let back = Some(deeds(Deed::HandedBack))
+                let back = Some(deeds(ActionKind::HandedBack))
                     .filter(|back| *back > 0)
                     .map(|back| format!(", {back} handed back"));
                 format!(
                     "{} evicted, {} handed over{}",
-                    count(deeds(Deed::Evicted), "pod"),
-                    deeds(Deed::HandedOver),
+                    count(deeds(ActionKind::Evicted), "pod"),
+                    deeds(ActionKind::HandedOver),
                     back.unwrap_or_default()
                 )
             }
@@ -216,10 +219,10 @@ fn around(live: Option<&ProgressBar>, print: impl FnOnce() -> std::io::Result<()
 
 impl Observer for Progress {
     fn wrote(&mut self, action: &Action) {
-        *self.deeds.entry(action.deed).or_default() += 1;
+        *self.deeds.entry(action.kind_of_action).or_default() += 1;
         self.warnings.extend_from_slice(&action.warnings);
         self.event(
-            &word(action.deed),
+            &word(action.kind_of_action),
             &action.node,
             Some(&action.object),
             &action.message,
@@ -227,7 +230,7 @@ impl Observer for Progress {
         );
     }
 
-    fn looked(&mut self, nodes: &[NodeState], standings: &[Standing], lag: Option<&str>) {
+    fn looked(&mut self, nodes: &[NodeState], standings: &[MoveProgress], lag: Option<&str>) {
         if self.lag.as_deref() != lag {
             self.lag = lag.map(str::to_owned);
             self.event(
@@ -242,9 +245,9 @@ impl Observer for Progress {
         for node in nodes {
             let is_news = self.phases.insert(node.name.clone(), node.phase) != Some(node.phase);
             let message = match node.phase {
-                Phase::Detaching => "waiting for its volumes to detach",
-                Phase::Drained => "drained",
-                Phase::Blocked | Phase::Stopped => "not drained",
+                DrainPhase::Detaching => "waiting for its volumes to detach",
+                DrainPhase::Drained => "drained",
+                DrainPhase::Blocked | DrainPhase::Stopped => "not drained",
                 _ => continue,
             };
             if is_news {

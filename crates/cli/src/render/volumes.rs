@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use decant_core::Name;
-use decant_core::finding::Code;
-use decant_core::text::join;
-use decant_core::volumes::VolumeReport;
+use decant_model::Name;
+use decant_model::text::join;
+use decant_rules::finding::Code;
+use decant_rules::stranded::VolumeReport;
 
 use super::{findings, found_none, table, unchecked};
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use decant_cluster::connect::Connection;
 use decant_cluster::read;
-use decant_core::budget::{self, Answer};
-use decant_core::model::Pod;
+use decant_model::objects::Pod;
+use decant_rules::budget::{self, Answer};
 use fastrand::Rng;
 
 use crate::support::*;

@@ -3,10 +3,11 @@
 use decant_cluster::connect::Connection;
 use decant_cluster::read;
 use decant_cluster::wire::Codec;
-use decant_core::fit::{Old, Placement, Room};
-use decant_core::model::{Kind, Node, Pod};
-use decant_core::survey::Survey;
-use decant_core::time::Timestamp;
+use decant_model::keys::HOSTNAME;
+use decant_model::objects::{Kind, Node, Pod};
+use decant_model::time::Timestamp;
+use decant_rules::fit::{Old, Placement, Room};
+use decant_rules::view::ClusterView;
 use fastrand::Rng;
 
 use crate::support::*;
@@ -45,9 +46,11 @@ fn placements_agree_with_the_scheduler() {
                     .then_some(node)
             });
 
-            let (survey, pod) =
-                (Survey::new(&cluster, Timestamp::now()), cluster.get::<Pod>(&scene.name, &name).unwrap());
-            let room = Placement::new(&survey, []).find(pod, Old::Running);
+            let (view, pod) = (
+                ClusterView::new(&cluster, Timestamp::now()),
+                cluster.get::<Pod>(&scene.name, &name).unwrap(),
+            );
+            let room = Placement::new(&view, []).find(pod, Old::Running);
             assert_eq!(
                 matches!(room, Room::On(_)),
                 chosen.is_some(),
@@ -61,7 +64,7 @@ fn placements_agree_with_the_scheduler() {
                         pod.neighbours.iter().flat_map(|it| &it.spread).any(|it| it.honours_taints);
                     let others =
                         cluster.all::<Node>().map(|node| &node.meta.name).filter(|name| **name != chosen);
-                    let room = Placement::new(&survey, others).find(pod, Old::Running);
+                    let room = Placement::new(&view, others).find(pod, Old::Running);
                     assert!(
                         honours_taints || matches!(room, Room::On(_)),
                         "seed {seed}: {room:?} beside {chosen} for {created}"

@@ -2,8 +2,8 @@
 
 use decant_cluster::connect::Connection;
 use decant_cluster::mirror::Mirror;
-use decant_core::cluster::Scope;
-use decant_core::model::{Kind, Pod};
+use decant_model::objects::{Kind, Pod};
+use decant_model::state::Scope;
 use tokio::runtime::Runtime;
 
 use crate::support::*;

@@ -43,7 +43,7 @@ fn a_leader_that_cannot_renew_stops_before_its_lease_ends_and_one_that_is_stoppe
     let binding = "/apis/rbac.authorization.k8s.io/v1/namespaces/decant/rolebindings/decant-lease";
     let subjects = scene.client.get(binding)["subjects"].take();
     scene.client.patch(binding, &json!({"subjects": null}));
-    let time = |value: &Value| value.as_str().unwrap().parse::<decant_core::time::Timestamp>().unwrap();
+    let time = |value: &Value| value.as_str().unwrap().parse::<decant_model::time::Timestamp>().unwrap();
     let stopped = time(&cut_off.await_log("no longer leading")["timestamp"]);
     assert!(stopped.duration_since(time(&scene.client.get(LEASE)["spec"]["renewTime"])).as_secs() < 6);
     scene.cordon("a", true);

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use decant_core::time::{Period, Timestamp};
+use decant_model::time::{Period, Timestamp};
 pub use decant_sandbox::*;
 use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{DEEPEST_NESTING, Dump, Fault, Header, Position};
+use super::contents::{Dump, Header};
+use super::fault::{DEEPEST_NESTING, Fault, Position};
 
 #[derive(Deserialize)]
 struct Items<'a> {
@@ -15,7 +16,7 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
     check_nesting(text.as_bytes())?;
     let mut documents = 0;
     for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        add(dump, text, document.map_err(|error| fault(&error, ""))?.get(), &Header::default())?;
+        add(dump, text, document.map_err(|error| Fault::of_json(&error, ""))?.get(), &Header::default())?;
         documents += 1;
     }
     Ok(documents)
@@ -32,7 +33,7 @@ pub(super) fn add(dump: &mut Dump, text: &str, json: &str, implied: &Header) -> 
         };
         fault.at(position)
     };
-    let parse_fault = |error: serde_json::Error| locate(fault(&error, ""));
+    let parse_fault = |error: serde_json::Error| locate(Fault::of_json(&error, ""));
     if json.starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(json).map_err(parse_fault)?;
         return items.into_iter().try_for_each(|item| add(dump, text, item.get(), implied));
@@ -47,15 +48,6 @@ pub(super) fn add(dump: &mut Dump, text: &str, json: &str, implied: &Header) -> 
     let implied = dump.open_list(&header).map_err(locate)?;
     let Items { items } = serde_json::from_str(json).map_err(parse_fault)?;
     items.map_or(Ok(()), |items| add(dump, text, items.get(), &implied))
-}
-
-pub(super) fn fault(error: &serde_json::Error, context: &str) -> Fault {
-    let text = error.to_string();
-    let message = match error.is_eof() {
-        true => "the file ends in the middle of a document: is it cut short?",
-        false => text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message),
-    };
-    Fault::new(format!("{context}{message}")).at(Position { line: error.line(), column: error.column() })
 }
 
 fn check_nesting(text: &[u8]) -> Result<(), Fault> {

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use decant_core::cluster::{Cluster, Scope};
-use decant_core::model::Kind;
-use decant_core::time::Timestamp;
+use decant_model::objects::Kind;
+use decant_model::state::{ClusterState, Scope};
+use decant_model::time::Timestamp;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ pub enum SnapshotError {
 pub async fn write_snapshot(api: &Api, out: &mut impl Write) -> Result<Vec<Kind>, SnapshotError> {
     let (mut forbidden, mut kinds_read) = (Vec::new(), Vec::new());
     // Only to learn which custom owners there are.
-    let mut owned = Cluster::default();
+    let mut owned = ClusterState::default();
     let mut opening =
         format!(r#"{{"apiVersion":"{VERSION}","kind":"{KIND}","takenAt":"{}","items":["#, Timestamp::now());
     let mut separator = "";

@@ -1,13 +1,16 @@
-use decant_core::model::Pod;
+use decant_model::objects::{Kind, Pod};
+use decant_model::state::Scope;
 
-use super::*;
+use super::contents::Dump;
+use super::fault::DumpError;
+use super::text;
 
 const POD: &str = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop", "labels": {"on": "é", "sha": "12e34567"}}}"#;
 const ITEM: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n  namespace: shop\n  labels:\n    on: é\n    sha: \"12e34567\"\n";
 
 fn load(bytes: impl Into<Vec<u8>>) -> Result<Dump, String> {
     let mut dump = Dump::default();
-    let read = text::decode(bytes.into()).and_then(|text| dump.add_text(&text));
+    let read = text::decode(&bytes.into()).and_then(|text| super::files::add_text(&mut dump, &text));
     read.map(|_| dump).map_err(|fault| DumpError { file: "dump".to_owned(), fault }.to_string())
 }
 
@@ -93,4 +96,12 @@ fn a_fault_is_reported_with_its_position() {
 fn a_json_document_cut_anywhere_is_an_error() {
     let list = format!(r#"{{"apiVersion": "v1", "items": [{POD}], "kind": "List"}}"#);
     assert!((1..list.len()).all(|length| load(&list.as_bytes()[..length]).is_err()));
+}
+
+#[test]
+fn bytes_that_are_not_text_are_an_error_except_in_a_containers_log() {
+    let error = load([b"a: 1\nb: \xff".as_slice(), b"\n"].concat()).err().unwrap();
+    assert_eq!(error, "dump:2:4: is not UTF-8 text, or UTF-16 with a byte order mark");
+    let log = b"\n==== START logs for container a ====\n\xff\n==== END logs for container a ====\n";
+    assert_eq!(pods([POD.as_bytes(), log].concat()), pods(POD));
 }

@@ -1,37 +1,37 @@
-//! Gets from a path to clean UTF-8, however the file was saved.
+//! Gets from a path to text.
 
-use std::fs::{self, File};
+use std::borrow::Cow;
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Fault, MOST_BYTES, Position};
+use walkdir::{DirEntry, WalkDir};
+
+use super::fault::{Fault, MOST_BYTES, Position};
+
+const LOG_START: &str = "==== START logs for ";
+const LOG_END: &str = "==== END logs for ";
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The path itself, or the JSON and YAML files below it in order.
 pub(super) fn files_in(path: &Path) -> Result<Vec<PathBuf>, Fault> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
+    // Hidden files include the `._` companions that macOS puts in archives.
+    let is_visible = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut files = Vec::new();
-    for entry in fs::read_dir(path).map_err(Fault::new)? {
-        let entry = entry.map_err(Fault::new)?;
-        let extension =
-            entry.path().extension().map(|it| it.to_string_lossy().to_lowercase()).unwrap_or_default();
-        // Hidden files include the `._` companions that macOS puts in archives.
-        if entry.file_name().to_string_lossy().starts_with('.') {
-            continue;
-        }
-        // The entry's own type, so that a link to a folder cannot make a loop.
-        if entry.file_type().map_err(Fault::new)?.is_dir() {
-            files.extend(files_in(&entry.path())?);
-        } else if matches!(extension.as_str(), "json" | "yaml" | "yml") && entry.path().is_file() {
-            files.push(entry.path());
+    for entry in WalkDir::new(path).min_depth(1).sort_by_file_name().into_iter().filter_entry(is_visible) {
+        let path = entry.map_err(Fault::new)?.into_path();
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if path.is_file() && matches!(extension.to_str(), Some("json" | "yaml" | "yml")) {
+            files.push(path);
         }
     }
-    files.sort();
     Ok(files)
 }
 
-pub(super) fn load(path: &Path) -> Result<String, Fault> {
+pub(super) fn load(path: &Path) -> Result<Vec<u8>, Fault> {
     let too_large = || Fault::new(format!("is larger than the limit of {} GiB", MOST_BYTES >> 30));
     let mut bytes = Vec::new();
     if path == "-" {
@@ -45,49 +45,37 @@ pub(super) fn load(path: &Path) -> Result<String, Fault> {
         bytes.try_reserve_exact(size.try_into().unwrap_or(0)).map_err(Fault::new)?;
         file.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(Fault::new)?;
     }
-    if bytes.len() as u64 > MOST_BYTES { Err(too_large()) } else { decode(bytes) }
+    if bytes.len() as u64 > MOST_BYTES { Err(too_large()) } else { Ok(bytes) }
 }
 
-pub(super) fn decode(bytes: Vec<u8>) -> Result<String, Fault> {
-    let mut bytes = match bytes[..] {
-        [0x1f, 0x8b, ..] => return Err(Fault::new("is compressed; pipe it through gunzip into `-f -`")),
-        [0xff, 0xfe, ..] | [1..=255, 0, _, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, _, ..] => utf16(&bytes, u16::from_be_bytes)?,
-        _ => bytes,
-    };
-    blank_logs(&mut bytes);
-    let mut text = String::from_utf8(bytes).map_err(|error| {
-        Fault::new("is not UTF-8 or UTF-16 text")
-            .at(Position::of(error.as_bytes(), error.utf8_error().valid_up_to()))
-    })?;
-    // Files joined with `cat` keep a byte order mark each.
-    if text.contains('\u{feff}') {
-        text.retain(|c| c != '\u{feff}');
+pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
+    let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains(LOG_START) {
+        text = without_logs(&text).into();
+    }
+    if is_malformed && let Some(offset) = text.find(char::REPLACEMENT_CHARACTER) {
+        let fault = Fault::new("is not UTF-8 text, or UTF-16 with a byte order mark");
+        return Err(fault.at(Position::of(text.as_bytes(), offset)));
+    }
+    // Files joined with `cat` keep a mark each.
+    if text.contains(BYTE_ORDER_MARK) {
+        text = text.replace(BYTE_ORDER_MARK, "").into();
     }
     Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Vec<u8>, Fault> {
-    let (pairs, rest) = bytes.as_chunks();
-    let text: String =
-        char::decode_utf16(pairs.iter().copied().map(unit)).map(|c| c.unwrap_or('\u{fffd}')).collect();
-    match rest {
-        [] => Ok(text.into_bytes()),
-        _ => Err(Fault::new("ends in the middle of a UTF-16 character")
-            .at(Position::of(text.as_bytes(), text.len()))),
-    }
-}
-
-/// Blanks the container logs that `kubectl cluster-info dump` puts between its lists, keeping line numbers.
-fn blank_logs(bytes: &mut [u8]) {
-    const START: &[u8] = b"==== START logs for ";
-    const END: &[u8] = b"==== END logs for ";
-    let mut in_log = false;
-    for line in bytes.split_mut(|byte| *byte == b'\n') {
-        if in_log || line.starts_with(START) {
+/// Empties the lines of the container logs that `kubectl cluster-info dump` puts between its lists.
+fn without_logs(text: &str) -> String {
+    let mut kept = String::new();
+    let mut is_in_log = false;
+    for line in text.split_inclusive('\n') {
+        if is_in_log || line.starts_with(LOG_START) {
             // A log that does not end its last line has the closing marker follow on.
-            in_log = !line.windows(END.len()).any(|window| window == END);
-            line.fill(b' ');
+            is_in_log = !line.contains(LOG_END);
+            kept.push('\n');
+        } else {
+            kept.push_str(line);
         }
     }
+    kept
 }

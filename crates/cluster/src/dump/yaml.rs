@@ -4,9 +4,12 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{DefaultMessageFormatter, Error, Location, MessageFormatter, Spanned};
 
-use super::{DEEPEST_NESTING, Dump, Fault, Header, Position, json};
+use super::contents::{Dump, Header};
+use super::fault::{DEEPEST_NESTING, Fault, Position};
+use super::json;
 use crate::wire::drop_absent;
 
 /// kubectl writes no aliases; these leave room for hand-written files and none for an expansion bomb.
@@ -14,7 +17,6 @@ const MOST_ALIASES: usize = 10_000;
 const MOST_ALIASED_EVENTS: usize = 1_000_000;
 
 #[derive(Deserialize)]
-
 struct Document {
     items: Option<Vec<Spanned<Json>>>,
     #[serde(flatten)]
@@ -47,6 +49,7 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
         budget: serde_saphyr::budget! {
             max_depth: DEEPEST_NESTING,
             max_aliases: MOST_ALIASES,
+            enforce_alias_anchor_ratio: false,
             max_events: usize::MAX,
             max_nodes: usize::MAX,
             max_documents: usize::MAX,
@@ -54,15 +57,13 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
         },
     };
     let documents: Vec<Spanned<Document>> =
-        serde_saphyr::from_multiple_with_options(&quote_overflows(text), options).map_err(|error| Fault {
-            position: error.location().map(position),
-            message: explain(&error.to_string()),
-        })?;
+        serde_saphyr::from_multiple_with_options(&quote_overflows(text), options)
+            .map_err(|error| Fault { position: error.location().map(position), message: explain(&error) })?;
     let count = documents.len();
     for Spanned { value: Document { items, rest }, referenced, .. } in documents {
         let here = |fault: Fault| fault.at(position(referenced));
         let Json(own) = Value::from(rest).into();
-        let header: Header = serde_json::from_str(&own).map_err(|error| here(json::fault(&error, "")))?;
+        let header: Header = serde_json::from_str(&own).map_err(|error| here(Fault::of_json(&error, "")))?;
         let implied = match &items {
             _ if header.is_list() => dump.open_list(&header).map_err(here)?,
             // kubectl writes a List's kind after its items.
@@ -83,18 +84,25 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
 }
 
 /// The parser's complaint, in terms of what a dump should be.
-fn explain(error: &str) -> String {
-    let message = error.rsplit_once(" at line ").map_or(error, |(message, _)| message);
-    if message.contains("Depth {") {
-        format!("nests deeper than the limit of {DEEPEST_NESTING} levels")
-    } else if message.contains("budget breached") || message.contains("alias replay") {
-        format!(
-            "its YAML aliases expand past the limit of {MOST_ALIASES} aliases or {MOST_ALIASED_EVENTS} values"
-        )
-    } else if message == "expected mapping start" {
-        "this is not a Kubernetes object; kubectl writes those with -o yaml or -o json".to_owned()
-    } else {
-        message.to_owned()
+fn explain(error: &Error) -> String {
+    match error {
+        Error::AliasError { error, .. } => explain(error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            format!("nests deeper than the limit of {DEEPEST_NESTING} levels")
+        }
+        Error::Budget {
+            breach: BudgetBreach::Aliases { .. } | BudgetBreach::RecordedAnchorEvents { .. },
+            ..
+        }
+        | Error::AliasReplayLimitExceeded { .. } => {
+            format!(
+                "its YAML aliases expand past the limit of {MOST_ALIASES} aliases or {MOST_ALIASED_EVENTS} values"
+            )
+        }
+        Error::Unexpected { .. } => {
+            "this is not a Kubernetes object; kubectl writes those with -o yaml or -o json".to_owned()
+        }
+        other => DefaultMessageFormatter.format_message(other).into_owned(),
     }
 }
 

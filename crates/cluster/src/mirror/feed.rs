@@ -4,18 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use decant_core::Name;
-use decant_core::cluster::Source;
-use decant_core::family::Family;
-use decant_core::marks;
-use decant_core::model::{Key, Kind};
-use decant_core::time::{Period, Timestamp};
+use decant_model::objects::{Key, Kind};
+use decant_model::state::Source;
+use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, marks};
+use decant_rules::workload_pods::WorkloadPods;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Shared;
+use super::shared::Shared;
 use crate::api::{self, ApiError};
 use crate::owners::{self, Resolver};
 use crate::wire::{Codec, Metadata};
@@ -168,7 +167,7 @@ impl Feed {
                     let cluster = &shared.lock().cluster;
                     (
                         cluster.object(&key).is_some_and(|it| marks::is_marked(it.meta())),
-                        Family::under(cluster, &namespace, &owner, Timestamp::MIN).active,
+                        WorkloadPods::under(cluster, &namespace, &owner, Timestamp::MIN).active,
                     )
                 };
                 if tried.insert(key.clone(), pods) != Some(pods) || is_surging {

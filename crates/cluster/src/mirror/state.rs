@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use decant_core::cluster::{Applied, Cluster, Source};
-use decant_core::model::{Key, Kind, Object};
+use decant_model::objects::{Key, Kind, Object};
+use decant_model::state::{Applied, ClusterState, Source};
 
 use crate::api::ApiError;
 
 #[derive(Default)]
 pub struct State {
-    pub cluster: Cluster,
+    pub cluster: ClusterState,
     /// Sources that are being listed or have lost their watch, with the last error of each.
     pub(super) behind: BTreeMap<Source, Option<ApiError>>,
     pub(super) journal: Option<Vec<Object>>,
@@ -94,8 +94,8 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use decant_core::cluster::Scope;
-    use decant_core::model::{Meta, Pod};
+    use decant_model::objects::{Meta, Pod};
+    use decant_model::state::Scope;
 
     use super::*;
 

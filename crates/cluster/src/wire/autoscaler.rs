@@ -1,9 +1,9 @@
-use decant_core::Name;
-use decant_core::model::{self, Kind, Object, Target};
+use decant_model::Name;
+use decant_model::objects::{self, Kind, Object, Target};
 use serde_json::Value;
 
 use super::meta::Metadata;
-use super::{Wire, shapes};
+use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct Autoscaler { metadata: Metadata, spec: Spec }
@@ -28,7 +28,7 @@ impl Wire for Autoscaler {
         if target.kind.is_empty() {
             target.kind = Kind::Deployment.name().into();
         }
-        let autoscaler = model::Autoscaler {
+        let autoscaler = objects::Autoscaler {
             meta: metadata.into(),
             is_keda: kind == Kind::ScaledObject,
             target,
@@ -44,6 +44,6 @@ impl Wire for Scaler {
         let Self { metadata, spec, status } = self;
         let target = spec.target_kind.zip(spec.target_name).map(|(kind, name)| Target { kind, name });
         let generation = metadata.generation.unwrap_or(0);
-        model::Scaler { meta: metadata.into(), generation, target, suspend: spec.suspend, status }.into()
+        objects::Scaler { meta: metadata.into(), generation, target, suspend: spec.suspend, status }.into()
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use decant_core::Name;
-use decant_core::labels::{Operator, Requirement, Selector};
-use decant_core::model::{self, BudgetCondition, BudgetStatus, Kind, Limit, Object};
-use decant_core::quantity::{Amount, Resources};
+use decant_model::Name;
+use decant_model::labels::{Operator, Requirement, Selector};
+use decant_model::objects::{self, BudgetCondition, BudgetStatus, Kind, Limit, Object};
+use decant_model::quantity::{Amount, Resources};
 
 use super::managers::ManagedMetadata;
 use super::meta::{Condition, Metadata, Time};
-use super::{Wire, shapes};
+use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct Budget { metadata: ManagedMetadata, spec: Spec, status: Status }
@@ -40,7 +40,7 @@ impl Wire for Budget {
         let other_writer = self.metadata.other_counter();
         let (metadata, spec, status) = (self.metadata.common, self.spec, self.status);
         let allowed = status.conditions.iter().find(|condition| condition.r#type == "DisruptionAllowed");
-        model::Budget {
+        objects::Budget {
             selector: spec.selector,
             limit: (spec
                 .max_unavailable
@@ -80,7 +80,7 @@ impl Wire for Quota {
             values: Vec::new(),
         });
         let scopes = named.chain(self.spec.scope_selector.match_expressions).collect();
-        model::Quota { meta: self.metadata.into(), hard: self.spec.hard, used: self.status.used, scopes }
+        objects::Quota { meta: self.metadata.into(), hard: self.spec.hard, used: self.status.used, scopes }
             .into()
     }
 }

@@ -1,11 +1,11 @@
 //! Who last wrote the few fields that Decant changes and later undoes.
 
-use decant_core::time::Timestamp;
-use decant_core::{Name, keys};
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
 use serde::{Deserialize, Serialize};
 
 use super::meta::{Metadata, Present, Time};
-use super::shapes;
+use super::shape::shapes;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,21 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use decant_core::labels::Labels;
-use decant_core::model::{Meta, Owner, Version};
-use decant_core::time::Timestamp;
-use decant_core::{Name, keys};
+use decant_model::labels::Labels;
+use decant_model::objects::{Meta, Owner, Version};
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::shapes;
-
-pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
+use super::shape::shapes;
 
 shapes! {
     pub(crate) struct Metadata {

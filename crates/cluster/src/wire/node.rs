@@ -1,10 +1,10 @@
-use decant_core::keys;
-use decant_core::model::{self, DrainState, Kind, Object, Taint};
-use decant_core::quantity::Resources;
+use decant_model::keys;
+use decant_model::objects::{self, DrainState, Kind, Object, Taint};
+use decant_model::quantity::Resources;
 
 use super::managers::ManagedMetadata;
 use super::meta::{Condition, Metadata};
-use super::{Wire, shapes};
+use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct Namespace { metadata: Metadata }
@@ -20,7 +20,7 @@ impl Wire for Node {
             Condition::find(&self.status.conditions, name, "True")
                 .is_some_and(|it| it.reason.as_deref() == Some(keys::NODE_DRAIN_REASON))
         };
-        model::Node {
+        objects::Node {
             drain_state: says("DrainInProgress")
                 .then_some(DrainState::InProgress)
                 .or(says("Drained").then_some(DrainState::Drained)),
@@ -42,6 +42,6 @@ impl Wire for Node {
 
 impl Wire for Namespace {
     fn project(self, _: Kind) -> Object {
-        model::Namespace { meta: self.metadata.into() }.into()
+        objects::Namespace { meta: self.metadata.into() }.into()
     }
 }

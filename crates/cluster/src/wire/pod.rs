@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
-use decant_core::model::{self, Kind, Object, Phase, Trouble};
-use decant_core::{Name, keys};
+use decant_model::objects::{self, Kind, Object, Phase, Trouble};
+use decant_model::{Name, keys};
 
 use super::meta::{Condition, Metadata};
-use super::pod_needs::Spec;
-use super::{Wire, shapes};
+use super::pod_needs::PodSpec;
+use super::shape::{Wire, shapes};
 
 shapes! {
-    pub(super) struct Pod { metadata: Metadata, spec: Spec, status: Status }
+    pub(super) struct Pod { metadata: Metadata, spec: PodSpec, status: Status }
     pub(super) struct Status {
         phase: Name,
         conditions: Vec<Condition>,
@@ -43,7 +43,7 @@ impl Wire for Pod {
         let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let failing = containers.find_map(ContainerStatus::failure).filter(|_| ready.is_none());
         let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
-        model::Pod {
+        objects::Pod {
             node: spec.node_name.clone().filter(|name| !name.is_empty()),
             phase: match status.phase.as_str() {
                 "Pending" => Phase::Pending,
@@ -86,7 +86,7 @@ impl Wire for Event {
     fn project(self, _: Kind) -> Object {
         // cluster-autoscaler's word for it, and Karpenter's.
         let is_promise = matches!(self.reason.as_str(), "TriggeredScaleUp" | "Nominated");
-        model::ScaleUp { meta: self.metadata.into(), pod: is_promise.then_some(self.involved_object.uid) }
+        objects::ScaleUp { meta: self.metadata.into(), pod: is_promise.then_some(self.involved_object.uid) }
             .into()
     }
 }

@@ -1,15 +1,15 @@
 //! A pod's spec, and what it adds up to for the scheduler.
 
-use decant_core::Name;
-use decant_core::labels::{Labels, Requirement, Selector};
-use decant_core::model::{HostPort, Needs, Neighbours, NodeSelector, PodTerm, Spread, Toleration};
-use decant_core::quantity::Resources;
+use decant_model::Name;
+use decant_model::labels::{Labels, Requirement, Selector};
+use decant_model::objects::{HostPort, Needs, Neighbours, NodeSelector, PodTerm, Spread, Toleration};
+use decant_model::quantity::Resources;
 
 use super::meta::Present;
-use super::shapes;
+use super::shape::shapes;
 
 shapes! {
-    pub(super) struct Spec {
+    pub(super) struct PodSpec {
         node_name: Option<Name>,
         containers: Vec<Container>,
         init_containers: Vec<Container>,
@@ -68,7 +68,7 @@ impl Container {
     }
 }
 
-impl Spec {
+impl PodSpec {
     /// The containers that run for as long as the pod does.
     fn lasting(&self) -> impl Iterator<Item = &Container> {
         self.containers.iter().chain(self.init_containers.iter().filter(|container| container.is_sidecar()))

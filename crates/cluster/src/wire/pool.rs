@@ -1,11 +1,11 @@
 //! What retiring and releasing nodes reads, beside what any drain does.
 
-use decant_core::Name;
-use decant_core::model::{self, Kind, Object};
+use decant_model::Name;
+use decant_model::objects::{self, Kind, Object};
 use serde_json::Value;
 
 use super::meta::{Condition, Metadata};
-use super::{Wire, shapes};
+use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct NodeDrain { metadata: Metadata, spec: Value, status: Value }
@@ -25,7 +25,7 @@ shapes! {
 impl Wire for NodeDrain {
     fn project(self, _: Kind) -> Object {
         let Self { metadata, spec, status } = self;
-        model::NodeDrain {
+        objects::NodeDrain {
             generation: metadata.generation.unwrap_or(0),
             finalizers: metadata.finalizers.clone(),
             spec: serde_json::from_value(spec).map_err(|error| format!("spec: {error}")),
@@ -40,12 +40,12 @@ impl Wire for Unscaled {
     fn project(self, kind: Kind) -> Object {
         let (meta, spec_hash) = (self.metadata.into(), self.spec_hash);
         if kind == Kind::DaemonSet {
-            return model::DaemonSet { meta, spec_hash }.into();
+            return objects::DaemonSet { meta, spec_hash }.into();
         }
         let has_ended = ["Complete", "Failed"]
             .iter()
             .any(|end| Condition::find(&self.status.conditions, end, "True").is_some());
-        model::Job { meta, spec_hash, is_running: !has_ended && self.spec.suspend != Some(true) }.into()
+        objects::Job { meta, spec_hash, is_running: !has_ended && self.spec.suspend != Some(true) }.into()
     }
 
     fn trim(&mut self) {
@@ -59,6 +59,6 @@ impl Wire for Unscaled {
 
 impl Wire for ConfigMap {
     fn project(self, _: Kind) -> Object {
-        model::ConfigMap { meta: self.metadata.into(), baseline: self.data.baseline }.into()
+        objects::ConfigMap { meta: self.metadata.into(), baseline: self.data.baseline }.into()
     }
 }

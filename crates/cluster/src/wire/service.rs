@@ -1,37 +1,40 @@
-use decant_core::Name;
-use decant_core::labels::Labels;
-use decant_core::model::{self, Kind, Object};
+use decant_model::Name;
+use decant_model::labels::Labels;
+use decant_model::objects::{self, Kind, Object};
 
 use super::meta::Metadata;
-use super::{Wire, shapes};
+use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct Service { metadata: Metadata, spec: Spec }
     pub(super) struct Spec { r#type: Name, selector: Labels }
 
     pub(super) struct EndpointSlice { metadata: Metadata, endpoints: Vec<Endpoint> }
-    pub(super) struct Endpoint { target_ref: Target, conditions: Conditions }
-    pub(super) struct Target { uid: Name }
+    pub(super) struct Endpoint { target_ref: TargetRef, conditions: Conditions }
+    pub(super) struct TargetRef { uid: Name }
     pub(super) struct Conditions { ready: Option<bool>, serving: Option<bool>, terminating: Option<bool> }
 }
 
 impl Wire for Service {
     fn project(self, _: Kind) -> Object {
         let has_slices = self.spec.r#type != "ExternalName" && !self.spec.selector.is_empty();
-        model::Service { meta: self.metadata.into(), selector: has_slices.then(|| self.spec.selector.into()) }
-            .into()
+        objects::Service {
+            meta: self.metadata.into(),
+            selector: has_slices.then(|| self.spec.selector.into()),
+        }
+        .into()
     }
 }
 
 impl Wire for EndpointSlice {
     fn project(self, _: Kind) -> Object {
-        let project = |Endpoint { target_ref, conditions }| model::Endpoint {
+        let project = |Endpoint { target_ref, conditions }| objects::Endpoint {
             pod_uid: target_ref.uid,
             ready: conditions.ready.unwrap_or(true),
             serving: conditions.serving.unwrap_or(true),
             terminating: conditions.terminating.unwrap_or(false),
         };
         let endpoints = self.endpoints.into_iter().map(project).collect();
-        model::EndpointSlice { meta: self.metadata.into(), endpoints }.into()
+        objects::EndpointSlice { meta: self.metadata.into(), endpoints }.into()
     }
 }

@@ -1,6 +1,6 @@
 //! A workload's identity in a baseline: SHA-256 of its canonical spec, without its replicas.
 
-use decant_core::Name;
+use decant_model::Name;
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};

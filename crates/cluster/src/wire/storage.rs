@@ -1,8 +1,8 @@
-use decant_core::Name;
-use decant_core::model::{self, Kind, NodeSelector, Object, ObjectRef};
+use decant_model::Name;
+use decant_model::objects::{self, Kind, NodeSelector, Object, ObjectRef};
 
 use super::meta::{Metadata, Present};
-use super::{Wire, shapes};
+use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct Claim { metadata: Metadata, spec: ClaimSpec }
@@ -29,7 +29,7 @@ shapes! {
 impl Wire for Claim {
     fn project(self, _: Kind) -> Object {
         let ClaimSpec { volume_name, access_modes, storage_class_name } = self.spec;
-        model::Claim {
+        objects::Claim {
             class: storage_class_name,
             finalizers: self.metadata.finalizers.clone(),
             meta: self.metadata.into(),
@@ -46,7 +46,7 @@ impl Wire for Volume {
         let names_one_node = spec.node_affinity.required.as_ref().is_some_and(|it| it.only_node().is_some());
         let claim =
             |ClaimRef { namespace, name, .. }| ObjectRef { kind: Kind::Claim.name().into(), namespace, name };
-        model::Volume {
+        objects::Volume {
             meta: self.metadata.into(),
             affinity: spec.node_affinity.required,
             claim_uid: spec.claim_ref.as_ref().and_then(|it| it.uid.clone()),
@@ -63,14 +63,14 @@ impl Wire for Volume {
 
 impl Wire for StorageClass {
     fn project(self, _: Kind) -> Object {
-        model::StorageClass { meta: self.metadata.into() }.into()
+        objects::StorageClass { meta: self.metadata.into() }.into()
     }
 }
 
 impl Wire for Attachment {
     fn project(self, _: Kind) -> Object {
         let AttachmentSpec { node_name, source } = self.spec;
-        model::Attachment {
+        objects::Attachment {
             meta: self.metadata.into(),
             node: node_name,
             volume: source.persistent_volume_name,

@@ -1,9 +1,9 @@
-use decant_core::model::{Pod, Stored, Trouble};
-use decant_core::quantity::Quantity;
-use decant_core::time::Timestamp;
-use serde_json::json;
+use decant_model::objects::{Kind, Object, Pod, Stored, Trouble};
+use decant_model::quantity::Quantity;
+use decant_model::time::Timestamp;
+use serde_json::{Value, json};
 
-use super::*;
+use super::codec::Codec;
 
 fn decode(kind: Kind, object: &Value) -> Object {
     (Codec::of(kind).object)(kind, &object.to_string()).unwrap()

@@ -1,14 +1,14 @@
-use decant_core::Name;
-use decant_core::labels::{Labels, Selector};
-use decant_core::model::{self, Kind, Object};
-use decant_core::quantity::Amount;
-use decant_core::time::Period;
+use decant_model::Name;
+use decant_model::labels::{Labels, Selector};
+use decant_model::objects::{self, Kind, Object};
+use decant_model::quantity::Amount;
+use decant_model::time::Period;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::managers::ManagedMetadata;
 use super::meta::Condition;
-use super::{Wire, shapes};
+use super::shape::{Wire, shapes};
 
 /// `S` is the selector: a ReplicationController's is a bare map of labels.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ struct Spec<S> {
     paused: Option<bool>,
     ordinals: Option<Ordinals>,
     pod_management_policy: Option<Name>,
-    #[serde(deserialize_with = "super::meta::or_default")]
+    #[serde(deserialize_with = "super::shape::or_default")]
     volume_claim_templates: Vec<ClaimTemplate>,
 }
 
@@ -64,7 +64,7 @@ impl<S: Default + Serialize + DeserializeOwned + Into<Selector>> Wire for Worklo
         let strategy = spec.strategy.unwrap_or_default();
         let rolls = kind == Kind::Deployment && strategy.r#type != "Recreate";
         let failure = Condition::find(&status.conditions, "ReplicaFailure", "True");
-        model::Workload {
+        objects::Workload {
             api_version,
             kind_name,
             replicas: spec

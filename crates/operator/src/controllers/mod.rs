@@ -2,70 +2,24 @@
 
 mod surge;
 
-use decant_cluster::read;
-use decant_core::action::Outcome;
-use decant_core::assist::Protect;
-use decant_core::controller::Controller;
-use decant_core::disruption::Disruption;
-use decant_core::idle::Idle;
-use decant_core::model::{Kind, Object};
-use decant_core::moves::{Batch, Pass};
-use decant_core::pool::Drains;
-use decant_core::survey::Survey;
-use decant_core::time::Timestamp;
-use decant_core::volumes::Volumes;
+use decant_engine::action::Outcome;
+use decant_engine::controller::Controller;
+use decant_engine::disruption::Disruption;
+use decant_engine::idle::Idle;
+use decant_engine::moves::{Batch, Pass};
+use decant_engine::node_drain::Drains;
+use decant_engine::surge::Protect;
+use decant_engine::volumes::Volumes;
+use decant_model::objects::Object;
+use decant_model::time::Timestamp;
+use decant_rules::view::ClusterView;
 
 use self::surge::Surge;
-
-use crate::{Metrics, Settings};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum Role {
-    Surge,
-    Drains,
-    Volumes,
-    Idle,
-    Gate,
-    Protect,
-    Disruption,
-}
+use crate::metrics::Metrics;
+use crate::role::Role;
+use crate::settings::Settings;
 
 impl Role {
-    /// It, and the controller through which it acts.
-    pub fn with_helper(self) -> impl Iterator<Item = Self> {
-        let helper = match self {
-            Self::Idle => Some(Self::Drains),
-            Self::Gate | Self::Protect => Some(Self::Surge),
-            _ => None,
-        };
-        std::iter::once(self).chain(helper)
-    }
-
-    /// The kinds without which it must decide nothing.
-    pub(crate) fn essentials(self) -> &'static [Kind] {
-        use Kind::*;
-        match self {
-            Self::Surge => &[Node, Namespace, Pod, Deployment, ReplicaSet, Budget, Scaler],
-            Self::Drains => &[Node, Pod, Deployment, ReplicaSet, Budget, NodeDrain],
-            Self::Idle => &[Node, NodeDrain],
-            Self::Gate | Self::Protect => &[],
-            Self::Volumes => &[Pod, StatefulSet, Claim],
-            Self::Disruption => &[Pod, Budget, Deployment, ReplicaSet, StatefulSet, ReplicationController],
-        }
-    }
-
-    /// Every kind that it reads from the start.
-    pub(crate) fn kinds(self) -> impl Iterator<Item = Kind> {
-        let others: &[Kind] = match self {
-            Self::Surge | Self::Drains => &read::PLANNED,
-            Self::Idle => &[Kind::Job, Kind::ConfigMap],
-            Self::Gate | Self::Protect => &[],
-            Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
-            Self::Disruption => &[Kind::CustomOwner],
-        };
-        self.essentials().iter().chain(others).copied()
-    }
-
     /// What it runs while this process leads.
     pub(crate) fn start<'c>(
         self,
@@ -92,9 +46,9 @@ impl Role {
 struct Gauged<'c>(Volumes, &'c Metrics);
 
 impl Controller for Gauged<'_> {
-    fn look(&mut self, survey: &Survey<'_>, changed: &[Object]) -> Pass {
+    fn look(&mut self, view: &ClusterView<'_>, changed: &[Object]) -> Pass {
         let Self(volumes, metrics) = self;
-        let pass = volumes.look(survey, changed);
+        let pass = volumes.look(view, changed);
         metrics.set_stranded(volumes.stranded);
         pass
     }

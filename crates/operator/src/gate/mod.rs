@@ -5,27 +5,18 @@ mod registration;
 mod review;
 mod server;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use decant_cluster::api::Api;
 use decant_cluster::mirror::Mirror;
-use decant_core::time::Period;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tracing::info;
 
 use self::registration::Registration;
 use self::review::Reviewer;
-use crate::{Metrics, Settings};
-
-#[derive(Clone)]
-pub struct GateSettings {
-    pub address: SocketAddr,
-    /// Where the API server reaches it, if not through its Service.
-    pub url: Option<http::Uri>,
-    pub certificate_lifetime: Period,
-}
+use crate::metrics::Metrics;
+use crate::settings::Settings;
 
 /// `api` is not fenced, since a standby answers too. All its writes here are safe to make twice.
 pub fn start(

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use decant_cluster::api::{Api, ApiError, JSON, MERGE_PATCH, collection_path};
-use decant_core::time::Timestamp;
-use decant_core::{assist, keys};
+use decant_engine::surge::SurgeOptions;
+use decant_model::keys;
+use decant_model::time::Timestamp;
 use http::Method;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tracing::warn;
 
-use super::GateSettings;
 use super::credentials::{Credentials, Failure};
 use super::server::Serving;
+use crate::settings::GateSettings;
 
 /// Of the Secret, the Service and the webhook configuration.
 const NAME: &str = "decant-gate";
@@ -23,7 +24,7 @@ const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwe
 pub(super) struct Registration {
     pub api: Api,
     pub gate: GateSettings,
-    pub options: assist::Options,
+    pub options: SurgeOptions,
 }
 
 impl Registration {

@@ -6,17 +6,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use decant_cluster::api::Api;
 use decant_cluster::mirror::{Mirror, State};
 use decant_cluster::write;
-use decant_core::action::{Action, Outcome};
-use decant_core::assist::{self, gate};
-use decant_core::model::{Kind, Pod};
-use decant_core::survey::Survey;
-use decant_core::text::printable;
-use decant_core::time::{Period, Timestamp};
-use decant_core::{Name, keys};
+use decant_engine::action::{Action, Outcome};
+use decant_engine::surge::{SurgeOptions, gate};
+use decant_model::objects::{Kind, Pod};
+use decant_model::text::printable;
+use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, keys};
+use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
 use tracing::warn;
 
-use crate::Settings;
+use crate::settings::Settings;
 
 /// With an old view of one of these, it admits everything.
 const READS: [Kind; 7] = [
@@ -35,7 +35,7 @@ const OPEN_AFTER_FAILURE: Period = Period::seconds(60);
 pub(super) struct Reviewer {
     api: Api,
     mirror: Mirror,
-    options: assist::Options,
+    options: SurgeOptions,
 
     leaving_taints: Vec<Name>,
     /// Pods for which no handover could be asked, and so none will come, with when to try again.
@@ -88,8 +88,8 @@ impl Reviewer {
         if is_another_pod || self.unrecorded(now).contains_key(&pod.meta.uid) {
             return None;
         }
-        let survey = Survey::new(&state.cluster, now).with_leaving_taints(&self.leaving_taints);
-        gate::hold(&survey, &self.options, pod, options["gracePeriodSeconds"].as_i64())
+        let view = ClusterView::new(&state.cluster, now).with_leaving_taints(&self.leaving_taints);
+        gate::hold(&view, &self.options, pod, options["gracePeriodSeconds"].as_i64())
     }
 
     async fn record(self: Arc<Self>, action: Action) {

@@ -10,13 +10,14 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use subtle::ConstantTimeEq;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::review::{Answer, Reviewer};
-use crate::Metrics;
+use crate::metrics::Metrics;
 
 /// A review of an eviction is about a kilobyte, and more for a user in many groups.
 const LARGEST_BODY: usize = 256 << 10;
@@ -90,8 +91,11 @@ impl Server {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Result<Answer, StatusCode> {
-        let is_authentic =
-            self.serving.borrow().as_ref().is_some_and(|it| is_same_secret(&it.path, request.uri().path()));
+        let is_authentic = self
+            .serving
+            .borrow()
+            .as_ref()
+            .is_some_and(|serving| serving.path.as_bytes().ct_eq(request.uri().path().as_bytes()).into());
         if !is_authentic || request.method() != Method::POST {
             return Err(StatusCode::NOT_FOUND);
         }
@@ -103,11 +107,4 @@ impl Server {
             body.map_err(|_| StatusCode::REQUEST_TIMEOUT)?.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
         self.reviewer.review(&body.to_bytes()).ok_or(StatusCode::BAD_REQUEST)
     }
-}
-
-/// Takes as long wherever the first difference is.
-fn is_same_secret(ours: &str, theirs: &str) -> bool {
-    let difference =
-        ours.bytes().zip(theirs.bytes()).fold(0, |bits, (a, b)| std::hint::black_box(bits | (a ^ b)));
-    ours.len() == theirs.len() && difference == 0
 }

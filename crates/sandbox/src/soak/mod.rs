@@ -120,7 +120,7 @@ impl<'s> Stage<'s> {
                 Fault::RestartControllerManager => sandbox.launch("kube-controller-manager")?,
                 Fault::Kill if rounds[position].is_the_operators() => self.restart_operator(),
                 Fault::Network(weather) if rounds[position].is_the_operators() => {
-                    self.proxy.suffer(weather, SPELL)
+                    self.proxy.suffer(weather, script::SPELL)
                 }
                 fault => rounds[position].suffer(fault),
             }
@@ -148,6 +148,3 @@ impl<'s> Stage<'s> {
         Ok(complaints.len())
     }
 }
-
-/// How long bad weather lasts.
-const SPELL: Duration = Duration::from_secs(2);

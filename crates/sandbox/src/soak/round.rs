@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::judge;
-use super::script::{Budget, Drainer, Fault, Kind, Script, Workload};
+use super::script::{Budget, Drainer, Fault, Kind, SPELL, Script, Workload};
 use crate::flaky::Flaky;
 use crate::process::Guarded;
 use crate::{
@@ -93,7 +93,7 @@ impl<'r> Round<'r> {
         match fault {
             Fault::Drain => self.drain("10s"),
             Fault::Kill => self.process = None,
-            Fault::Network(weather) => self.proxy.suffer(weather, super::SPELL),
+            Fault::Network(weather) => self.proxy.suffer(weather, SPELL),
             Fault::Uncordon => scene.cordon(LEAVING[0], false),
             Fault::LoseNode => self.lost.extend(scene.lose_node(STAYING[1])),
             Fault::Scale(app, count) => {

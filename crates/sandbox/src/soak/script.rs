@@ -165,3 +165,6 @@ impl Workload {
         }
     }
 }
+
+/// How long bad weather lasts.
+pub(super) const SPELL: std::time::Duration = std::time::Duration::from_secs(2);

@@ -1,0 +1,96 @@
+//! The flags that say what a drain may do.
+
+use clap::Args;
+use decant_engine::drain::DrainOptions;
+use decant_model::labels::Selector;
+use decant_model::policy::{Downtime, Filters, Policy};
+use decant_model::time::Period;
+
+use super::values::{positive_period, switch};
+
+#[derive(Args)]
+#[allow(clippy::duplicated_attributes, reason = "each names another argument")]
+#[command(next_help_heading = "Policy")]
+#[command(
+    mut_arg("force", switch),
+    mut_arg("delete_emptydir_data", switch),
+    mut_arg("ignore_daemonsets", switch)
+)]
+#[command(mut_arg("disable_eviction", switch), mut_arg("allow_zero_budgets", switch))]
+pub struct PolicyArgs {
+    /// A workload's last ready pod, if it cannot be replaced first: never (keep it), brief (evict it if there is somewhere for it to go) or any
+    #[arg(long, value_name = "WHEN", default_value_t = Policy::default().downtime)]
+    downtime: Downtime,
+    /// Hand over pods under maxUnavailable: 0 or minAvailable: 100%
+    #[arg(long)]
+    allow_zero_budgets: bool,
+    /// How long a replacement must have served before the old pod goes
+    #[arg(long, value_name = "DURATION", default_value_t = Policy::default().settle)]
+    settle: Period,
+    /// The longest one pod may make no progress
+    #[arg(long, value_name = "DURATION", default_value_t = Policy::default().ready_timeout, value_parser = positive_period)]
+    ready_timeout: Period,
+    /// How long a replacement may find no node before a plain eviction is considered
+    #[arg(long, value_name = "DURATION", default_value_t = Policy::default().room_timeout)]
+    room_timeout: Period,
+    /// The most extra pods to run at once
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(i32).range(1..))]
+    pub max_extra_pods: i32,
+    /// Evict pods that have no controller
+    #[arg(long)]
+    force: bool,
+    /// Evict pods that have emptyDir volumes, losing that data
+    #[arg(long, alias = "delete-local-data")]
+    delete_emptydir_data: bool,
+    /// Accepted for kubectl's sake; DaemonSet pods are always skipped
+    #[arg(long)]
+    ignore_daemonsets: bool,
+    /// Seconds that each pod gets to stop; negative for the pod's own setting
+    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
+    grace_period: i64,
+    /// Move only the pods with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    pod_selector: Option<Selector>,
+    /// Delete pods instead of evicting them, past any budget; replacements still start first
+    #[arg(long)]
+    disable_eviction: bool,
+    /// Stop waiting for a pod this many seconds after its grace period; 0 for never
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    skip_wait_for_delete_timeout: u64,
+}
+
+impl PolicyArgs {
+    pub fn options(&self) -> DrainOptions {
+        DrainOptions {
+            policy: self.policy(),
+            filters: self.filters(),
+            parallel: 1,
+            max_extra_pods: self.max_extra_pods,
+            exclude_from_load_balancers: false,
+            timeout: None,
+        }
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy {
+            downtime: self.downtime,
+            allow_zero_budgets: self.allow_zero_budgets,
+            settle: self.settle,
+            ready_timeout: self.ready_timeout,
+            room_timeout: self.room_timeout,
+            grace_period: Some(self.grace_period).filter(|seconds| *seconds >= 0),
+            disable_eviction: self.disable_eviction,
+        }
+    }
+
+    pub fn filters(&self) -> Filters {
+        Filters {
+            pod_selector: self.pod_selector.clone().unwrap_or_default(),
+            force: self.force,
+            delete_emptydir_data: self.delete_emptydir_data,
+            skip_wait_for_delete: Some(self.skip_wait_for_delete_timeout)
+                .filter(|it| *it > 0)
+                .map(Period::seconds),
+        }
+    }
+}

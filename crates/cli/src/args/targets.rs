@@ -1,0 +1,46 @@
+//! Which nodes a command is about.
+
+use anyhow::{Result, bail};
+use clap::Args;
+use decant_model::Name;
+use decant_model::labels::Selector;
+use decant_model::objects::{Kind, Node};
+use decant_model::state::ClusterState;
+use decant_model::text::join;
+
+use super::values::{node_name, node_selector};
+
+#[derive(Args)]
+pub struct Targets {
+    /// Nodes, as NAME or node/NAME
+    #[arg(value_name = "NODE", value_parser = node_name)]
+    pub nodes: Vec<Name>,
+    /// The nodes with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = node_selector)]
+    pub selector: Option<Selector>,
+}
+
+impl Targets {
+    /// The nodes meant, once each, in the order given.
+    pub fn resolve(&self, cluster: &ClusterState) -> Result<Vec<Name>> {
+        if let Some(selector) = &self.selector {
+            let matching = cluster.all::<Node>().filter(|node| selector.matches(&node.meta.labels));
+            let names: Vec<_> = matching.map(|node| node.meta.name.clone()).collect();
+            if names.is_empty() {
+                bail!("no node has the labels {selector}");
+            }
+            return Ok(names);
+        }
+        // Without the nodes themselves, their pods can still vouch for a name.
+        let is_vouched_for = |name: &Name| {
+            !cluster.knows(Kind::Node, &Name::default()) && cluster.pods_on(name).next().is_some()
+        };
+        let unknown: Vec<_> =
+            self.nodes.iter().filter(|name| cluster.node(name).is_none() && !is_vouched_for(name)).collect();
+        if !unknown.is_empty() {
+            bail!("there is no node named {}; `kubectl get nodes` lists them", join(unknown, " or "));
+        }
+        let mut seen = std::collections::HashSet::new();
+        Ok(self.nodes.iter().filter(|name| seen.insert(*name)).cloned().collect())
+    }
+}

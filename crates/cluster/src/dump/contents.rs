@@ -1,0 +1,107 @@
+//! Collects the objects of a dump, and which kinds it shows to have been read.
+
+use std::collections::BTreeSet;
+
+use decant_model::objects::{Kind, Object, Owner};
+use decant_model::state::{ClusterState, Scope};
+use decant_model::time::Timestamp;
+
+use super::fault::Fault;
+use super::snapshot;
+use crate::customs::CustomKind;
+use crate::owners;
+use crate::wire::Codec;
+
+#[derive(Default)]
+pub struct Dump {
+    pub cluster: ClusterState,
+    /// When the newest snapshot in it was taken.
+    pub taken_at: Option<Timestamp>,
+    /// Objects of other kinds that have replicas, and so may be what some pod's budget counts.
+    pub(super) scalable: Vec<Object>,
+    /// The objects of the custom kinds that were asked for.
+    pub customs: Vec<(CustomKind, Vec<serde_json::Value>)>,
+}
+
+impl Dump {
+    /// Notes what a list says about itself, and returns the type of its items if they do not say.
+    pub(super) fn open_list(&mut self, list: &Header) -> Result<Header, Fault> {
+        if list.kind == snapshot::KIND && list.api_version.starts_with("decant.dev/") {
+            if list.api_version != snapshot::VERSION {
+                return Err(Fault::new(format!(
+                    "this snapshot is {}, which needs a newer Decant",
+                    list.api_version
+                )));
+            }
+            self.taken_at = self.taken_at.max(list.taken_at);
+            Kind::ALL
+                .iter()
+                .filter(|kind| list.read.contains(&kind.to_string()))
+                .for_each(|kind| self.cover(*kind));
+            return Ok(Header::default());
+        }
+        let kind = list.kind.strip_suffix("List").unwrap_or_default().to_owned();
+        Kind::find(&list.api_version, &kind).into_iter().for_each(|kind| self.cover(kind));
+        Ok(Header { api_version: list.api_version.clone(), kind, ..Header::default() })
+    }
+
+    fn cover(&mut self, kind: Kind) {
+        self.cluster.coverage.record((kind, Scope::All), Ok(()));
+    }
+
+    /// Takes one object. An error's position is within `json`.
+    pub(super) fn add_object(&mut self, header: &Header, implied: &Header, json: &str) -> Result<(), Fault> {
+        let Header { api_version, kind: name, .. } = if header.kind.is_empty() { implied } else { header };
+        if name.is_empty() || api_version.is_empty() {
+            return Err(Fault::new("this is not a Kubernetes object: it needs an apiVersion and a kind"));
+        }
+        let Some(kind) = Kind::find(api_version, name)
+            .filter(|kind| !matches!(kind, Kind::ScaleUp | Kind::Scaler | Kind::NodeDrain))
+        else {
+            self.scalable.extend(scalable(api_version, name, json));
+            for (_, objects) in self.customs.iter_mut().filter(|(kind, _)| kind.names(api_version, name)) {
+                objects.extend(serde_json::from_str(json).ok());
+            }
+            return Ok(());
+        };
+        let object = (Codec::of(kind).object)(kind, json)
+            .map_err(|error| Fault::of_json(&error, &format!("in this {name}: ")))?;
+        if object.meta().name.is_empty() {
+            return Err(Fault::new(format!("this {name} has no metadata.name")));
+        }
+        // A few custom owners do not show that all were read.
+        if kind != Kind::CustomOwner && !self.cluster.coverage.has(kind, &Scope::All) {
+            self.cover(kind);
+        }
+        self.cluster.apply(object);
+        Ok(())
+    }
+}
+
+/// What a document says about itself.
+#[derive(Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Header {
+    pub(super) api_version: String,
+    pub(super) kind: String,
+    taken_at: Option<Timestamp>,
+    read: BTreeSet<String>,
+}
+
+impl Header {
+    pub(super) fn is_list(&self) -> bool {
+        self.kind.ends_with("List") || self.kind == snapshot::KIND
+    }
+}
+
+/// A dump cannot say which kinds have a `/scale`, so `spec.replicas` is taken to be one.
+fn scalable(api_version: &str, kind: &str, json: &str) -> Option<Object> {
+    let object: serde_json::Value =
+        serde_json::from_str(json).ok().filter(|_| json.contains("\"replicas\""))?;
+    let text = |field: &str| object["metadata"][field].as_str();
+    let (name, uid) = (text("name")?.into(), text("uid")?.into());
+    let owner = Owner { api_version: api_version.into(), kind: kind.into(), name, uid, ..Owner::default() };
+    let stand_in =
+        owners::stand_in(&owner, text("namespace")?, Some(object["spec"]["replicas"].as_i64()?), &object);
+    (Codec::of(Kind::CustomOwner).object)(Kind::CustomOwner, &stand_in.to_string()).ok()
+}

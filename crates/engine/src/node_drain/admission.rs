@@ -1,0 +1,121 @@
+//! Which nodes a NodeDrain is about, and when the next may start.
+
+use std::collections::HashSet;
+
+use decant_model::Name;
+use decant_model::labels::Operator;
+use decant_model::objects::{DrainSpec, Node, NodeDrain, NodePhase, NodeStatus};
+use decant_model::state::ClusterState;
+use decant_model::text::join;
+use decant_model::time::{Timestamp, to_the_second};
+use decant_rules::view::ClusterView;
+
+use super::window;
+
+/// Why nothing more starts, as the `Progressing` condition says it.
+#[derive(Debug)]
+pub(super) struct Hold {
+    pub reason: &'static str,
+    pub message: String,
+    pub needs_a_person: bool,
+    pub until: Option<Timestamp>,
+}
+
+impl Hold {
+    pub fn fault(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), needs_a_person: true, until: None }
+    }
+
+    fn wait(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { needs_a_person: false, ..Self::fault(reason, message) }
+    }
+}
+
+pub(super) fn choose_nodes(cluster: &ClusterState, spec: &DrainSpec) -> Result<Vec<Name>, Hold> {
+    match (&spec.node_names, &spec.node_selector) {
+        (None, Some(selector))
+            if selector
+                .match_expressions
+                .iter()
+                .any(|it| it.values.is_empty() && matches!(it.operator, Operator::In | Operator::NotIn)) =>
+        {
+            Err(Hold::fault("InvalidSpec", "spec.nodeSelector has an In or a NotIn without values"))
+        }
+        (None, Some(selector)) if !selector.is_empty() => {
+            let matching = cluster.all::<Node>().filter(|node| selector.matches(&node.meta.labels));
+            Ok(matching.map(|node| node.meta.name.clone()).collect())
+        }
+        (Some(names), None) => match names.iter().find(|name| cluster.node(name).is_none()) {
+            Some(name) => Err(Hold::fault("NodeNotFound", format!("there is no node named {name}"))),
+            None => {
+                let mut seen = HashSet::new();
+                Ok(names.iter().filter(|name| seen.insert(*name)).cloned().collect())
+            }
+        },
+        _ => Err(Hold::fault(
+            "InvalidSpec",
+            "set either spec.nodeNames or a spec.nodeSelector that is not empty",
+        )),
+    }
+}
+
+/// How many more nodes may start now.
+pub(super) fn free_slots(
+    view: &ClusterView<'_>,
+    spec: &DrainSpec,
+    nodes: &[NodeStatus],
+) -> Result<usize, Hold> {
+    let opens = window::next_open(spec.windows.as_deref().unwrap_or_default(), view.now)
+        .map_err(|error| Hold::fault("InvalidSpec", error))?;
+    if spec.suspend == Some(true) {
+        return Err(Hold::wait("Suspended", "spec.suspend is set"));
+    }
+    if opens > view.now {
+        return Err(Hold {
+            until: Some(opens),
+            ..Hold::wait("OutsideWindow", format!("the next window opens at {}", to_the_second(opens)))
+        });
+    }
+    let limit = usize::try_from(spec.max_parallel.unwrap_or(1)).unwrap_or(0);
+    let free = limit.saturating_sub(nodes.iter().filter(|node| node.phase.is_active()).count());
+    let mut restoring = view
+        .cluster
+        .all::<NodeDrain>()
+        .filter(|drain| drain.meta.deleted.is_some() && super::finalize(drain, false).is_some());
+    if let Some(other) = restoring
+        .find(|other| other.status.nodes.iter().any(|it| nodes.iter().any(|node| node.name == it.name)))
+    {
+        return Err(Hold::wait(
+            "NodesUnavailable",
+            format!("NodeDrain {} is still restoring some of these nodes", other.meta.name),
+        ));
+    }
+    let others = unavailable(view, nodes);
+    if free > 0 && others.len() >= free {
+        let names = join(others.iter().take(5), ", ");
+        return Err(Hold::wait(
+            "NodesUnavailable",
+            format!("other nodes that are leaving or not Ready fill spec.maxParallel: {names}"),
+        ));
+    }
+    Ok(free.saturating_sub(others.len()))
+}
+
+/// The nodes other than these that are not Ready, or are leaving. One that a NodeDrain has emptied is retired instead.
+pub(crate) fn unavailable<'a>(view: &ClusterView<'a>, own: &[NodeStatus]) -> Vec<&'a Name> {
+    let in_phase = |test: fn(NodePhase) -> bool| {
+        super::phases(view.cluster).filter(move |(_, phase, _)| test(*phase)).map(|(name, ..)| name)
+    };
+    let accounted: HashSet<_> =
+        own.iter().map(|node| &node.name).chain(in_phase(|it| it == NodePhase::Drained)).collect();
+    let started: HashSet<_> = in_phase(NodePhase::is_active).collect();
+    let is_down = |node: &&Node| {
+        !node.ready || view.leaving_marker(node).is_some() || started.contains(&node.meta.name)
+    };
+    view.cluster
+        .all::<Node>()
+        .filter(is_down)
+        .map(|node| &node.meta.name)
+        .filter(|name| !accounted.contains(name))
+        .collect()
+}

@@ -1,0 +1,164 @@
+//! What a NodeDrain says about itself.
+
+use decant_model::condition::Condition;
+use decant_model::objects::{
+    DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Pod, Stored, StoredFinding, Trouble,
+};
+use decant_model::quantity::tally;
+use decant_model::text::join;
+use decant_model::time::{Period, Timestamp, to_the_second};
+use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::room;
+use decant_rules::view::ClusterView;
+
+use super::admission::Hold;
+use crate::action::{Action, ActionKind, Patch};
+use crate::drain::DrainPhase;
+use crate::event::Event;
+use crate::moves::MoveProgress;
+use crate::work_queue::Next;
+
+const MOST_FINDINGS: usize = 5;
+/// A change of phase is written at once, and mere progress no more often than this.
+const PACE: Period = Period::seconds(1);
+
+pub(super) fn of_node(
+    view: &ClusterView<'_>,
+    stored: &NodeStatus,
+    phase: DrainPhase,
+    findings: &[Finding],
+    standings: &[MoveProgress],
+) -> NodeStatus {
+    let phase = match phase {
+        DrainPhase::Draining => NodePhase::Draining,
+        DrainPhase::Detaching => NodePhase::Detaching,
+        DrainPhase::Blocked => NodePhase::Blocked,
+        DrainPhase::Drained => NodePhase::Drained,
+        DrainPhase::Stopped => NodePhase::Stopped,
+        DrainPhase::Queued | DrainPhase::Restoring | DrainPhase::Restored => return stored.clone(),
+    };
+    let own = || standings.iter().filter(|standing| standing.node == stored.name);
+    let no_room = own().filter_map(|standing| {
+        let pod = view.cluster.get::<Pod>(&standing.pod.namespace, &standing.pod.name)?;
+        view.workload_pods(pod).pods.iter().find_map(|other| match &other.trouble {
+            Some(Trouble::Unschedulable(message)) => Some(room::no_room(view, pod, message)),
+            _ => None,
+        })
+    });
+    let store = |it: Finding| StoredFinding {
+        code: it.code.to_string(),
+        severity: it.severity.to_string(),
+        object: it.object,
+        message: it.message,
+        remedy: it.remedy,
+    };
+    let findings = ranked(findings.iter().chain(&no_room.collect::<Vec<_>>()));
+    NodeStatus {
+        name: stored.name.clone(),
+        phase,
+        reopened: stored.reopened,
+        pods_left: phase.is_active().then(|| tally(own())),
+        message: own()
+            .min_by_key(|it| it.stage)
+            .map(|it| format!("{}: {}", it.pod, it.reason))
+            .unwrap_or_default(),
+        findings: findings.into_iter().take(MOST_FINDINGS).map(store).collect(),
+    }
+}
+
+pub(super) fn next(
+    drain: &NodeDrain,
+    is_chosen: bool,
+    nodes: Vec<NodeStatus>,
+    hold: Option<Hold>,
+    reported: &mut Timestamp,
+    now: Timestamp,
+) -> Next {
+    let stored = &drain.status;
+    let drained = nodes.iter().filter(|node| node.phase == NodePhase::Drained).count();
+    let status = DrainStatus {
+        observed_generation: drain.generation,
+        started_at: stored.started_at.clone().or_else(|| is_chosen.then(|| to_the_second(now))),
+        progress: format!("{drained}/{}", nodes.len()),
+        conditions: conditions(&nodes, hold)
+            .map(|it| it.following(&stored.conditions, drain.generation, now))
+            .into(),
+        nodes,
+    };
+    if status == *stored {
+        return Next::default();
+    }
+    let changes = status.nodes.iter().zip(&stored.nodes).filter(|(new, old)| new.phase != old.phase);
+    let events: Vec<_> = changes.filter_map(|(node, _)| event(drain, node)).collect();
+    let is_reopened = status.nodes.iter().zip(&stored.nodes).any(|(new, old)| new.reopened != old.reopened);
+    let is_urgent = is_reopened
+        || !events.is_empty()
+        || (&status.started_at, status.observed_generation)
+            != (&stored.started_at, stored.observed_generation);
+    if !is_urgent && PACE.after(*reported) > now {
+        return Next::at(PACE.after(*reported));
+    }
+    *reported = now;
+    let write = Patch::default().set(&["status"], status).guarded_status(&drain.meta);
+    Some(Action::on(ActionKind::Recorded, Kind::NodeDrain, &drain.meta, write).telling(events)).into()
+}
+
+fn event(drain: &NodeDrain, node: &NodeStatus) -> Option<Event> {
+    let (reason, name) = (format!("Node{:?}", node.phase), &node.name);
+    match node.phase {
+        NodePhase::Draining => Some(Event::normal(drain.key(), &reason, format!("draining node {name}"))),
+        NodePhase::Drained => Some(Event::normal(drain.key(), &reason, format!("node {name} is drained"))),
+        NodePhase::Blocked | NodePhase::Stopped => Some(Event::warning(
+            drain.key(),
+            &reason,
+            blocker(node).unwrap_or_else(|| format!("node {name}")),
+        )),
+        NodePhase::Queued | NodePhase::Detaching => None,
+    }
+}
+
+fn blocker(node: &NodeStatus) -> Option<String> {
+    let it = node.findings.iter().find(|it| it.severity == Severity::Blocking.to_string())?;
+    Some(format!("node {}: {}: {}: {}. Remedy: {}", node.name, it.code, it.object, it.message, it.remedy))
+}
+
+fn conditions(nodes: &[NodeStatus], hold: Option<Hold>) -> [Condition; 3] {
+    let is_stopped = nodes.iter().any(|node| node.phase == NodePhase::Stopped);
+    let uncordoned =
+        nodes.iter().find(|node| node.findings.iter().any(|it| it.code == Code::NodeUncordoned.entry().name));
+    let is_drained = !nodes.is_empty() && nodes.iter().all(|node| node.phase == NodePhase::Drained);
+    let active: Vec<_> =
+        nodes.iter().filter(|node| node.phase.is_active()).map(|node| &node.name).take(10).collect();
+    let hold = match hold {
+        _ if is_drained => None,
+        _ if is_stopped => Some(Hold::fault(
+            "Stopped",
+            format!(
+                "someone uncordoned {}; edit the spec to go on, or delete this",
+                uncordoned.map_or("a node", |node| &node.name)
+            ),
+        )),
+        _ if nodes.is_empty() && hold.as_ref().is_none_or(|hold| !hold.needs_a_person) => {
+            Some(Hold::fault("NoNodes", "no node matched spec.nodeSelector at the start"))
+        }
+        hold => hold.filter(|hold| hold.needs_a_person || active.is_empty() || hold.reason == "Suspended"),
+    };
+    let (reason, message) = match &hold {
+        Some(hold) => (hold.reason, hold.message.clone()),
+        None if is_drained => ("Drained", "every node is drained".to_owned()),
+        None if active.is_empty() => ("Starting", "the nodes are chosen".to_owned()),
+        None => ("Draining", format!("draining {}", join(active, ", "))),
+    };
+    let fault = hold.as_ref().filter(|hold| hold.needs_a_person).map(|hold| hold.message.clone());
+    let blocker = fault.or_else(|| nodes.iter().find_map(blocker));
+    [
+        Condition::new("Drained", is_drained, reason, &message),
+        Condition::new("Progressing", hold.is_none() && !is_drained, reason, &message),
+        Condition::new(
+            "Blocked",
+            blocker.is_some(),
+            if blocker.is_some() { "NeedsAttention" } else { "NothingBlocks" },
+            &blocker.unwrap_or_default(),
+        ),
+    ]
+}

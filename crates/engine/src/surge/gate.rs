@@ -1,0 +1,112 @@
+//! The gate's answer to an eviction, and the moves that its refusals ask for.
+//!
+//! Any replica answers. It leaves a mark on the pod, and the leader starts the handover from that.
+
+use decant_model::keys;
+use decant_model::marks::{self, Cause, Handover, Requested, RetryAfter};
+use decant_model::objects::{Kind, Node, Pod, Scaler, Stored};
+use decant_model::policy::Policy;
+use decant_model::state::ClusterState;
+use decant_model::time::Period;
+use decant_rules::finding::Code;
+use decant_rules::method::{self, Method};
+use decant_rules::route::{self, EvictReason, Route};
+use decant_rules::view::ClusterView;
+use serde_json::json;
+
+use super::consent::{Consent, SurgeOptions, consent, is_own};
+use crate::action::{Action, ActionKind, Write};
+use crate::moves::{self, Request};
+
+/// How long after a handover's deadline the leader gets to hand the pod back.
+const HAND_BACK: Period = Period::seconds(15);
+
+#[derive(Debug)]
+pub struct Hold {
+    /// What the eviction waits for.
+    pub reason: String,
+    /// The write that asks for the handover, unless one has.
+    pub record: Option<Action>,
+}
+
+pub(super) fn covers(cluster: &ClusterState, options: &SurgeOptions, pod: &Pod) -> bool {
+    let namespace = &pod.meta.namespace;
+    let is_suspended = |name| cluster.get::<Scaler>(namespace, name).is_some_and(|scaler| scaler.suspend);
+    options.has_gate
+        && consent(cluster, options, namespace) == Consent::Enabled
+        && !is_own(options, pod)
+        && !cluster.node_of(pod).is_some_and(Node::is_skipped)
+        && !cluster.budgets_of(pod).into_iter().any(|budget| is_suspended(&budget.meta.name))
+}
+
+fn may_hand_over<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
+    pod.is_ready() && matches!(method::choose(view, &view.workload_pods(pod), pod), Method::Handover { .. })
+}
+
+/// `None` lets the eviction through to the budget, as if Decant were not there.
+pub fn hold<'a>(
+    view: &ClusterView<'a>,
+    options: &SurgeOptions,
+    pod: &'a Pod,
+    grace_period: Option<i64>,
+) -> Option<Hold> {
+    let now = view.now;
+    if !pod.is_ready() || !covers(view.cluster, options, pod) {
+        return None;
+    }
+    if let Some(mark) = Handover::on(pod) {
+        let is_live = mark.returned.is_none() && HAND_BACK.after(mark.deadline) > now;
+        return moves::awaited(view, pod, &mark)
+            .filter(|_| is_live)
+            .map(|reason| Hold { reason, record: None });
+    }
+    let requested = Requested::on(pod);
+    let has_failed = view
+        .workload_pods(pod)
+        .pods
+        .iter()
+        .any(|pod| RetryAfter::on(&pod.meta).is_some_and(|retry| retry.time > now));
+    if requested.is_some_and(|it| it.deadline <= now) || has_failed || !may_hand_over(view, pod) {
+        return None;
+    }
+    let reason = match route::choose(view, pod, &options.policy) {
+        Route::Handover { .. } => "its replacement is about to be started".to_owned(),
+        Route::Wait(finding) => format!("{}: {}", finding.object, finding.message),
+        // It had room when it was first asked for, or will have once the other moves end.
+        Route::Evict(EvictReason::Obstacle(it))
+            if it.code == Code::QuotaExceeded
+                && (requested.is_some() || moves::will_free_quota(view, &pod.meta.namespace)) =>
+        {
+            format!("waiting for room in {}", it.object)
+        }
+        _ => return None,
+    };
+    let record = requested.is_none().then(|| {
+        let mark =
+            marks::encode(&Requested { deadline: options.policy.ready_timeout.after(now), grace_period });
+        // Guarded by UID alone: some callers ask only once, and a change of the pod must not lose their request.
+        let patch =
+            json!({"metadata": {"uid": pod.meta.uid, "annotations": {keys::EVICTION_REQUESTED: mark}}});
+        Action::on(ActionKind::Marked, Kind::Pod, &pod.meta, Write::Patch(patch))
+    });
+    Some(Hold { reason, record })
+}
+
+pub(super) fn is_requested(view: &ClusterView<'_>, options: &SurgeOptions, pod: &Pod) -> bool {
+    Requested::on(pod).is_some_and(|it| it.deadline > view.now) && covers(view.cluster, options, pod)
+}
+
+/// Whoever asked has already accepted what an eviction loses, so no filter applies.
+pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Vec<Request<'a>> {
+    let pods = view.cluster.marked().filter_map(Pod::within);
+    let request = |pod: &'a Pod| {
+        let Requested { deadline, grace_period } = Requested::on(pod)?;
+        let left = Period::seconds(Period::between(view.now, deadline).0.as_secs().saturating_add(1));
+        let ready_timeout = left.min(options.policy.ready_timeout);
+        let policy = Policy { ready_timeout, grace_period, disable_eviction: false, ..options.policy };
+        Some(Request { pod, cause: Cause::Eviction, policy })
+    };
+    pods.filter(|pod| is_requested(view, options, pod) && may_hand_over(view, pod))
+        .filter_map(request)
+        .collect()
+}

@@ -1,0 +1,22 @@
+//! The operator's part in a drain that someone else runs: which pods to move, and what to record.
+
+mod consent;
+mod controller;
+mod flights;
+pub mod gate;
+mod protect;
+mod scaler;
+mod settings;
+mod status;
+
+pub use self::consent::SurgeOptions;
+pub(crate) use self::consent::is_discovered;
+pub use self::controller::pass;
+pub use self::flights::{Flight, flights};
+pub use self::protect::Protect;
+pub use self::scaler::{Record, affected_budgets, reconcile};
+pub use self::settings::bad_setting;
+pub use self::status::{Eviction, MoveStatus, ScalerStatus};
+
+#[cfg(test)]
+mod tests;

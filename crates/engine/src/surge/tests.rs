@@ -1,0 +1,233 @@
+use decant_fixtures::*;
+use decant_model::keys;
+use decant_model::labels::Labels;
+use decant_model::marks::{self, Handover, Requested, RetryAfter};
+use decant_model::objects::{Budget, Meta, Namespace, Node, Pod, Scaler, Stored, Taint, Target, Workload};
+use decant_model::state::ClusterState;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::view::ClusterView;
+
+use super::consent::SurgeOptions;
+use super::controller::pass;
+use super::gate;
+use super::protect::Protect;
+use crate::action::ActionKind;
+use crate::controller::Controller as _;
+use crate::moves::Memory;
+
+type Edit = fn(&mut ClusterState);
+
+fn namespace(enabled: Option<&str>) -> Namespace {
+    Namespace {
+        meta: Meta {
+            name: "shop".into(),
+            labels: enabled.map(|it| (keys::ENABLED, it)).into_iter().collect(),
+            ..Meta::default()
+        },
+    }
+}
+
+fn options() -> SurgeOptions {
+    let (policy, filters) = Default::default();
+    SurgeOptions {
+        all_namespaces: false,
+        policy,
+        filters,
+        max_extra_pods: 1,
+        has_gate: true,
+        own_namespace: "shop".into(),
+    }
+}
+
+fn scaler() -> Scaler {
+    Scaler { meta: meta("web", "web"), ..Scaler::default() }
+}
+
+fn tainted(key: &str) -> Node {
+    Node { taints: vec![Taint { key: key.into(), ..Taint::cordon() }], ..node("a") }
+}
+
+fn annotated(key: &str, value: &str) -> Node {
+    let mut node = Node { cordoned: true, ..node("a") };
+    node.meta.annotations = Labels::from_iter([(key, value)]);
+    node
+}
+
+#[test]
+fn a_move_starts_only_with_every_permission_and_a_budget_that_blocks() {
+    fn retry(cluster: &mut ClusterState, seconds_ago: u64) {
+        let mark = marks::encode(&RetryAfter::following(0, NOW - Period::seconds(seconds_ago).0));
+        cluster
+            .edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter([(keys::RETRY_AFTER, mark)]));
+    }
+    let cases: [(&str, Edit, bool); 15] = [
+        ("a user's own EvictionAutoScaler", |_| {}, true),
+        ("Karpenter's taint", |it| it.put(tainted("karpenter.sh/disrupted")), true),
+        (
+            "a termination handler's taint",
+            |it| it.put(tainted("aws-node-termination-handler/spot-itn")),
+            true,
+        ),
+        ("only a hint", |it| it.put(tainted("DeletionCandidateOfClusterAutoscaler")), false),
+        ("a skipped node", |it| it.put(annotated(keys::SKIP, "true")), false),
+        ("a misspelt skip", |it| it.put(annotated(keys::SKIP, "yes")), false),
+        ("Decant's own cordon", |it| it.put(annotated(keys::CORDONED, "then")), false),
+        ("a disabled namespace", |it| it.put(namespace(Some("false"))), false),
+        ("a misspelt label", |it| it.put(namespace(Some("True"))), false),
+        ("suspended", |it| it.put(Scaler { suspend: true, ..scaler() }), false),
+        ("another target", |it| it.put(Scaler { target: Some(Target::default()), ..scaler() }), false),
+        ("a budget with slack", |it| _ = it.budget("web", "max 1"), false),
+        ("emptyDir data", |it| it.edit_pod("web-0", |pod| pod.has_empty_dir = true), false),
+        ("a recent failure", |it| retry(it, 599), false),
+        ("an old failure", |it| retry(it, 600), true),
+    ];
+    for (situation, edit, starts) in cases {
+        let mut cluster = cluster(&["b"]);
+        cluster.put(Node { cordoned: true, ..node("a") });
+        cluster.deployment("web", &["a"]);
+        cluster.budget("web", "min 1");
+        cluster.put(namespace(None));
+        cluster.put(scaler());
+        edit(&mut cluster);
+
+        let pass = pass(&ClusterView::new(&cluster, NOW), &options(), &mut Memory::default());
+        let deeds: Vec<_> = pass
+            .batches
+            .iter()
+            .flat_map(|batch| &batch.actions)
+            .map(|action| action.kind_of_action)
+            .collect();
+        assert_eq!(deeds, Vec::from_iter(starts.then_some(ActionKind::HandedOver)), "{situation}");
+    }
+}
+
+fn enabled() -> ClusterState {
+    let mut cluster = cluster(&["a", "b"]);
+    cluster.put(namespace(Some("true")));
+    cluster.deployment("web", &["a"]);
+    cluster
+}
+
+fn add_standing_budget(cluster: &mut ClusterState) {
+    let budget = cluster.budget("web", "max 0");
+    cluster.remove(&budget.key());
+    let (labels, controller) =
+        (Labels::from_iter([(keys::STANDING_BUDGET, "true")]), Some(web("", "").as_owner().into()));
+    cluster.put(Budget { meta: Meta { labels, controller, ..meta("decant-web", "") }, ..budget });
+}
+
+fn web(key: &str, value: &str) -> Workload {
+    let mut web = workload("Deployment", "web", "web", 1);
+    web.meta.annotations = Labels::from_iter([(key, value)]);
+    web
+}
+
+#[test]
+fn the_gate_holds_only_what_a_handover_can_help_and_only_until_its_deadline() {
+    fn mark(cluster: &mut ClusterState, key: &str, value: String) {
+        cluster.edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter([(key, value)]));
+    }
+    fn hand_over(cluster: &mut ClusterState, deadline: Timestamp) {
+        let elders = marks::PreexistingPods::among(&[cluster.pod("web-0")]);
+        mark(
+            cluster,
+            keys::MOVE,
+            marks::encode(&Handover { deadline, preexisting: elders, ..Handover::default() }),
+        );
+        cluster.edit_pod("web-0", |pod| pod.meta.controller = Some(web("", "").as_owner().into()));
+    }
+    fn replace(cluster: &mut ClusterState, ready_since: Timestamp) {
+        hand_over(cluster, Timestamp::MAX);
+        cluster.put(Pod {
+            ready_since: Some(ready_since),
+            ..ready_pod("new", "b", &replica_set("web-set", "web", 1))
+        });
+    }
+    fn request(cluster: &mut ClusterState, deadline: Timestamp) {
+        mark(cluster, keys::EVICTION_REQUESTED, marks::encode(&Requested { deadline, grace_period: None }));
+    }
+    // `None` is admitted; otherwise, whether the request is still to be recorded.
+    let cases: [(&str, Edit, Option<bool>); 14] = [
+        ("a ready replica", |_| {}, Some(true)),
+        ("asked again", |it| request(it, Timestamp::MAX), Some(false)),
+        ("past its deadline", |it| request(it, NOW), None),
+        ("not enabled", |it| it.put(namespace(None)), None),
+        ("unready", |it| it.edit_pod("web-0", |pod| pod.ready_since = None), None),
+        ("terminating", |it| it.edit_pod("web-0", |pod| pod.meta.deleted = Some(NOW)), None),
+        (
+            "our own",
+            |it| {
+                it.edit_pod("web-0", |pod| pod.meta.labels = Labels::from_iter([(keys::APP_NAME, "decant")]))
+            },
+            None,
+        ),
+        ("no second copy", |it| it.put(web(keys::SURGE, "none")), None),
+        ("a zero budget", |it| _ = it.budget("web", "max 0"), None),
+        ("handed over", |it| hand_over(it, Timestamp::MAX), Some(false)),
+        ("being handed back", |it| hand_over(it, NOW), Some(false)),
+        ("never handed back", |it| hand_over(it, NOW - Period::seconds(15).0), None),
+        ("settling", |it| replace(it, NOW), Some(false)),
+        ("replaced", |it| replace(it, Timestamp::UNIX_EPOCH), None),
+    ];
+    for (situation, edit, expected) in cases {
+        let mut cluster = enabled();
+        edit(&mut cluster);
+        let hold = gate::hold(&ClusterView::new(&cluster, NOW), &options(), cluster.pod("web-0"), None);
+        assert_eq!(hold.map(|hold| hold.record.is_some()), expected, "{situation}");
+    }
+}
+
+#[test]
+fn a_standing_budget_is_kept_only_where_it_can_be_opened_and_stands_alone() {
+    let cases: [(&str, Edit, bool); 8] = [
+        ("marked", |_| {}, true),
+        ("unmarked", |it| it.put(web("", "")), false),
+        ("misspelt", |it| it.put(web(keys::PROTECT, "yes")), false),
+        ("not enabled", |it| it.put(namespace(None)), false),
+        ("the user's own", |it| _ = it.budget("web", "max 1"), false),
+        ("Recreate", |it| it.put(Workload { max_surge: None, ..web(keys::PROTECT, "true") }), false),
+        ("emptyDir data", |it| it.edit_pod("web-0", |pod| pod.has_empty_dir = true), false),
+        ("a stranger's pod", |it| it.put(Pod { meta: meta("stranger", "web"), ..Pod::default() }), false),
+    ];
+    for ((situation, edit, is_wanted), exists) in
+        cases.into_iter().flat_map(|case| [(case, false), (case, true)])
+    {
+        let mut cluster = enabled();
+        cluster.put(web(keys::PROTECT, "true"));
+        if exists {
+            add_standing_budget(&mut cluster);
+        }
+        edit(&mut cluster);
+        let pass = Protect::new(options()).look(&ClusterView::new(&cluster, NOW), &[web("", "").into()]);
+        let kind_of_action = pass.batches.first().map(|batch| batch.actions[0].kind_of_action);
+        assert_eq!(
+            kind_of_action,
+            (is_wanted != exists).then_some(if exists { ActionKind::Deleted } else { ActionKind::Created }),
+            "{situation}"
+        );
+    }
+}
+
+#[test]
+fn a_standing_budget_gives_way_to_a_drain_once_its_handover_has_failed() {
+    let mut cluster = enabled();
+    cluster.put(web(keys::PROTECT, "true"));
+    add_standing_budget(&mut cluster);
+    cluster.put(Node { cordoned: true, ..node("a") });
+    cluster.edit_pod("web-0", |pod| {
+        pod.meta.annotations =
+            Labels::from_iter([(keys::RETRY_AFTER, marks::encode(&RetryAfter::following(0, NOW)))])
+    });
+    let mut protect = Protect::new(options());
+    let mut kind_of_action = |seconds| {
+        protect
+            .look(&ClusterView::new(&cluster, Period::seconds(seconds).after(NOW)), &[web("", "").into()])
+            .batches
+            .first()
+            .map(|it| it.actions[0].kind_of_action)
+    };
+    assert_eq!(
+        [kind_of_action(0), kind_of_action(29), kind_of_action(30)],
+        [None, None, Some(ActionKind::Deleted)]
+    );
+}

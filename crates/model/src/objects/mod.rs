@@ -1,0 +1,29 @@
+//! The fields of Kubernetes objects that decisions read, and no others.
+//!
+//! Equality is what the mirror uses to tell whether an update matters.
+
+mod autoscaler;
+mod budget;
+mod kind;
+mod meta;
+mod node;
+mod node_drain;
+mod object;
+mod pod;
+mod scheduling;
+mod service;
+mod storage;
+mod workload;
+
+pub use self::autoscaler::*;
+pub use self::budget::*;
+pub use self::kind::*;
+pub use self::meta::*;
+pub use self::node::*;
+pub use self::node_drain::*;
+pub use self::object::*;
+pub use self::pod::*;
+pub use self::scheduling::*;
+pub use self::service::*;
+pub use self::storage::*;
+pub use self::workload::*;

@@ -1,0 +1,87 @@
+use serde::{Deserialize, Serialize};
+
+use super::meta::Meta;
+use crate::quantity::Resources;
+use crate::{Name, keys};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub meta: Meta,
+    pub cordoned: bool,
+    pub ready: bool,
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// Someone else last set the cordon, whatever our mark says.
+    pub foreign_cordon: bool,
+    /// Someone else last set the load balancer exclusion, whatever our mark says.
+    pub foreign_exclusion: bool,
+    /// What the conditions that we set on it say.
+    pub drain_state: Option<DrainState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DrainState {
+    Drained,
+    InProgress,
+}
+
+impl Node {
+    /// The key of the marker that says this node is leaving. `extra` adds to the well-known taints.
+    pub fn leaving_marker(&self, extra: &[Name]) -> Option<&str> {
+        if self.cordoned {
+            return Some(keys::UNSCHEDULABLE);
+        }
+        let patterns = || keys::LEAVING_TAINTS.into_iter().chain(extra.iter().map(Name::as_str));
+        self.taints.iter().map(|taint| taint.key.as_str()).find(|key| {
+            patterns().any(|pattern| {
+                pattern.strip_suffix('*').map_or(*key == pattern, |stem| key.starts_with(stem))
+            })
+        })
+    }
+
+    /// Whether the operator must leave it alone. A value that we cannot read means so too.
+    pub fn is_skipped(&self) -> bool {
+        self.meta.annotations.get(keys::SKIP).is_some_and(|value| value != "false")
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub fn has_our_cordon(&self) -> bool {
+        self.cordoned && !self.foreign_cordon && self.meta.annotations.has(keys::CORDONED)
+    }
+
+    pub fn has_our_exclusion(&self) -> bool {
+        self.meta.labels.has(keys::EXCLUDE_FROM_LOAD_BALANCERS)
+            && !self.foreign_exclusion
+            && self.meta.annotations.has(keys::EXCLUDED)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Taint {
+    pub key: Name,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub value: Name,
+    pub effect: Name,
+    /// Kept as it came, since taints can only be written as a whole list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<Name>,
+}
+
+impl Taint {
+    pub fn cordon() -> Self {
+        Self { key: Name::new_static(keys::UNSCHEDULABLE), effect: "NoSchedule".into(), ..Self::default() }
+    }
+
+    /// Makes the scheduler prefer other nodes to one that is waiting its turn.
+    pub fn queued() -> Self {
+        Self { key: keys::QUEUED.into(), effect: "PreferNoSchedule".into(), ..Self::default() }
+    }
+
+    pub fn bars_scheduling(&self) -> bool {
+        self.effect == "NoSchedule" || self.effect == "NoExecute"
+    }
+}

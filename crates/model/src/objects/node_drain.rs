@@ -1,0 +1,158 @@
+//! A NodeDrain. The doc comments on its spec and status become the CRD's descriptions.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::meta::Meta;
+use crate::Name;
+use crate::condition::Condition;
+use crate::labels::Selector;
+use crate::policy::Downtime;
+use crate::time::Period;
+
+const FIXED: &str = "the nodes are fixed at the start; create another NodeDrain";
+const DURATION: &str = r"^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeDrain {
+    pub meta: Meta,
+    pub generation: i64,
+    pub finalizers: Vec<Name>,
+    /// Or why it cannot be read.
+    pub spec: Result<DrainSpec, String>,
+    pub status: DrainStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainSpec {
+    /// The nodes to drain, in this order.
+    #[schemars(with = "Option<Vec<String>>", length(min = 1, max = 5000), inner(length(min = 1, max = 253)))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
+    pub node_names: Option<Vec<Name>>,
+    /// Drain the nodes that match at the start. It may not be empty.
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
+    pub node_selector: Option<Selector>,
+    /// How many nodes may be unavailable at once, counting other nodes that are not Ready or are leaving. Default 1.
+    #[schemars(range(min = 1))]
+    pub max_parallel: Option<i32>,
+    /// A node starts only inside one of these. Without any, at any time.
+    #[schemars(length(max = 32))]
+    pub windows: Option<Vec<Window>>,
+    /// Start no node and no move. The moves in flight finish.
+    pub suspend: Option<bool>,
+    /// Why, for whoever finds the nodes cordoned.
+    #[schemars(length(max = 256))]
+    pub reason: Option<String>,
+    /// As --downtime. This and the other policy fields default to the operator's flags.
+    #[schemars(with = "Option<String>", extend("enum" = ["never", "brief", "any"]))]
+    pub downtime: Option<Downtime>,
+    /// As --allow-zero-budgets.
+    pub allow_zero_budgets: Option<bool>,
+    /// As --settle.
+    #[schemars(with = "Option<String>", regex(pattern = DURATION))]
+    pub settle: Option<Period>,
+    /// As --ready-timeout.
+    #[schemars(with = "Option<String>", regex(pattern = DURATION))]
+    pub ready_timeout: Option<Period>,
+    /// As --room-timeout.
+    #[schemars(with = "Option<String>", regex(pattern = DURATION))]
+    pub room_timeout: Option<Period>,
+    /// As --max-extra-pods, which it cannot exceed.
+    #[schemars(range(min = 1))]
+    pub max_extra_pods: Option<i32>,
+    /// As --force.
+    pub force: Option<bool>,
+    /// As --delete-emptydir-data.
+    pub delete_empty_dir_data: Option<bool>,
+    /// As --grace-period.
+    #[schemars(range(min = 0))]
+    pub grace_period_seconds: Option<i64>,
+    /// As --pod-selector.
+    pub pod_selector: Option<Selector>,
+    /// As --disable-eviction.
+    pub disable_eviction: Option<bool>,
+    /// As --skip-wait-for-delete-timeout, but a duration.
+    #[schemars(with = "Option<String>", regex(pattern = DURATION))]
+    pub skip_wait_for_delete_timeout: Option<Period>,
+    /// As --exclude-from-load-balancers.
+    pub exclude_from_load_balancers: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Window {
+    /// When it opens, in five cron fields.
+    #[schemars(length(min = 1, max = 256))]
+    pub cron: String,
+    /// How long it stays open, in elapsed time. Durations are in h, m, s and ms, such as 1h30m.
+    #[schemars(with = "String", regex(pattern = DURATION))]
+    pub duration: Period,
+    /// An IANA name such as Europe/Berlin. Default UTC.
+    #[schemars(length(max = 64))]
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DrainStatus {
+    pub observed_generation: i64,
+    /// When the nodes were chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub started_at: Option<String>,
+    /// Nodes drained, out of all.
+    pub progress: String,
+    /// In the order in which they start.
+    pub nodes: Vec<NodeStatus>,
+    /// Drained, Progressing and Blocked.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    #[schemars(with = "String")]
+    pub name: Name,
+    pub phase: NodePhase,
+    /// It has been uncordoned since it was drained, and is no longer this NodeDrain's concern.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reopened: bool,
+    /// The pods that have still to leave, while it is being drained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods_left: Option<i32>,
+    /// What it waits for.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The gravest few.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<StoredFinding>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum NodePhase {
+    #[default]
+    Queued,
+    Draining,
+    Detaching,
+    Blocked,
+    Drained,
+    Stopped,
+}
+
+impl NodePhase {
+    /// Whether the node takes up a slot.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Draining | Self::Detaching | Self::Blocked)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StoredFinding {
+    pub code: String,
+    pub severity: String,
+    pub object: super::ObjectRef,
+    pub message: String,
+    pub remedy: String,
+}

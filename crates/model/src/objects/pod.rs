@@ -1,0 +1,104 @@
+use std::sync::Arc;
+
+use super::meta::Meta;
+use super::node::Taint;
+use super::scheduling::{Needs, Neighbours};
+use crate::time::{Period, Timestamp};
+use crate::{Name, keys};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    /// Succeeded or Failed.
+    Finished,
+}
+
+/// Why a pod is not getting ready by itself.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trouble {
+    /// With the scheduler's message.
+    Unschedulable(Name),
+    /// With a container's reason, such as `CrashLoopBackOff`.
+    Failing(Name),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub meta: Meta,
+    pub node: Option<Name>,
+    pub phase: Phase,
+    /// Since when its Ready condition has been true.
+    pub ready_since: Option<Timestamp>,
+    pub trouble: Option<Trouble>,
+    /// Since when someone other than its kubelet has marked it as a `DisruptionTarget`.
+    pub targeted_since: Option<Timestamp>,
+    pub finalizers: Box<[Name]>,
+    pub claims: Box<[Name]>,
+    pub needs: Arc<Needs>,
+    pub neighbours: Option<Arc<Neighbours>>,
+    pub priority: i32,
+    pub has_empty_dir: bool,
+    pub has_pre_stop: bool,
+    /// It has the condition [`keys::VOLUME_UNSCHEDULABLE`].
+    pub is_flagged_stranded: bool,
+}
+
+/// The priority of `system-cluster-critical`; `system-node-critical` is above it.
+const SYSTEM_CRITICAL: i32 = 2_000_000_000;
+
+impl Pod {
+    pub fn is_terminating(&self) -> bool {
+        self.meta.deleted.is_some()
+    }
+
+    /// Whether its controller counts it as one of its replicas.
+    pub fn is_active(&self) -> bool {
+        !self.is_terminating() && self.phase != Phase::Finished
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready_since.is_some() && self.is_active()
+    }
+
+    /// When it has been, or will have been, ready for its workload's `minReadySeconds`.
+    pub fn available_at(&self, min_ready: Period) -> Option<Timestamp> {
+        let since = self.ready_since.filter(|_| self.is_active())?;
+        // With nothing to wait for, the kubelet's clock must not matter.
+        Some(if min_ready == Period::ZERO { Timestamp::MIN } else { min_ready.after(since) })
+    }
+
+    pub fn is_unschedulable(&self) -> bool {
+        matches!(self.trouble, Some(Trouble::Unschedulable(_)))
+    }
+
+    pub fn is_system_critical(&self) -> bool {
+        self.priority >= SYSTEM_CRITICAL
+    }
+
+    /// DaemonSet and mirror pods are part of their node, and no drain moves them.
+    pub fn belongs_to_node(&self) -> bool {
+        self.meta.annotations.has(keys::MIRROR_POD)
+            || self.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "DaemonSet"))
+    }
+
+    pub fn tolerates_cordon(&self) -> bool {
+        self.needs.tolerates(&Taint::cordon())
+    }
+
+    /// The annotation with which it asks node autoscalers to leave it alone.
+    pub fn do_not_disrupt(&self) -> Option<&'static str> {
+        [(keys::DO_NOT_DISRUPT, "true"), (keys::SAFE_TO_EVICT, "false")]
+            .into_iter()
+            .find_map(|(key, value)| self.meta.annotations.is(key, value).then_some(key))
+    }
+}
+
+/// An Event about a pod, which may be a node autoscaler's promise of room for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScaleUp {
+    pub meta: Meta,
+    /// The pod's UID, if the Event is such a promise.
+    pub pod: Option<Name>,
+}

@@ -1,0 +1,268 @@
+//! Resource quantities and count-or-percent values, in integers only.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Name;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct BadNumber {
+    text: String,
+    expected: &'static str,
+}
+
+/// An amount of a resource in thousandths, rounded up. It saturates rather than overflows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Quantity(pub i64);
+
+impl Quantity {
+    pub const ONE: Self = Self(1000);
+
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl FromStr for Quantity {
+    type Err = BadNumber;
+
+    fn from_str(text: &str) -> Result<Self, BadNumber> {
+        thousandths(text.trim())
+            .map(Self)
+            .ok_or_else(|| BadNumber { text: text.to_owned(), expected: "a quantity such as 250m or 2Gi" })
+    }
+}
+
+fn thousandths(text: &str) -> Option<i64> {
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let text = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (number, suffix) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (twos, tens): (u32, i64) = match suffix {
+        "" => (0, 0),
+        "n" => (0, -9),
+        "u" => (0, -6),
+        "m" => (0, -3),
+        "k" => (0, 3),
+        "M" => (0, 6),
+        "G" => (0, 9),
+        "T" => (0, 12),
+        "P" => (0, 15),
+        "E" => (0, 18),
+        "Ki" => (10, 0),
+        "Mi" => (20, 0),
+        "Gi" => (30, 0),
+        "Ti" => (40, 0),
+        "Pi" => (50, 0),
+        "Ei" => (60, 0),
+        other => (0, other.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
+    };
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if whole.len() + fraction.len() == 0 {
+        return None;
+    }
+    let mut digits = whole.chars().chain(fraction.chars());
+    let mantissa = digits
+        .try_fold(0u128, |sum, c| Some(sum.saturating_mul(10).saturating_add(c.to_digit(10)?.into())))?;
+    let mantissa = mantissa.saturating_mul(1 << twos);
+    let exponent = tens + 3 - i64::try_from(fraction.len()).ok()?;
+    let scale = 10u128.saturating_pow(exponent.unsigned_abs().try_into().unwrap_or(u32::MAX));
+    let value = if exponent < 0 { mantissa.div_ceil(scale) } else { mantissa.saturating_mul(scale) };
+    Some(sign * i64::try_from(value).unwrap_or(i64::MAX))
+}
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 % 1000 != 0 {
+            return write!(f, "{}m", self.0);
+        }
+        let whole = self.0 / 1000;
+        match [(30, "Gi"), (20, "Mi")].into_iter().find(|(bits, _)| whole != 0 && whole % (1 << bits) == 0) {
+            Some((bits, unit)) => write!(f, "{}{unit}", whole >> bits),
+            None => write!(f, "{whole}"),
+        }
+    }
+}
+
+/// Amounts by resource name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Resources(pub BTreeMap<Name, Quantity>);
+
+impl Resources {
+    pub fn get(&self, resource: &str) -> Quantity {
+        self.0.get(resource).copied().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, Quantity::plus);
+    }
+
+    pub fn subtract(&mut self, other: &Self) {
+        self.combine(other, Quantity::minus);
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, Quantity::max);
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(Quantity, Quantity) -> Quantity) {
+        for (resource, &amount) in &other.0 {
+            let own = self.0.entry(resource.clone()).or_default();
+            *own = operation(*own, amount);
+        }
+    }
+}
+
+/// A number of pods, given outright or as a share of a total.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    Count(i32),
+    Percent(i32),
+}
+
+impl Amount {
+    /// Percentages round up, for budgets and for `maxSurge` alike.
+    pub fn of(self, total: i32) -> i32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => {
+                ((i64::from(percent) * i64::from(total) + 99) / 100).try_into().unwrap_or(i32::MAX)
+            }
+        }
+    }
+
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Count(0) | Self::Percent(0))
+    }
+}
+
+impl FromStr for Amount {
+    type Err = BadNumber;
+
+    fn from_str(text: &str) -> Result<Self, BadNumber> {
+        let digits = text.strip_suffix('%');
+        match digits.unwrap_or(text).parse::<u64>().map(|number| number.try_into().unwrap_or(i32::MAX)) {
+            Ok(number) if digits.is_some() => Ok(Self::Percent(number)),
+            Ok(number) => Ok(Self::Count(number)),
+            Err(_) => Err(BadNumber { text: text.to_owned(), expected: "a count or a percentage" }),
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+/// Reads a value that may be written as a string or as a bare number.
+struct Numeral<T>(std::marker::PhantomData<T>);
+
+impl<T: FromStr<Err = BadNumber>> Visitor<'_> for Numeral<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a number")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+}
+
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Numeral(std::marker::PhantomData))
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Numeral(std::marker::PhantomData))
+    }
+}
+
+impl Serialize for Quantity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Count(count) => serializer.serialize_i32(*count),
+            Self::Percent(_) => serializer.collect_str(self),
+        }
+    }
+}
+
+/// How many items there are, in the type that Kubernetes counts pods in.
+pub fn tally<T>(items: impl IntoIterator<Item = T>) -> i32 {
+    items.into_iter().count().try_into().unwrap_or(i32::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use decant_fixtures::seeded;
+
+    #[test]
+    fn quantities_are_exact_and_round_up() {
+        for (text, thousandths) in [
+            ("250m", 250),
+            ("0.1", 100),
+            ("1.5Gi", 1_610_612_736_000),
+            ("12e3", 12_000_000),
+            ("1E", i64::MAX),
+            ("1e999999", i64::MAX),
+            ("100u", 1),
+            ("-2k", -2_000_000),
+        ] {
+            assert_eq!(text.parse(), Ok(Quantity(thousandths)), "{text}");
+        }
+        for text in ["", "Gi", "1GB", "1.2.3", "1e"] {
+            assert!(text.parse::<Quantity>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn percentages_avoid_the_error_of_floats() {
+        assert_eq!(Amount::Percent(28).of(25), 7);
+        assert_eq!(Amount::Percent(80).of(3), 3);
+        assert_eq!(Amount::Percent(i32::MAX).of(i32::MAX), i32::MAX);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn a_printed_quantity_reads_back(number in 0..i64::from(i32::MAX), unit in 0..3usize) {
+            let quantity = Quantity(number * [1, 1000, 1000 << 20][unit]);
+            assert_eq!(quantity.to_string().parse(), Ok(quantity));
+        }
+    }
+}

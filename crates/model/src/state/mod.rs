@@ -1,0 +1,12 @@
+//! The indexed state of a cluster: what a mirror keeps current, or a dump fills once.
+
+mod coverage;
+mod index;
+mod load;
+mod queries;
+mod sharing;
+mod store;
+
+pub use self::coverage::{Coverage, Scope, Source};
+pub use self::load::NodeLoad;
+pub use self::store::{Applied, ClusterState};

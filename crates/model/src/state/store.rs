@@ -1,0 +1,175 @@
+//! The objects of a cluster, and overlays that change a copy of them at no cost to the original.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::coverage::{Coverage, Scope, Source};
+use super::index::Index;
+use super::sharing::Sharing;
+use crate::Name;
+use crate::objects::{Key, Kind, Object, Stored};
+
+#[derive(Debug, Default)]
+pub struct ClusterState {
+    /// All the objects or, in an overlay, those that differ from `base`.
+    own: Arc<Layer>,
+    base: Option<Arc<Layer>>,
+    sharing: Sharing,
+    pub coverage: Coverage,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Layer {
+    /// By kind and namespace.
+    tables: [BTreeMap<Name, Table>; Kind::ALL.len()],
+    index: Index,
+}
+
+/// Objects by name. In an overlay, `None` hides the object of that name in the base.
+type Table = BTreeMap<Name, Option<Object>>;
+
+/// The objects of one kind in one namespace.
+#[derive(Clone, Copy)]
+pub(super) struct Tables<'a> {
+    own: Option<&'a Table>,
+    base: Option<&'a Table>,
+}
+
+/// What storing an object did.
+#[derive(Debug, PartialEq)]
+pub enum Applied {
+    Added,
+    /// With the object as it was.
+    Changed(Object),
+    /// Nothing that a decision reads differs.
+    Same,
+}
+
+impl ClusterState {
+    /// A state that reads like this one, and can be changed without changing this one.
+    /// It shares every object that it has not changed, so it costs the same for any size of cluster.
+    pub fn overlay(&self) -> Self {
+        let (own, base) = match &self.base {
+            None => (Arc::default(), &self.own),
+            Some(base) => (Arc::clone(&self.own), base),
+        };
+        Self {
+            own,
+            base: Some(Arc::clone(base)),
+            sharing: Sharing::default(),
+            coverage: self.coverage.clone(),
+        }
+    }
+
+    pub fn apply(&mut self, mut object: Object) -> Applied {
+        // An overlay is short-lived, and most of its pods are copies that share already.
+        if let (Object::Pod(pod), None) = (&mut object, &self.base) {
+            self.sharing.share(Arc::make_mut(pod));
+        }
+        // Stored even when equal: guarded writes need the newest version.
+        match self.replace(&object.key(), Some(object.clone())) {
+            None => Applied::Added,
+            Some(old) if old == object => Applied::Same,
+            Some(old) => Applied::Changed(old),
+        }
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Object> {
+        self.replace(key, None)
+    }
+
+    /// Puts an object, or nothing, under a key. Returns what was there.
+    fn replace(&mut self, key: &Key, new: Option<Object>) -> Option<Object> {
+        let own = Arc::make_mut(&mut self.own);
+        let base = self.base.as_deref();
+        let namespaces = &mut own.tables[key.kind as usize];
+        let table = namespaces.entry(key.namespace.clone()).or_default();
+        let replaced = if new.is_none() && base.is_none() {
+            table.remove(&key.name)
+        } else {
+            table.insert(key.name.clone(), new.clone())
+        };
+        if table.is_empty() {
+            namespaces.remove(&key.namespace);
+        }
+        let old = replaced.unwrap_or_else(|| base?.table(key.kind, &key.namespace)?.get(&key.name)?.clone());
+        own.index.update(key, old.as_ref(), new.as_ref(), base.map(|base| &base.index));
+        old
+    }
+
+    pub fn object(&self, key: &Key) -> Option<&Object> {
+        self.tables(key.kind, &key.namespace).get(&key.name)
+    }
+
+    pub fn objects(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.namespaces_with(kind).flat_map(move |namespace| self.objects_in(kind, namespace))
+    }
+
+    pub fn objects_in<'a>(
+        &'a self,
+        kind: Kind,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a Object> + use<'a> {
+        self.tables(kind, namespace).iter()
+    }
+
+    /// The namespaces that hold objects of this kind, in order.
+    pub fn namespaces_with(&self, kind: Kind) -> impl Iterator<Item = &Name> {
+        let in_base = self.base.iter().flat_map(move |base| base.tables[kind as usize].keys());
+        self.own.tables[kind as usize].keys().merge(in_base).dedup()
+    }
+
+    /// The keys of what a source has delivered.
+    pub fn keys(&self, (kind, scope): &Source) -> Vec<Key> {
+        match scope {
+            Scope::Namespace(namespace) => self.objects_in(*kind, namespace).map(Object::key).collect(),
+            _ => self.objects(*kind).filter(|object| scope.holds(object)).map(Object::key).collect(),
+        }
+    }
+
+    pub fn get<T: Stored>(&self, namespace: &str, name: &str) -> Option<&T> {
+        T::within(self.tables(T::KIND, namespace).get(name)?)
+    }
+
+    pub fn all<T: Stored>(&self) -> impl Iterator<Item = &T> {
+        self.objects(T::KIND).filter_map(T::within)
+    }
+
+    pub fn all_in<'a, T: Stored>(&'a self, namespace: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        self.objects_in(T::KIND, namespace).filter_map(T::within)
+    }
+
+    pub(super) fn tables(&self, kind: Kind, namespace: &str) -> Tables<'_> {
+        let base = self.base.as_ref().and_then(|base| base.table(kind, namespace));
+        Tables { own: self.own.table(kind, namespace), base }
+    }
+
+    /// The index of each layer, the newest first. An entry of the base may be out of date, so whatever an
+    /// index finds must be checked against the object itself.
+    pub(super) fn indexes(&self) -> impl Iterator<Item = &Index> {
+        std::iter::once(&self.own).chain(&self.base).map(|layer| &layer.index)
+    }
+}
+
+impl Layer {
+    fn table(&self, kind: Kind, namespace: &str) -> Option<&Table> {
+        self.tables[kind as usize].get(namespace)
+    }
+}
+
+impl<'a> Tables<'a> {
+    pub fn get(self, name: &str) -> Option<&'a Object> {
+        let own = self.own.and_then(|table| table.get(name));
+        own.or_else(|| self.base?.get(name))?.as_ref()
+    }
+
+    /// In order of name.
+    fn iter(self) -> impl Iterator<Item = &'a Object> {
+        let own = self.own.into_iter().flatten();
+        let base = self.base.into_iter().flatten();
+        let merged = own.merge_join_by(base, |(own, _), (base, _)| own.cmp(base));
+        merged.filter_map(|entry| entry.into_left().1.as_ref())
+    }
+}

@@ -1,0 +1,52 @@
+//! The controllers by name, and what each reads.
+
+use decant_cluster::read;
+use decant_model::objects::Kind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Role {
+    Surge,
+    Drains,
+    Volumes,
+    Idle,
+    Gate,
+    Protect,
+    Disruption,
+}
+
+impl Role {
+    /// It, and the controller through which it acts.
+    pub fn with_helper(self) -> impl Iterator<Item = Self> {
+        let helper = match self {
+            Self::Idle => Some(Self::Drains),
+            Self::Gate | Self::Protect => Some(Self::Surge),
+            _ => None,
+        };
+        std::iter::once(self).chain(helper)
+    }
+
+    /// The kinds without which it must decide nothing.
+    pub(crate) fn essentials(self) -> &'static [Kind] {
+        use Kind::*;
+        match self {
+            Self::Surge => &[Node, Namespace, Pod, Deployment, ReplicaSet, Budget, Scaler],
+            Self::Drains => &[Node, Pod, Deployment, ReplicaSet, Budget, NodeDrain],
+            Self::Idle => &[Node, NodeDrain],
+            Self::Gate | Self::Protect => &[],
+            Self::Volumes => &[Pod, StatefulSet, Claim],
+            Self::Disruption => &[Pod, Budget, Deployment, ReplicaSet, StatefulSet, ReplicationController],
+        }
+    }
+
+    /// Every kind that it reads from the start.
+    pub(crate) fn kinds(self) -> impl Iterator<Item = Kind> {
+        let others: &[Kind] = match self {
+            Self::Surge | Self::Drains => &read::PLANNED,
+            Self::Idle => &[Kind::Job, Kind::ConfigMap],
+            Self::Gate | Self::Protect => &[],
+            Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
+            Self::Disruption => &[Kind::CustomOwner],
+        };
+        self.essentials().iter().chain(others).copied()
+    }
+}

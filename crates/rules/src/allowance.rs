@@ -1,0 +1,127 @@
+//! What a pod's budget holds against moving it.
+
+use decant_model::keys;
+use decant_model::objects::{Budget, Phase, Pod, Stored};
+use decant_model::policy::Policy;
+use serde_json::json;
+
+use crate::budget::{self, Answer, BudgetView, covers_replacement, faults};
+use crate::finding::{Code, Finding, Severity};
+use crate::view::ClusterView;
+
+/// Whether an extra pod will help to open the budget.
+#[derive(Clone, Copy, Debug)]
+pub enum Extra<'f> {
+    Coming {
+        opens_zero: bool,
+    },
+    /// Not until the workload has settled.
+    Later,
+    Impossible(&'f Finding),
+    None,
+}
+
+/// The one budget that an eviction of this pod answers to.
+pub fn governing<'a>(view: &ClusterView<'a>, pod: &Pod, policy: &Policy) -> Option<&'a Budget> {
+    match view.cluster.budgets_of(pod)[..] {
+        [budget] if !policy.disable_eviction => Some(budget),
+        _ => None,
+    }
+}
+
+pub fn would_refuse(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> bool {
+    !policy.disable_eviction && !budget::predict(view.cluster, pod).is_granted()
+}
+
+pub fn blocker<'a>(
+    view: &ClusterView<'a>,
+    pod: &'a Pod,
+    policy: &Policy,
+    extra: Extra<'_>,
+) -> Option<Finding> {
+    if policy.disable_eviction || pod.phase != Phase::Running {
+        return None;
+    }
+    let Some(budget) = governing(view, pod, policy) else {
+        return faults::overlap(&view.cluster.budgets_of(pod));
+    };
+    let answer = budget::predict(view.cluster, pod);
+    if matches!(answer, Answer::Free | Answer::NamespaceTerminating) {
+        return None;
+    }
+    let counted = view.budget(budget);
+    if let Some(finding) = faults::sync_failed(&counted) {
+        return Some(finding);
+    }
+    let status = counted.status();
+    let is_closed = status.disruptions_allowed <= 0;
+    if !pod.is_ready() && is_closed {
+        return Some(unhealthy(&counted, pod));
+    }
+    if is_closed && !covers_replacement(view.cluster, budget, pod) {
+        return Some(follows_a_label(budget));
+    }
+    match extra {
+        Extra::Coming { opens_zero } => (faults::zero(budget).filter(|_| !opens_zero))
+            .map(|finding| offer_consent(view, pod, finding))
+            .or_else(|| faults::unreachable(&counted, true))
+            .or_else(|| {
+                (status.current_healthy < status.desired_healthy).then(|| faults::exhausted(&counted))
+            }),
+        _ if is_closed => Some(closed(&counted, extra)),
+        _ => (!answer.is_granted()).then(|| faults::stale(budget)),
+    }
+}
+
+/// Why a budget that no extra pod will help is closed.
+fn closed(counted: &BudgetView<'_>, extra: Extra<'_>) -> Finding {
+    let budget = counted.budget;
+    if let Extra::Impossible(reason) = extra
+        && reason.code == Code::SurgeLimited
+        && counted.tolerance() <= 0
+    {
+        return reason.clone().at(Severity::Blocking);
+    }
+    let without_slack = || match extra {
+        Extra::Impossible(reason) if counted.tolerance() == 0 => Some(Finding {
+            code: Code::NoSecondCopy,
+            severity: Severity::Blocking,
+            object: reason.object.clone(),
+            message: format!(
+                "{}, and {} ({}) can spare no pod",
+                reason.message,
+                budget.reference(),
+                budget.limit
+            ),
+            remedy: format!("{}  # accepts a gap", faults::relax(budget)),
+        }),
+        Extra::None => faults::unreachable(counted, false),
+        _ => None,
+    };
+    (faults::zero(budget).or_else(|| faults::unreachable(counted, true)).or_else(without_slack))
+        .unwrap_or_else(|| faults::exhausted(counted))
+}
+
+fn offer_consent<'a>(view: &ClusterView<'a>, pod: &'a Pod, finding: Finding) -> Finding {
+    let annotate = view.workload_pods(pod).object.kubectl("annotate");
+    Finding { remedy: format!("{annotate} {}=handover  # or --allow-zero-budgets", keys::SURGE), ..finding }
+}
+
+fn unhealthy(counted: &BudgetView<'_>, pod: &Pod) -> Finding {
+    let (budget, status) = (counted.budget.reference(), counted.status());
+    let message = format!(
+        "it is not ready, and with {} healthy of {} needed, spec.unhealthyPodEvictionPolicy of {budget} keeps it",
+        status.current_healthy, status.desired_healthy
+    );
+    let remedy = budget.kubectl_patch(&json!({"spec": {"unhealthyPodEvictionPolicy": "AlwaysAllow"}}));
+    Finding::new(Code::PodUnhealthy, Severity::Blocking, pod.reference(), message, remedy)
+}
+
+fn follows_a_label(budget: &Budget) -> Finding {
+    let selector = budget.selector.clone().unwrap_or_default();
+    let message = format!(
+        "spec.selector ({selector}) follows a label that no new pod has; its operator must move that first"
+    );
+    let remedy = format!("{}  # fail over by hand if it does not", budget.reference().kubectl("describe"));
+    Finding::new(Code::BudgetOperatorManaged, Severity::Waiting, budget.reference(), message, remedy)
+}

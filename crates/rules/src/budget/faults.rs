@@ -1,0 +1,123 @@
+//! Findings about a budget itself, whichever pod it holds up.
+
+use decant_model::keys;
+use decant_model::objects::{Budget, BudgetStatus, Limit, Stored};
+use decant_model::quantity::tally;
+use decant_model::text::{count, join};
+use serde_json::json;
+
+use super::status::SyncFailure;
+use super::view::BudgetView;
+use crate::finding::{Code, Finding, Severity};
+use crate::workload_pods::not_ready_reason;
+
+fn blocking(code: Code, budget: &Budget, message: String, remedy: String) -> Finding {
+    Finding::new(code, Severity::Blocking, budget.reference(), message, remedy)
+}
+
+/// The command that lets one pod be missing.
+pub fn relax(budget: &Budget) -> String {
+    budget.reference().kubectl_patch(&json!({"spec": {"minAvailable": null, "maxUnavailable": 1}}))
+}
+
+/// `budgets` select the same pod, and are at least two.
+pub fn overlap(budgets: &[&Budget]) -> Option<Finding> {
+    let [_, .., last] = budgets else { return None };
+    let names = join(budgets.iter().map(|budget| &budget.meta.name), " and ");
+    let message = format!("spec.selector of {names} match the same pods, and Kubernetes evicts no such pod");
+    let remedy = format!("{}  # or narrow one selector", last.reference().kubectl("delete"));
+    Some(blocking(Code::BudgetOverlap, last, message, remedy))
+}
+
+pub fn sync_failed(counted: &BudgetView<'_>) -> Option<Finding> {
+    let budget = counted.budget;
+    let cause = match &counted.computed {
+        Err(failure @ SyncFailure::NoScale { .. }) => failure.to_string(),
+        Err(_) if budget.stored.reason == BudgetStatus::SYNC_FAILED => {
+            "its status says SyncFailed".to_owned()
+        }
+        _ => return None,
+    };
+    let message = format!("spec.{} needs the scale of each pod's owner, but {cause}", budget.limit);
+    let remedy = format!("{}  # keep that pod out of spec.selector", budget.reference().kubectl("edit"));
+    Some(blocking(Code::BudgetSyncFailed, budget, message, remedy))
+}
+
+pub fn zero(budget: &Budget) -> Option<Finding> {
+    let message = || format!("spec.{} allows no disruption, ever", budget.limit);
+    budget.limit.is_zero().then(|| blocking(Code::BudgetZero, budget, message(), relax(budget)))
+}
+
+/// The finding about a zero budget, for one that is there to be opened by handover.
+pub fn standing(zero: Finding) -> Finding {
+    let message = "it is Decant's own, and is opened by handover when a node leaves".to_owned();
+    Finding { severity: Severity::Info, message, remedy: format!("# it goes with {}", keys::PROTECT), ..zero }
+}
+
+/// A budget that no number of healthy pods would open, with or without an extra one.
+pub fn unreachable(counted: &BudgetView<'_>, with_extra_pod: bool) -> Option<Finding> {
+    let (budget, status) = (counted.budget, &counted.computed.as_ref().ok()?.status);
+    let message = if budget.limit == Limit::Neither {
+        "it sets neither spec.minAvailable nor spec.maxUnavailable, so Kubernetes allows nothing".to_owned()
+    } else if status.expected_pods <= 0 {
+        format!("spec.{} counts the replicas of the pods' owners, and there are none", budget.limit)
+    } else if counted.tolerance().saturating_add(with_extra_pod.into()) <= 0 {
+        let wanted = count(status.desired_healthy, "healthy pod");
+        format!("spec.{} asks for {wanted} of {}, so none can be spared", budget.limit, counted.full_strength)
+    } else {
+        return None;
+    };
+    Some(blocking(Code::BudgetUnreachable, budget, message, relax(budget)))
+}
+
+/// A budget that is closed for now.
+pub fn exhausted(counted: &BudgetView<'_>) -> Finding {
+    let (budget, status) = (counted.budget, counted.status());
+    let mut message = format!(
+        "spec.{} needs {} healthy and has {}",
+        budget.limit, status.desired_healthy, status.current_healthy
+    );
+    let unready = || counted.pods.iter().filter(|pod| pod.is_active() && !pod.is_ready());
+    let troubled = || unready().filter(|pod| pod.trouble.is_some());
+    let is_hopeless = tally(troubled()) >= counted.tolerance().max(1);
+    let culprit = troubled().find(|_| is_hopeless).or_else(|| unready().next());
+    if let Some(pod) = culprit {
+        message += &format!("; pod {} {}", pod.meta.name, not_ready_reason(pod));
+    } else if let Some(pod) = counted.computed.as_ref().ok().and_then(|it| it.disrupted.keys().next()) {
+        message += &format!("; status.disruptedPods counts pod {pod} as evicted, for two minutes at most");
+    }
+    let remedy = culprit.map_or_else(|| budget.reference(), |pod| pod.reference()).kubectl("describe");
+    let severity = if is_hopeless { Severity::Blocking } else { Severity::Waiting };
+    Finding::new(Code::BudgetExhausted, severity, budget.reference(), message, remedy)
+}
+
+/// A budget that should allow a disruption, but whose stored status does not say so yet.
+pub fn stale(budget: &Budget) -> Finding {
+    let message = "its stored status is out of date, and evictions go by that";
+    let touch = budget.reference().kubectl("annotate --overwrite");
+    let remedy = format!("{touch} resync=\"$(date +%s)\"  # if it does not catch up by itself");
+    Finding::new(Code::BudgetExhausted, Severity::Waiting, budget.reference(), message, remedy)
+}
+
+pub fn operator_managed(budget: &Budget) -> Option<Finding> {
+    let owner = budget.owner.as_ref().filter(|_| !budget.is_standing())?.reference(&budget.meta.namespace);
+    let message = format!("metadata.ownerReferences names {owner}, whose controller would undo an edit");
+    Some(Finding::new(
+        Code::BudgetOperatorManaged,
+        Severity::Info,
+        budget.reference(),
+        message,
+        owner.kubectl("edit"),
+    ))
+}
+
+pub fn matches_nothing(counted: &BudgetView<'_>) -> Option<Finding> {
+    let budget = counted.budget;
+    let message = match &budget.selector {
+        None => "it has no spec.selector, so it protects nothing".to_owned(),
+        Some(_) if !counted.pods.is_empty() || counted.computed.is_err() => return None,
+        Some(selector) => format!("spec.selector ({selector}) matches no pod"),
+    };
+    let remedy = budget.reference().kubectl("edit");
+    Some(Finding::new(Code::BudgetMatchesNothing, Severity::Warning, budget.reference(), message, remedy))
+}

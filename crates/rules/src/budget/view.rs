@@ -1,0 +1,79 @@
+//! A budget beside the pods that it covers.
+
+use std::collections::HashMap;
+
+use decant_model::objects::{Budget, BudgetStatus, Key, Object, Pod, Stored};
+use decant_model::state::ClusterState;
+use decant_model::time::Timestamp;
+
+use super::status::{Computed, SyncFailure, compute};
+use crate::workload_pods::WorkloadPods;
+
+/// A budget with everything that follows from the pods it covers.
+pub struct BudgetView<'a> {
+    pub budget: &'a Budget,
+    pub pods: Vec<&'a Pod>,
+    pub computed: Result<Computed, SyncFailure>,
+    /// How many healthy pods it would count with every workload at full strength.
+    pub full_strength: i32,
+}
+
+impl<'a> BudgetView<'a> {
+    pub(crate) fn new(cluster: &'a ClusterState, budget: &'a Budget, now: Timestamp) -> Self {
+        let pods = cluster.pods_covered_by(budget);
+        let mut strengths = HashMap::new();
+        for pod in &pods {
+            let workload = cluster.top_owner(pod).and_then(|owner| cluster.owner(&pod.meta.namespace, owner));
+            let strength: &mut i32 = strengths.entry(WorkloadPods::id_of(cluster, pod)).or_default();
+            match workload.and_then(|workload| workload.replicas) {
+                Some(replicas) if covers_replacement(cluster, budget, pod) => *strength = replicas,
+                _ => *strength = strength.saturating_add(pod.is_active().into()),
+            }
+        }
+        let full_strength = strengths.into_values().fold(0, i32::saturating_add);
+        Self { budget, computed: compute(cluster, budget, &pods, now), pods, full_strength }
+    }
+
+    /// The status as it should be, or as it is stored where that cannot be worked out.
+    pub fn status(&self) -> &BudgetStatus {
+        self.computed.as_ref().map_or(&self.budget.stored, |computed| &computed.status)
+    }
+
+    /// How many pods may be missing at once. Negative if the budget can never be met.
+    pub fn tolerance(&self) -> i32 {
+        self.full_strength.saturating_sub(self.status().desired_healthy)
+    }
+}
+
+/// The budgets on which this version of an object bears, some of them more than once.
+pub fn affected_by(cluster: &ClusterState, object: &Object) -> Vec<Key> {
+    let namespace = &object.meta().namespace;
+    let selecting = |labels| cluster.budgets_selecting(namespace, labels).into_iter().map(Stored::key);
+    match object {
+        Object::Budget(budget) => vec![budget.key()],
+        Object::Pod(pod) => selecting(&pod.meta.labels).collect(),
+        Object::Workload(workload) => {
+            let pods = WorkloadPods::under(cluster, namespace, &workload.as_owner(), Timestamp::MIN).pods;
+            let mut labels: Vec<_> =
+                pods.iter().map(|pod| &pod.meta.labels).chain(&workload.template_labels).collect();
+            labels.dedup();
+            labels.into_iter().flat_map(selecting).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Whether the budget would select the pod's replacement, and not just a label put on this pod later.
+pub(crate) fn covers_replacement(cluster: &ClusterState, budget: &Budget, pod: &Pod) -> bool {
+    let owner = cluster.controller_of(&pod.meta);
+    let Some((template, selector)) =
+        owner.and_then(|it| it.template_labels.as_ref()).zip(budget.selector.as_ref())
+    else {
+        return true;
+    };
+    // Controllers add these to each pod themselves.
+    let generated =
+        |key: &str| key.ends_with("-hash") || key.ends_with("/pod-name") || key.ends_with("/pod-index");
+    let added = pod.meta.labels.iter().filter(|(key, _)| generated(key));
+    selector.matches(template) || selector.matches(&template.iter().chain(added).cloned().collect())
+}

@@ -1,0 +1,49 @@
+//! kubectl drain's filters: which pods a drain takes, and which need the user's word first.
+
+use decant_model::keys;
+use decant_model::objects::{Phase, Pod, Stored};
+use decant_model::policy::Filters;
+use decant_model::time::Timestamp;
+
+use crate::finding::{Code, Finding, Severity};
+
+/// Why the drain leaves this pod where it is.
+pub fn skip_reason(pod: &Pod, filters: &Filters, now: Timestamp) -> Option<&'static str> {
+    let waited_enough =
+        pod.meta.deleted.zip(filters.skip_wait_for_delete).is_some_and(|(at, wait)| wait.after(at) < now);
+    if !filters.pod_selector.matches(&pod.meta.labels) {
+        Some("outside --pod-selector")
+    } else if waited_enough {
+        Some("terminating for longer than --skip-wait-for-delete-timeout")
+    } else if pod.meta.annotations.has(keys::MIRROR_POD) {
+        Some("mirror pod")
+    } else if pod.belongs_to_node() && pod.phase != Phase::Finished {
+        Some("DaemonSet pod")
+    } else {
+        None
+    }
+}
+
+/// What evicting the pod loses for good: blocking until the matching flag accepts it.
+pub fn losses(pod: &Pod, filters: &Filters) -> Vec<Finding> {
+    let loss = |code, message: &str, flag: &str, accepted: bool| {
+        let (severity, remedy) = match accepted {
+            true => (Severity::Warning, format!("# accepted with {flag}")),
+            false => (Severity::Blocking, format!("{flag}  # add this flag to accept the loss")),
+        };
+        Finding::new(code, severity, pod.reference(), message, remedy)
+    };
+    let mut losses = Vec::new();
+    if pod.phase == Phase::Finished {
+        return losses;
+    }
+    if pod.has_empty_dir {
+        let message = "spec.volumes has an emptyDir, whose data goes with the pod";
+        losses.push(loss(Code::PodEmptyDir, message, "--delete-emptydir-data", filters.delete_emptydir_data));
+    }
+    if pod.meta.controller.is_none() {
+        let message = "metadata.ownerReferences names no controller, so nothing will recreate it";
+        losses.push(loss(Code::PodUnmanaged, message, "--force", filters.force));
+    }
+    losses
+}

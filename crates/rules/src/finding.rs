@@ -1,0 +1,260 @@
+//! The catalogue of findings: what is wrong, with which object, and what to do about it.
+
+use std::fmt;
+
+use decant_model::objects::ObjectRef;
+use serde::{Serialize, Serializer};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Severity {
+    Info,
+    /// Costs availability or data.
+    Warning,
+    /// Should clear by itself.
+    Waiting,
+    /// Needs a person.
+    Blocking,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Waiting => "waiting",
+            Self::Blocking => "blocking",
+        })
+    }
+}
+
+/// What the manual says about a code.
+pub struct Entry {
+    pub name: &'static str,
+    pub cause: &'static str,
+    pub remedy: &'static str,
+}
+
+macro_rules! catalogue {
+    ($($code:ident $name:literal: $cause:literal => $remedy:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Code {
+            $($code),*
+        }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+
+            pub const fn entry(self) -> Entry {
+                match self {
+                    $(Self::$code => Entry { name: $name, cause: $cause, remedy: $remedy }),*
+                }
+            }
+        }
+    };
+}
+
+catalogue! {
+    BadAnnotation "bad-annotation":
+        "A `decant.dev/` annotation has a value that Decant cannot read. No extra pod is started for that workload."
+        => "Correct or remove the annotation.";
+    BudgetExhausted "budget-exhausted":
+        "The budget allows no disruption now. It is `waiting` while the missing pods are on their way, and \
+         `blocking` when they are failing or have nowhere to start."
+        => "Wait, or mend the pod that the message names.";
+    BudgetMatchesNothing "budget-matches-nothing":
+        "The budget's selector is absent or matches no pod, so it protects nothing."
+        => "Correct the selector, or delete the budget.";
+    BudgetOperatorManaged "budget-operator-managed":
+        "Another controller owns the budget, or moves the label that it selects. Decant keeps asking, since such \
+         operators usually react to the cordon or to the eviction."
+        => "Change the operator's own resource; it would undo an edit of the budget.";
+    BudgetOverlap "budget-overlap":
+        "Two or more budgets select the pod. The Eviction API refuses such a pod, whatever they allow."
+        => "Narrow the selectors, or delete all but one budget.";
+    BudgetSyncFailed "budget-sync-failed":
+        "The budget needs the scale of each pod's owner, and one owner has none (a Job, a DaemonSet) or is gone. \
+         Kubernetes then allows nothing."
+        => "Keep that pod out of the selector, or use a whole number for `minAvailable`.";
+    BudgetUnreachable "budget-unreachable":
+        "The budget cannot allow a disruption even with every pod healthy: it asks for more pods than exist, or \
+         expects none."
+        => "Use `maxUnavailable: 1`, or run more replicas.";
+    BudgetZero "budget-zero":
+        "`maxUnavailable: 0` or `minAvailable: 100%`, which can mean \"never move this\"."
+        => "For a Deployment, consent with `--allow-zero-budgets` or `decant.dev/surge: handover`. Otherwise \
+            relax the budget.";
+    EvictionRefused "eviction-refused":
+        "The API server refused the eviction for a reason other than a budget, usually an admission webhook."
+        => "Read the webhook's message. Many move the pod themselves after refusing.";
+    ExtraPodLimit "extra-pod-limit":
+        "As many extra pods are running as `--max-extra-pods` or `maxSurge` allows, and none of those moves is ending."
+        => "Run `decant restore --all`, or raise the limit.";
+    FitUnknown "fit-unknown":
+        "Whether the replacement finds room cannot be told: another scheduler, scheduling gates, device claims, \
+         or objects that could not be read."
+        => "None needed. The scheduler has the last word during the drain.";
+    LastReadyPod "last-ready-pod":
+        "The pod is its workload's only ready one, and cannot be replaced first. `--downtime` decides whether it \
+         is evicted (`warning`) or kept (`blocking`)."
+        => "Run a second replica, or accept the outage with `--downtime`.";
+    NoPrestop "no-prestop":
+        "A Service sends traffic to the pod, which has no `preStop` hook. Proxies can lag behind its exit."
+        => "Add a `preStop` sleep of a few seconds, unless the program already keeps serving after SIGTERM.";
+    NoRoom "no-room":
+        "No staying node can take the replacement. That is not final where a node autoscaler runs."
+        => "Add a node that suits the pod, or relax the constraint that the message names.";
+    NoSecondCopy "no-second-copy":
+        "The replacement cannot start before the pod goes: `Recreate`, `maxSurge: 0`, a ReadWriteOnce claim, a kind \
+         that has not opted in, or the pod's own anti-affinity. It is `blocking` when the budget has no slack either."
+        => "Allow a second copy, or let the budget tolerate one missing pod.";
+    NodeUncordoned "node-uncordoned":
+        "Someone lifted the cordon during the drain, so Decant stopped and handed its pods back."
+        => "Find out who and why, then drain again.";
+    PodDoNotDisrupt "pod-do-not-disrupt":
+        "The pod is marked `karpenter.sh/do-not-disrupt` or `safe-to-evict: \"false\"`. `decant drain` moves it, \
+         as kubectl does; node autoscalers will not."
+        => "Let the pod finish first, or remove the annotation.";
+    PodEmptyDir "pod-empty-dir":
+        "The pod has an `emptyDir` volume, whose data goes with it."
+        => "Accept the loss with `--delete-emptydir-data`.";
+    PodHeld "pod-held":
+        "A handover could be neither finished nor undone without losing a ready pod, so the extra pod keeps running."
+        => "Mend the workload or its budget, then run `decant restore`.";
+    PodStuckTerminating "pod-stuck-terminating":
+        "The pod has outlived its grace period: its node is unreachable, or a finalizer holds it. Decant never \
+         forces a deletion, since the process may still run."
+        => "Bring the node back, or power it off and delete it. `--skip-wait-for-delete-timeout` stops waiting.";
+    PodToleratesCordon "pod-tolerates-cordon":
+        "The pod tolerates the cordon, or its template names the node, so its replacement can land there again."
+        => "Narrow the toleration. `--downtime any` moves the pod once and leaves whatever returns.";
+    PodUnhealthy "pod-unhealthy":
+        "The pod is not ready, and its budget is not met. By default Kubernetes then keeps even unhealthy pods."
+        => "Set `unhealthyPodEvictionPolicy: AlwaysAllow` on the budget.";
+    PodUnmanaged "pod-unmanaged":
+        "The pod has no controller, so nothing will recreate it."
+        => "Accept the loss with `--force`.";
+    QuotaExceeded "quota-exceeded":
+        "A ResourceQuota leaves no room for an extra pod."
+        => "Raise the quota by one pod's worth.";
+    RecoveryInProgress "recovery-in-progress":
+        "Another member of the StatefulSet has had its claim replaced, and is not Ready yet."
+        => "Wait for that member, or mend it.";
+    RecoveryLeader "recovery-leader":
+        "The stranded member matched `decant.dev/leader-selector` when it last ran, or that is not known. Its disk \
+         may hold writes that no other member has."
+        => "Fail over to another member, or accept the loss with `decant volumes recover --force`.";
+    RecoveryLimit "recovery-limit":
+        "`--volume-recoveries-per-hour` is used up, or more nodes than that are missing at once, which looks more \
+         like an outage than like lost disks."
+        => "Bring the nodes back, or recover each claim by name.";
+    RecoveryNoMajority "recovery-no-majority":
+        "Too few of the StatefulSet's members are Ready to be trusted with the only copy of the data."
+        => "Mend the other members, or accept the risk with `decant volumes recover --force`.";
+    RecoveryNotEnabled "recovery-not-enabled":
+        "Neither the StatefulSet nor the StorageClass has `decant.dev/recover-volumes: \"true\"`, or the StatefulSet \
+         or its namespace says no."
+        => "Opt in, or recover the claim by name.";
+    RecoveryRefused "recovery-refused":
+        "The claim is not one that a StatefulSet would recreate, is already being deleted, or is not the one that \
+         its volume names. No flag lifts this."
+        => "Look at the claim, and delete it yourself if that is right.";
+    RecoveryTooEarly "recovery-too-early":
+        "The node has not been seen missing for `--volume-grace`, the claim is under a minute old, or an \
+         `OrderedReady` StatefulSet has a lower member that is not Ready."
+        => "Wait. Naming the claim to `decant volumes recover` stands for the grace period.";
+    ReplacementNotReady "replacement-not-ready":
+        "A replacement has not started serving. One that needs what the old pod holds, such as a lease, never will."
+        => "Look at the replacement. If two copies cannot run, set `decant.dev/surge: none`.";
+    RetryPending "retry-pending":
+        "A move of this workload failed, and the operator is waiting before it tries again."
+        => "Read the workload's Events for the cause. `decant restore` on the node ends the wait.";
+    RolloutInProgress "rollout-in-progress":
+        "The workload is not settled: it is rolling out, scaling, or short of available pods."
+        => "Let the rollout finish, or undo it.";
+    SurgeLimited "surge-limited":
+        "The workload asks to be scaled, but the surge that opens its budget is not allowed: `decant.dev/max-surge` \
+         or an autoscaler's maximum is too low, or KEDA is paused."
+        => "Raise the limit that the message names.";
+    SurgeReverted "surge-reverted":
+        "Something, such as Argo CD's self-heal, put the replica count back each time Decant raised it."
+        => "Have that tool ignore `spec.replicas`.";
+    TimedOut "timed-out":
+        "`--timeout` ran out before the node was empty."
+        => "Drain again, with more time.";
+    Unreadable "unreadable":
+        "Objects that the decision needs could not be read, so Decant does not guess."
+        => "Grant the permission that the message names.";
+    VolumeAttached "volume-attached":
+        "The pods have left, but a VolumeAttachment still names the node. Stopping it now can strand the disk."
+        => "Look at the CSI driver's attacher and its pod on that node.";
+    VolumeLeftBehind "volume-left-behind":
+        "A replaced claim's volume is still there: it is `Retain`, or its deleter ran on the lost node."
+        => "Delete the PersistentVolume once the disk is gone for good.";
+    VolumePinned "volume-pinned":
+        "The pod's volume can be reached from no staying node, so the pod is down until its node is back. Also a claimed \
+         local volume that no pod uses now."
+        => "Move the data, or accept the outage.";
+    VolumeStranded "volume-stranded":
+        "The claim's data is on the disk of a node that no longer exists, so its pod cannot be scheduled."
+        => "Bring the node back, or abandon the data with `decant volumes recover`.";
+    WriteFailed "write-failed":
+        "The API server keeps rejecting one of Decant's writes."
+        => "Read its message: it names the permission, policy or webhook at fault.";
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.entry().name)
+    }
+}
+
+impl Serialize for Code {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl Serialize for Severity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Finding {
+    pub code: Code,
+    pub severity: Severity,
+    /// The object at fault, which need not be the pod that is held up.
+    pub object: ObjectRef,
+    pub message: String,
+    /// A command to paste where there is one; what follows a `#` explains it.
+    pub remedy: String,
+}
+
+impl Finding {
+    pub fn new(
+        code: Code,
+        severity: Severity,
+        object: ObjectRef,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self { code, severity, object, message: message.into(), remedy: remedy.into() }
+    }
+
+    pub fn at(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    pub fn blocks(&self) -> bool {
+        self.severity == Severity::Blocking
+    }
+}
+
+/// The findings once each, gravest first.
+pub fn ranked<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<Finding> {
+    let mut seen = std::collections::HashSet::new();
+    let mut unique: Vec<_> = findings.into_iter().filter(|finding| seen.insert(*finding)).cloned().collect();
+    unique.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    unique
+}

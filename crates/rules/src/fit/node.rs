@@ -1,0 +1,84 @@
+//! What a node itself offers a pod, whatever the pod's neighbours.
+
+use std::fmt;
+
+use decant_model::Name;
+use decant_model::objects::{Needs, Node, Phase, Pod};
+use decant_model::quantity::Quantity;
+use decant_model::state::{ClusterState, NodeLoad};
+
+/// Why a node cannot take a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Objection<'a> {
+    AntiAffinity,
+    Spread,
+    FullOfPods,
+    Leaving,
+    VolumeOutOfReach,
+    NotSelected,
+    Affinity,
+    ShortOf(&'a Name),
+    Tainted,
+    HostPort,
+}
+
+impl fmt::Display for Objection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AntiAffinity => f.write_str("closed by pod anti-affinity"),
+            Self::Spread => f.write_str("closed by topology spread"),
+            Self::FullOfPods => f.write_str("full of pods"),
+            Self::Leaving => f.write_str("leaving"),
+            Self::VolumeOutOfReach => f.write_str("out of its volume's reach"),
+            Self::NotSelected => f.write_str("outside its node selector or affinity"),
+            Self::Affinity => f.write_str("outside its pod affinity"),
+            Self::ShortOf(resource) => write!(f, "short of {resource}"),
+            Self::Tainted => f.write_str("tainted"),
+            Self::HostPort => f.write_str("using its host port"),
+        }
+    }
+}
+
+/// Why the node's labels or resources do not suit the pod, once it carries all of these loads.
+pub(super) fn mismatch<'a>(
+    needs: &'a Needs,
+    node: &Node,
+    loads: [Option<&NodeLoad>; 2],
+) -> Option<Objection<'a>> {
+    if !needs.selects(node) {
+        return Some(Objection::NotSelected);
+    }
+    let loads = || loads.into_iter().flatten();
+    let pods: i64 = loads().map(|load| i64::from(load.pods)).sum();
+    if Quantity((pods + 1) * Quantity::ONE.0) > node.allocatable.get("pods") {
+        return Some(Objection::FullOfPods);
+    }
+    let mut used_ports = loads().flat_map(|load| &load.host_ports);
+    if used_ports.any(|used| needs.host_ports.iter().any(|port| port.clashes_with(used))) {
+        return Some(Objection::HostPort);
+    }
+    for (resource, &wanted) in &needs.requests.0 {
+        let total = loads().fold(wanted, |sum, load| sum.plus(load.requested(resource)));
+        if wanted.0 > 0 && total > node.allocatable.get(resource) {
+            return Some(Objection::ShortOf(resource));
+        }
+    }
+    None
+}
+
+/// A pod that a placement has put on a node or taken off it, and that the cluster does not show so.
+#[derive(Clone, Copy)]
+pub(super) struct Shift<'a> {
+    pub pod: &'a Pod,
+    pub node: &'a Node,
+    /// 1 if the pod came, and -1 if it went.
+    pub by: i32,
+}
+
+impl<'a> Shift<'a> {
+    /// The pods that are bound to a node, each as one that came there.
+    pub fn of_bound(cluster: &'a ClusterState, pods: Vec<&'a Pod>) -> impl Iterator<Item = Self> {
+        let running = pods.into_iter().filter(|pod| pod.phase != Phase::Finished);
+        running.filter_map(|pod| Some(Self { pod, node: cluster.node_of(pod)?, by: 1 }))
+    }
+}

@@ -1,0 +1,24 @@
+//! Questions about a cluster that need no memory: what a budget allows, where a pod fits, how it should
+//! leave its node, and what stands in the way.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+pub mod advice;
+pub mod allowance;
+pub mod baseline;
+pub mod budget;
+pub mod budget_report;
+pub mod demand;
+pub mod downtime;
+pub mod filters;
+pub mod finding;
+pub mod fit;
+pub mod method;
+pub mod quota;
+pub mod room;
+pub mod route;
+pub mod scale;
+pub mod settled;
+pub mod stranded;
+pub mod view;
+pub mod workload_pods;

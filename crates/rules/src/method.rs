@@ -1,0 +1,155 @@
+//! Whether a second copy of a pod may run, by what its workload says about itself.
+
+use decant_model::keys;
+use decant_model::objects::{Claim, Kind, ObjectRef, Pod, Stored, Workload};
+use decant_model::quantity::Amount;
+use serde_json::json;
+
+use crate::finding::{Code, Finding, Severity};
+use crate::room;
+use crate::view::ClusterView;
+use crate::workload_pods::WorkloadPods;
+
+#[derive(Debug, PartialEq)]
+pub enum Method {
+    /// `consents` is the owner's explicit word, which also covers a zero budget.
+    Handover {
+        cap: i32,
+        consents: bool,
+    },
+    Scale {
+        cap: i32,
+    },
+    /// With the reason why there can be no extra pod.
+    Evict(Finding),
+}
+
+pub fn choose(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> Method {
+    extra_pod(view, replicas, pod).unwrap_or_else(Method::Evict)
+}
+
+fn extra_pod(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> Result<Method, Finding> {
+    let object = &replicas.object;
+    let Some(workload) = replicas.workload else {
+        return Err(no_second_copy(
+            object,
+            "it was not found, so no extra pod can be asked of it",
+            object.kubectl("get"),
+        ));
+    };
+    let (wish, limit) = wish(workload)?;
+    if limit == 0 {
+        let remedy = format!("{} {}=1", object.kubectl("annotate --overwrite"), keys::MAX_SURGE);
+        return Err(no_second_copy(object, format!("its annotation {} is 0", keys::MAX_SURGE), remedy));
+    }
+    match wish {
+        Some(Wish::None) => {
+            let remedy = format!("{} {}-", object.kubectl("annotate"), keys::SURGE);
+            Err(no_second_copy(object, format!("its annotation {} is none", keys::SURGE), remedy))
+        }
+        _ if workload.replicas.is_none() => Err(no_second_copy(
+            object,
+            "it has no /scale through which to ask for an extra pod",
+            "# its operator must make room",
+        )),
+        Some(Wish::Scale) => {
+            if replicas.deployment().is_some() {
+                own_surge(workload)?;
+            }
+            // Each member of a StatefulSet gets claims of its own.
+            if workload.kind() != Kind::StatefulSet {
+                shared_claims(view, pod)?;
+            }
+            room::pinned(view, pod).map_or(Ok(Method::Scale { cap: limit }), Err)
+        }
+        _ if replicas.deployment().is_none() => {
+            let remedy = format!(
+                "{} {}=scale  # if it may run an extra replica",
+                object.kubectl("annotate"),
+                keys::SURGE
+            );
+            Err(no_second_copy(
+                object,
+                format!("it has not opted in to an extra pod with {}", keys::SURGE),
+                remedy,
+            ))
+        }
+        _ => {
+            let cap = own_surge(workload)?.min(limit);
+            shared_claims(view, pod)?;
+            let has_our_budget = view.cluster.budgets_of(pod).iter().any(|budget| budget.is_standing());
+            Ok(Method::Handover { cap, consents: wish.is_some() || has_our_budget })
+        }
+    }
+}
+
+/// What a workload's annotation asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wish {
+    Handover,
+    Scale,
+    None,
+}
+
+/// The method that the workload's annotations ask for, and the most extra pods that they allow.
+pub fn wish(workload: &Workload) -> Result<(Option<Wish>, i32), Finding> {
+    let wish = match workload.meta.annotations.get(keys::SURGE).map(|value| value.as_str()) {
+        None => None,
+        Some("none") => Some(Wish::None),
+        Some("scale") => Some(Wish::Scale),
+        Some("handover") if workload.kind() == Kind::Deployment => Some(Wish::Handover),
+        Some("handover") => {
+            return Err(bad_annotation(workload, keys::SURGE, "scale or none on anything but a Deployment"));
+        }
+        Some(_) => return Err(bad_annotation(workload, keys::SURGE, "handover, scale or none")),
+    };
+    Ok((wish, max_surge_annotation(workload)?.unwrap_or(i32::MAX)))
+}
+
+/// How many extra pods a Deployment's own strategy consents to.
+fn own_surge(deployment: &Workload) -> Result<i32, Finding> {
+    let message = match deployment.max_surge {
+        Some(surge) if !surge.is_zero() => return Ok(surge.of(deployment.desired()).max(1)),
+        Some(_) => "spec.strategy.rollingUpdate.maxSurge is 0, so two copies must not run",
+        None => "spec.strategy.type is Recreate, so two copies must not run",
+    };
+    let strategy = json!({"spec": {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}}}});
+    let object = deployment.reference();
+    Err(no_second_copy(&object, message, format!("{}  # if they may", object.kubectl_patch(&strategy))))
+}
+
+/// Fails on a claim that a second pod could not mount on another node.
+fn shared_claims(view: &ClusterView<'_>, pod: &Pod) -> Result<(), Finding> {
+    let namespace = &pod.meta.namespace;
+    for name in &pod.claims {
+        let message = match view.cluster.get::<Claim>(namespace, name).map(Claim::exclusive_mode) {
+            Some(None) => continue,
+            Some(Some(mode)) => {
+                format!("spec.accessModes is {mode}, so a second pod could not mount it elsewhere")
+            }
+            None => "it was not found, so a second pod may be unable to mount it".to_owned(),
+        };
+        let claim =
+            ObjectRef { kind: Claim::KIND.name().into(), namespace: namespace.clone(), name: name.clone() };
+        return Err(no_second_copy(&claim, message, "# use a ReadWriteMany claim, or accept the gap"));
+    }
+    Ok(())
+}
+
+fn max_surge_annotation(workload: &Workload) -> Result<Option<i32>, Finding> {
+    let Some(text) = workload.meta.annotations.get(keys::MAX_SURGE) else { return Ok(None) };
+    let amount: Amount =
+        text.parse().map_err(|_| bad_annotation(workload, keys::MAX_SURGE, "a count or a percentage"))?;
+    Ok(Some(amount.of(workload.desired())))
+}
+
+fn no_second_copy(object: &ObjectRef, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
+    Finding::new(Code::NoSecondCopy, Severity::Warning, object.clone(), message, remedy)
+}
+
+fn bad_annotation(workload: &Workload, key: &str, expected: &str) -> Finding {
+    let value = workload.meta.annotations.get(key).cloned().unwrap_or_default();
+    let message = format!("its annotation {key} is {value:?}, but must be {expected}");
+    let remedy = format!("{} {key}-", workload.reference().kubectl("annotate"));
+    Finding::new(Code::BadAnnotation, Severity::Warning, workload.reference(), message, remedy)
+}

@@ -1,0 +1,61 @@
+//! Whether a namespace's quotas admit a replacement.
+
+use decant_model::labels::Requirement;
+use decant_model::objects::{Kind, Pod, Quota, Stored};
+use decant_model::quantity::Quantity;
+use decant_model::state::Scope;
+use serde_json::json;
+
+use crate::finding::{Code, Finding, Severity};
+use crate::fit::Old;
+use crate::view::ClusterView;
+
+/// The first quota that would refuse a pod like this one, once the pods in `extra` have been copied too.
+pub fn exceeded(view: &ClusterView<'_>, pod: &Pod, old: Old, extra: &[&Pod]) -> Option<Finding> {
+    let namespace = &pod.meta.namespace;
+    view.need(Kind::Quota, Scope::namespace(namespace));
+    view.cluster.all_in::<Quota>(namespace).filter(|quota| counts(quota, pod)).find_map(|quota| {
+        quota.hard.0.iter().find_map(|(resource, &hard)| {
+            let own = Some(usage(pod, resource)).filter(|own| own.0 > 0)?;
+            let others =
+                extra.iter().filter(|other| other.meta.namespace == *namespace && counts(quota, other));
+            let used = others.fold(quota.used.get(resource), |sum, other| sum.plus(usage(other, resource)));
+            let wanted = if old == Old::Running { used.plus(own) } else { used };
+            (wanted > hard).then(|| {
+                let message =
+                    format!("spec.hard.{resource} is {hard}, and the replacement would make it {wanted}");
+                let remedy =
+                    quota.reference().kubectl_patch(&json!({"spec": {"hard": {resource.as_str(): wanted}}}));
+                Finding::new(Code::QuotaExceeded, Severity::Warning, quota.reference(), message, remedy)
+            })
+        })
+    })
+}
+
+fn usage(pod: &Pod, resource: &str) -> Quantity {
+    match resource.strip_prefix("limits.") {
+        Some(limited) => pod.needs.limits.get(limited),
+        None if resource == "pods" || resource == "count/pods" => Quantity::ONE,
+        None => pod.needs.requests.get(resource.strip_prefix("requests.").unwrap_or(resource)),
+    }
+}
+
+fn counts(quota: &Quota, pod: &Pod) -> bool {
+    let needs = &pod.needs;
+    let is_best_effort =
+        || ["cpu", "memory"].iter().all(|it| needs.requests.get(it).0 == 0 && needs.limits.get(it).0 == 0);
+    let crosses_namespaces = || {
+        let mut terms =
+            pod.neighbours.iter().flat_map(|rules| rules.affinity.iter().chain(&rules.anti_affinity));
+        terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some())
+    };
+    quota.scopes.iter().all(|scope: &Requirement| match scope.key.as_str() {
+        "Terminating" => needs.has_deadline,
+        "NotTerminating" => !needs.has_deadline,
+        "BestEffort" => is_best_effort(),
+        "NotBestEffort" => !is_best_effort(),
+        "PriorityClass" => scope.accepts(needs.priority_class.as_ref()),
+        "CrossNamespacePodAffinity" => crosses_namespaces(),
+        _ => false,
+    })
+}

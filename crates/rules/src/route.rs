@@ -1,0 +1,100 @@
+//! How a pod would best leave its node, and what stands in the way. `plan`, `drain` and the operator all ask here.
+
+use decant_model::objects::Pod;
+use decant_model::policy::{Downtime, Policy};
+
+use crate::allowance::{self, Extra};
+use crate::finding::{Code, Finding};
+use crate::method::{self, Method};
+use crate::view::ClusterView;
+use crate::{advice, room, scale, settled};
+
+#[derive(Debug, PartialEq)]
+pub enum Route {
+    /// Start the replacement first, with at most this many of the workload's handovers in flight.
+    Handover {
+        cap: i32,
+    },
+    /// Raise its workload's count by this many.
+    Scale {
+        extra: i32,
+    },
+    /// A handover should become possible by itself.
+    Wait(Finding),
+    /// Its budget rules out a handover. Ask for the eviction anyway: a webhook or an operator may be listening.
+    Barred(Finding),
+    Evict(EvictReason),
+    /// It would only come straight back.
+    Stay(Finding),
+}
+
+/// Why a pod is evicted with no replacement running.
+#[derive(Debug, PartialEq)]
+pub enum EvictReason {
+    /// It is not ready, or not a replica of anything.
+    NothingToKeep,
+    NoSecondCopy(Finding),
+    /// The old pod itself keeps a replacement from starting.
+    Obstacle(Finding),
+    Unsettled(Finding),
+}
+
+impl EvictReason {
+    pub fn finding(&self) -> Option<&Finding> {
+        match self {
+            Self::NothingToKeep => None,
+            Self::NoSecondCopy(finding) | Self::Obstacle(finding) | Self::Unsettled(finding) => Some(finding),
+        }
+    }
+
+    /// What this means for the pod's budget.
+    pub fn extra(&self) -> Extra<'_> {
+        match self {
+            Self::NothingToKeep => Extra::None,
+            Self::NoSecondCopy(finding) | Self::Obstacle(finding) => Extra::Impossible(finding),
+            Self::Unsettled(_) => Extra::Later,
+        }
+    }
+}
+
+/// The rules in order of precedence.
+pub fn choose<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy) -> Route {
+    let replicas = view.workload_pods(pod);
+    if let Some(finding) = advice::bound_by_template(view, pod).filter(|_| policy.downtime != Downtime::Any) {
+        return Route::Stay(finding);
+    }
+    if !pod.is_ready() || !replicas.is_replicated {
+        return Route::Evict(EvictReason::NothingToKeep);
+    }
+    let method = method::choose(view, &replicas, pod);
+    let (opens_zero, cap) = match method {
+        Method::Handover { consents, cap } => (consents || policy.allow_zero_budgets, cap),
+        Method::Scale { cap } => (true, cap),
+        Method::Evict(finding) => return Route::Evict(EvictReason::NoSecondCopy(finding)),
+    };
+    // A surge is as large as it needs to be, so a budget that one extra pod would not open is no bar to it.
+    let is_scaled = matches!(method, Method::Scale { .. });
+    let blocker = allowance::blocker(view, pod, policy, Extra::Coming { opens_zero })
+        .filter(|finding| !(is_scaled && finding.code == Code::BudgetUnreachable));
+    if let Some(finding) = blocker.clone().filter(|finding| finding.code != Code::BudgetExhausted) {
+        return Route::Barred(finding);
+    }
+    if let Some(finding) = settled::rollout_blocker(view, &replicas, pod) {
+        let is_converging = settled::is_converging(view, &replicas, policy);
+        return if is_converging {
+            Route::Wait(finding)
+        } else {
+            Route::Evict(EvictReason::Unsettled(finding))
+        };
+    }
+    if let Some(finding) = room::own_obstacle(view, pod) {
+        return Route::Evict(EvictReason::Obstacle(finding));
+    }
+    match replicas.workload.filter(|_| is_scaled) {
+        Some(workload) => match scale::surge(view, workload, pod, policy, cap) {
+            Ok(extra) => Route::Scale { extra },
+            Err(finding) => Route::Evict(EvictReason::NoSecondCopy(finding)),
+        },
+        None => blocker.map_or(Route::Handover { cap }, Route::Wait),
+    }
+}

@@ -1,0 +1,147 @@
+//! Whether raising a workload's replicas would let a pod go, and by how much.
+
+use decant_model::keys;
+use decant_model::objects::{Autoscaler, Kind, Limit, ObjectRef, Pod, Workload};
+use decant_model::policy::Policy;
+use decant_model::state::Scope;
+use decant_model::text::count;
+use serde_json::json;
+
+use crate::allowance;
+use crate::budget::BudgetView;
+use crate::finding::{Code, Finding, Severity};
+use crate::view::ClusterView;
+
+/// Beyond any surge that someone would want; it bounds the search.
+const LARGEST: i32 = 1000;
+
+/// The fewest extra replicas with which one pod can go, no ready pod is lost, and the budget agrees.
+pub fn smallest_surge(limit: Limit, expected: i32, healthy: i32) -> Option<i32> {
+    (1..=LARGEST)
+        .find(|extra| healthy.saturating_add(*extra) > limit.desired_healthy(expected.saturating_add(*extra)))
+}
+
+/// The extra replicas that let this pod go, or what rules them out.
+pub fn surge<'a>(
+    view: &ClusterView<'a>,
+    workload: &Workload,
+    pod: &'a Pod,
+    policy: &Policy,
+    cap: i32,
+) -> Result<i32, Finding> {
+    let needed = |counted: &BudgetView<'_>| {
+        let status = counted.status();
+        let is_moot = counted.budget.limit == Limit::Neither || counted.budget.limit.is_zero();
+        smallest_surge(counted.budget.limit, status.expected_pods, status.current_healthy)
+            .filter(|_| !is_moot)
+    };
+    let Some(extra) = allowance::governing(view, pod, policy).map_or(Some(1), |it| needed(&view.budget(it)))
+    else {
+        return Err(Finding::new(
+            Code::NoSecondCopy,
+            Severity::Warning,
+            workload.reference(),
+            "no number of extra replicas opens its budget",
+            "# relax the budget",
+        ));
+    };
+    let object = workload.reference();
+    if extra > cap {
+        let message = format!(
+            "its budget opens with {}, but its annotation {} allows {cap}",
+            count(extra, "extra pod"),
+            keys::MAX_SURGE
+        );
+        return Err(limited(
+            object.clone(),
+            message,
+            format!("{} {}={extra}", object.kubectl("annotate --overwrite"), keys::MAX_SURGE),
+        ));
+    }
+    let raised = workload.desired().saturating_add(extra);
+    match autoscaler(view, workload)? {
+        Some(scaler) if scaler.max < raised => {
+            let (object, field) = (ObjectRef::new(scaler.kind().name(), &scaler.meta), scaler.max_field());
+            let message = format!("spec.{field} is {}, but moving a pod takes {raised} replicas", scaler.max);
+            Err(limited(object.clone(), message, object.kubectl_patch(&json!({"spec": {field: raised}}))))
+        }
+        _ => Ok(extra),
+    }
+}
+
+/// What owns the workload's count, and so must have its floor raised too.
+pub fn autoscaler<'a>(
+    view: &ClusterView<'a>,
+    workload: &Workload,
+) -> Result<Option<&'a Autoscaler>, Finding> {
+    let namespace = &workload.meta.namespace;
+    // KEDA overwrites the HPA that it makes, so its own object comes first.
+    let kinds = [Kind::ScaledObject, Kind::Hpa];
+    let unread: Vec<_> =
+        kinds.into_iter().filter(|kind| !view.need(*kind, Scope::namespace(namespace))).collect();
+    let all = kinds
+        .into_iter()
+        .flat_map(|kind| view.cluster.objects_in(kind, namespace))
+        .filter_map(|it| it.as_autoscaler());
+    let Some(scaler) = all.into_iter().find(|it| it.target == workload.as_target()) else {
+        let blind = || {
+            limited(
+                workload.reference(),
+                "an autoscaler may own its count, and those could not be read".to_owned(),
+                format!("# grant list and watch on {}", Kind::Hpa),
+            )
+        };
+        return if unread.contains(&Kind::Hpa) { Err(blind()) } else { Ok(None) };
+    };
+    let object = ObjectRef::new(scaler.kind().name(), &scaler.meta);
+    let annotations = &scaler.meta.annotations;
+    let message = if annotations.is(keys::KEDA_PAUSED, "true") || annotations.has(keys::KEDA_PAUSED_REPLICAS)
+    {
+        "it is paused, so Decant leaves the count alone"
+    } else if scaler.meta.controller.as_ref().is_some_and(|owner| owner.is("keda.sh", "ScaledObject")) {
+        "KEDA would overwrite its floor, and the ScaledObject was not found"
+    } else {
+        return Ok(Some(scaler));
+    };
+    Err(limited(object.clone(), message.to_owned(), object.kubectl("describe")))
+}
+
+fn limited(object: ObjectRef, message: String, remedy: String) -> Finding {
+    Finding::new(Code::SurgeLimited, Severity::Warning, object, message, remedy)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use decant_fixtures::seeded;
+
+    #[test]
+    fn the_smallest_surge_follows_the_budget() {
+        use Limit::*;
+        use decant_model::quantity::Amount::*;
+        for (limit, replicas, extra) in [
+            (MinAvailable(Count(1)), 1, Some(1)),
+            (MinAvailable(Count(2)), 1, Some(2)),
+            (MinAvailable(Percent(80)), 2, Some(3)),
+            (MaxUnavailable(Count(1)), 3, Some(1)),
+            (MaxUnavailable(Count(0)), 3, None),
+            (MaxUnavailable(Percent(0)), 3, None),
+            (MinAvailable(Percent(100)), 3, None),
+        ] {
+            assert_eq!(smallest_surge(limit, replicas, replicas), extra, "{limit} of {replicas}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+        #[test]
+        fn the_search_agrees_with_the_closed_form(percent in 1..99i32, replicas in 1..30i32, unhealthy in 0..3i32) {
+            let short = 1 + unhealthy;
+            let expected = ((100 * short + 99 - percent) / (100 - percent) - replicas).max(1);
+            let limit = Limit::MinAvailable(decant_model::quantity::Amount::Percent(percent));
+            prop_assert_eq!(smallest_surge(limit, replicas, replicas - unhealthy), Some(expected));
+        }
+    }
+}

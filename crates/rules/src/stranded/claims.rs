@@ -1,0 +1,90 @@
+//! Finds the claims whose pod waits for a node that no longer exists.
+
+use decant_model::keys;
+use decant_model::objects::{Claim, Kind, Node, Pod, Stored, Volume, Workload};
+use decant_model::state::ClusterState;
+use decant_model::text::{join, shell_word};
+
+use crate::finding::{Code, Finding, Severity};
+
+/// A claim whose pod waits for a node that no longer exists.
+pub struct Stranded<'a> {
+    pub claim: &'a Claim,
+    /// `None` for a claim that was still to be provisioned there.
+    pub volume: Option<&'a Volume>,
+    pub pod: &'a Pod,
+    /// The lost node, as the volume or the claim knows it.
+    pub node: String,
+    /// How many nodes with stranded claims are lost, this one included.
+    pub(super) lost_nodes: usize,
+}
+
+/// Every stranded claim. Without the nodes and the volumes there is no telling, and so there are none.
+pub fn stranded_claims(cluster: &ClusterState) -> Vec<Stranded<'_>> {
+    if !cluster.coverage.is_current(Kind::Node) || !cluster.coverage.is_current(Kind::Volume) {
+        return Vec::new();
+    }
+    let claims = cluster.unscheduled_pods().flat_map(|pod| pod.claims.iter().map(move |claim| (pod, claim)));
+    let known = claims.filter(|(pod, _)| cluster.knows(Kind::Claim, &pod.meta.namespace));
+    let mut all: Vec<_> = known
+        .filter_map(|(pod, claim)| Stranded::of(cluster, pod, cluster.get(&pod.meta.namespace, claim)?))
+        .collect();
+    // Where another pod waits for a member's claim too, the member is the one that counts.
+    all.sort_by_cached_key(|it| (it.claim.key(), it.stateful_set(cluster).is_none()));
+    all.dedup_by(|a, b| a.claim.meta.uid == b.claim.meta.uid);
+    let lost_nodes = all.iter().map(|it| &it.node).collect::<std::collections::HashSet<_>>().len();
+    all.into_iter().map(|it| Stranded { lost_nodes, ..it }).collect()
+}
+
+impl<'a> Stranded<'a> {
+    fn of(cluster: &'a ClusterState, pod: &'a Pod, claim: &'a Claim) -> Option<Self> {
+        let Some(name) = &claim.volume else {
+            let node = claim
+                .meta
+                .annotations
+                .get(keys::SELECTED_NODE)
+                .filter(|node| cluster.node(node).is_none())?;
+            return Some(Self { claim, volume: None, pod, node: node.to_string(), lost_nodes: 1 });
+        };
+        let volume = cluster.get::<Volume>("", name).filter(|volume| volume.node_local)?;
+        let affinity = volume.affinity.as_ref()?;
+        let terms = affinity.node_selector_terms.iter().map(|term| join(&term.match_expressions, ","));
+        let node = affinity.only_node().map_or_else(|| join(terms, " or "), ToString::to_string);
+        let is_reachable = cluster.all::<Node>().any(|node| volume.reaches(node));
+        (!is_reachable).then_some(Self { claim, volume: Some(volume), pod, node, lost_nodes: 1 })
+    }
+
+    /// The StatefulSet that would recreate the claim from one of its templates.
+    pub fn stateful_set(&self, cluster: &'a ClusterState) -> Option<&'a Workload> {
+        claim_owner(cluster, self.pod, &self.claim.meta.name)
+    }
+
+    /// What replacing the claim gives up.
+    pub fn loss(&self) -> String {
+        match self.volume {
+            Some(volume) => format!("the data in volume {} on the lost node {}", volume.meta.name, self.node),
+            None => format!("no data, since it was never provisioned on the lost node {}", self.node),
+        }
+    }
+
+    pub(super) fn command(&self, flags: &str) -> String {
+        let meta = &self.claim.meta;
+        format!("decant volumes recover -n {} {}{flags}", shell_word(&meta.namespace), shell_word(&meta.name))
+    }
+
+    pub fn finding(&self) -> Finding {
+        let message = format!(
+            "pod {} cannot be scheduled, since its node ({}) no longer exists",
+            self.pod.meta.name, self.node
+        );
+        let remedy = format!("{}  # abandons {}, once its guards allow", self.command(""), self.loss());
+        Finding::new(Code::VolumeStranded, Severity::Warning, self.claim.reference(), message, remedy)
+    }
+}
+
+/// The StatefulSet from whose `volumeClaimTemplates` the pod has this claim.
+pub fn claim_owner<'a>(cluster: &'a ClusterState, pod: &Pod, claim: &str) -> Option<&'a Workload> {
+    let template = claim.strip_suffix(pod.meta.name.as_str())?.strip_suffix('-')?;
+    let set = cluster.controller_of(&pod.meta).filter(|it| it.kind() == Kind::StatefulSet)?;
+    set.claim_templates.iter().any(|it| it == template).then_some(set)
+}

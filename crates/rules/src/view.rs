@@ -1,0 +1,126 @@
+//! A cluster at one moment, with each answer that has been worked out kept for the next question.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use decant_model::Name;
+use decant_model::objects::{Budget, Kind, Node, Pod};
+use decant_model::state::{ClusterState, Scope, Source};
+use decant_model::time::Timestamp;
+
+use crate::budget::{BudgetView, SyncFailure};
+use crate::workload_pods::WorkloadPods;
+
+pub struct ClusterView<'a> {
+    pub cluster: &'a ClusterState,
+    pub now: Timestamp,
+
+    leaving_taints: &'a [Name],
+    workloads: RefCell<HashMap<Name, Rc<WorkloadPods<'a>>>>,
+    budgets: RefCell<HashMap<(&'a Name, &'a Name), Rc<BudgetView<'a>>>>,
+    lacking: RefCell<BTreeSet<Source>>,
+    unanswered: Cell<usize>,
+}
+
+impl<'a> ClusterView<'a> {
+    pub fn new(cluster: &'a ClusterState, now: Timestamp) -> Self {
+        Self {
+            cluster,
+            now,
+
+            leaving_taints: &[],
+            workloads: RefCell::default(),
+            budgets: RefCell::default(),
+            lacking: RefCell::default(),
+            unanswered: Cell::new(0),
+        }
+    }
+
+    /// Also takes these taints to mean that a node is leaving.
+    pub fn with_leaving_taints(self, leaving_taints: &'a [Name]) -> Self {
+        Self { leaving_taints, ..self }
+    }
+
+    pub fn leaving_marker<'n>(&self, node: &'n Node) -> Option<&'n str> {
+        node.leaving_marker(self.leaving_taints)
+    }
+
+    /// Whether the pod is bound to a node that is leaving or already gone.
+    pub fn is_on_leaving_node(&self, pod: &Pod) -> bool {
+        pod.node.is_some() && self.cluster.node_of(pod).is_none_or(|node| self.leaving_marker(node).is_some())
+    }
+
+    pub fn workload_pods(&self, pod: &'a Pod) -> Rc<WorkloadPods<'a>> {
+        let id = WorkloadPods::id_of(self.cluster, pod).clone();
+        let mut workloads = self.workloads.borrow_mut();
+        Rc::clone(
+            workloads.entry(id).or_insert_with(|| Rc::new(WorkloadPods::of(self.cluster, pod, self.now))),
+        )
+    }
+
+    pub fn budget(&self, budget: &'a Budget) -> Rc<BudgetView<'a>> {
+        let key = (&budget.meta.namespace, &budget.meta.name);
+        let counted = Rc::clone(
+            self.budgets
+                .borrow_mut()
+                .entry(key)
+                .or_insert_with(|| Rc::new(BudgetView::new(self.cluster, budget, self.now))),
+        );
+        if let Err(SyncFailure::Unread(kind)) = counted.computed {
+            self.lack(kind, Scope::namespace(key.0));
+        }
+        counted
+    }
+
+    /// Whether a source has been read. If not, it is noted for a mirror to fetch or a report to list.
+    pub fn need(&self, kind: Kind, scope: Scope) -> bool {
+        let known = self.cluster.coverage.has(kind, &scope);
+        if !known {
+            self.lack(kind, scope);
+        }
+        known
+    }
+
+    fn lack(&self, kind: Kind, scope: Scope) {
+        if !self.cluster.coverage.has_tried(kind, &scope) {
+            self.unanswered.set(self.unanswered.get() + 1);
+        }
+        self.lacking.borrow_mut().insert((kind, scope));
+    }
+
+    /// The decision, unless it asked for something that is still to be read.
+    pub fn when_read<T>(&self, decide: impl FnOnce() -> T) -> Option<T> {
+        let before = self.unanswered.get();
+        Some(decide()).filter(|_| self.unanswered.get() == before)
+    }
+
+    /// What decisions asked for and did not get.
+    pub fn lacking(&self) -> BTreeSet<Source> {
+        self.lacking.borrow().clone()
+    }
+
+    /// Asks for what moving this pod depends on, and returns a source that is missing.
+    pub fn need_for(&self, pod: &Pod) -> Option<Source> {
+        let owners = [pod.meta.controller.as_deref(), self.cluster.top_owner(pod)];
+        let mut kinds = vec![Kind::Pod, Kind::Budget, Kind::Service];
+        let unseen =
+            owners.into_iter().flatten().filter(|it| self.cluster.owner(&pod.meta.namespace, it).is_none());
+        kinds.extend(unseen.filter_map(|owner| owner.workload_kind()));
+        if self.cluster.top_owner(pod).is_some_and(|owner| owner.is("apps", "Deployment")) {
+            kinds.push(Kind::ReplicaSet);
+        }
+        if !self.cluster.services_of(pod).is_empty() {
+            kinds.push(Kind::EndpointSlice);
+        }
+        if !pod.claims.is_empty() {
+            kinds.extend([Kind::Claim, Kind::Volume]);
+        }
+        let scope = |kind: Kind| {
+            if kind.api().namespaced { Scope::namespace(&pod.meta.namespace) } else { Scope::All }
+        };
+        kinds.retain(|&kind| !self.need(kind, scope(kind)));
+        // A custom owner only adds its scale; its pods can be evicted without that.
+        kinds.into_iter().find(|&kind| kind != Kind::CustomOwner).map(|kind| (kind, scope(kind)))
+    }
+}
