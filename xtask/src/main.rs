@@ -38,6 +38,13 @@ enum Task {
         #[arg(long, value_name = "N", default_value_t = 0)]
         seed: u64,
     },
+    /// Play seeded drains under faults on a simulated cluster, and check the promises
+    #[command(disable_help_flag = true)]
+    Simulate {
+        /// --rounds, --seed, --without or --help
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Build the release archive, its checksum and a krew manifest in target/dist
     Dist {
         /// Where the archive will be published, for the manifest
@@ -104,9 +111,16 @@ fn main() -> Result<()> {
         Task::Bench(Bench::Pool) => bench::pool::run(&build("release")?),
         Task::Bench(Bench::Gate) => bench::gate::run(&build("release")?),
         Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
+        Task::Simulate { arguments } => simulate(&arguments),
         Task::Dist { base_url, verify } => dist::run(&build("release")?, base_url, verify),
         Task::Gen { check } => generate::run(check),
     }
+}
+
+fn simulate(arguments: &[String]) -> Result<()> {
+    let run = ["run", "--quiet", "--release", "--package", "decant-simtest", "--"];
+    ensure!(cargo().args(run).args(arguments).status()?.success(), "the simulation failed");
+    Ok(())
 }
 
 fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {

@@ -1,6 +1,5 @@
 //! Requests to the API server, with a deadline on each and errors that name what was asked.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -8,10 +7,11 @@ use decant_model::objects::{Key, Kind, Object};
 use decant_model::state::{Scope, Source};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::{Client, Config};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
@@ -173,20 +173,9 @@ impl Api {
         }
     }
 
-    /// A read, repeated for a while if the server is throttling.
+    /// A read, repeated if the server is throttling or has a passing fault.
     pub async fn get(&self, path: &str) -> Result<String, ApiError> {
-        let mut attempts = 0;
-        loop {
-            attempts += 1;
-            match self.send(Method::GET, path, None).await {
-                Err(error)
-                    if error.code() == Some(StatusCode::TOO_MANY_REQUESTS.as_u16()) && attempts < 10 =>
-                {
-                    tokio::time::sleep(Duration::from_millis(250) * attempts).await;
-                }
-                result => return result,
-            }
-        }
+        with_retries(|| self.send(Method::GET, path, None)).await
     }
 
     /// `null` if there is nothing at this path.
@@ -241,6 +230,26 @@ impl Api {
             Ok(metadata)
         })
         .await
+    }
+}
+
+/// Repeats a request that changes nothing, for as long as its failure is likely to pass.
+pub(crate) async fn with_retries<T, F: Future<Output = Result<T, ApiError>>>(
+    request: impl Fn() -> F,
+) -> Result<T, ApiError> {
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let result = request().await;
+        let most_attempts = match result.as_ref().err().and_then(ApiError::code) {
+            Some(429) => 10,
+            Some(500 | 502 | 503) => 4,
+            _ => 1,
+        };
+        if attempts >= most_attempts {
+            return result;
+        }
+        tokio::time::sleep(Duration::from_millis(250) * attempts).await;
     }
 }
 

@@ -1,69 +1,97 @@
 //! Kubernetes Events.
 
 use decant_engine::action::{Action, ActionKind};
-use decant_engine::event::Event;
-use decant_model::objects::{ObjectRef, Pod, Stored};
+use decant_engine::event::{Event, Reason};
+use decant_model::Name;
+use decant_model::objects::{Kind, ObjectRef};
 use decant_model::state::ClusterState;
 use decant_model::text::printable;
 use decant_model::time::{Timestamp, to_the_second};
-use serde_json::{Value, json};
+use decant_rules::finding::Finding;
+use serde_json::json;
 
 use crate::api::{Api, ApiError, JSON, collection_path};
 
+/// An event beside the object that it is about, ready to be written.
 pub struct ApiEvent {
     pub subject: ObjectRef,
-    reference: Value,
+    api_version: Name,
+    uid: Name,
     pub event: Event,
 }
 
 impl ApiEvent {
+    /// `None` if its subject is gone.
     pub fn of(cluster: &ClusterState, event: &Event) -> Option<Self> {
         let object = cluster.object(&event.subject)?;
-        let (meta, api) = (object.meta(), object.kind().api());
-        let (version, kind) =
-            object.as_workload().map_or((api.version, api.name), |it| (&it.api_version, &it.kind_name));
-        let reference = json!({"apiVersion": version, "kind": kind, "namespace": meta.namespace, "name": meta.name, "uid": meta.uid});
-        let message = printable(&event.message).chars().take(1000).collect();
-        Some(Self {
-            subject: ObjectRef::new(kind, meta),
-            reference,
-            event: Event { message, ..event.clone() },
-        })
+        let (subject, api_version) = match object.as_workload() {
+            Some(workload) => (workload.reference(), workload.api_version.clone()),
+            None => (ObjectRef::new(object.kind().name(), object.meta()), object.kind().api().version.into()),
+        };
+        Some(Self::new(subject, api_version, &object.meta().uid, event))
     }
 
-    /// All there is to tell once the action is done.
+    fn new(subject: ObjectRef, api_version: Name, uid: &Name, event: &Event) -> Self {
+        let message = printable(&event.message).chars().take(1000).collect();
+        Self { subject, api_version, uid: uid.clone(), event: Event { message, ..event.clone() } }
+    }
+
+    /// All there is to tell of an action that was made.
     pub fn of_action(cluster: &ClusterState, action: &Action) -> Vec<Self> {
-        let warnings = action.warnings.iter().filter_map(|finding| Event::of_finding(cluster, finding));
-        let events = step_of_move(cluster, action).into_iter().chain(action.events.clone()).chain(warnings);
-        events.filter_map(|event| Self::of(cluster, &event)).collect()
+        let warning = |finding: &Finding| {
+            if finding.object == action.object {
+                Some(Event::of_finding_on(action.key.clone(), finding))
+            } else {
+                Event::of_finding(cluster, finding)
+            }
+        };
+        let warnings = action.warnings.iter().filter_map(warning);
+        let events = step_of_move(action).into_iter().chain(action.events.clone()).chain(warnings);
+        let addressed = |event: Event| {
+            // An evicted pod may be gone already, or have a successor of the same name.
+            if event.subject == action.key && action.key.kind == Kind::Pod {
+                Some(Self::new(action.object.clone(), Kind::Pod.api().version.into(), &action.uid, &event))
+            } else {
+                Self::of(cluster, &event)
+            }
+        };
+        events.filter_map(addressed).collect()
     }
 
     pub async fn write(self, api: &Api) -> Result<(), ApiError> {
-        let Self { subject, reference, event } = self;
+        let Self { subject, api_version, uid, event } = self;
         let now = to_the_second(Timestamp::now());
-        let event = json!({
-            "metadata": {"generateName": "decant-"}, "involvedObject": reference, "reason": event.reason,
-            "message": event.message, "type": if event.is_warning { "Warning" } else { "Normal" },
-            "source": {"component": "decant"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        let body = json!({
+            "metadata": {"generateName": "decant-"},
+            "involvedObject": {
+                "apiVersion": api_version, "kind": subject.kind,
+                "namespace": subject.namespace, "name": subject.name, "uid": uid,
+            },
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            "reason": event.reason.to_string(),
+            "message": event.message,
+            "source": {"component": "decant"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
         });
         let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
         let path = collection_path("v1", "events", namespace);
-        api.send(http::Method::POST, &path, Some((JSON, &event))).await.map(drop)
+        api.send(http::Method::POST, &path, Some((JSON, &body))).await.map(drop)
     }
 }
 
 /// A pod's story is told on its workload, which is still there to be described afterwards.
-fn step_of_move(cluster: &ClusterState, action: &Action) -> Option<Event> {
-    use ActionKind::*;
-    if !matches!(action.kind_of_action, HandedOver | HandedBack | Evicted | ScaledUp | ScaledBack) {
-        return None;
-    }
-    let pod = Pod::within(cluster.object(&action.key)?);
-    let owner = pod.and_then(|pod| cluster.owner(&pod.meta.namespace, cluster.top_owner(pod)?));
+fn step_of_move(action: &Action) -> Option<Event> {
+    let reason = match action.kind {
+        ActionKind::HandedOver => Reason::HandedOver,
+        ActionKind::HandedBack => Reason::HandedBack,
+        ActionKind::Evicted => Reason::Evicted,
+        ActionKind::ScaledUp => Reason::ScaledUp,
+        ActionKind::ScaledBack => Reason::ScaledBack,
+        _ => return None,
+    };
+    let subject = action.workload.as_ref().unwrap_or(&action.key).clone();
     let message = format!("{} (leaving node {}): {}", action.object, action.node, action.message);
-    Some(Event::normal(
-        owner.map_or_else(|| action.key.clone(), |it| it.key()),
-        &format!("{:?}", action.kind_of_action),
-        message,
-    ))
+    Some(Event::normal(subject, reason, message))
 }

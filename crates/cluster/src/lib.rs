@@ -7,13 +7,13 @@ pub mod api;
 pub mod baseline;
 pub mod connect;
 pub mod customs;
-pub mod driver;
+
 pub mod dump;
 pub mod events;
 pub mod mirror;
 mod owners;
 pub mod read;
-mod recheck;
+pub mod run_loop;
 pub mod scope;
 mod surge;
 pub mod wire;

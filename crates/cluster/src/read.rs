@@ -10,7 +10,7 @@ use crate::owners::{self, Resolver};
 use crate::wire::Codec;
 
 /// Every kind that a plan can depend on. Custom owners come last, since the others say which there are.
-pub const PLANNED: [Kind; 16] = [
+pub const PLANNED: [Kind; 17] = [
     Kind::Node,
     Kind::Namespace,
     Kind::Pod,
@@ -23,6 +23,7 @@ pub const PLANNED: [Kind; 16] = [
     Kind::EndpointSlice,
     Kind::Claim,
     Kind::Volume,
+    Kind::Attachment,
     Kind::Quota,
     Kind::Hpa,
     Kind::ScaledObject,

@@ -1,6 +1,6 @@
 //! The two writes of a scale surge that depend on both its record and its count, read afresh as one version.
 
-use decant_engine::action::Outcome;
+use decant_engine::outcome::{Outcome, Refusal};
 use decant_model::keys;
 use http::Method;
 use serde_json::{Value, json};
@@ -70,5 +70,5 @@ async fn patch_afresh(
             answer => return answer.map(|_| Outcome::Done),
         }
     }
-    Ok(Outcome::Stale)
+    Ok(Refusal::Conflict.into())
 }

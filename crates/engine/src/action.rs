@@ -1,16 +1,15 @@
-//! What decisions ask to have written, and what can come of it.
+//! What decisions ask to have written.
 
 use decant_model::Name;
-use decant_model::labels::Selector;
-use decant_model::objects::{Autoscaler, Key, Kind, Meta, Node, ObjectRef, Pod, Stored, Workload};
+use decant_model::objects::{Budget, Key, Kind, Meta, Node, ObjectRef, Pod, Stored, Workload};
 use decant_model::policy::Policy;
+use decant_model::state::ClusterState;
 use decant_rules::finding::Finding;
-use decant_rules::stranded::Authority;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::event::Event;
-use crate::moves::Ending;
+use crate::fresh_check::FreshCheck;
 
 /// What an action is for. These are the `type`s of a drain's events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -22,6 +21,10 @@ pub enum ActionKind {
     Restored,
     HandedOver,
     HandedBack,
+    /// An intent to evict was put on a pod.
+    Declared,
+    /// An intent was taken off again.
+    Undeclared,
     Evicted,
     ScaledUp,
     ScaledBack,
@@ -39,9 +42,11 @@ pub enum ActionKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
-    pub kind_of_action: ActionKind,
+    pub kind: ActionKind,
     pub key: Key,
     pub uid: Name,
+    /// The resource version that the decision was made on.
+    pub version: Name,
     pub object: ObjectRef,
     pub node: Name,
     pub write: Write,
@@ -50,18 +55,25 @@ pub struct Action {
     pub warnings: Vec<Finding>,
     /// What the operator tells once it is done.
     pub events: Vec<Event>,
-    pub recheck: Option<Recheck>,
+    /// The workload whose move it is a step of.
+    pub workload: Option<Key>,
+    /// How many extra pods it starts.
+    pub extra_pods: i32,
+    pub check: Option<FreshCheck>,
     /// It is made only if the action before it in the batch was.
     pub follows: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    /// A patch that holds only for the version it was decided on.
+    /// A merge patch. Most hold only for the version that they were decided on.
     Patch(Value),
     Evict {
         grace_period: Option<i64>,
+        /// Delete the pod instead.
         bypass_budgets: bool,
+        /// The budget that it spends.
+        budget: Option<Key>,
     },
     /// Holds only while the count is still `from`, and the surge's record is still this one.
     Scale {
@@ -88,115 +100,54 @@ impl Write {
     }
 }
 
-/// Asks that the decision be made again from a fresh read, and the write dropped if it differs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Recheck {
-    Ending {
-        deployment: Name,
-        selector: Selector,
-        ending: Ending,
-    },
-    /// Every guard of a claim's deletion.
-    Guards(Authority),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Done,
-    /// The object changed or went after the decision.
-    Stale,
-    /// Not tried, since the action that it follows failed.
-    Skipped,
-    /// A budget refused the eviction.
-    OverBudget,
-    /// Anything else, with the server's message.
-    Failed(String),
-}
-
 impl Action {
-    fn new(
-        kind_of_action: ActionKind,
-        kind: Kind,
-        meta: &Meta,
-        node: Name,
-        write: Write,
-        message: String,
-    ) -> Self {
+    /// A write that concerns no node. For an object that is still to be created, `meta` need only name it.
+    pub fn on(kind: ActionKind, resource: Kind, meta: &Meta, write: Write) -> Self {
         Self {
-            kind_of_action,
-            key: Key::new(kind, meta),
+            kind,
+            key: Key::new(resource, meta),
             uid: meta.uid.clone(),
-            object: ObjectRef::new(kind.name(), meta),
-            node,
+            version: meta.version.0.clone(),
+            object: ObjectRef::new(resource.name(), meta),
+            node: Name::default(),
             write,
-            message,
+            message: String::new(),
             warnings: Vec::new(),
             events: Vec::new(),
-            recheck: None,
+            workload: None,
+            extra_pods: 0,
+            check: None,
             follows: false,
         }
     }
 
-    pub fn on_pod(kind_of_action: ActionKind, pod: &Pod, patch: Patch, message: impl Into<String>) -> Self {
-        let node = pod.node.clone().unwrap_or_default();
-        Self::new(kind_of_action, Pod::KIND, &pod.meta, node, patch.guarded(&pod.meta), message.into())
+    pub fn on_pod(kind: ActionKind, pod: &Pod, patch: Patch) -> Self {
+        Self::on(kind, Kind::Pod, &pod.meta, patch.guarded(&pod.meta)).for_node(&pod.node_name())
     }
 
-    pub fn on_node(
-        kind_of_action: ActionKind,
-        node: &Node,
-        patch: Patch,
-        message: impl Into<String>,
-    ) -> Self {
-        Self::new(
-            kind_of_action,
-            Node::KIND,
-            &node.meta,
-            node.meta.name.clone(),
-            patch.guarded(&node.meta),
-            message.into(),
-        )
+    pub fn on_node(kind: ActionKind, node: &Node, patch: Patch) -> Self {
+        Self::on(kind, Kind::Node, &node.meta, patch.guarded(&node.meta)).for_node(&node.meta.name)
     }
 
-    pub fn on_workload(
-        kind_of_action: ActionKind,
-        workload: &Workload,
-        node: &Name,
-        write: Write,
-        message: impl Into<String>,
-    ) -> Self {
-        Self {
-            object: workload.reference(),
-            ..Self::new(kind_of_action, workload.kind(), &workload.meta, node.clone(), write, message.into())
-        }
+    pub fn on_workload(kind: ActionKind, workload: &Workload, write: Write) -> Self {
+        Self { object: workload.reference(), ..Self::on(kind, workload.kind(), &workload.meta, write) }
     }
 
-    pub fn on_autoscaler(
-        kind_of_action: ActionKind,
-        scaler: &Autoscaler,
-        node: &Name,
-        write: Write,
-        message: impl Into<String>,
-    ) -> Self {
-        Self::new(kind_of_action, scaler.kind(), &scaler.meta, node.clone(), write, message.into())
+    pub fn evict(pod: &Pod, policy: &Policy, budget: Option<&Budget>) -> Self {
+        let write = Write::Evict {
+            grace_period: policy.grace_period,
+            bypass_budgets: policy.disable_eviction,
+            budget: budget.map(Stored::key),
+        };
+        Self::on(ActionKind::Evicted, Kind::Pod, &pod.meta, write).for_node(&pod.node_name())
     }
 
-    /// A write that concerns no node. For an object that is still to be created, `meta` need only name it.
-    pub fn on(kind_of_action: ActionKind, kind: Kind, meta: &Meta, write: Write) -> Self {
-        Self::new(kind_of_action, kind, meta, Name::default(), write, String::new())
+    pub fn for_node(self, node: &Name) -> Self {
+        Self { node: node.clone(), ..self }
     }
 
-    pub fn evict(pod: &Pod, policy: &Policy, message: impl Into<String>) -> Self {
-        let write =
-            Write::Evict { grace_period: policy.grace_period, bypass_budgets: policy.disable_eviction };
-        Self::new(
-            ActionKind::Evicted,
-            Pod::KIND,
-            &pod.meta,
-            pod.node.clone().unwrap_or_default(),
-            write,
-            message.into(),
-        )
+    pub fn saying(self, message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..self }
     }
 
     pub fn telling(self, events: impl IntoIterator<Item = Event>) -> Self {
@@ -206,11 +157,52 @@ impl Action {
     pub fn warning_of(self, warnings: impl IntoIterator<Item = Finding>) -> Self {
         Self { warnings: warnings.into_iter().collect(), ..self }
     }
+
+    pub fn checked_by(self, check: FreshCheck) -> Self {
+        Self { check: Some(check), ..self }
+    }
+
+    /// Whether it could cost a ready pod if it was decided on an old view of this kind.
+    pub fn relies_on(&self, kind: Kind) -> bool {
+        match self.kind {
+            ActionKind::HandedOver | ActionKind::ScaledBack => true,
+            // Giving a move up reads all that it goes by afresh, so that it can end without its watches.
+            ActionKind::Evicted => !self.check.as_ref().is_some_and(FreshCheck::is_for_ending),
+            ActionKind::Counted => matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload(),
+            _ => false,
+        }
+    }
+
+    /// Whether the view is from after the write, supposing that it was made.
+    pub fn is_shown_in(&self, cluster: &ClusterState) -> bool {
+        let object = cluster.object(&self.key);
+        if let Write::Create(_) = self.write {
+            return object.is_some();
+        }
+        let Some(object) = object.filter(|object| object.meta().uid == self.uid) else { return true };
+        let meta = object.meta();
+        match &self.write {
+            Write::Evict { .. } | Write::Delete => meta.deleted.is_some(),
+            Write::Scale { to, .. } => object.as_workload().is_some_and(|workload| workload.desired() == *to),
+            Write::Release { key, value, .. } => !meta.annotations.is(key, value),
+            Write::Patch(_) | Write::Status(_) | Write::Create(_) => meta.version.0 != self.version,
+        }
+    }
+
+    /// Whether a view from after the write shows its effect. A new version alone may be someone else's patch.
+    pub fn has_taken_effect(&self, cluster: &ClusterState) -> bool {
+        let Write::Patch(patch) = &self.write else { return !matches!(self.write, Write::Status(_)) };
+        let Some(object) = cluster.object(&self.key) else { return false };
+        let annotations = &object.meta().annotations;
+        let mut written = patch["metadata"]["annotations"].as_object().into_iter().flatten().peekable();
+        written.peek().is_some()
+            && written.all(|(key, value)| annotations.get(key).map(Name::as_str) == value.as_str())
+    }
 }
 
 /// A merge patch under construction. A `null` removes the field.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Patch(Map<String, Value>);
+pub struct Patch(serde_json::Map<String, Value>);
 
 impl Patch {
     pub fn set(mut self, path: &[&str], value: impl Serialize) -> Self {
@@ -233,11 +225,12 @@ impl Patch {
         self.0.is_empty()
     }
 
+    /// A write that holds only for the version of the object that it was decided on.
     pub(crate) fn guarded(self, meta: &Meta) -> Write {
         Write::Patch(self.at_version(meta))
     }
 
-    /// For the status subresource.
+    /// The same, for the status subresource.
     pub(crate) fn guarded_status(self, meta: &Meta) -> Write {
         Write::Status(self.at_version(meta))
     }

@@ -1,15 +1,33 @@
-//! What the operator's loop asks of each controller.
+//! What the engine asks of a command, or of one of the operator's controllers.
 
 use decant_model::objects::Object;
 use decant_model::time::Timestamp;
 use decant_rules::view::ClusterView;
 
-use crate::action::Outcome;
-use crate::moves::{Batch, Pass};
+use crate::moves::{MoveProgress, Orders};
+use crate::outbox::Outbox;
 
+/// Each step of the engine calls `order_moves`, then moves pods, then calls `reconcile`.
 pub trait Controller {
-    /// `changed` holds objects as they were and as they became. The first look gets every object.
-    fn look(&mut self, view: &ClusterView<'_>, changed: &[Object]) -> Pass;
-    /// Takes the answers to one of its batches.
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp);
+    /// Says which pods should leave their nodes. Only the engine itself writes to move them.
+    fn order_moves<'a>(&mut self, _view: &ClusterView<'a>, _orders: &mut Orders<'a>) {}
+
+    /// Makes any other writes.
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox);
+
+    /// Starts nothing more, and winds down what is in flight.
+    fn interrupt(&mut self, _now: Timestamp) {}
+
+    fn is_finished(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'c, 'a> {
+    pub view: &'c ClusterView<'a>,
+    /// The objects that have changed since the last step, as they were and as they became.
+    pub changed: &'c [Object],
+    /// Every move of this process, whichever controller ordered it.
+    pub moves: &'c [MoveProgress],
 }

@@ -1,40 +1,107 @@
 //! What the operator has to tell, as a Kubernetes Event and a line in its log.
 
-use decant_model::Name;
+use std::fmt;
+
 use decant_model::objects::{Key, Kind, ObjectRef};
 use decant_model::state::ClusterState;
-use decant_rules::finding::Finding;
+use decant_rules::finding::{Code, Finding};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub subject: Key,
     pub is_warning: bool,
-    /// One of a fixed set of words.
-    pub reason: Name,
+    pub reason: Reason,
     pub message: String,
 }
 
+macro_rules! reasons {
+    ($($reason:ident: $name:literal,)*) => {
+        /// Alerts and scripts match on these names, so none may change.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Reason {
+            $($reason,)*
+            /// The finding's code, in camel case.
+            Finding(Code),
+        }
+
+        impl Reason {
+            pub const FIXED: &[Self] = &[$(Self::$reason),*];
+        }
+
+        impl fmt::Display for Reason {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$reason => f.write_str($name),)*
+                    Self::Finding(code) => f.write_str(&camel_case(code.entry().name)),
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    // Moves.
+    HandedOver: "HandedOver",
+    HandedBack: "HandedBack",
+    Evicted: "Evicted",
+    ScaledUp: "ScaledUp",
+    ScaledBack: "ScaledBack",
+    // NodeDrains.
+    NodeDraining: "NodeDraining",
+    NodeDrained: "NodeDrained",
+    NodeBlocked: "NodeBlocked",
+    NodeStopped: "NodeStopped",
+    // Standing budgets.
+    Protected: "Protected",
+    NotProtected: "NotProtected",
+    ProtectionRemoved: "ProtectionRemoved",
+    // Idle nodes.
+    IdleNodeReleased: "IdleNodeReleased",
+    IdleNodeReturned: "IdleNodeReturned",
+    IdleUnknown: "IdleUnknown",
+    // Stranded volumes.
+    VolumeStranded: "VolumeStranded",
+    RecoveryStarted: "RecoveryStarted",
+    RecoveryStalled: "RecoveryStalled",
+    RecoveryAbandoned: "RecoveryAbandoned",
+    RecoveryFinished: "RecoveryFinished",
+    ClaimDeleted: "ClaimDeleted",
+    ClaimGone: "ClaimGone",
+    ClaimRecreated: "ClaimRecreated",
+    PendingPodDeleted: "PendingPodDeleted",
+    // The disruption controller.
+    AnotherDisruptionController: "AnotherDisruptionController",
+    CalculateExpectedPodCountFailed: "CalculateExpectedPodCountFailed",
+    MultiplePodDisruptionBudgets: "MultiplePodDisruptionBudgets",
+    NoPods: "NoPods",
+    NotDeleted: "NotDeleted",
+    UnmanagedPods: "UnmanagedPods",
+}
+
+fn camel_case(kebab_case: &str) -> String {
+    let words = kebab_case.split('-').filter_map(|word| word.split_at_checked(1));
+    words.map(|(first, rest)| first.to_uppercase() + rest).collect()
+}
+
 impl Event {
-    pub fn normal(subject: Key, reason: &str, message: impl Into<String>) -> Self {
-        Self { subject, is_warning: false, reason: reason.into(), message: message.into() }
+    pub fn normal(subject: Key, reason: Reason, message: impl Into<String>) -> Self {
+        Self { subject, is_warning: false, reason, message: message.into() }
     }
 
-    pub fn warning(subject: Key, reason: &str, message: impl Into<String>) -> Self {
+    pub fn warning(subject: Key, reason: Reason, message: impl Into<String>) -> Self {
         Self { is_warning: true, ..Self::normal(subject, reason, message) }
     }
 
     /// A warning on the object at fault, if that is still there.
     pub fn of_finding(cluster: &ClusterState, finding: &Finding) -> Option<Self> {
         let ObjectRef { kind, namespace, name } = &finding.object;
-        let known = Kind::ALL.iter().copied().find(|it| it.name() == kind).unwrap_or(Kind::CustomOwner);
-        let subject = cluster.objects_in(known, namespace).find(|object| object.meta().name == *name)?;
-        let capitalised =
-            |word: &str| word.split_at_checked(1).map(|(first, rest)| first.to_uppercase() + rest);
-        let reason: String = finding.code.entry().name.split('-').filter_map(capitalised).collect();
-        Some(Self::warning(
-            subject.key(),
-            &reason,
-            format!("{}. Remedy: {}", finding.message, finding.remedy),
-        ))
+        let kind = Kind::ALL.iter().copied().find(|known| known.name() == kind).unwrap_or(Kind::CustomOwner);
+        let subject = cluster.objects_in(kind, namespace).find(|object| object.meta().name == *name)?;
+        Some(Self::of_finding_on(subject.key(), finding))
+    }
+
+    pub fn of_finding_on(subject: Key, finding: &Finding) -> Self {
+        let message = format!("{}. Remedy: {}", finding.message, finding.remedy);
+        Self::warning(subject, Reason::Finding(finding.code), message)
     }
 }

@@ -1,18 +1,30 @@
 //! The state machines that decide Decant's writes.
 //!
-//! Nothing here does I/O or reads a clock: a view of the cluster goes in, and actions come out.
+//! Nothing here does I/O or reads a clock: [`Engine::step`] takes a view of the cluster and returns
+//! batches of actions, and whoever makes those writes tells the engine what came of them.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod action;
+pub mod batch;
 pub mod controller;
 pub mod disruption;
 pub mod drain;
+mod engine;
 pub mod event;
+pub mod fresh_check;
 pub mod idle;
 pub mod moves;
 pub mod node_drain;
-pub mod plan;
+pub mod operator;
+pub mod outbox;
+pub mod outcome;
 pub mod surge;
 pub mod volumes;
-pub mod work_queue;
+mod work_queue;
+pub mod write_log;
+
+pub use self::engine::{Engine, Output};
+
+#[cfg(test)]
+mod testing;

@@ -44,7 +44,9 @@ keys! {
     SET_BY_DECANT;
     MOVE = "decant.dev/move" on "Pod annotation":
         "A handover's cause, deadline and policy, which every Decant process obeys.";
-    RETRY_AFTER = "decant.dev/retry-after" on "Pod annotation":
+    EVICTING = "decant.dev/evicting" on "Pod annotation":
+        "One process is about to evict the pod, so every other counts it as gone. It expires after 20 s.";
+    RETRY_AFTER =  "decant.dev/retry-after" on "Pod annotation":
         "A move failed in someone else's drain, and is not tried again yet. `drain` and `restore` clear it.";
     EVICTION_REQUESTED = "decant.dev/eviction-requested" on "Pod annotation":
         "The gate is holding the pod's eviction, until this deadline at most.";

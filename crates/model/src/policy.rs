@@ -72,6 +72,13 @@ impl Default for Policy {
     }
 }
 
+impl Policy {
+    /// What a stored policy is taken to say where it cannot be read.
+    pub(crate) fn cautious() -> Self {
+        Self { downtime: Downtime::Never, ..Self::default() }
+    }
+}
+
 /// Which of a node's pods a drain takes, as kubectl's flags of the same names say.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filters {

@@ -39,7 +39,7 @@ impl<'m> Publisher<'m> {
                 true => warn!(%object, %reason, "{message}"),
                 false => info!(%object, %reason, "{message}"),
             }
-            self.metrics.count_event(reason);
+            self.metrics.count_event(&reason.to_string());
             let _ = self.queue.try_send(event);
         }
     }

@@ -1,9 +1,9 @@
-//! The operator: it runs the core's decisions from inside the cluster, for as long as it leads.
+//! The operator: it runs the engine from inside the cluster, for as long as it leads.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod control;
-mod controllers;
+
 mod crd;
 mod events;
 mod gate;
@@ -82,10 +82,8 @@ pub async fn run(
                     std::future::pending().await
                 }
             };
-            let controllers =
-                settings.roles.iter().filter_map(|role| role.start(&settings, &metrics)).collect();
             tokio::select! {
-                () = control::run(&mirror, controllers, &settings.leaving_taints, &metrics) => {}
+                () = control::run(&mirror, &settings, &metrics) => {}
                 () = lost => info!("no longer leading"),
             }
             metrics.set_leading(false);

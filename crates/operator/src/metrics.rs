@@ -16,7 +16,7 @@ pub struct Metrics {
     moves: Family<Labels<2>, Counter>,
     durations: Family<Labels<1>, Histogram>,
     writes: Family<Labels<1>, Counter>,
-    looks: Counter,
+    steps: Counter,
     events: Family<[(&'static str, String); 1], Counter>,
     extra_pods: Gauge,
     stranded_claims: Gauge,
@@ -55,7 +55,7 @@ impl Default for Metrics {
                 buckets
             ),
             writes: register!("writes", "Writes asked for by decisions, by result (done, refused)"),
-            looks: register!("decision_passes", "Times that the controllers were woken to decide"),
+            steps: register!("decision_passes", "Times that the controllers were woken to decide"),
             events: register!("events", "Kubernetes Events told, by reason"),
             extra_pods: register!("extra_pods", "Extra pods running now"),
             stranded_claims: register!("stranded_claims", "Claims stranded on a lost node's disk"),
@@ -158,8 +158,8 @@ impl Metrics {
         self.gate_seconds.observe(took.as_secs_f64());
     }
 
-    pub(crate) fn count_look(&self) {
-        self.looks.inc();
+    pub(crate) fn count_step(&self) {
+        self.steps.inc();
     }
 
     pub(crate) fn count_event(&self, reason: &str) {

@@ -47,6 +47,7 @@ impl Role {
             Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
             Self::Disruption => &[Kind::CustomOwner],
         };
-        self.essentials().iter().chain(others).copied()
+        // Only a drain waits for volumes to detach, and it asks for attachments when it gets that far.
+        self.essentials().iter().chain(others).copied().filter(|kind| *kind != Kind::Attachment)
     }
 }

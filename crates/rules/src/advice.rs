@@ -1,10 +1,12 @@
 //! Findings about a pod itself.
 
-use decant_model::objects::{ObjectRef, Pod, Stored};
-use decant_model::text::join;
+use decant_model::marks;
+use decant_model::objects::{Meta, ObjectRef, Pod, Stored};
+use decant_model::text::{join, shell_word};
 use decant_model::time::{Period, Timestamp};
 
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 use crate::view::ClusterView;
 
 /// What is worth knowing before the pod moves, though it stops nothing.
@@ -21,7 +23,7 @@ pub fn notes<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Vec<Finding> {
             "no container has lifecycle.preStop, so proxies of service {} can lag behind its exit",
             service.meta.name
         );
-        let remedy = format!("{}  # add preStop: {{sleep: {{seconds: 5}}}}", replicas.object.kubectl("edit"));
+        let remedy = Remedy::run(replicas.object.kubectl("edit")).note("add preStop: {sleep: {seconds: 5}}");
         notes.push(Finding::new(Code::NoPrestop, Severity::Info, replicas.object.clone(), message, remedy));
     }
     notes
@@ -36,7 +38,7 @@ pub fn do_not_disrupt(pod: &Pod) -> Option<Finding> {
 
 pub fn tolerates_cordon(workload: &ObjectRef) -> Finding {
     let message = "spec.tolerations cover the cordon, so its pods can land on a leaving node again";
-    let remedy = format!("{}  # narrow the toleration, or add --downtime=any", workload.kubectl("edit"));
+    let remedy = Remedy::run(workload.kubectl("edit")).note("narrow the toleration, or add --downtime=any");
     Finding::new(Code::PodToleratesCordon, Severity::Warning, workload.clone(), message, remedy)
 }
 
@@ -45,7 +47,7 @@ pub fn bound_by_template<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Fin
     let object = view.workload_pods(pod).object.clone();
     let message =
         format!("spec.template.spec.nodeName is {node}, so each replacement would start there again");
-    let remedy = format!("{}  # remove nodeName, or add --downtime=any", object.kubectl("edit"));
+    let remedy = Remedy::run(object.kubectl("edit")).note("remove nodeName, or add --downtime=any");
     let finding = Finding::new(Code::PodToleratesCordon, Severity::Blocking, object, message, remedy);
     (pod.is_active() && pod.node.as_ref() == Some(node)).then_some(finding)
 }
@@ -60,7 +62,7 @@ pub fn stuck_terminating(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
                 "it cannot finish terminating: node {} is not ready, and only its kubelet can confirm",
                 node.meta.name
             ),
-            format!("{}  # only once the machine is off", node.reference().kubectl("delete")),
+            Remedy::run(node.reference().kubectl("delete")).note("only once the machine is off"),
         ),
         _ if overdue > view.now => return None,
         _ if !pod.finalizers.is_empty() => (
@@ -68,11 +70,11 @@ pub fn stuck_terminating(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
                 "it is past its grace period, held by metadata.finalizers: {}",
                 join(&pod.finalizers, ", ")
             ),
-            format!("{}  # see why their controller does not let go", object.kubectl("describe")),
+            Remedy::run(object.kubectl("describe")).note("see why their controller does not let go"),
         ),
         _ => (
             "it is past its grace period, and its kubelet has not stopped it".to_owned(),
-            object.kubectl("describe"),
+            Remedy::run(object.kubectl("describe")),
         ),
     };
     Some(Finding::new(Code::PodStuckTerminating, Severity::Blocking, object, message, remedy))
@@ -81,4 +83,20 @@ pub fn stuck_terminating(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
 /// When a terminating pod should be gone. Kubelets take a moment past the grace period to report.
 pub fn overdue_at(pod: &Pod) -> Option<Timestamp> {
     pod.meta.deleted.map(|grace_ends| Period::seconds(5).after(grace_ends))
+}
+
+/// An extra pod that can be neither kept nor removed.
+pub fn held(object: &ObjectRef, node: &str, reason: &str) -> Finding {
+    let message = format!("it is still running as an extra pod: {reason}");
+    let remedy = Remedy::run(format!("decant restore {}", shell_word(node))).note("once that is mended");
+    Finding::new(Code::PodHeld, Severity::Blocking, object.clone(), message, remedy)
+}
+
+/// A record of a raised count or minimum that does not say what to put back.
+pub fn unreadable_mark(object: &ObjectRef, meta: &Meta) -> Option<Finding> {
+    let key = marks::unreadable_key(meta)?;
+    let message = format!("its annotation {key} cannot be read, so what Decant raised has not been put back");
+    let remedy =
+        Remedy::run(format!("{} {key}-", object.kubectl("annotate"))).note("once you have put it back");
+    Some(Finding::new(Code::BadAnnotation, Severity::Blocking, object.clone(), message, remedy))
 }

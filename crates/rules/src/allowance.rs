@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::budget::{self, Answer, BudgetView, covers_replacement, faults};
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 use crate::view::ClusterView;
 
 /// Whether an extra pod will help to open the budget.
@@ -15,6 +16,8 @@ pub enum Extra<'f> {
     Coming {
         opens_zero: bool,
     },
+    /// It serves already, though the budget's status may not show it yet.
+    Serving,
     /// Not until the workload has settled.
     Later,
     Impossible(&'f Finding),
@@ -62,15 +65,30 @@ pub fn blocker<'a>(
         return Some(follows_a_label(budget));
     }
     match extra {
-        Extra::Coming { opens_zero } => (faults::zero(budget).filter(|_| !opens_zero))
-            .map(|finding| offer_consent(view, pod, finding))
-            .or_else(|| faults::unreachable(&counted, true))
-            .or_else(|| {
-                (status.current_healthy < status.desired_healthy).then(|| faults::exhausted(&counted))
-            }),
+        Extra::Coming { opens_zero } => beside_extra_pod(view, pod, &counted, opens_zero),
+        Extra::Serving if is_closed => {
+            faults::unreachable(&counted, true).or_else(|| Some(faults::exhausted(&counted)))
+        }
+        Extra::Serving => None,
         _ if is_closed => Some(closed(&counted, extra)),
-        _ => (!answer.is_granted()).then(|| faults::stale(budget)),
+        _ if !answer.is_granted() => Some(faults::stale(budget)),
+        _ => None,
     }
+}
+
+/// Why one extra pod would not open the budget.
+fn beside_extra_pod<'a>(
+    view: &ClusterView<'a>,
+    pod: &'a Pod,
+    counted: &BudgetView<'_>,
+    opens_zero: bool,
+) -> Option<Finding> {
+    if !opens_zero && let Some(zero) = faults::zero(counted.budget) {
+        return Some(offer_consent(view, pod, zero));
+    }
+    let status = counted.status();
+    let is_short = status.current_healthy < status.desired_healthy;
+    faults::unreachable(counted, true).or_else(|| is_short.then(|| faults::exhausted(counted)))
 }
 
 /// Why a budget that no extra pod will help is closed.
@@ -93,7 +111,7 @@ fn closed(counted: &BudgetView<'_>, extra: Extra<'_>) -> Finding {
                 budget.reference(),
                 budget.limit
             ),
-            remedy: format!("{}  # accepts a gap", faults::relax(budget)),
+            remedy: Remedy::run(faults::relax(budget)).note("accepts a gap"),
         }),
         Extra::None => faults::unreachable(counted, false),
         _ => None,
@@ -104,7 +122,10 @@ fn closed(counted: &BudgetView<'_>, extra: Extra<'_>) -> Finding {
 
 fn offer_consent<'a>(view: &ClusterView<'a>, pod: &'a Pod, finding: Finding) -> Finding {
     let annotate = view.workload_pods(pod).object.kubectl("annotate");
-    Finding { remedy: format!("{annotate} {}=handover  # or --allow-zero-budgets", keys::SURGE), ..finding }
+    Finding {
+        remedy: Remedy::run(format!("{annotate} {}=handover", keys::SURGE)).note("or --allow-zero-budgets"),
+        ..finding
+    }
 }
 
 fn unhealthy(counted: &BudgetView<'_>, pod: &Pod) -> Finding {
@@ -122,6 +143,6 @@ fn follows_a_label(budget: &Budget) -> Finding {
     let message = format!(
         "spec.selector ({selector}) follows a label that no new pod has; its operator must move that first"
     );
-    let remedy = format!("{}  # fail over by hand if it does not", budget.reference().kubectl("describe"));
+    let remedy = Remedy::run(budget.reference().kubectl("describe")).note("fail over by hand if it does not");
     Finding::new(Code::BudgetOperatorManaged, Severity::Waiting, budget.reference(), message, remedy)
 }

@@ -4,37 +4,39 @@ use decant_model::objects::Pod;
 use decant_model::policy::Downtime;
 
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 use crate::route::EvictReason;
 use crate::workload_pods::WorkloadPods;
 
-/// A warning if the pod may be evicted, a blocker if it must stay. `has_room` is asked only if it matters.
+/// A warning if the pod may be evicted, and a blocker if it must stay.
 pub fn last_ready(
     replicas: &WorkloadPods<'_>,
     pod: &Pod,
     downtime: Downtime,
-    plain: &EvictReason,
-    has_room: impl FnOnce() -> bool,
+    reason: &EvictReason,
+    has_room: bool,
 ) -> Finding {
-    let objection = match (downtime, plain) {
-        (Downtime::Any, _) => None,
-        (_, EvictReason::Unsettled(_)) => {
-            Some(("it cannot be replaced first until the workload settles", Downtime::Any))
-        }
-        (Downtime::Never, _) => Some(("--downtime is never", Downtime::Brief)),
-        (Downtime::Brief, _) => (!has_room()).then_some(("there is nowhere for it to go", Downtime::Any)),
-    };
     let subject = format!("pod {} is its last ready one", pod.meta.name);
-    let (severity, message, remedy) = match objection {
-        Some((reason, looser)) => (
-            Severity::Blocking,
-            format!("{subject}, and {reason}"),
-            format!("--downtime={looser}  # add this flag to accept the outage"),
-        ),
-        None => (
-            Severity::Warning,
-            format!("{subject}, so it is down until the replacement starts"),
-            "--downtime=never  # add this flag to keep such pods".to_owned(),
-        ),
+    let finding = |severity, message: String, remedy| {
+        Finding::new(Code::LastReadyPod, severity, replicas.object.clone(), message, remedy)
     };
-    Finding::new(Code::LastReadyPod, severity, replicas.object.clone(), message, remedy)
+    let keep = |objection: &str, consent: Downtime| {
+        let remedy = Remedy::run(format!("--downtime={consent}")).note("add this flag to accept the outage");
+        finding(Severity::Blocking, format!("{subject}, and {objection}"), remedy)
+    };
+    match (downtime, reason) {
+        (Downtime::Never | Downtime::Brief, EvictReason::Unsettled(_)) => {
+            keep("it cannot be replaced first until the workload settles", Downtime::Any)
+        }
+        (Downtime::Never, _) => keep("--downtime is never", Downtime::Brief),
+        (Downtime::Brief, _) if !has_room => keep("there is nowhere for it to go", Downtime::Any),
+        (Downtime::Brief | Downtime::Any, _) => {
+            let remedy = Remedy::run("--downtime=never").note("add this flag to keep such pods");
+            finding(
+                Severity::Warning,
+                format!("{subject}, so it is down until the replacement starts"),
+                remedy,
+            )
+        }
+    }
 }

@@ -6,14 +6,13 @@ use decant_model::policy::Filters;
 use decant_model::time::Timestamp;
 
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 
 /// Why the drain leaves this pod where it is.
 pub fn skip_reason(pod: &Pod, filters: &Filters, now: Timestamp) -> Option<&'static str> {
-    let waited_enough =
-        pod.meta.deleted.zip(filters.skip_wait_for_delete).is_some_and(|(at, wait)| wait.after(at) < now);
     if !filters.pod_selector.matches(&pod.meta.labels) {
         Some("outside --pod-selector")
-    } else if waited_enough {
+    } else if is_waited_out(pod, filters, now) {
         Some("terminating for longer than --skip-wait-for-delete-timeout")
     } else if pod.meta.annotations.has(keys::MIRROR_POD) {
         Some("mirror pod")
@@ -24,12 +23,21 @@ pub fn skip_reason(pod: &Pod, filters: &Filters, now: Timestamp) -> Option<&'sta
     }
 }
 
+/// When `--skip-wait-for-delete-timeout` stops a drain waiting for a terminating pod.
+pub fn waited_out_at(pod: &Pod, filters: &Filters) -> Option<Timestamp> {
+    Some(filters.skip_wait_for_delete?.after(pod.meta.deleted?))
+}
+
+pub fn is_waited_out(pod: &Pod, filters: &Filters, now: Timestamp) -> bool {
+    waited_out_at(pod, filters).is_some_and(|time| time <= now)
+}
+
 /// What evicting the pod loses for good: blocking until the matching flag accepts it.
 pub fn losses(pod: &Pod, filters: &Filters) -> Vec<Finding> {
     let loss = |code, message: &str, flag: &str, accepted: bool| {
         let (severity, remedy) = match accepted {
-            true => (Severity::Warning, format!("# accepted with {flag}")),
-            false => (Severity::Blocking, format!("{flag}  # add this flag to accept the loss")),
+            true => (Severity::Warning, Remedy::advice(format!("accepted with {flag}"))),
+            false => (Severity::Blocking, Remedy::run(flag).note("add this flag to accept the loss")),
         };
         Finding::new(code, severity, pod.reference(), message, remedy)
     };

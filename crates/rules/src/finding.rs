@@ -5,6 +5,8 @@ use std::fmt;
 use decant_model::objects::ObjectRef;
 use serde::{Serialize, Serializer};
 
+use crate::remedy::Remedy;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
     Info,
@@ -55,8 +57,9 @@ macro_rules! catalogue {
 
 catalogue! {
     BadAnnotation "bad-annotation":
-        "A `decant.dev/` annotation has a value that Decant cannot read. No extra pod is started for that workload."
-        => "Correct or remove the annotation.";
+        "A `decant.dev/` annotation has a value that Decant cannot read. No extra pod is started for that workload. \
+         If it is Decant's own record of a raised count or minimum, it is kept, and is `blocking`."
+        => "Correct or remove the annotation. Before removing a record, put the count or the minimum back yourself.";
     BudgetExhausted "budget-exhausted":
         "The budget allows no disruption now. It is `waiting` while the missing pods are on their way, and \
          `blocking` when they are failing or have nowhere to start."
@@ -87,7 +90,8 @@ catalogue! {
         "The API server refused the eviction for a reason other than a budget, usually an admission webhook."
         => "Read the webhook's message. Many move the pod themselves after refusing.";
     ExtraPodLimit "extra-pod-limit":
-        "As many extra pods are running as `--max-extra-pods` or `maxSurge` allows, and none of those moves is ending."
+        "As many extra pods are running as `--max-extra-pods` or `maxSurge` allows, and none of those moves is ending. \
+         Also a scale surge that is larger than `--max-extra-pods`."
         => "Run `decant restore --all`, or raise the limit.";
     FitUnknown "fit-unknown":
         "Whether the replacement finds room cannot be told: another scheduler, scheduling gates, device claims, \
@@ -198,7 +202,8 @@ catalogue! {
         "The claim's data is on the disk of a node that no longer exists, so its pod cannot be scheduled."
         => "Bring the node back, or abandon the data with `decant volumes recover`.";
     WriteFailed "write-failed":
-        "The API server keeps rejecting one of Decant's writes."
+        "The API server keeps rejecting one of Decant's writes. It is a `warning` for the intent to evict: the pod \
+         is then evicted without one, which is safe only while no other Decant process moves its siblings."
         => "Read its message: it names the permission, policy or webhook at fault.";
 }
 
@@ -227,8 +232,7 @@ pub struct Finding {
     /// The object at fault, which need not be the pod that is held up.
     pub object: ObjectRef,
     pub message: String,
-    /// A command to paste where there is one; what follows a `#` explains it.
-    pub remedy: String,
+    pub remedy: Remedy,
 }
 
 impl Finding {
@@ -237,9 +241,15 @@ impl Finding {
         severity: Severity,
         object: ObjectRef,
         message: impl Into<String>,
-        remedy: impl Into<String>,
+        remedy: impl Into<Remedy>,
     ) -> Self {
         Self { code, severity, object, message: message.into(), remedy: remedy.into() }
+    }
+
+    /// A finding with no better remedy than a look at the object.
+    pub fn about(code: Code, severity: Severity, object: ObjectRef, message: impl Into<String>) -> Self {
+        let remedy = object.kubectl("describe");
+        Self::new(code, severity, object, message, remedy)
     }
 
     pub fn at(self, severity: Severity) -> Self {

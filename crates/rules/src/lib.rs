@@ -5,16 +5,21 @@
 
 pub mod advice;
 pub mod allowance;
+pub mod attachments;
 pub mod baseline;
 pub mod budget;
 pub mod budget_report;
 pub mod demand;
 pub mod downtime;
+pub mod ending;
 pub mod filters;
 pub mod finding;
 pub mod fit;
 pub mod method;
+pub mod pod_security;
 pub mod quota;
+pub mod remedy;
+pub mod replacement;
 pub mod room;
 pub mod route;
 pub mod scale;

@@ -6,29 +6,31 @@ use decant_model::quantity::Amount;
 use serde_json::json;
 
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 use crate::room;
 use crate::view::ClusterView;
 use crate::workload_pods::WorkloadPods;
 
-#[derive(Debug, PartialEq)]
-pub enum Method {
+/// How an extra pod is started. `cap` is the most that may run at once.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method<'a> {
     /// `consents` is the owner's explicit word, which also covers a zero budget.
     Handover {
         cap: i32,
         consents: bool,
     },
     Scale {
+        workload: &'a Workload,
         cap: i32,
     },
-    /// With the reason why there can be no extra pod.
-    Evict(Finding),
 }
 
-pub fn choose(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> Method {
-    extra_pod(view, replicas, pod).unwrap_or_else(Method::Evict)
-}
-
-fn extra_pod(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> Result<Method, Finding> {
+/// The method, or the reason why there can be no extra pod.
+pub fn choose<'a>(
+    view: &ClusterView<'_>,
+    replicas: &WorkloadPods<'a>,
+    pod: &Pod,
+) -> Result<Method<'a>, Finding> {
     let object = &replicas.object;
     let Some(workload) = replicas.workload else {
         return Err(no_second_copy(
@@ -50,7 +52,7 @@ fn extra_pod(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> 
         _ if workload.replicas.is_none() => Err(no_second_copy(
             object,
             "it has no /scale through which to ask for an extra pod",
-            "# its operator must make room",
+            Remedy::advice("its operator must make room"),
         )),
         Some(Wish::Scale) => {
             if replicas.deployment().is_some() {
@@ -60,14 +62,11 @@ fn extra_pod(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> 
             if workload.kind() != Kind::StatefulSet {
                 shared_claims(view, pod)?;
             }
-            room::pinned(view, pod).map_or(Ok(Method::Scale { cap: limit }), Err)
+            room::pinned(view, pod).map_or(Ok(Method::Scale { workload, cap: limit }), Err)
         }
         _ if replicas.deployment().is_none() => {
-            let remedy = format!(
-                "{} {}=scale  # if it may run an extra replica",
-                object.kubectl("annotate"),
-                keys::SURGE
-            );
+            let remedy = Remedy::run(format!("{} {}=scale", object.kubectl("annotate"), keys::SURGE))
+                .note("if it may run an extra replica");
             Err(no_second_copy(
                 object,
                 format!("it has not opted in to an extra pod with {}", keys::SURGE),
@@ -115,7 +114,7 @@ fn own_surge(deployment: &Workload) -> Result<i32, Finding> {
     };
     let strategy = json!({"spec": {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}}}});
     let object = deployment.reference();
-    Err(no_second_copy(&object, message, format!("{}  # if they may", object.kubectl_patch(&strategy))))
+    Err(no_second_copy(&object, message, Remedy::run(object.kubectl_patch(&strategy)).note("if they may")))
 }
 
 /// Fails on a claim that a second pod could not mount on another node.
@@ -131,7 +130,11 @@ fn shared_claims(view: &ClusterView<'_>, pod: &Pod) -> Result<(), Finding> {
         };
         let claim =
             ObjectRef { kind: Claim::KIND.name().into(), namespace: namespace.clone(), name: name.clone() };
-        return Err(no_second_copy(&claim, message, "# use a ReadWriteMany claim, or accept the gap"));
+        return Err(no_second_copy(
+            &claim,
+            message,
+            Remedy::advice("use a ReadWriteMany claim, or accept the gap"),
+        ));
     }
     Ok(())
 }
@@ -143,7 +146,7 @@ fn max_surge_annotation(workload: &Workload) -> Result<Option<i32>, Finding> {
     Ok(Some(amount.of(workload.desired())))
 }
 
-fn no_second_copy(object: &ObjectRef, message: impl Into<String>, remedy: impl Into<String>) -> Finding {
+fn no_second_copy(object: &ObjectRef, message: impl Into<String>, remedy: impl Into<Remedy>) -> Finding {
     Finding::new(Code::NoSecondCopy, Severity::Warning, object.clone(), message, remedy)
 }
 

@@ -1,11 +1,13 @@
 //! Whether a namespace's quotas admit a replacement.
 
 use decant_model::labels::Requirement;
+use decant_model::marks::Handover;
 use decant_model::objects::{Kind, Pod, Quota, Stored};
 use decant_model::quantity::Quantity;
 use decant_model::state::Scope;
 use serde_json::json;
 
+use crate::advice;
 use crate::finding::{Code, Finding, Severity};
 use crate::fit::Old;
 use crate::view::ClusterView;
@@ -32,7 +34,8 @@ pub fn exceeded(view: &ClusterView<'_>, pod: &Pod, old: Old, extra: &[&Pod]) -> 
     })
 }
 
-fn usage(pod: &Pod, resource: &str) -> Quantity {
+/// How much of a resource, as a quota names it, the pod takes.
+pub fn usage(pod: &Pod, resource: &str) -> Quantity {
     match resource.strip_prefix("limits.") {
         Some(limited) => pod.needs.limits.get(limited),
         None if resource == "pods" || resource == "count/pods" => Quantity::ONE,
@@ -40,7 +43,8 @@ fn usage(pod: &Pod, resource: &str) -> Quantity {
     }
 }
 
-fn counts(quota: &Quota, pod: &Pod) -> bool {
+/// Whether the pod is within the quota's scopes.
+pub fn counts(quota: &Quota, pod: &Pod) -> bool {
     let needs = &pod.needs;
     let is_best_effort =
         || ["cpu", "memory"].iter().all(|it| needs.requests.get(it).0 == 0 && needs.limits.get(it).0 == 0);
@@ -58,4 +62,20 @@ fn counts(quota: &Quota, pod: &Pod) -> bool {
         "CrossNamespacePodAffinity" => crosses_namespaces(),
         _ => false,
     })
+}
+
+/// Whether a pod of the namespace is on its way out: terminating, or handed over with a replacement placed.
+pub fn will_be_freed(view: &ClusterView<'_>, namespace: &str) -> bool {
+    let cluster = view.cluster;
+    let mut terminating = cluster.terminating_pods().filter(|pod| pod.meta.namespace == namespace);
+    let mut marked = cluster.marked().filter_map(Pod::within).filter(|pod| pod.meta.namespace == namespace);
+    terminating.any(|pod| advice::stuck_terminating(view, pod).is_none())
+        || marked.any(|pod| !pod.is_terminating() && has_placed_replacement(view, pod))
+}
+
+fn has_placed_replacement<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
+    let Some(mark) = Handover::on(pod).filter(|mark| mark.deadline > view.now) else { return false };
+    let replicas = view.workload_pods(pod);
+    replicas.desired().is_some_and(|desired| replicas.active() > desired)
+        && replicas.pods.iter().any(|other| other.node.is_some() && !mark.preexisting.include(other))
 }

@@ -5,6 +5,7 @@ use decant_model::objects::{Node, Pod, Stored, Volume};
 use crate::finding::{Code, Finding, Severity};
 use crate::fit::{Old, Placement, Room};
 use crate::quota;
+use crate::remedy::Remedy;
 use crate::view::ClusterView;
 
 /// What keeps a replacement from starting for as long as the old pod runs, and no longer.
@@ -22,7 +23,7 @@ pub fn own_neighbour_rules<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<F
     let object = view.workload_pods(pod).object.clone();
     let message =
         format!("its own anti-affinity or spread leaves no node while the old pod runs ({objections})");
-    let remedy = format!("{}  # make the rule a preference", object.kubectl("edit"));
+    let remedy = Remedy::run(object.kubectl("edit")).note("make the rule a preference");
     Some(Finding::new(Code::NoSecondCopy, Severity::Warning, object, message, remedy))
 }
 
@@ -34,7 +35,7 @@ pub fn nowhere<'a>(view: &ClusterView<'a>, pod: &'a Pod, room: &Room<'a>) -> Opt
 
 pub fn no_room<'a>(view: &ClusterView<'a>, pod: &'a Pod, objections: &str) -> Finding {
     let message = format!("no node can take a replacement ({objections})");
-    let remedy = "# add a node that suits it; a node autoscaler may do so by itself";
+    let remedy = Remedy::advice("add a node that suits it; a node autoscaler may do so by itself");
     Finding::new(Code::NoRoom, Severity::Warning, view.workload_pods(pod).object.clone(), message, remedy)
 }
 
@@ -48,7 +49,7 @@ pub fn pinned(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
         "spec.nodeAffinity matches no other node, so pod {} is down until its node is back",
         pod.meta.name
     );
-    let remedy = format!("{}  # move the data if the node will not return", volume.kubectl("describe"));
+    let remedy = Remedy::run(volume.kubectl("describe")).note("move the data if the node will not return");
     Some(Finding::new(Code::VolumePinned, Severity::Warning, volume, message, remedy))
 }
 
@@ -64,10 +65,8 @@ pub fn unused_local_volumes(view: &ClusterView<'_>, node: &Node) -> Vec<Finding>
             "it keeps the data of {claim} on the disk of {}, and is lost with that node",
             node.meta.name
         );
-        let remedy = format!(
-            "{}  # move the data if the node will not return",
-            volume.reference().kubectl("describe")
-        );
+        let remedy = Remedy::run(volume.reference().kubectl("describe"))
+            .note("move the data if the node will not return");
         (!cluster.pods_on(&node.meta.name).any(uses))
             .then(|| Finding::new(Code::VolumePinned, Severity::Warning, volume.reference(), message, remedy))
     };
@@ -81,6 +80,6 @@ pub fn unknown<'a>(view: &ClusterView<'a>, pod: &'a Pod, reason: &str) -> Findin
         Severity::Info,
         view.workload_pods(pod).object.clone(),
         message,
-        "# the scheduler decides",
+        Remedy::advice("the scheduler decides"),
     )
 }

@@ -57,44 +57,48 @@ impl EvictReason {
     }
 }
 
-/// The rules in order of precedence.
+/// The rules in order of precedence. The first that has something to say decides.
 pub fn choose<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy) -> Route {
     let replicas = view.workload_pods(pod);
-    if let Some(finding) = advice::bound_by_template(view, pod).filter(|_| policy.downtime != Downtime::Any) {
+    if policy.downtime != Downtime::Any
+        && let Some(finding) = advice::bound_by_template(view, pod)
+    {
         return Route::Stay(finding);
     }
     if !pod.is_ready() || !replicas.is_replicated {
         return Route::Evict(EvictReason::NothingToKeep);
     }
-    let method = method::choose(view, &replicas, pod);
-    let (opens_zero, cap) = match method {
-        Method::Handover { consents, cap } => (consents || policy.allow_zero_budgets, cap),
-        Method::Scale { cap } => (true, cap),
-        Method::Evict(finding) => return Route::Evict(EvictReason::NoSecondCopy(finding)),
+    let method = match method::choose(view, &replicas, pod) {
+        Ok(method) => method,
+        Err(finding) => return Route::Evict(EvictReason::NoSecondCopy(finding)),
     };
-    // A surge is as large as it needs to be, so a budget that one extra pod would not open is no bar to it.
-    let is_scaled = matches!(method, Method::Scale { .. });
-    let blocker = allowance::blocker(view, pod, policy, Extra::Coming { opens_zero })
-        .filter(|finding| !(is_scaled && finding.code == Code::BudgetUnreachable));
-    if let Some(finding) = blocker.clone().filter(|finding| finding.code != Code::BudgetExhausted) {
-        return Route::Barred(finding);
-    }
-    if let Some(finding) = settled::rollout_blocker(view, &replicas, pod) {
-        let is_converging = settled::is_converging(view, &replicas, policy);
-        return if is_converging {
-            Route::Wait(finding)
-        } else {
-            Route::Evict(EvictReason::Unsettled(finding))
-        };
+    let budget_blocker = match method {
+        Method::Handover { consents, .. } => {
+            let opens_zero = consents || policy.allow_zero_budgets;
+            allowance::blocker(view, pod, policy, Extra::Coming { opens_zero })
+        }
+        // A surge is as large as it needs to be, so a budget that one extra pod would not open is no bar to it.
+        Method::Scale { .. } => allowance::blocker(view, pod, policy, Extra::Coming { opens_zero: true })
+            .filter(|finding| finding.code != Code::BudgetUnreachable),
+    };
+    let exhausted_budget = match budget_blocker {
+        Some(finding) if finding.code != Code::BudgetExhausted => return Route::Barred(finding),
+        exhausted_or_open => exhausted_or_open,
+    };
+    if let Some(finding) = settled::rollout_blocker(&replicas, pod) {
+        if settled::is_converging(&replicas, policy, view.now) {
+            return Route::Wait(finding);
+        }
+        return Route::Evict(EvictReason::Unsettled(finding));
     }
     if let Some(finding) = room::own_obstacle(view, pod) {
         return Route::Evict(EvictReason::Obstacle(finding));
     }
-    match replicas.workload.filter(|_| is_scaled) {
-        Some(workload) => match scale::surge(view, workload, pod, policy, cap) {
+    match method {
+        Method::Scale { workload, cap } => match scale::surge(view, workload, pod, policy, cap) {
             Ok(extra) => Route::Scale { extra },
             Err(finding) => Route::Evict(EvictReason::NoSecondCopy(finding)),
         },
-        None => blocker.map_or(Route::Handover { cap }, Route::Wait),
+        Method::Handover { cap, .. } => exhausted_budget.map_or(Route::Handover { cap }, Route::Wait),
     }
 }

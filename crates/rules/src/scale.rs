@@ -1,6 +1,7 @@
 //! Whether raising a workload's replicas would let a pod go, and by how much.
 
 use decant_model::keys;
+use decant_model::marks::{self, Surge};
 use decant_model::objects::{Autoscaler, Kind, Limit, ObjectRef, Pod, Workload};
 use decant_model::policy::Policy;
 use decant_model::state::Scope;
@@ -10,7 +11,9 @@ use serde_json::json;
 use crate::allowance;
 use crate::budget::BudgetView;
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 use crate::view::ClusterView;
+use crate::workload_pods::WorkloadPods;
 
 /// Beyond any surge that someone would want; it bounds the search.
 const LARGEST: i32 = 1000;
@@ -42,7 +45,7 @@ pub fn surge<'a>(
             Severity::Warning,
             workload.reference(),
             "no number of extra replicas opens its budget",
-            "# relax the budget",
+            Remedy::advice("relax the budget"),
         ));
     };
     let object = workload.reference();
@@ -75,23 +78,17 @@ pub fn autoscaler<'a>(
     workload: &Workload,
 ) -> Result<Option<&'a Autoscaler>, Finding> {
     let namespace = &workload.meta.namespace;
-    // KEDA overwrites the HPA that it makes, so its own object comes first.
-    let kinds = [Kind::ScaledObject, Kind::Hpa];
-    let unread: Vec<_> =
-        kinds.into_iter().filter(|kind| !view.need(*kind, Scope::namespace(namespace))).collect();
-    let all = kinds
-        .into_iter()
-        .flat_map(|kind| view.cluster.objects_in(kind, namespace))
-        .filter_map(|it| it.as_autoscaler());
-    let Some(scaler) = all.into_iter().find(|it| it.target == workload.as_target()) else {
+    view.need(Kind::ScaledObject, Scope::namespace(namespace));
+    let knows_hpas = view.need(Kind::Hpa, Scope::namespace(namespace));
+    let Some(scaler) = view.cluster.autoscalers_of(workload).next() else {
         let blind = || {
             limited(
                 workload.reference(),
                 "an autoscaler may own its count, and those could not be read".to_owned(),
-                format!("# grant list and watch on {}", Kind::Hpa),
+                Remedy::advice(format!("grant list and watch on {}", Kind::Hpa)),
             )
         };
-        return if unread.contains(&Kind::Hpa) { Err(blind()) } else { Ok(None) };
+        return if knows_hpas { Ok(None) } else { Err(blind()) };
     };
     let object = ObjectRef::new(scaler.kind().name(), &scaler.meta);
     let annotations = &scaler.meta.annotations;
@@ -100,13 +97,34 @@ pub fn autoscaler<'a>(
         "it is paused, so Decant leaves the count alone"
     } else if scaler.meta.controller.as_ref().is_some_and(|owner| owner.is("keda.sh", "ScaledObject")) {
         "KEDA would overwrite its floor, and the ScaledObject was not found"
+    } else if marks::unreadable_key(&scaler.meta).is_some() {
+        "its record of an earlier minimum cannot be read"
     } else {
         return Ok(Some(scaler));
     };
     Err(limited(object.clone(), message.to_owned(), object.kubectl("describe")))
 }
 
-fn limited(object: ObjectRef, message: String, remedy: String) -> Finding {
+/// Whether every member that a StatefulSet has without its surge is available.
+pub fn has_original_members(replicas: &WorkloadPods<'_>, set: &Workload, surge: &Surge) -> bool {
+    let is_original =
+        |pod: &Pod| set.position_of(&pod.meta.name).is_some_and(|position| position < surge.original);
+    replicas.count(|pod| is_original(pod) && replicas.is_available(pod)) >= surge.original
+}
+
+/// An extra member that scaling back would remove while it stands in for one that is down. A StatefulSet
+/// sheds its highest ordinals however the others are.
+pub fn stand_in<'a>(replicas: &WorkloadPods<'a>, surge: &Surge) -> Option<&'a Pod> {
+    let set = replicas.workload.filter(|workload| workload.kind() == Kind::StatefulSet)?;
+    if has_original_members(replicas, set, surge) {
+        return None;
+    }
+    let is_extra =
+        |pod: &Pod| set.position_of(&pod.meta.name).is_some_and(|position| position >= surge.original);
+    replicas.pods.iter().copied().find(|pod| is_extra(pod) && pod.is_ready())
+}
+
+fn limited(object: ObjectRef, message: String, remedy: impl Into<Remedy>) -> Finding {
     Finding::new(Code::SurgeLimited, Severity::Warning, object, message, remedy)
 }
 

@@ -5,40 +5,34 @@ use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
 
 use crate::finding::{Code, Finding, Severity};
-use crate::view::ClusterView;
-use crate::workload_pods::{WorkloadPods, not_ready_reason};
+use crate::workload_pods::WorkloadPods;
 
-/// How long a pod that we did not cause may take to start before its workload is taken to be stuck.
+/// How long a pod of a rollout may take to start before its workload is taken to be stuck.
 const START_PATIENCE: Period = Period::seconds(120);
 
 /// What keeps the pod's workload from being settled.
-pub fn rollout_blocker(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> Option<Finding> {
+pub fn rollout_blocker(replicas: &WorkloadPods<'_>, pod: &Pod) -> Option<Finding> {
     let workload = replicas.workload?;
     let desired = workload.desired();
-    let active: Vec<_> = replicas.replica_sets.iter().filter(|set| set.desired() > 0).collect();
-    let holds_all = |set: &Workload| {
-        set.desired() == desired
-            && set.meta.deleted.is_none()
-            && pod.meta.controller.as_ref().is_some_and(|owner| owner.uid == set.meta.uid)
+    let active_sets = active_replica_sets(replicas);
+    let holds_all = |set: &&Workload| {
+        set.desired() == desired && set.meta.deleted.is_none() && pod.meta.is_controlled_by(&set.meta.uid)
     };
+    let is_scaling =
+        replicas.has_surplus() || (!replicas.replica_sets.is_empty() && !active_sets.iter().any(holds_all));
+    let available = replicas.available();
     let message = if workload.meta.deleted.is_some() {
         "it is being deleted".to_owned()
     } else if !workload.observed {
         "its controller has not seen the latest metadata.generation".to_owned()
-    } else if active.len() > 1 {
-        format!("a rollout is under way, with {} ReplicaSets active", active.len())
-    } else if replicas.has_surplus
-        || !replicas.replica_sets.is_empty() && !active.iter().any(|set| holds_all(set))
-    {
+    } else if active_sets.len() > 1 {
+        format!("a rollout is under way, with {} ReplicaSets active", active_sets.len())
+    } else if is_scaling {
         format!("it is scaling to spec.replicas: {desired}")
-    } else if replicas.available < desired {
-        let laggard =
-            replicas.pods.iter().find(|pod| pod.is_active() && !replicas.is_available(pod, view.now));
-        let detail = laggard.map(|pod| match pod.is_ready() {
-            true => format!("; pod {} is within minReadySeconds", pod.meta.name),
-            false => format!("; pod {} {}", pod.meta.name, not_ready_reason(pod)),
-        });
-        format!("only {} of {desired} pods are available{}", replicas.available, detail.unwrap_or_default())
+    } else if available < desired {
+        let unavailable = replicas.pods.iter().find(|pod| pod.is_active() && !replicas.is_available(pod));
+        let detail = unavailable.map(|pod| format!("; pod {} {}", pod.meta.name, replicas.describe(pod)));
+        format!("only {available} of {desired} pods are available{}", detail.unwrap_or_default())
     } else {
         return None;
     };
@@ -46,36 +40,42 @@ pub fn rollout_blocker(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod:
     Some(Finding::new(Code::RolloutInProgress, Severity::Waiting, workload.reference(), message, remedy))
 }
 
+fn active_replica_sets<'a>(replicas: &WorkloadPods<'a>) -> Vec<&'a Workload> {
+    replicas.replica_sets.iter().copied().filter(|set| set.desired() > 0).collect()
+}
+
 /// Whether an unsettled workload is visibly on its way to settling, and so worth waiting for.
-pub fn is_converging(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, policy: &Policy) -> bool {
+pub fn is_converging(replicas: &WorkloadPods<'_>, policy: &Policy, now: Timestamp) -> bool {
     let Some(workload) = replicas.workload else { return false };
-    let planned = replicas
-        .replica_sets
-        .iter()
-        .map(|set| set.desired())
-        .reduce(i32::saturating_add)
-        .unwrap_or(workload.desired());
-    let is_scaling = match replicas.replica_sets.iter().filter(|set| set.desired() > 0).count() {
+    let in_replica_sets = replicas.replica_sets.iter().map(|set| set.desired()).reduce(i32::saturating_add);
+    let planned = in_replica_sets.unwrap_or(workload.desired());
+    let is_about_to_scale = match active_replica_sets(replicas).len() {
         0 | 1 => planned != workload.desired(),
         // With every pod available, a rollout that is not paused is about to take its next step.
-        _ => !workload.paused && replicas.available == replicas.active,
+        _ => !workload.paused && replicas.available() == replicas.active(),
     };
+    let is_creating_pods = replicas.active() < planned && replicas.create_failure().is_none();
     !workload.observed
-        || is_scaling
-        || replicas.has_surplus
-        || replicas.active < planned && replicas.create_failure().is_none()
-        || replicas.pods.iter().any(|pod| is_starting(view, replicas, pod, policy))
+        || is_about_to_scale
+        || replicas.has_surplus()
+        || is_creating_pods
+        || replicas.pods.iter().any(|pod| is_starting(replicas, pod, start_patience(policy), now))
 }
 
-/// Whether the pod is not available yet, but can be expected to be soon.
-pub fn is_starting(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod, policy: &Policy) -> bool {
-    let is_young = || gives_up_on(pod, policy.ready_timeout) > view.now;
-    pod.is_active()
-        && !replicas.is_available(pod, view.now)
-        && (pod.is_ready() || pod.trouble.is_none() && is_young())
+pub fn start_patience(policy: &Policy) -> Period {
+    START_PATIENCE.min(policy.ready_timeout)
 }
 
-/// When a pod that is still not ready stops counting as starting.
-pub fn gives_up_on(pod: &Pod, ready_timeout: Period) -> Timestamp {
-    START_PATIENCE.min(ready_timeout).after(pod.meta.created)
+/// Whether the pod is not available yet, but is young enough and well enough to be so soon.
+pub fn is_starting(replicas: &WorkloadPods<'_>, pod: &Pod, patience: Period, now: Timestamp) -> bool {
+    if !pod.is_active() || replicas.is_available(pod) {
+        return false;
+    }
+    pod.is_ready() || (pod.trouble.is_none() && patience.after(pod.meta.created) > now)
+}
+
+/// When the next pod that is not ready stops counting as starting. No change in the cluster marks that moment.
+pub fn patience_ends(replicas: &WorkloadPods<'_>, patience: Period, now: Timestamp) -> Option<Timestamp> {
+    let unready = replicas.pods.iter().filter(|pod| pod.is_active() && !pod.is_ready());
+    unready.map(|pod| patience.after(pod.meta.created)).filter(|time| *time > now).min()
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use decant_model::Name;
-use decant_model::objects::{Budget, Kind, Node, Pod};
+use decant_model::objects::{Budget, Kind, Node, Owner, Pod};
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::time::Timestamp;
 
@@ -21,6 +21,7 @@ pub struct ClusterView<'a> {
     budgets: RefCell<HashMap<(&'a Name, &'a Name), Rc<BudgetView<'a>>>>,
     lacking: RefCell<BTreeSet<Source>>,
     unanswered: Cell<usize>,
+    waits_for_reads: bool,
 }
 
 impl<'a> ClusterView<'a> {
@@ -34,12 +35,22 @@ impl<'a> ClusterView<'a> {
             budgets: RefCell::default(),
             lacking: RefCell::default(),
             unanswered: Cell::new(0),
+            waits_for_reads: true,
         }
     }
 
     /// Also takes these taints to mean that a node is leaving.
     pub fn with_leaving_taints(self, leaving_taints: &'a [Name]) -> Self {
         Self { leaving_taints, ..self }
+    }
+
+    /// Goes on without what has not been read, as a plan must. It is still listed as lacking.
+    pub fn tolerating_gaps(self) -> Self {
+        Self { waits_for_reads: false, ..self }
+    }
+
+    pub fn leaving_taints(&self) -> &'a [Name] {
+        self.leaving_taints
     }
 
     pub fn leaving_marker<'n>(&self, node: &'n Node) -> Option<&'n str> {
@@ -83,7 +94,7 @@ impl<'a> ClusterView<'a> {
     }
 
     fn lack(&self, kind: Kind, scope: Scope) {
-        if !self.cluster.coverage.has_tried(kind, &scope) {
+        if self.waits_for_reads && !self.cluster.coverage.has_tried(kind, &scope) {
             self.unanswered.set(self.unanswered.get() + 1);
         }
         self.lacking.borrow_mut().insert((kind, scope));
@@ -100,27 +111,29 @@ impl<'a> ClusterView<'a> {
         self.lacking.borrow().clone()
     }
 
-    /// Asks for what moving this pod depends on, and returns a source that is missing.
+    /// Asks for what moving this pod depends on, and returns a source without which it must not be moved.
     pub fn need_for(&self, pod: &Pod) -> Option<Source> {
-        let owners = [pod.meta.controller.as_deref(), self.cluster.top_owner(pod)];
+        let cluster = self.cluster;
+        let namespace = &pod.meta.namespace;
+        let top_owner = cluster.top_owner(pod);
+        let owners = [pod.meta.controller.as_deref(), top_owner].into_iter().flatten();
+        let unseen_owners = owners.filter(|owner| cluster.owner(namespace, owner).is_none());
+
         let mut kinds = vec![Kind::Pod, Kind::Budget, Kind::Service];
-        let unseen =
-            owners.into_iter().flatten().filter(|it| self.cluster.owner(&pod.meta.namespace, it).is_none());
-        kinds.extend(unseen.filter_map(|owner| owner.workload_kind()));
-        if self.cluster.top_owner(pod).is_some_and(|owner| owner.is("apps", "Deployment")) {
+        kinds.extend(unseen_owners.filter_map(Owner::workload_kind));
+        if top_owner.is_some_and(|owner| owner.is("apps", "Deployment")) {
             kinds.push(Kind::ReplicaSet);
         }
-        if !self.cluster.services_of(pod).is_empty() {
+        if !cluster.knows(Kind::EndpointSlice, namespace) && !cluster.services_of(pod).is_empty() {
             kinds.push(Kind::EndpointSlice);
         }
         if !pod.claims.is_empty() {
             kinds.extend([Kind::Claim, Kind::Volume]);
         }
-        let scope = |kind: Kind| {
-            if kind.api().namespaced { Scope::namespace(&pod.meta.namespace) } else { Scope::All }
-        };
+        let scope = |kind: Kind| if kind.api().namespaced { Scope::namespace(namespace) } else { Scope::All };
         kinds.retain(|&kind| !self.need(kind, scope(kind)));
         // A custom owner only adds its scale; its pods can be evicted without that.
-        kinds.into_iter().find(|&kind| kind != Kind::CustomOwner).map(|kind| (kind, scope(kind)))
+        let essential = kinds.into_iter().find(|&kind| kind != Kind::CustomOwner && self.waits_for_reads)?;
+        Some((essential, scope(essential)))
     }
 }

@@ -1,12 +1,15 @@
 //! The pods that stand in for each other: those of one workload.
 
+use std::cell::{OnceCell, RefCell};
+
 use decant_model::Name;
-use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Stored, Trouble, Workload};
+use decant_model::labels::Labels;
+use decant_model::marks::{Handover, RetryAfter};
+use decant_model::objects::{EndpointSlice, Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 
-#[derive(Default)]
 pub struct WorkloadPods<'a> {
     /// The UID of the top owner, or of a pod that has none.
     pub id: Name,
@@ -18,11 +21,31 @@ pub struct WorkloadPods<'a> {
     pub pods: Vec<&'a Pod>,
     /// Whether its pods are replicas of a service. A Job's pods and a bare pod are not.
     pub is_replicated: bool,
-    pub active: i32,
-    pub ready: i32,
-    pub available: i32,
-    /// A ReplicaSet has more pods than it wants, and is about to remove one.
-    pub has_surplus: bool,
+    cluster: &'a ClusterState,
+    now: Timestamp,
+    handovers: OnceCell<Vec<(&'a Pod, Handover)>>,
+    /// For the labels that were last asked about, which most siblings share.
+    services: RefCell<Option<(Labels, Vec<ServiceSlices<'a>>)>>,
+}
+
+type ServiceSlices<'a> = (&'a Service, Vec<&'a EndpointSlice>);
+
+/// How close a pod is to serving. Whatever counts on a pod to carry traffic asks this.
+#[derive(Clone, Copy)]
+pub enum Readiness<'a> {
+    NotReady,
+    WithinMinReadySeconds,
+    /// This Service selects it, and its EndpointSlices do not show it serving.
+    NotInService(&'a Service),
+    Serving,
+}
+
+/// How many of a workload's other pods must stay up for one to be evicted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quorum {
+    Serving(i32),
+    /// For a move that is being given up, and cannot wait for more.
+    Ready(i32),
 }
 
 impl<'a> WorkloadPods<'a> {
@@ -31,39 +54,44 @@ impl<'a> WorkloadPods<'a> {
     }
 
     pub fn of(cluster: &'a ClusterState, pod: &'a Pod, now: Timestamp) -> Self {
-        let namespace = &pod.meta.namespace;
         match cluster.top_owner(pod) {
-            Some(owner) => Self::under(cluster, namespace, owner, now),
-            None => {
-                Self { id: pod.meta.uid.clone(), object: pod.reference(), pods: vec![pod], ..Self::default() }
-            }
+            Some(owner) => Self::under(cluster, &pod.meta.namespace, owner, now),
+            None => Self::unowned(cluster, pod.meta.uid.clone(), pod.reference(), vec![pod], now),
         }
     }
 
     pub fn under(cluster: &'a ClusterState, namespace: &Name, owner: &Owner, now: Timestamp) -> Self {
-        let (id, workload) = (owner.uid.clone(), cluster.owner(namespace, owner));
-        let replica_sets = cluster.replica_sets_owned_by(namespace, &id);
-        let mut pods = cluster.pods_owned_by(namespace, &id);
-        let mut has_surplus = false;
+        let replica_sets = cluster.replica_sets_owned_by(namespace, &owner.uid);
+        let mut pods = cluster.pods_owned_by(namespace, &owner.uid);
         for replica_set in &replica_sets {
-            let own = cluster.pods_owned_by(namespace, &replica_set.meta.uid);
-            has_surplus |= tally(own.iter().filter(|pod| pod.is_active())) > replica_set.desired();
-            pods.extend(own);
+            pods.extend(cluster.pods_owned_by(namespace, &replica_set.meta.uid));
         }
-        let min_ready = workload.map_or(Period::ZERO, |workload| workload.min_ready);
         Self {
-            object: owner.reference(namespace),
-            is_replicated: owner.workload_kind().is_some(),
-            active: tally(pods.iter().filter(|pod| pod.is_active())),
-            ready: tally(pods.iter().filter(|pod| pod.is_ready())),
-            available: tally(
-                pods.iter().filter(|pod| pod.available_at(min_ready).is_some_and(|at| at <= now)),
-            ),
-            id,
-            workload,
+            workload: cluster.owner(namespace, owner),
             replica_sets,
+            is_replicated: owner.workload_kind().is_some(),
+            ..Self::unowned(cluster, owner.uid.clone(), owner.reference(namespace), pods, now)
+        }
+    }
+
+    fn unowned(
+        cluster: &'a ClusterState,
+        id: Name,
+        object: ObjectRef,
+        pods: Vec<&'a Pod>,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            id,
+            object,
+            workload: None,
+            replica_sets: Vec::new(),
             pods,
-            has_surplus,
+            is_replicated: false,
+            cluster,
+            now,
+            handovers: OnceCell::new(),
+            services: RefCell::default(),
         }
     }
 
@@ -75,35 +103,141 @@ impl<'a> WorkloadPods<'a> {
         self.workload?.replicas
     }
 
-    pub fn min_ready(&self) -> Period {
-        self.workload.map_or(Period::ZERO, |workload| workload.min_ready)
+    pub fn count(&self, test: impl Fn(&'a Pod) -> bool) -> i32 {
+        tally(self.pods.iter().filter(|pod| test(pod)))
     }
 
-    pub fn is_available(&self, pod: &Pod, now: Timestamp) -> bool {
-        pod.available_at(self.min_ready()).is_some_and(|at| at <= now)
+    pub fn active(&self) -> i32 {
+        self.count(Pod::is_active)
     }
 
-    /// The active pods that this ReplicaSet counts as its own.
-    pub fn own_pods(&self, replica_set: &Workload) -> impl Iterator<Item = &'a Pod> {
-        let owned =
-            |pod: &&Pod| pod.meta.controller.as_ref().is_some_and(|it| it.uid == replica_set.meta.uid);
-        self.pods.iter().copied().filter(move |pod| owned(pod) && pod.is_active())
-    }
-
-    /// How many of the ReplicaSets' own pods pass the test, leaving out those about to be scaled away.
-    pub fn count_own(&self, test: impl Fn(&'a Pod) -> bool) -> i32 {
-        let kept = |set: &&Workload| tally(self.own_pods(set).filter(|pod| test(pod))).min(set.desired());
-        self.replica_sets.iter().map(kept).fold(0, i32::saturating_add)
+    pub fn available(&self) -> i32 {
+        self.count(|pod| self.is_available(pod))
     }
 
     /// Pods that the controller has yet to create.
     pub fn missing(&self) -> i32 {
-        self.desired().map_or(0, |desired| desired.saturating_sub(self.active).max(0))
+        self.desired().map_or(0, |desired| desired.saturating_sub(self.active()).max(0))
     }
 
     /// Why the controller cannot create them.
     pub fn create_failure(&self) -> Option<&'a Name> {
-        self.replica_sets.iter().copied().chain(self.workload).find_map(|it| it.create_failure.as_ref())
+        self.replica_sets.iter().copied().chain(self.workload).find_map(|owner| owner.create_failure.as_ref())
+    }
+
+    /// Whether a ReplicaSet has more pods than it wants, and is about to remove one.
+    pub fn has_surplus(&self) -> bool {
+        self.replica_sets.iter().any(|set| tally(self.pods_of(set)) > set.desired())
+    }
+
+    /// When the pod has been, or will have been, ready for `minReadySeconds`.
+    pub fn available_at(&self, pod: &Pod) -> Option<Timestamp> {
+        pod.available_at(self.workload.map_or(Period::ZERO, |workload| workload.min_ready))
+    }
+
+    /// Available, as the workload's own controller means it.
+    pub fn is_available(&self, pod: &Pod) -> bool {
+        self.available_at(pod).is_some_and(|time| time <= self.now)
+    }
+
+    pub fn readiness(&self, pod: &Pod) -> Readiness<'a> {
+        if !pod.is_ready() {
+            return Readiness::NotReady;
+        }
+        if !self.is_available(pod) {
+            return Readiness::WithinMinReadySeconds;
+        }
+        let mut last_asked = self.services.borrow_mut();
+        last_asked.take_if(|(labels, _)| *labels != pod.meta.labels);
+        let (_, services) =
+            last_asked.get_or_insert_with(|| (pod.meta.labels.clone(), self.services_of(pod)));
+        let awaiting =
+            services.iter().find(|(_, slices)| !slices.iter().any(|slice| slice.serves(&pod.meta.uid)));
+        awaiting.map_or(Readiness::Serving, |(service, _)| Readiness::NotInService(service))
+    }
+
+    pub fn serves(&self, pod: &Pod) -> bool {
+        matches!(self.readiness(pod), Readiness::Serving)
+    }
+
+    fn services_of(&self, pod: &Pod) -> Vec<ServiceSlices<'a>> {
+        // A deleted Service that a load balancer's finalizer holds gets no more updates to wait for.
+        let services =
+            self.cluster.services_of(pod).into_iter().filter(|service| service.meta.deleted.is_none());
+        services.map(|service| (service, self.cluster.slices_of(service))).collect()
+    }
+
+    /// What a pod is doing, to follow its name in a sentence.
+    pub fn describe(&self, pod: &Pod) -> String {
+        match self.readiness(pod) {
+            Readiness::NotReady => not_ready_reason(pod),
+            Readiness::WithinMinReadySeconds => "is within minReadySeconds".to_owned(),
+            Readiness::NotInService(service) => {
+                format!("does not serve in service {} yet", service.meta.name)
+            }
+            Readiness::Serving => "serves".to_owned(),
+        }
+    }
+
+    /// The active pods that this ReplicaSet counts as its own.
+    pub fn pods_of(&self, replica_set: &Workload) -> impl Iterator<Item = &'a Pod> {
+        self.pods
+            .iter()
+            .copied()
+            .filter(|pod| pod.is_active() && pod.meta.is_controlled_by(&replica_set.meta.uid))
+    }
+
+    /// How many of the ReplicaSets' own pods pass the test, leaving out those about to be scaled away.
+    pub fn count_in_replica_sets(&self, test: impl Fn(&'a Pod) -> bool) -> i32 {
+        let kept = |set: &&Workload| tally(self.pods_of(set).filter(|pod| test(pod))).min(set.desired());
+        self.replica_sets.iter().map(kept).fold(0, i32::saturating_add)
+    }
+
+    /// How many pods pass the test, leaving out those that their controller is about to scale away.
+    pub fn count_lasting(&self, test: impl Fn(&'a Pod) -> bool) -> i32 {
+        let is_direct = |pod: &Pod| pod.meta.is_controlled_by(&self.id);
+        let direct = self.count(|pod| is_direct(pod) && !self.is_surplus_member(pod) && test(pod));
+        let kept = match self.workload {
+            Some(workload) if workload.kind() == Kind::ReplicaSet => direct.min(workload.desired()),
+            _ => direct,
+        };
+        kept.saturating_add(self.count_in_replica_sets(test))
+    }
+
+    fn is_surplus_member(&self, pod: &Pod) -> bool {
+        let set = self.workload.filter(|workload| workload.kind() == Kind::StatefulSet);
+        set.is_some_and(|set| {
+            set.position_of(&pod.meta.name).is_some_and(|position| position >= set.desired())
+        })
+    }
+
+    /// Whether enough pods would still be up if these were gone.
+    pub fn keeps(&self, quorum: Quorum, is_gone: impl Fn(&Pod) -> bool) -> bool {
+        match quorum {
+            Quorum::Serving(least) => self.count_lasting(|pod| !is_gone(pod) && self.serves(pod)) >= least,
+            Quorum::Ready(least) => self.count_lasting(|pod| !is_gone(pod) && pod.is_ready()) >= least,
+        }
+    }
+
+    /// The active pods that are out of their ReplicaSet's hands, oldest move first.
+    pub fn handovers(&self) -> &[(&'a Pod, Handover)] {
+        self.handovers.get_or_init(|| {
+            let pods = self.pods.iter().copied().filter(|pod| pod.is_active() && pod.is_handed_over());
+            let mut handovers: Vec<_> = pods.filter_map(|pod| Some((pod, Handover::on(pod)?))).collect();
+            handovers.sort_by_key(|(pod, mark)| (mark.started, &pod.meta.name));
+            handovers
+        })
+    }
+
+    /// Whether the pod was created since one of the handovers began.
+    pub fn is_replacement(&self, pod: &Pod) -> bool {
+        self.handovers().iter().any(|(_, mark)| !mark.preexisting.include(pod))
+    }
+
+    /// When a move that failed in someone else's drain may be tried again, if that is still to come.
+    pub fn retry_at(&self) -> Option<Timestamp> {
+        let times = self.pods.iter().filter_map(|pod| RetryAfter::on(&pod.meta)).map(|retry| retry.time);
+        times.max().filter(|time| *time > self.now)
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use decant_cluster::wire::Codec;
-use decant_engine::controller::Controller;
+use decant_engine::Engine;
 use decant_engine::disruption::Disruption;
 use decant_model::objects::{Kind, Object};
 use decant_model::state::{ClusterState, Scope};
@@ -41,11 +41,11 @@ pub fn run() -> Result<()> {
             let (json, started) = (pod.to_string(), Instant::now());
             let object = decode(kind, &json)?;
             cluster.apply(object.clone());
-            // A new controller each time, since there is no server to answer the last one's write.
-            let pass =
-                Disruption::default().look(&ClusterView::new(&cluster, Timestamp::UNIX_EPOCH), &[object]);
+            // A new engine each time, since there is no server to answer the last one's write.
+            let mut engine = Engine::new(Disruption::default(), "bench".into());
+            let output = engine.step(&ClusterView::new(&cluster, Timestamp::UNIX_EPOCH), &[object]);
             spent += started.elapsed().as_secs_f64();
-            writes += pass.batches.len();
+            writes += output.batches.len();
         }
         ensure!(writes == EVENTS, "{EVENTS} events led to {writes} writes");
         println!("{pods:<9}{bytes:<15}{:.0}", spent * 1e6 / EVENTS as f64);

@@ -63,7 +63,6 @@ pub struct OperatorArgs {
 
 impl OperatorArgs {
     pub fn settings(&self, namespace: &str) -> Settings {
-        let (policy, filters) = (self.policy.policy(), self.policy.filters());
         Settings {
             roles: self.controllers.iter().flat_map(|role| role.with_helper()).collect(),
             drains: self.policy.options(),
@@ -71,13 +70,12 @@ impl OperatorArgs {
                 selector: self.idle_selector.clone().unwrap_or_default(),
                 after: self.idle_after,
                 min_nodes: self.idle_min_nodes,
-                policy,
-                filters: filters.clone(),
+                drain: self.policy.options(),
             },
             options: SurgeOptions {
                 all_namespaces: self.all_namespaces,
-                policy,
-                filters,
+                policy: self.policy.policy(),
+                filters: self.policy.filters(),
                 max_extra_pods: self.policy.max_extra_pods,
                 has_gate: self.controllers.contains(&Role::Gate),
                 own_namespace: namespace.into(),

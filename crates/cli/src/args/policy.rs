@@ -34,7 +34,7 @@ pub struct PolicyArgs {
     #[arg(long, value_name = "DURATION", default_value_t = Policy::default().room_timeout)]
     room_timeout: Period,
     /// The most extra pods to run at once
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = DrainOptions::default().max_extra_pods, value_parser = clap::value_parser!(i32).range(1..))]
     pub max_extra_pods: i32,
     /// Evict pods that have no controller
     #[arg(long)]
@@ -64,10 +64,8 @@ impl PolicyArgs {
         DrainOptions {
             policy: self.policy(),
             filters: self.filters(),
-            parallel: 1,
             max_extra_pods: self.max_extra_pods,
-            exclude_from_load_balancers: false,
-            timeout: None,
+            ..DrainOptions::default()
         }
     }
 

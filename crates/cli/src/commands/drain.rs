@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use decant_cluster::mirror::Mirror;
-use decant_cluster::{driver, scope};
+use decant_cluster::{run_loop, scope};
 use decant_engine::drain::{Conclusion, Drain, Ended, Restore, Task, Uninstall};
 use decant_model::Name;
 use decant_model::objects::Kind;
@@ -54,8 +54,8 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         // Without its definition, a custom kind has no objects to leave behind.
         let built_in = Uninstall::KINDS.into_iter().filter(|kind| kind.group() != "decant.dev");
         scope::require(&mirror, built_in.map(|kind| (kind, Scope::All)).collect()).await?;
-        let job = mirror.read(|state| Uninstall::new(&state.cluster, nodes.clone(), Timestamp::now()));
-        run(&mirror, job, progress).await?
+        let task = mirror.read(|state| Uninstall::new(&state.cluster, nodes.clone(), Timestamp::now()));
+        run(&mirror, task, progress).await?
     } else {
         let kept = if args.keep_cordons { nodes.clone() } else { Vec::new() };
         run(&mirror, Restore::new(nodes.clone(), kept, Timestamp::now()), progress).await?
@@ -82,7 +82,7 @@ async fn mirror_nodes(connection: &ConnectionArgs) -> Result<Mirror> {
     Ok(mirror)
 }
 
-async fn run(mirror: &Mirror, mut job: impl Task, mut progress: Progress) -> Result<Exit> {
+async fn run(mirror: &Mirror, task: impl Task, mut progress: Progress) -> Result<Exit> {
     // A lost terminal counts too: a drain over SSH should not leave pods half moved.
     let [interrupt, terminate, hang_up] =
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
@@ -95,10 +95,13 @@ async fn run(mirror: &Mirror, mut job: impl Task, mut progress: Progress) -> Res
         let _ = first_signal.send(());
         interrupt.recv().await
     };
-    let conclusion = tokio::select! {
-        conclusion = driver::run(mirror, &mut job, &mut progress, async { drop(interrupted.await) }) => conclusion,
-        _ = second_signal => Conclusion { result: Ended::Interrupted, findings: Vec::new() },
+    let interrupt = async { drop(interrupted.await) };
+    let finished = tokio::select! {
+        task = run_loop::run(mirror, task, &[], &mut progress, interrupt) => task.conclusion(),
+        _ = second_signal => None,
     };
-    progress.conclude(&job.nodes(), &conclusion);
+    let conclusion = finished.unwrap_or_else(Conclusion::interrupted);
+    let nodes = progress.nodes().to_vec();
+    progress.conclude(&nodes, &conclusion);
     Ok(conclusion.result.into())
 }

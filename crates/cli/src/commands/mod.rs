@@ -14,15 +14,16 @@ pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
     match command {
         Command::Drain(args) if args.dry_run != DryRun::None => {
             let report = ReportArgs { files: Vec::new(), output: args.output };
-            reports::plan(
-                &connection,
-                PlanArgs { targets: args.targets, all: false, report, policy: args.policy },
-            )
-            .await
+            let options = args.options();
+            let args = PlanArgs { targets: args.targets, all: false, report, policy: args.policy };
+            reports::plan(&connection, args, &options).await
         }
         Command::Drain(args) => drain::drain(&connection, args).await,
         Command::Restore(args) => drain::restore(&connection, args).await,
-        Command::Plan(args) => reports::plan(&connection, args).await,
+        Command::Plan(args) => {
+            let options = args.policy.options();
+            reports::plan(&connection, args, &options).await
+        }
         Command::Budgets(args) => reports::budgets(&connection, args).await,
         Command::Volumes(VolumesArgs { command: Some(VolumesCommand::Recover(args)), .. }) => {
             recover::run(&connection, args).await

@@ -4,16 +4,21 @@ use std::io::{IsTerminal, Write};
 
 use anyhow::{Result, bail};
 use decant_cluster::access::{self, Permission};
-use decant_cluster::mirror::Mirror;
-use decant_cluster::{driver, scope};
-use decant_engine::drain::{Conclusion, Ended};
+use decant_cluster::api::{Api, ApiError};
+use decant_cluster::events::ApiEvent;
+use decant_cluster::mirror::{Mirror, State};
+use decant_cluster::run_loop::{self, Observer};
+use decant_cluster::scope;
+use decant_engine::Output;
+use decant_engine::drain::{Conclusion, Ended, Task};
 use decant_engine::volumes::Recover;
 use decant_model::Name;
 use decant_model::objects::{Claim, Key, Kind, ObjectRef, Pod};
 use decant_model::state::ClusterState;
-use decant_model::time::Timestamp;
+use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Finding;
 use decant_rules::stranded::{Authority, Recovery, guards, stranded_claims};
+use tokio::task::JoinSet;
 
 use crate::args::{ConnectionArgs, RecoverArgs};
 use crate::exit::Exit;
@@ -28,13 +33,33 @@ struct Proposal {
     deletes: bool,
 }
 
+/// Tells the user, and leaves Events so that the cluster has a record of the deletion too.
+struct Reporter {
+    progress: Progress,
+    api: Api,
+    event_writes: JoinSet<Result<(), ApiError>>,
+}
+
+impl Observer<Recover> for Reporter {
+    const TICK: Period = <Progress as Observer<Recover>>::TICK;
+
+    fn stepped(&mut self, task: &mut Recover, output: &Output, state: &State) {
+        self.progress.stepped(task, output, state);
+        let events = output.made.iter().flat_map(|action| &action.events);
+        for event in events.filter_map(|event| ApiEvent::of(&state.cluster, event)) {
+            let api = self.api.clone();
+            self.event_writes.spawn(async move { event.write(&api).await });
+        }
+    }
+}
+
 pub async fn run(connection: &ConnectionArgs, args: RecoverArgs) -> Result<Exit> {
     let mirror = Mirror::new(connection.connection().open().await?);
     let namespace = Name::from(connection.namespace.as_deref().unwrap_or(mirror.api().default_namespace()));
     let claim = ObjectRef { kind: Kind::Claim.name().into(), namespace: namespace.clone(), name: args.claim };
     let authority = Authority::Named { force: args.force };
     scope::require(&mirror, authority.sources(&namespace).into_iter().collect()).await?;
-    let mut progress = Progress::plain();
+    let progress = Progress::plain();
     let proposal = match mirror.read(|state| propose(&state.cluster, &claim, authority))? {
         Ok(proposal) => proposal,
         Err(findings) => {
@@ -58,15 +83,19 @@ pub async fn run(connection: &ConnectionArgs, args: RecoverArgs) -> Result<Exit>
     }
 
     let deadline = args.ready_timeout.after(Timestamp::now());
-    let mut job = Recover::new(proposal.set, claim.clone(), proposal.uid, args.force, deadline);
-    let conclusion =
-        driver::run(&mirror, &mut job, &mut progress, async { drop(tokio::signal::ctrl_c().await) }).await;
+    let task = Recover::new(proposal.set, claim.clone(), proposal.uid, args.force, deadline);
+    let mut reporter = Reporter { progress, api: mirror.api().clone(), event_writes: JoinSet::new() };
+    let interrupt = async { drop(tokio::signal::ctrl_c().await) };
+    let task = run_loop::run(&mirror, task, &[], &mut reporter, interrupt).await;
+    let conclusion = task.conclusion().unwrap_or_else(Conclusion::interrupted);
+    // An Event that cannot be written is no failure, since the user has been told as well.
+    reporter.event_writes.join_all().await;
     let state = if conclusion.result == Ended::Done {
         "is replaced."
     } else {
         "is not recovered. Run this again to go on."
     };
-    progress.conclude_with(&conclusion, &format!("{claim} {state}"));
+    reporter.progress.conclude_with(&conclusion, &format!("{claim} {state}"));
     Ok(conclusion.result.into())
 }
 

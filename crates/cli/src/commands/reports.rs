@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, bail};
 use decant_cluster::{dump, read};
-use decant_engine::plan::Verdict;
+use decant_engine::drain::DrainOptions;
 use decant_model::Name;
 use decant_model::objects::{Budget, Kind, Node};
 use decant_model::state::{ClusterState, Scope};
@@ -14,13 +14,14 @@ use decant_model::time::Timestamp;
 use decant_rules::budget_report;
 use decant_rules::stranded::stranded_claims;
 use decant_rules::view::ClusterView;
+use decant_sim::plan::{self, Verdict};
 use serde::Serialize;
 
 use crate::args::{BudgetsArgs, ConnectionArgs, Format, PlanArgs, ReportArgs, VolumesArgs};
 use crate::exit::Exit;
 use crate::render;
 
-pub async fn plan(connection: &ConnectionArgs, args: PlanArgs) -> Result<Exit> {
+pub async fn plan(connection: &ConnectionArgs, args: PlanArgs, options: &DrainOptions) -> Result<Exit> {
     let (cluster, now) = match args.report.files.is_empty() {
         true => (
             read::once(&connection.connection().open().await?, &read::PLANNED, &Name::default()).await?,
@@ -38,12 +39,7 @@ pub async fn plan(connection: &ConnectionArgs, args: PlanArgs) -> Result<Exit> {
         true => cluster.all::<Node>().map(|node| vec![node.meta.name.clone()]).collect(),
         false => vec![args.targets.resolve(&cluster)?],
     };
-    let plan = decant_engine::plan::plan(
-        &ClusterView::new(&cluster, now),
-        &groups,
-        &args.policy.policy(),
-        &args.policy.filters(),
-    );
+    let plan = plan::plan(&ClusterView::new(&cluster, now), &groups, options);
     print("Plan", &plan, args.report.output, |wide| render::plan::text(&plan, args.all, wide))?;
     let exit = match plan.verdict {
         Verdict::Ready | Verdict::Waiting => Exit::Done,

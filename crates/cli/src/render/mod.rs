@@ -54,11 +54,8 @@ fn finding(finding: &Finding, pods: &[String]) -> String {
         let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
         text += &paragraph("    ", &format!("affects pod {first}{more}"));
     }
-    let remedy = printable(&finding.remedy);
-    let (command, comment) = match remedy.strip_prefix("# ") {
-        Some(comment) => ("", comment),
-        None => remedy.rsplit_once("  # ").filter(|(_, it)| !it.contains('\'')).unwrap_or((&remedy, "")),
-    };
+    let command = &printable(finding.remedy.command.as_deref().unwrap_or_default());
+    let comment = &printable(finding.remedy.note.as_deref().unwrap_or_default());
     if !comment.is_empty() {
         text += &paragraph("    # ", comment);
     }

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use decant_engine::plan::{Intent, NodePlan, Plan, PodPlan, Verdict};
 use decant_model::text::{count, join};
 use decant_rules::finding::{Finding, Severity, ranked};
+use decant_sim::plan::{NodePlan, Plan, PodAction, PodPlan, Verdict};
 
 use super::{BAD, CAUTION, GOOD, finding, paint, paragraph, some_of, table, unchecked, word};
 
@@ -28,7 +28,7 @@ fn headline(plan: &Plan, each_alone: bool) -> String {
         nodes => format!("{} together", count(nodes.len(), "node")),
     };
     let blocked_nodes = plan.nodes.iter().filter(|node| node.verdict == Verdict::Blocked).count();
-    let blocked_pods = pods(plan).filter(|pod| pod.action == Intent::Blocked).count();
+    let blocked_pods = pods(plan).filter(|pod| pod.action == PodAction::Blocked).count();
     let (style, word, rest) = match plan.verdict {
         Verdict::Ready => (GOOD, "Ready:", format!("{subject} can be drained.")),
         Verdict::Waiting => (
@@ -44,6 +44,8 @@ fn headline(plan: &Plan, each_alone: bool) -> String {
             "Blocked:",
             format!("{blocked_nodes} of {} cannot be drained.", count(plan.nodes.len(), "node")),
         ),
+        // What blocks is about a node itself, such as a volume that stays attached.
+        Verdict::Blocked if blocked_pods == 0 => (BAD, "Blocked:", format!("{subject} cannot be drained.")),
         Verdict::Blocked => {
             (BAD, "Blocked:", format!("{} cannot leave {subject}.", count(blocked_pods, "pod")))
         }
@@ -76,13 +78,13 @@ fn detail(plan: &Plan, wide: bool) -> String {
         return text + &table(&["NODE", "POD", "ACTION", "FINDINGS"], rows, true);
     }
     let tallies = [
-        (Intent::Handover, "by handover"),
-        (Intent::Scale, "by scaling"),
-        (Intent::Evict, "by eviction"),
-        (Intent::Blocked, "blocked"),
-        (Intent::Skip, "skipped"),
+        (PodAction::Handover, "by handover"),
+        (PodAction::Scale, "by scaling"),
+        (PodAction::Evict, "by eviction"),
+        (PodAction::Blocked, "blocked"),
+        (PodAction::Skip, "skipped"),
     ]
-    .map(|(intent, words)| (pods(plan).filter(|pod| pod.action == intent).count(), words));
+    .map(|(action, words)| (pods(plan).filter(|pod| pod.action == action).count(), words));
     let tallies: Vec<_> = tallies
         .iter()
         .filter(|(number, _)| *number > 0)
@@ -105,7 +107,7 @@ fn overview(plan: &Plan, wide: bool) -> String {
     let row = |node: &NodePlan| {
         let findings = ranked(findings(node).filter(|it| it.severity > Severity::Info));
         let findings = findings.iter().map(|it| format!("{} {}", it.code, it.object.path()));
-        let moving = node.pods.iter().filter(|pod| pod.action != Intent::Skip).count();
+        let moving = node.pods.iter().filter(|pod| pod.action != PodAction::Skip).count();
 
         vec![
             node.name.to_string(),

@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use decant_cluster::driver::Observer;
+use decant_cluster::mirror::State;
+use decant_cluster::run_loop::Observer;
+use decant_engine::Output;
 use decant_engine::action::{Action, ActionKind};
-use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState};
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task};
 use decant_engine::moves::{MoveProgress, Stage};
-use decant_model::Name;
 use decant_model::objects::ObjectRef;
 use decant_model::text::{count, join, printable, shell_word};
 use decant_model::time::{Period, Timestamp};
@@ -23,18 +24,22 @@ use super::{API_VERSION, BAD, CAUTION, GOOD, QUIET, paint, paragraph, table, wor
 const MOST_LIVE_ROWS: usize = 15;
 /// A wait shorter than this is not worth a line in a log.
 const WORTH_TELLING: Duration = Duration::from_secs(1);
+/// The view lags for a moment whenever a new namespace is first read.
+const LAG_WORTH_TELLING: Duration = Duration::from_millis(500);
 
 pub struct Progress {
     is_json: bool,
     /// The block that is redrawn below the log, on a terminal.
     live: Option<ProgressBar>,
     started: Instant,
-    phases: HashMap<Name, DrainPhase>,
+    /// As of the last step.
+    nodes: Vec<NodeState>,
     /// Each pod's reason for waiting, since when, and whether it has been told.
     waits: HashMap<ObjectRef, (String, Instant, bool)>,
-    lag: Option<String>,
+    lagging_since: Option<Instant>,
+    told_lag: Option<String>,
     warnings: Vec<Finding>,
-    deeds: HashMap<ActionKind, usize>,
+    action_counts: HashMap<ActionKind, usize>,
 }
 
 impl Progress {
@@ -46,14 +51,28 @@ impl Progress {
                 ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
             ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout()).with_style(style)
         });
-        let (phases, waits, deeds) = Default::default();
-        Self { is_json, live, started: Instant::now(), phases, waits, lag: None, warnings: Vec::new(), deeds }
+        Self {
+            is_json,
+            live,
+            started: Instant::now(),
+            nodes: Vec::new(),
+            waits: HashMap::new(),
+            lagging_since: None,
+            told_lag: None,
+            warnings: Vec::new(),
+            action_counts: HashMap::new(),
+        }
     }
 
     /// A way to say something on standard error while the drain holds this.
     pub fn notice(&self) -> impl Fn(&str) + use<> {
         let live = self.live.clone();
         move |text| around(live.as_ref(), || writeln!(std::io::stderr(), "{text}"))
+    }
+
+    /// The nodes as they stood at the last step, which is all there is once a task has been abandoned.
+    pub fn nodes(&self) -> &[NodeState] {
+        &self.nodes
     }
 
     /// For work that has no nodes to show.
@@ -86,40 +105,82 @@ impl Progress {
         self.print(&format!("{time} {}\n", printable(&format!("{subject}{message}"))));
     }
 
+    fn tell_action(&mut self, action: &Action) {
+        self.warnings.extend_from_slice(&action.warnings);
+        // Intents are how processes take turns. The user hears of the eviction that follows.
+        if matches!(action.kind, ActionKind::Declared | ActionKind::Undeclared) {
+            return;
+        }
+        *self.action_counts.entry(action.kind).or_default() += 1;
+        let findings = json!({"findings": action.warnings});
+        self.event(&word(action.kind), &action.node, Some(&action.object), &action.message, findings);
+    }
+
+    /// Tells why the view is out of date once that has lasted, and tells when it has caught up.
+    fn tell_lag(&mut self, lag: Option<String>) {
+        if lag.is_none() {
+            self.lagging_since = None;
+        } else if self.lagging_since.get_or_insert_with(Instant::now).elapsed() < LAG_WORTH_TELLING {
+            return;
+        }
+        if self.told_lag != lag {
+            let message = lag.as_deref().unwrap_or("up to date with the cluster again");
+            self.event("connection", "", None, message, Value::Null);
+            self.told_lag = lag;
+        }
+    }
+
+    fn tell_phases(&mut self, nodes: Vec<NodeState>) {
+        for (index, node) in nodes.iter().enumerate() {
+            if self.nodes.get(index) == Some(node) {
+                continue;
+            }
+            let message = match node.phase {
+                DrainPhase::Detaching => "waiting for its volumes to detach",
+                DrainPhase::Drained => "drained",
+                DrainPhase::Blocked | DrainPhase::Stopped => "not drained",
+                _ => continue,
+            };
+            let object = ObjectRef::node(&node.name);
+            self.event(&word(node.phase), &node.name, Some(&object), message, Value::Null);
+        }
+        self.nodes = nodes;
+    }
+
     /// Tells each wait once it has lasted, and each blocker at once.
-    fn tell_waits(&mut self, standings: &[MoveProgress]) {
+    fn tell_waits(&mut self, moves: &[MoveProgress]) {
         let mut earlier = std::mem::take(&mut self.waits);
-        for standing in standings {
-            let known = earlier.remove(&standing.pod).filter(|(reason, ..)| *reason == standing.reason);
+        for progress in moves {
+            let known = earlier.remove(&progress.object).filter(|(reason, ..)| *reason == progress.reason);
             let (reason, since, was_told) =
-                known.unwrap_or_else(|| (standing.reason.clone(), Instant::now(), false));
-            let is_blocked = standing.stage <= Stage::Blocked;
+                known.unwrap_or_else(|| (progress.reason.clone(), Instant::now(), false));
+            let is_blocked = progress.stage <= Stage::Blocked;
             // A terminal shows waits in its live block.
             let tells = !was_told && (is_blocked || self.live.is_none() && since.elapsed() >= WORTH_TELLING);
             if tells {
-                let (kind, findings) = (if is_blocked { "blocked" } else { "waiting" }, &standing.findings);
+                let (kind, findings) = (if is_blocked { "blocked" } else { "waiting" }, &progress.findings);
                 let message =
                     if self.is_json || !is_blocked { reason.clone() } else { format!("blocked by {reason}") };
                 self.event(
                     kind,
-                    &standing.node,
-                    Some(&standing.pod),
+                    &progress.node,
+                    Some(&progress.object),
                     &message,
                     json!({"findings": findings}),
                 );
                 if let Some(first) =
-                    findings.first().filter(|_| standing.stage == Stage::Blocked && !self.is_json)
+                    findings.first().filter(|_| progress.stage == Stage::Blocked && !self.is_json)
                 {
-                    self.print(&format!("          to unblock: {}\n", printable(&first.remedy)));
+                    self.print(&format!("          to unblock: {}\n", printable(&first.remedy.to_string())));
                 }
             }
-            self.waits.insert(standing.pod.clone(), (reason, since, was_told || tells));
+            self.waits.insert(progress.object.clone(), (reason, since, was_told || tells));
         }
     }
 
-    fn live_block(&self, nodes: &[NodeState], standings: &[MoveProgress]) -> String {
+    fn live_block(&self, nodes: &[NodeState], moves: &[MoveProgress]) -> String {
         let mut workloads = BTreeMap::<&ObjectRef, Vec<&MoveProgress>>::new();
-        standings.iter().for_each(|standing| workloads.entry(&standing.workload).or_default().push(standing));
+        moves.iter().for_each(|progress| workloads.entry(&progress.workload).or_default().push(progress));
         let mut leads: Vec<_> = workloads
             .values()
             .filter_map(|all| Some((*all.iter().min_by_key(|it| it.stage)?, all.len())))
@@ -136,7 +197,7 @@ impl Progress {
             "\n{}: {done} of {} done, {} left\n",
             self.elapsed(),
             count(nodes.len(), "node"),
-            count(standings.len(), "pod")
+            count(moves.len(), "pod")
         );
         if !leads.is_empty() {
             block += &table(&["WORKLOAD", "PODS", "NOW"], leads.iter().take(MOST_LIVE_ROWS).map(row), false);
@@ -173,7 +234,7 @@ impl Progress {
     }
 
     fn summary(&self, nodes: &[NodeState]) -> String {
-        let deeds = |kind_of_action| self.deeds.get(&kind_of_action).copied().unwrap_or(0);
+        let made = |kind| self.action_counts.get(&kind).copied().unwrap_or(0);
         let in_phase = |phase| nodes.iter().filter(|node| node.phase == phase).count();
         let state = match nodes {
             [] => "no node carries Decant's marks".to_owned(),
@@ -184,16 +245,16 @@ impl Progress {
             [node] => format!("{} is not drained", node.name),
             _ => format!("{} of {} drained", in_phase(DrainPhase::Drained), count(nodes.len(), "node")),
         };
-        let work = match self.deeds.is_empty() {
+        let work = match self.action_counts.is_empty() {
             true => "nothing was changed".to_owned(),
             false => {
-                let back = Some(deeds(ActionKind::HandedBack))
+                let back = Some(made(ActionKind::HandedBack))
                     .filter(|back| *back > 0)
                     .map(|back| format!(", {back} handed back"));
                 format!(
                     "{} evicted, {} handed over{}",
-                    count(deeds(ActionKind::Evicted), "pod"),
-                    deeds(ActionKind::HandedOver),
+                    count(made(ActionKind::Evicted), "pod"),
+                    made(ActionKind::HandedOver),
                     back.unwrap_or_default()
                 )
             }
@@ -217,51 +278,18 @@ fn around(live: Option<&ProgressBar>, print: impl FnOnce() -> std::io::Result<()
     };
 }
 
-impl Observer for Progress {
-    fn wrote(&mut self, action: &Action) {
-        *self.deeds.entry(action.kind_of_action).or_default() += 1;
-        self.warnings.extend_from_slice(&action.warnings);
-        self.event(
-            &word(action.kind_of_action),
-            &action.node,
-            Some(&action.object),
-            &action.message,
-            json!({"findings": action.warnings}),
-        );
-    }
+impl<T: Task> Observer<T> for Progress {
+    const TICK: Period = Period::seconds(1);
 
-    fn looked(&mut self, nodes: &[NodeState], standings: &[MoveProgress], lag: Option<&str>) {
-        if self.lag.as_deref() != lag {
-            self.lag = lag.map(str::to_owned);
-            self.event(
-                "connection",
-                "",
-                None,
-                lag.unwrap_or("up to date with the cluster again"),
-                Value::Null,
-            );
+    fn stepped(&mut self, task: &mut T, output: &Output, state: &State) {
+        for action in &output.made {
+            self.tell_action(action);
         }
-        self.tell_waits(standings);
-        for node in nodes {
-            let is_news = self.phases.insert(node.name.clone(), node.phase) != Some(node.phase);
-            let message = match node.phase {
-                DrainPhase::Detaching => "waiting for its volumes to detach",
-                DrainPhase::Drained => "drained",
-                DrainPhase::Blocked | DrainPhase::Stopped => "not drained",
-                _ => continue,
-            };
-            if is_news {
-                self.event(
-                    &word(node.phase),
-                    &node.name,
-                    Some(&ObjectRef::node(&node.name)),
-                    message,
-                    Value::Null,
-                );
-            }
-        }
+        self.tell_lag(state.lag());
+        self.tell_waits(task.progress());
+        self.tell_phases(task.nodes());
         if let Some(live) = &self.live {
-            live.set_message(self.live_block(nodes, standings));
+            live.set_message(self.live_block(&self.nodes, task.progress()));
         }
     }
 }

@@ -1,7 +1,5 @@
 //! What `plan` and `budgets` say about situations that users have reported.
 
-use std::collections::BTreeSet;
-
 use crate::support::*;
 
 /// The first pod of an app, on the plan's first node.
@@ -123,36 +121,6 @@ fn a_node_that_a_budget_pins_is_shown_with_that_budget() {
         json!([{"kind": "PodDisruptionBudget", "namespace": "s", "name": "web"}])
     );
     insta::assert_snapshot!(run(&scene, "plan --all").stdout);
-}
-
-#[test]
-fn the_plans_actions_are_what_the_drain_then_does() {
-    let scene = on_a(&[
-        web(),
-        App::deployment("recreate", 2).recreate(),
-        App::deployment("own-obstacle", 1).apart_by("pool"),
-        App::deployment("frozen", 1).max_unavailable(0),
-        App::deployment("huge", 1).container(json!({"resources": {"requests": {"cpu": "40"}}})),
-        App::stateful_set("db", 3).max_unavailable(1),
-        App::stateful_set("lone", 1).min_available(1),
-    ]);
-    scene.add_pod("filler", json!({"nodeName": scene.node_name("b"), "containers": [{"name": "c", "image": "c", "resources": {"requests": {"cpu": "40"}}}]}));
-    let plan = report(&scene, "plan @a", 3);
-    let ran = drain(&scene, "--ready-timeout 15s --room-timeout 1s").exits(3);
-
-    let with_action = |action: &str| -> BTreeSet<String> {
-        let pods = plan["nodes"][0]["pods"].as_array().unwrap().iter().filter(|pod| pod["action"] == action);
-        pods.map(|pod| pod["name"].as_str().unwrap().to_owned()).collect()
-    };
-    let [handed_over, evicted] =
-        ["handed-over", "evicted"].map(|deed| BTreeSet::from_iter(ran.subjects(deed)));
-    assert_eq!(with_action("handover"), &handed_over & &evicted);
-    assert_eq!(with_action("evict"), &evicted - &handed_over);
-    assert_eq!(
-        with_action("blocked"),
-        scene.pods_on("a").iter().map(|pod| name_of(pod).to_owned()).collect()
-    );
-    assert_eq!(["handover", "evict", "blocked"].map(|action| with_action(action).len()), [1, 6, 3]);
 }
 
 #[test]

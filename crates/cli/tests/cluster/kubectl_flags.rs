@@ -62,6 +62,17 @@ fn a_dry_run_prints_the_plan_and_changes_nothing() {
 }
 
 #[test]
+fn a_dry_run_blocks_where_max_extra_pods_is_below_a_surge() {
+    // Its budget opens only with two extra pods.
+    let scene = on_a(&[App::deployment("web", 1).min_available(2).annotated(SURGE, "scale")]);
+
+    run(&scene, "drain @a --dry-run").exits(0);
+    let ran = run(&scene, "drain @a --dry-run --max-extra-pods 1").exits(3);
+
+    assert_mentions(&ran.stdout, "extra-pod-limit");
+}
+
+#[test]
 fn bad_input_gives_one_message_and_changes_nothing() {
     let scene = on_a(&[web()]);
     for (line, code, message) in [

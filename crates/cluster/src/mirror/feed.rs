@@ -1,6 +1,6 @@
 //! Keeps one source current: list, watch, and start over when the watch cannot resume.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -99,7 +99,7 @@ impl Feed {
             "{query}watch=1&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}"
         );
         let api = &self.shared.api;
-        let mut body = api.open(http::Method::GET, &path, None).await?.into_body();
+        let mut body = api::with_retries(|| api.open(http::Method::GET, &path, None)).await?.into_body();
         self.shared.update(|state| state.catch_up(&self.source));
 
         let mut pending = Vec::new();
@@ -116,17 +116,11 @@ impl Feed {
     }
 
     async fn list(&self) -> Result<Name, ApiError> {
-        let (shared, source) = (&self.shared, &self.source);
-        let mut listed = HashSet::new();
-        let query = api::query(source);
-        let version = shared.api.list(source.0, &query, |page| {
-            listed.extend(page.iter().map(|object| object.key()));
-            shared.update(|state| {
-                page.into_iter().fold(false, |changed, object| state.apply(source, object) | changed)
-            });
-        });
-        let version = version.await?;
-        shared.update(|state| state.reset(source, &listed));
+        let Self { shared, source } = self;
+        shared.lock().begin_list(source);
+        let on_page = |page| shared.update(|state| state.apply_page(source, page));
+        let version = shared.api.list(source.0, &api::query(source), on_page).await?;
+        shared.update(|state| state.end_list(source));
         Ok(version)
     }
 
@@ -167,7 +161,7 @@ impl Feed {
                     let cluster = &shared.lock().cluster;
                     (
                         cluster.object(&key).is_some_and(|it| marks::is_marked(it.meta())),
-                        WorkloadPods::under(cluster, &namespace, &owner, Timestamp::MIN).active,
+                        WorkloadPods::under(cluster, &namespace, &owner, Timestamp::MIN).active(),
                     )
                 };
                 if tried.insert(key.clone(), pods) != Some(pods) || is_surging {
@@ -180,7 +174,7 @@ impl Feed {
                 }
             }
             shared.update(|state| match failure.clone() {
-                None => state.reset(source, &tried.keys().cloned().collect()) | state.catch_up(source),
+                None => state.keep_only(source, &tried.keys().cloned().collect()) | state.catch_up(source),
                 Some(error) => state.fail(source, error),
             });
             sleep(Duration::from_secs(1)).await;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use decant_model::objects::{Object, Workload};
+use decant_model::objects::{Kind, Object};
 use decant_model::state::{Scope, Source};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -71,13 +71,16 @@ impl Mirror {
     }
 
     /// Reads a custom owner again, since no watch will tell of a write to it.
-    pub(crate) async fn refresh_owner(&self, workload: &Workload) -> Result<(), ApiError> {
+    pub(crate) async fn refresh_owner(&self, owner: &Object) -> Result<(), ApiError> {
+        let Some(workload) = owner.as_workload() else { return Ok(()) };
         self.shared.read_owner(&mut Resolver::default(), &workload.meta.namespace, &workload.as_owner()).await
     }
 
-    /// Starts recording which objects change, for one reader.
+    /// Starts recording which objects change, for one reader. At first, every object counts as changed.
     pub fn journal(&self) -> Journal<'_> {
-        self.shared.lock().journal = Some(Vec::new());
+        let mut state = self.shared.lock();
+        let everything = Kind::ALL.iter().flat_map(|kind| state.cluster.objects(*kind)).cloned().collect();
+        state.journal = Some(everything);
         Journal(self)
     }
 

@@ -1,4 +1,4 @@
-//! The mirror's contents, and the three things a feed can do to them: apply, delete and reset.
+//! The mirror's contents, and what a feed's lists and watches do to them.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -12,6 +12,8 @@ pub struct State {
     pub cluster: ClusterState,
     /// Sources that are being listed or have lost their watch, with the last error of each.
     pub(super) behind: BTreeMap<Source, Option<ApiError>>,
+    /// What the list that each source is in the middle of has delivered.
+    listed: BTreeMap<Source, HashSet<Key>>,
     pub(super) journal: Option<Vec<Object>>,
     pub events: EventCounts,
 }
@@ -46,11 +48,32 @@ impl State {
         true
     }
 
-    /// Ends a complete list. What it did not mention is gone, however many lists were cut short before it.
-    pub(super) fn reset(&mut self, source: &Source, listed: &HashSet<Key>) -> bool {
-        let gone = self.cluster.keys(source).into_iter().filter(|key| !listed.contains(key));
-        let any_gone = gone.filter(|key| self.delete(source, key)).count() > 0;
-        self.cluster.coverage.record(source.clone(), Ok(())) || any_gone
+    /// Starts a list afresh. What an earlier one delivered before it broke off may have been deleted since.
+    pub(super) fn begin_list(&mut self, source: &Source) {
+        self.listed.insert(source.clone(), HashSet::new());
+    }
+
+    pub(super) fn apply_page(&mut self, source: &Source, page: Vec<Object>) -> bool {
+        self.listed.entry(source.clone()).or_default().extend(page.iter().map(Object::key));
+        let mut has_changed = false;
+        for object in page {
+            has_changed |= self.apply(source, object);
+        }
+        has_changed
+    }
+
+    pub(super) fn end_list(&mut self, source: &Source) -> bool {
+        let listed = self.listed.remove(source).unwrap_or_default();
+        self.keep_only(source, &listed)
+    }
+
+    /// The source has been read in full, and whatever else it once delivered is gone.
+    pub(super) fn keep_only(&mut self, source: &Source, present: &HashSet<Key>) -> bool {
+        let mut has_changed = false;
+        for key in self.cluster.keys(source).iter().filter(|key| !present.contains(key)) {
+            has_changed |= self.delete(source, key);
+        }
+        self.cluster.coverage.record(source.clone(), Ok(())) || has_changed
     }
 
     pub(super) fn catch_up(&mut self, source: &Source) -> bool {
@@ -113,23 +136,26 @@ mod tests {
     #[test]
     fn an_interrupted_relist_loses_no_deletion() {
         let mut state = State::default();
-        for name in ["kept", "deleted-before", "deleted-between"] {
-            state.apply(&ALL, pod(name));
-        }
-        // The first relist delivers one page and breaks off; the second completes.
-        state.apply(&ALL, pod("deleted-between"));
+        state.begin_list(&ALL);
+        state.apply_page(&ALL, vec![pod("deleted-before"), pod("deleted-between"), pod("kept")]);
+        state.end_list(&ALL);
+
+        // This list delivers one page and breaks off.
+        state.begin_list(&ALL);
+        state.apply_page(&ALL, vec![pod("deleted-between")]);
         assert_eq!(names(&state).len(), 3);
-        state.apply(&ALL, pod("kept"));
-        assert!(state.reset(&ALL, &HashSet::from([pod("kept").key()])));
+
+        state.begin_list(&ALL);
+        state.apply_page(&ALL, vec![pod("kept")]);
+        assert!(state.end_list(&ALL));
         assert_eq!(names(&state), ["kept"]);
-        assert!(!state.reset(&ALL, &HashSet::from([pod("kept").key()])));
     }
 
     #[test]
     fn a_lagging_narrow_watch_cannot_revive_what_a_wide_one_deleted() {
         let (mut state, narrow) = (State::default(), (Kind::Pod, Scope::Node("a".into())));
         assert!(state.apply(&narrow, pod("web")));
-        state.reset(&(Kind::Pod, Scope::Namespace("shop".into())), &HashSet::new());
+        state.keep_only(&(Kind::Pod, Scope::Namespace("shop".into())), &HashSet::new());
         assert!(!state.apply(&narrow, pod("web")));
         assert!(names(&state).is_empty());
     }

@@ -11,6 +11,7 @@ mod meta;
 mod node;
 mod pod;
 mod pod_needs;
+mod pod_security;
 mod pool;
 mod service;
 mod shape;

@@ -5,6 +5,7 @@ use decant_model::{Name, keys};
 
 use super::meta::{Condition, Metadata};
 use super::pod_needs::PodSpec;
+use super::pod_security;
 use super::shape::{Wire, shapes};
 
 shapes! {
@@ -70,6 +71,7 @@ impl Wire for Pod {
     }
 
     fn trim(&mut self) {
+        self.spec.security_level = pod_security::level(&self.spec).map(|level| level.name().into());
         let status = &mut self.status;
         status
             .conditions

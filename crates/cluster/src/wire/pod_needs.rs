@@ -6,6 +6,7 @@ use decant_model::objects::{HostPort, Needs, Neighbours, NodeSelector, PodTerm, 
 use decant_model::quantity::Resources;
 
 use super::meta::Present;
+use super::pod_security::{self, Named, SecurityContext};
 use super::shape::shapes;
 
 shapes! {
@@ -26,12 +27,22 @@ shapes! {
         scheduler_name: Option<Name>,
         scheduling_gates: Vec<Present>,
         resource_claims: Vec<Present>,
+        /// Only in a snapshot, which holds it in place of every field here that is not serialized.
+        security_level: Option<Name>,
+        #[serde(skip_serializing)] security_context: Option<Box<SecurityContext>>,
+        #[serde(skip_serializing)] host_network: bool,
+        #[serde(rename = "hostPID", skip_serializing)] host_pid: bool,
+        #[serde(rename = "hostIPC", skip_serializing)] host_ipc: bool,
+        #[serde(skip_serializing)] host_users: Option<bool>,
+        #[serde(skip_serializing)] os: Named,
     }
     pub(super) struct Container {
         resources: Requirements,
         ports: Vec<Port>,
         restart_policy: Option<Name>,
         lifecycle: Option<Lifecycle>,
+        #[serde(skip_serializing)] name: Option<Present>,
+        #[serde(skip_serializing)] security_context: Option<Box<SecurityContext>>,
     }
     pub(super) struct Requirements { requests: Option<Resources>, limits: Option<Resources> }
     pub(super) struct Port {
@@ -41,7 +52,18 @@ shapes! {
         host_ip: Option<Name>,
     }
     pub(super) struct Lifecycle { pre_stop: Option<Present> }
-    pub(super) struct Volume { empty_dir: Option<Present>, persistent_volume_claim: Option<ClaimSource> }
+    pub(super) struct Volume {
+        empty_dir: Option<Present>,
+        persistent_volume_claim: Option<ClaimSource>,
+        #[serde(skip_serializing)] config_map: Option<Present>,
+        #[serde(skip_serializing)] csi: Option<Present>,
+        #[serde(rename = "downwardAPI", skip_serializing)] downward_api: Option<Present>,
+        #[serde(skip_serializing)] ephemeral: Option<Present>,
+        #[serde(skip_serializing)] host_path: Option<Present>,
+        #[serde(skip_serializing)] image: Option<Present>,
+        #[serde(skip_serializing)] projected: Option<Present>,
+        #[serde(skip_serializing)] secret: Option<Present>,
+    }
     pub(super) struct ClaimSource { claim_name: Name }
     pub(super) struct Affinity {
         node_affinity: Option<NodeAffinity>,
@@ -105,6 +127,7 @@ impl PodSpec {
             host_ports: self.lasting().flat_map(|container| &container.ports).filter_map(host_port).collect(),
             priority_class: self.priority_class_name.clone(),
             has_deadline: self.active_deadline_seconds.is_some(),
+            security_level: pod_security::level(self),
             unpredictable,
         }
     }

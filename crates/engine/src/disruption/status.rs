@@ -8,23 +8,28 @@ use decant_rules::budget::{self, Computed, DISRUPTION_TIMEOUT, SyncFailure};
 use serde_json::{Value, json};
 
 use crate::action::{Action, ActionKind, Patch};
-use crate::event::Event;
-use crate::work_queue::Next;
+use crate::event::{Event, Reason};
+use crate::work_queue::Reconciled;
 
-pub(super) fn next(cluster: &ClusterState, budget: &Budget, pods: &[&Pod], now: Timestamp) -> Next {
+pub(super) fn next(cluster: &ClusterState, budget: &Budget, pods: &[&Pod], now: Timestamp) -> Reconciled {
     match budget::compute(cluster, budget, pods, now) {
         Ok(computed) => synced(budget, pods, &computed, now),
         Err(failure) => failed(cluster, budget, &failure, now),
     }
 }
 
-fn synced(budget: &Budget, pods: &[&Pod], Computed { status, disrupted }: &Computed, now: Timestamp) -> Next {
+fn synced(
+    budget: &Budget,
+    pods: &[&Pod],
+    Computed { status, disrupted }: &Computed,
+    now: Timestamp,
+) -> Reconciled {
     let ended = || budget.disrupted.keys().filter(|pod| !disrupted.contains_key(*pod));
     let survivors =
         ended().filter_map(|name| pods.iter().find(|pod| pod.meta.name == *name && !pod.is_terminating()));
     let not_deleted = survivors.map(|pod| {
         let message = format!("budget {} granted its eviction, but it was never deleted", budget.meta.name);
-        Event::warning(pod.key(), "NotDeleted", message)
+        Event::warning(pod.key(), Reason::NotDeleted, message)
     });
     let is_current = *status == budget.stored
         && *disrupted == budget.disrupted
@@ -47,19 +52,19 @@ fn synced(budget: &Budget, pods: &[&Pod], Computed { status, disrupted }: &Compu
 
     let counts_owners = !matches!(budget.limit, Limit::Neither | Limit::MinAvailable(Amount::Count(_)));
     let event = if pods.is_empty() {
-        Some(Event::normal(budget.key(), "NoPods", "its selector matches no pod"))
+        Some(Event::normal(budget.key(), Reason::NoPods, "its selector matches no pod"))
     } else {
         (counts_owners && pods.iter().any(|pod| pod.meta.controller.is_none())).then(|| {
             let message = "it selects pods that have no controller, and so expects too few; use a whole number for minAvailable";
-            Event::warning(budget.key(), "UnmanagedPods", message)
+            Event::warning(budget.key(), Reason::UnmanagedPods, message)
         })
     };
     let again_at = disrupted.values().min().map(|granted| DISRUPTION_TIMEOUT.after(*granted));
-    Next { action, again_at, events: Vec::from_iter(event) }
+    Reconciled { action, again_at, events: Vec::from_iter(event) }
 }
 
 /// Allows nothing, and leaves the other counters as they were.
-fn failed(cluster: &ClusterState, budget: &Budget, failure: &SyncFailure, now: Timestamp) -> Next {
+fn failed(cluster: &ClusterState, budget: &Budget, failure: &SyncFailure, now: Timestamp) -> Reconciled {
     let message = failure.to_string();
     let is_current = budget.stored.disruptions_allowed == 0
         && budget.stored.reason == BudgetStatus::SYNC_FAILED
@@ -76,17 +81,17 @@ fn failed(cluster: &ClusterState, budget: &Budget, failure: &SyncFailure, now: T
     // A custom owner that has only just appeared is read within a second.
     let is_passing = matches!(failure, SyncFailure::Unread(kind) if cluster.coverage.failure(*kind, &Scope::All).is_none());
     let event =
-        (!is_passing).then(|| Event::warning(budget.key(), "CalculateExpectedPodCountFailed", message));
+        (!is_passing).then(|| Event::warning(budget.key(), Reason::CalculateExpectedPodCountFailed, message));
     // A kind that becomes readable and has no objects changes nothing that would wake us.
     let again_at = matches!(failure, SyncFailure::Unread(_)).then(|| Period::seconds(15).after(now));
-    Next { action, again_at, events: Vec::from_iter(event) }
+    Reconciled { action, again_at, events: Vec::from_iter(event) }
 }
 
 /// The API server lowers the same status on each eviction, which an unguarded write could undo.
 fn write(budget: &Budget, patch: Patch, allowed: i32) -> Action {
-    let kind_of_action =
+    let kind =
         if allowed < budget.stored.disruptions_allowed { ActionKind::Tightened } else { ActionKind::Counted };
-    Action::on(kind_of_action, Kind::Budget, &budget.meta, patch.guarded_status(&budget.meta))
+    Action::on(kind, Kind::Budget, &budget.meta, patch.guarded_status(&budget.meta))
 }
 
 fn condition(budget: &Budget, reason: &str, message: &str, generation: i64, now: Timestamp) -> Value {

@@ -1,66 +1,92 @@
 //! `decant restore`: finish or undo whatever is in flight, and lift what Decant set on the nodes.
 
+use std::collections::BTreeSet;
+
 use decant_model::Name;
 use decant_model::marks::Surge;
-use decant_model::objects::{Node, Pod, Stored};
+use decant_model::objects::{Node, Object, ObjectRef, Pod, Stored};
+use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
-use decant_rules::finding::ranked;
+use decant_rules::advice;
+use decant_rules::finding::{Finding, ranked};
 use decant_rules::view::ClusterView;
 
+use super::node_writes;
+use super::task::{Conclusion, DrainPhase, Ended, NodeState, Task};
 use super::wind_down::WindDown;
-use super::{Conclusion, DrainPhase, Ended, NodeState, Task, node};
-use crate::moves::{Memory, Pass};
+use crate::controller::{Context, Controller};
+use crate::moves::{MoveProgress, Orders};
+use crate::outbox::Outbox;
 
 pub struct Restore {
-    nodes: Vec<Name>,
-    memory: Memory,
     wind_down: WindDown,
     /// The nodes whose cordon stays.
     kept: Vec<Name>,
+    /// It also looks after the moves off other nodes, and reports the records that it cannot read.
+    is_alone: bool,
     is_interrupted: bool,
-    /// Something else looks after the moves off other nodes.
-    pub(crate) is_supervised: bool,
+    unreadable: Vec<Finding>,
+    progress: Vec<MoveProgress>,
 }
 
 impl Restore {
     pub fn new(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
         Self {
-            nodes,
+            wind_down: WindDown::new(nodes, now),
             kept,
-            memory: Memory::default(),
-            wind_down: WindDown::new(now),
+            is_alone: true,
             is_interrupted: false,
-            is_supervised: false,
+            unreadable: Vec::new(),
+            progress: Vec::new(),
         }
+    }
+
+    /// A restore inside the operator, where other controllers see to everything but these nodes.
+    pub(crate) fn in_operator(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
+        Self { is_alone: false, ..Self::new(nodes, kept, now) }
     }
 
     /// The nodes on which Decant has left anything.
     pub fn marked_nodes(view: &ClusterView<'_>) -> Vec<Name> {
-        let cluster = view.cluster;
-        let marked = cluster
-            .all::<Node>()
-            .filter(|it| node::restore(view, it).is_some())
-            .map(|it| it.meta.name.clone());
-        let hosting = cluster.marked().filter_map(|object| {
-            Surge::on(object.meta()).map(|surge| surge.node).or_else(|| Pod::within(object)?.node.clone())
-        });
-        marked.chain(hosting).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let marked = view.cluster.all::<Node>().filter(|node| node_writes::restore(view, node).is_some());
+        let mut names: BTreeSet<Name> = marked.map(|node| node.meta.name.clone()).collect();
+        for object in view.cluster.marked() {
+            names.extend(Surge::on(object.meta()).map(|surge| surge.node));
+            names.extend(Pod::within(object).and_then(|pod| pod.node.clone()));
+        }
+        names.into_iter().collect()
     }
 }
 
-impl Task for Restore {
-    fn step(&mut self, view: &ClusterView<'_>) -> Pass {
-        let undo = |view: &ClusterView<'_>, node: &Node| match self.kept.contains(&node.meta.name) {
-            true => node::tidy(view, node),
-            false => node::restore(view, node),
-        };
-        self.wind_down.step(view, &mut self.memory, &self.nodes, &undo, &|_, node| {
-            !self.is_supervised || self.nodes.contains(node)
-        })
+fn unreadable_marks(cluster: &ClusterState) -> Vec<Finding> {
+    let finding = |object: &Object| match object {
+        Object::Workload(workload) if workload.inherits_annotations() => None,
+        Object::Workload(workload) => advice::unreadable_mark(&workload.reference(), &workload.meta),
+        _ => advice::unreadable_mark(&ObjectRef::new(object.kind().name(), object.meta()), object.meta()),
+    };
+    cluster.marked().filter_map(finding).collect()
+}
+
+impl Controller for Restore {
+    fn order_moves<'a>(&mut self, _: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        self.wind_down.order_moves(orders);
+        if self.is_alone && !self.is_finished() {
+            orders.watch(Scope::All);
+        }
     }
 
-    fn memory(&mut self) -> &mut Memory {
-        &mut self.memory
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let undo = |view: &ClusterView<'_>, node: &Node| {
+            if self.kept.contains(&node.meta.name) {
+                node_writes::tidy(view, node)
+            } else {
+                node_writes::restore(view, node)
+            }
+        };
+        self.progress = self.wind_down.reconcile(context, outbox, undo);
+        if self.is_alone {
+            self.unreadable = unreadable_marks(context.view.cluster);
+        }
     }
 
     /// Restoring is already what an interrupt asks for, so it runs to its end.
@@ -68,20 +94,29 @@ impl Task for Restore {
         self.is_interrupted = true;
     }
 
+    fn is_finished(&self) -> bool {
+        self.wind_down.leftovers().is_some()
+    }
+}
+
+impl Task for Restore {
     fn nodes(&self) -> Vec<NodeState> {
-        let phase = match &self.wind_down.leftovers {
-            None => DrainPhase::Restoring,
-            Some(_) => DrainPhase::Restored,
-        };
-        self.nodes.iter().map(|name| NodeState { name: name.clone(), phase }).collect()
+        let phase = if self.is_finished() { DrainPhase::Restored } else { DrainPhase::Restoring };
+        self.wind_down.nodes().iter().map(|name| NodeState { name: name.clone(), phase }).collect()
+    }
+
+    fn progress(&self) -> &[MoveProgress] {
+        &self.progress
     }
 
     fn conclusion(&self) -> Option<Conclusion> {
-        let findings = ranked(self.wind_down.leftovers.as_ref()?);
-        let result = match findings.is_empty() {
-            _ if self.is_interrupted => Ended::Interrupted,
-            true => Ended::Done,
-            false => Ended::Blocked,
+        let findings = ranked(self.wind_down.leftovers()?.iter().chain(&self.unreadable));
+        let result = if self.is_interrupted {
+            Ended::Interrupted
+        } else if findings.is_empty() {
+            Ended::Done
+        } else {
+            Ended::Blocked
         };
         Some(Conclusion { result, findings })
     }

@@ -1,266 +1,281 @@
 //! `decant drain`: a queue of nodes, each cordoned and emptied in its turn.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use decant_model::Name;
-use decant_model::marks::{self, Cause};
-use decant_model::objects::{ObjectRef, Pod};
-use decant_model::text::shell_word;
+use decant_model::marks::Cause;
+use decant_model::state::Scope;
 use decant_model::time::Timestamp;
-use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::finding::{Code, Finding, ranked};
 use decant_rules::view::ClusterView;
-use decant_rules::{advice, filters, room};
+use decant_rules::{filters, room};
 
-use super::turn::{NodeRun, pods_to_move, review};
+use super::node_run::{Attendance, Cordon, NodeRun};
+use super::node_writes;
+use super::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};
 use super::wind_down::WindDown;
-use super::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task, node};
-use crate::moves::{self, Memory, MoveProgress, Orders, Pass, Request, Stage};
+use crate::controller::{Context, Controller};
+use crate::moves::{MoveProgress, MoveRequest, Orders};
+use crate::outbox::Outbox;
 
 pub struct Drain {
     options: DrainOptions,
+    attendance: Attendance,
     deadline: Option<Timestamp>,
     nodes: Vec<NodeRun>,
-    memory: Memory,
-    /// Every node has been cordoned or queued, so no replacement is drawn to one.
-    is_prepared: bool,
+    state: State,
+    /// No move begins.
+    is_paused: bool,
+    /// The workloads whose moves have failed are tried again at the next step.
+    retries_failures: bool,
     /// What the pods' departure loses, which the user has accepted.
     losses: Vec<Finding>,
-    /// Those of the pods that it has taken. Whatever else it has read is none of its business.
-    namespaces: HashSet<Name>,
-    is_supervised: bool,
-    /// No move begins.
-    pub(crate) is_paused: bool,
-    ending: Option<(Ended, WindDown)>,
+    /// Those of the pods that it has asked for. Whatever else it has read is none of its business.
+    namespaces: BTreeSet<Name>,
+    /// The pods that this step does not ask for.
+    withheld: Vec<MoveProgress>,
+    progress: Vec<MoveProgress>,
+}
+
+enum State {
+    /// Each node is being cordoned or queued, so that no replacement is drawn to one.
+    Preparing,
+    Moving,
+    WindingDown(Ended, WindDown),
 }
 
 impl Drain {
     pub fn new(nodes: Vec<Name>, options: DrainOptions, now: Timestamp) -> Self {
-        let run = |name| NodeRun {
-            name,
-            phase: DrainPhase::Queued,
-            since: now,
-            was_cordoned: false,
-            is_down_to_critical: false,
-            persists: false,
-            findings: Vec::new(),
-        };
-        Self {
-            deadline: options.timeout.map(|timeout| timeout.after(now)),
-            options,
-            nodes: nodes.into_iter().map(run).collect(),
-            memory: Memory::default(),
-            is_prepared: false,
-            losses: Vec::new(),
-            namespaces: HashSet::new(),
-            is_supervised: false,
-            is_paused: false,
-            ending: None,
-        }
+        let nodes = nodes.into_iter().map(|name| NodeState { name, phase: DrainPhase::Queued }).collect();
+        Self::of(nodes, options, Attendance::Attended, now)
     }
 
     /// A drain that nobody watches. Its nodes start only when admitted, and a blocked one is never given up.
-    pub(crate) fn supervised(nodes: Vec<NodeState>, options: DrainOptions, now: Timestamp) -> Self {
-        let names = nodes.iter().map(|node| node.name.clone()).collect();
-        let mut drain =
-            Self { is_supervised: true, ..Self::new(names, DrainOptions { parallel: 0, ..options }, now) };
-        drain
-            .nodes
-            .iter_mut()
-            .zip(nodes)
-            .for_each(|(run, node)| (run.phase, run.persists) = (node.phase, true));
-        drain
+    pub(crate) fn unattended(nodes: Vec<NodeState>, options: DrainOptions, now: Timestamp) -> Self {
+        Self::of(nodes, options, Attendance::Unattended, now)
     }
 
-    pub(crate) fn admit(&mut self, is_admitted: impl Fn(usize) -> bool, now: Timestamp) {
-        let queued = self.nodes.iter_mut().enumerate().filter(|(_, run)| run.phase == DrainPhase::Queued);
-        queued
-            .filter(|(position, _)| is_admitted(*position))
-            .for_each(|(_, run)| (run.phase, run.since) = (DrainPhase::Draining, now));
+    fn of(nodes: Vec<NodeState>, options: DrainOptions, attendance: Attendance, now: Timestamp) -> Self {
+        Self {
+            deadline: options.timeout.map(|timeout| timeout.after(now)),
+            options,
+            attendance,
+            nodes: nodes.into_iter().map(|node| NodeRun::new(node, attendance, now)).collect(),
+            state: State::Preparing,
+            is_paused: false,
+            retries_failures: true,
+            losses: Vec::new(),
+            namespaces: BTreeSet::new(),
+            withheld: Vec::new(),
+            progress: Vec::new(),
+        }
+    }
+
+    pub(crate) fn options(&self) -> &DrainOptions {
+        &self.options
+    }
+
+    pub(crate) fn admit(&mut self, name: &Name, now: Timestamp) {
+        if let Some(node) = self.nodes.iter_mut().find(|node| node.name == *name) {
+            node.start(now);
+        }
+    }
+
+    pub(crate) fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
+    }
+
+    pub(crate) fn retry_failures(&mut self) {
+        self.retries_failures = true;
     }
 
     /// Each node's phase and findings, in order.
-    pub(crate) fn progress(&self) -> impl Iterator<Item = (DrainPhase, &[Finding])> {
-        self.nodes.iter().map(|run| (run.phase, &run.findings[..]))
-    }
-
-    /// Why a pod is not asked for yet, though nothing rules its move out.
-    fn reprieve(
-        &self,
-        view: &ClusterView<'_>,
-        run: &NodeRun,
-        pod: &Pod,
-    ) -> Option<(Stage, &'static str, Vec<Finding>)> {
-        let asks_to_stay = advice::do_not_disrupt(pod).filter(|_| self.is_supervised);
-        if pod.is_terminating() || marks::Handover::on(pod).is_some() {
-            None
-        } else if self.is_paused {
-            Some((Stage::Waiting, "the drain is suspended", Vec::new()))
-        } else if let Some(finding) = asks_to_stay {
-            let is_overdue = run.phase == DrainPhase::Blocked
-                || self.options.policy.ready_timeout.after(run.since) <= view.now;
-            let (stage, severity) = if is_overdue {
-                (Stage::Stuck, Severity::Blocking)
-            } else {
-                (Stage::Waiting, Severity::Waiting)
-            };
-            Some((stage, "it asks not to be disrupted", vec![finding.at(severity)]))
-        } else {
-            (pod.is_system_critical() && !run.is_down_to_critical)
-                .then(|| (Stage::Deferred, "system-critical pods go last", Vec::new()))
-        }
+    pub fn node_findings(&self) -> impl Iterator<Item = (DrainPhase, &[Finding])> {
+        self.nodes.iter().map(|node| (node.phase, &node.findings[..]))
     }
 
     /// What kubectl's filters refuse. Ask before the first step, which already writes.
     pub fn refusals(&self, view: &ClusterView<'_>) -> Vec<Finding> {
-        let pods = self.nodes.iter().flat_map(|run| pods_to_move(view, &run.name, &self.options));
+        let pods = self.nodes.iter().flat_map(|node| node.pods_to_move(view, &self.options));
         pods.flat_map(|pod| filters::losses(pod, &self.options.filters)).filter(Finding::blocks).collect()
     }
 
     fn stop(&mut self, result: Ended, now: Timestamp) {
-        self.ending.get_or_insert_with(|| (result, WindDown::new(now)));
+        if matches!(self.state, State::WindingDown(..)) {
+            return;
+        }
+        for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
+            node.phase = DrainPhase::Stopped;
+        }
+        let names = self.nodes.iter().map(|node| node.name.clone()).collect();
+        self.state = State::WindingDown(result, WindDown::new(names, now));
+    }
+
+    fn fill_free_slots(&mut self, now: Timestamp) {
+        let active = self.nodes.iter().filter(|node| node.is_active()).count();
+        let queued = self.nodes.iter_mut().filter(|node| node.phase == DrainPhase::Queued);
+        for node in queued.take(self.options.parallel.saturating_sub(active)) {
+            node.start(now);
+        }
     }
 
     /// Ends the drain if its time is up or someone has lifted a cordon.
     fn check_for_stop(&mut self, view: &ClusterView<'_>) {
         let is_late = self.deadline.is_some_and(|deadline| deadline <= view.now);
         let mut must_stop = is_late;
-        for run in self.nodes.iter_mut().filter(|run| run.is_active()) {
-            let object = ObjectRef::node(&run.name);
-            let is_cordoned = view.cluster.node(&run.name).is_none_or(|node| node.cordoned);
-            let again = match self.is_supervised {
-                true => "# edit the NodeDrain's spec to go on, or delete it".to_owned(),
-                false => format!("decant drain {}", shell_word(&run.name)),
-            };
-            if run.was_cordoned && !is_cordoned {
+        for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
+            if node.observe_cordon(view.cluster) == Cordon::Lifted {
                 let message = "someone cleared spec.unschedulable during the drain";
-                run.findings =
-                    vec![Finding::new(Code::NodeUncordoned, Severity::Blocking, object, message, again)];
+                node.findings = vec![node.stop_finding(Code::NodeUncordoned, message)];
                 must_stop = true;
             } else if is_late {
-                let message = "--timeout ran out before it was empty";
-                run.findings.push(Finding::new(Code::TimedOut, Severity::Blocking, object, message, again));
+                node.findings
+                    .push(node.stop_finding(Code::TimedOut, "--timeout ran out before it was empty"));
             }
-            run.was_cordoned |= is_cordoned;
         }
         if must_stop {
             self.stop(Ended::Blocked, view.now);
         }
     }
 
-    fn advance(&mut self, view: &ClusterView<'_>) -> Pass {
-        let now = view.now;
-        let free_slots =
-            self.options.parallel.saturating_sub(self.nodes.iter().filter(|run| run.is_active()).count());
-        for run in self.nodes.iter_mut().filter(|run| run.phase == DrainPhase::Queued).take(free_slots) {
-            run.phase = DrainPhase::Draining;
-        }
-
-        let mut requests = Vec::new();
-        let mut withheld = Vec::new();
-        for run in self.nodes.iter().filter(|run| run.is_active() && run.was_cordoned && self.is_prepared) {
-            for pod in pods_to_move(view, &run.name, &self.options) {
-                self.namespaces.extend((!self.is_supervised).then(|| pod.meta.namespace.clone()));
-                let losses = filters::losses(pod, &self.options.filters);
-                if losses.iter().any(Finding::blocks) && !pod.is_terminating() {
-                    withheld.push(MoveProgress::of(
-                        view,
-                        pod,
-                        Stage::Stuck,
-                        "its loss has not been accepted",
-                        losses,
-                    ));
-                } else if let Some((stage, reason, findings)) = self.reprieve(view, run, pod) {
-                    withheld.push(MoveProgress::of(view, pod, stage, reason, findings));
-                } else {
-                    let is_news = |loss: &Finding| {
-                        pod.is_terminating() && !loss.blocks() && !self.losses.contains(loss)
-                    };
-                    self.losses.extend(losses.into_iter().filter(is_news).collect::<Vec<_>>());
-                    requests.push(Request { pod, cause: Cause::Drain, policy: self.options.policy });
+    fn request_pods<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        let options = &self.options;
+        for node in self.nodes.iter().filter(|node| node.is_being_emptied()) {
+            for pod in node.pods_to_move(view, options) {
+                self.namespaces.insert(pod.meta.namespace.clone());
+                if let Some(withheld) = node.withhold(view, pod, options, self.is_paused) {
+                    self.withheld.push(withheld);
+                    continue;
                 }
+                if pod.is_terminating() {
+                    let losses = filters::losses(pod, &options.filters).into_iter();
+                    let new: Vec<_> =
+                        losses.filter(|loss| !loss.blocks() && !self.losses.contains(loss)).collect();
+                    self.losses.extend(new);
+                }
+                let DrainOptions { policy, max_extra_pods, .. } = *options;
+                orders.request(MoveRequest { pod, cause: Cause::Drain, policy, max_extra_pods });
             }
         }
-        let tends = &|namespace: &Name, node: &Name| {
-            self.namespaces.contains(namespace)
-                || self.nodes.iter().any(|run| run.is_active() && run.name == *node)
-        };
-        let orders =
-            Orders { requests, gives_up: &|_, _| false, tends, max_extra_pods: self.options.max_extra_pods };
-        let mut pass = moves::pass(view, &mut self.memory, orders);
-        pass.standings.extend(withheld);
-        pass.standings.retain(|it| self.nodes.iter().any(|run| run.is_active() && run.name == it.node));
+    }
 
+    /// Cordons the nodes that have started, and taints those that wait. Returns whether that is all done.
+    fn prepare_nodes(&mut self, view: &ClusterView<'_>, outbox: &mut Outbox) -> bool {
         let mut is_prepared = true;
         for run in &mut self.nodes {
-            let node = view.cluster.node(&run.name);
-            let write = node.and_then(|node| match run.phase {
-                DrainPhase::Queued => node::queue(node),
-                _ if run.is_active() && !run.was_cordoned => {
-                    let unused = room::unused_local_volumes(view, node);
-                    self.losses = ranked(self.losses.iter().chain(&unused));
-                    node::cordon(node, now).map(|cordon| cordon.warning_of(unused))
+            let Some(node) = view.cluster.node(&run.name) else { continue };
+            if run.phase == DrainPhase::Queued {
+                // The taint is only a preference, so a node that cannot be given it holds nothing up.
+                let is_being_written =
+                    node_writes::queue(node).is_some_and(|it| outbox.write_with_retry(it).is_ok());
+                is_prepared &= !is_being_written;
+            } else if run.is_active() && !run.is_being_emptied() {
+                let unused = room::unused_local_volumes(view, node);
+                let Some(cordon) = node_writes::cordon(node, view.now) else { continue };
+                match outbox.write_with_retry(cordon.warning_of(unused)) {
+                    Ok(()) => is_prepared = false,
+                    Err(failure) => run.block(vec![failure], view.now, outbox),
                 }
-                _ => None,
-            });
-            match write.map(|action| moves::write_with_retry(&mut self.memory, &mut pass, action, now)) {
-                Some(Some(failure)) if run.is_active() => {
-                    run.findings = vec![failure.at(Severity::Blocking)];
-                    run.enter(DrainPhase::Blocked, now, &mut pass);
-                }
-                Some(failure) => is_prepared &= failure.is_some(),
-                None if run.is_active() && !(run.was_cordoned && self.is_prepared) => {
-                    if !std::mem::replace(&mut run.was_cordoned, true) {
-                        pass.wake_by(now);
-                    }
-                }
-                None => review(view, &self.options, &mut self.memory, run, node, &mut pass),
             }
         }
-        if is_prepared && !std::mem::replace(&mut self.is_prepared, true) {
-            pass.wake_by(now);
+        is_prepared
+    }
+
+    /// Warns of local data as each node starts, whether or not it takes a cordon of ours.
+    fn note_unused_volumes(&mut self, view: &ClusterView<'_>) {
+        for run in self.nodes.iter().filter(|run| run.is_active() && !run.is_being_emptied()) {
+            let unused = view.cluster.node(&run.name).map(|node| room::unused_local_volumes(view, node));
+            self.losses = ranked(self.losses.iter().chain(unused.iter().flatten()));
         }
-        if self.nodes.iter().all(|run| run.phase != DrainPhase::Queued && !run.is_active()) {
-            let is_done = self.nodes.iter().all(|run| run.phase == DrainPhase::Drained);
-            self.stop(if is_done { Ended::Done } else { Ended::Blocked }, now);
-            pass.wake_by(now);
+    }
+
+    fn advance(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let view = context.view;
+        let is_active = |name: &Name| self.nodes.iter().any(|node| node.is_active() && node.name == *name);
+        self.progress = context.moves.iter().filter(|progress| is_active(&progress.node)).cloned().collect();
+        self.progress.append(&mut self.withheld);
+
+        if matches!(self.state, State::Moving) {
+            for node in self.nodes.iter_mut().filter(|node| node.is_being_emptied()) {
+                node.review(view, &self.options, &self.progress, outbox);
+            }
+        }
+        if self.prepare_nodes(view, outbox) && matches!(self.state, State::Preparing) {
+            self.state = State::Moving;
+            outbox.wake_by(view.now);
+        }
+        if self.nodes.iter().all(|node| node.phase != DrainPhase::Queued && !node.is_active()) {
+            let is_done = self.nodes.iter().all(|node| node.phase == DrainPhase::Drained);
+            self.stop(if is_done { Ended::Done } else { Ended::Blocked }, view.now);
+            outbox.wake_by(view.now);
         }
         if let Some(deadline) = self.deadline {
-            pass.wake_by(deadline);
+            outbox.wake_by(deadline);
         }
-        pass
     }
 }
 
-impl Task for Drain {
-    fn step(&mut self, view: &ClusterView<'_>) -> Pass {
-        if self.ending.is_none() {
+impl Controller for Drain {
+    fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        self.withheld.clear();
+        if !matches!(self.state, State::WindingDown(..)) {
+            if self.attendance == Attendance::Attended {
+                self.fill_free_slots(view.now);
+            }
+            self.note_unused_volumes(view);
             self.check_for_stop(view);
         }
-        let Some((_, wind_down)) = &mut self.ending else { return self.advance(view) };
-        self.nodes.iter_mut().filter(|run| run.is_active()).for_each(|run| run.phase = DrainPhase::Stopped);
-        let names: Vec<_> = self.nodes.iter().map(|run| run.name.clone()).collect();
-        let tends =
-            &|namespace: &Name, node: &Name| self.namespaces.contains(namespace) || names.contains(node);
-        wind_down.step(view, &mut self.memory, &names, &node::tidy, tends)
+        match &self.state {
+            State::Preparing => {}
+            State::Moving => self.request_pods(view, orders),
+            State::WindingDown(_, wind_down) => return wind_down.order_moves(orders),
+        }
+        let retries_failures = std::mem::take(&mut self.retries_failures);
+        for node in &self.nodes {
+            if node.is_active() {
+                orders.watch(Scope::Node(node.name.clone()));
+            }
+            if retries_failures {
+                orders.retry_failed_on(&node.name);
+            }
+        }
+        for namespace in &self.namespaces {
+            orders.watch(Scope::Namespace(namespace.clone()));
+        }
     }
 
-    fn memory(&mut self) -> &mut Memory {
-        &mut self.memory
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        match &mut self.state {
+            State::Preparing | State::Moving => self.advance(context, outbox),
+            State::WindingDown(_, wind_down) => {
+                self.progress = wind_down.reconcile(context, outbox, node_writes::tidy);
+            }
+        }
     }
 
     fn interrupt(&mut self, now: Timestamp) {
         self.stop(Ended::Interrupted, now);
     }
 
+    fn is_finished(&self) -> bool {
+        matches!(&self.state, State::WindingDown(_, wind_down) if wind_down.leftovers().is_some())
+    }
+}
+
+impl Task for Drain {
     fn nodes(&self) -> Vec<NodeState> {
-        self.nodes.iter().map(|run| NodeState { name: run.name.clone(), phase: run.phase }).collect()
+        self.nodes.iter().map(|node| NodeState { name: node.name.clone(), phase: node.phase }).collect()
+    }
+
+    fn progress(&self) -> &[MoveProgress] {
+        &self.progress
     }
 
     fn conclusion(&self) -> Option<Conclusion> {
-        let (result, wind_down) = self.ending.as_ref()?;
-        let leftovers = wind_down.leftovers.as_ref()?;
-        let findings =
-            ranked(self.nodes.iter().flat_map(|run| &run.findings).chain(leftovers).chain(&self.losses));
+        let State::WindingDown(result, wind_down) = &self.state else { return None };
+        let leftovers = wind_down.leftovers()?;
+        let of_nodes = self.nodes.iter().flat_map(|node| &node.findings);
+        let findings = ranked(of_nodes.chain(leftovers).chain(&self.losses));
         let result = if *result == Ended::Done && !leftovers.is_empty() { Ended::Blocked } else { *result };
         Some(Conclusion { result, findings })
     }

@@ -1,17 +1,23 @@
 //! `decant restore --all --uninstall`: removes all that the operator has left, once the operator is gone.
 
+use std::collections::HashSet;
+
 use decant_model::objects::{Kind, NodeDrain, NodePhase, Object};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
-use decant_rules::finding::{Finding, Severity};
+use decant_rules::finding::Finding;
 use decant_rules::view::ClusterView;
 
 use super::restore::Restore;
-use super::{Conclusion, Ended, NodeState, Task};
+use super::task::{Conclusion, Ended, NodeState, Task};
 use crate::action::{Action, ActionKind, Patch, Write};
-use crate::moves::{self, Memory, Pass};
-use crate::{node_drain, surge, volumes};
+use crate::controller::{Context, Controller};
+use crate::moves::{MoveProgress, Orders};
+use crate::node_drain::{conditions, finalizer};
+use crate::outbox::Outbox;
+use crate::surge::is_discovered;
+use crate::volumes::flag;
 
 /// Bounds the writes in flight, since there is an EvictionAutoScaler for every budget.
 const AT_ONCE: usize = 16;
@@ -28,88 +34,89 @@ impl Uninstall {
 
     /// Only NodeDrains' cordons are lifted. One that `decant drain` set is not the operator's.
     pub fn new(cluster: &ClusterState, nodes: Vec<Name>, now: Timestamp) -> Self {
-        let started = || {
-            cluster
-                .all::<NodeDrain>()
-                .flat_map(|it| &it.status.nodes)
-                .filter(|it| it.phase != NodePhase::Queued && !it.reopened)
-        };
-        let kept = nodes.iter().filter(|name| !started().any(|node| node.name == **name)).cloned().collect();
+        let in_drains = cluster.all::<NodeDrain>().flat_map(|drain| &drain.status.nodes);
+        let started: HashSet<&Name> = in_drains
+            .filter(|node| node.phase != NodePhase::Queued && !node.reopened)
+            .map(|node| &node.name)
+            .collect();
+        let kept = nodes.iter().filter(|name| !started.contains(name)).cloned().collect();
         Self { restore: Restore::new(nodes, kept, now), failures: None }
     }
 }
 
+/// The next write that takes the operator's traces off this object, or deletes it if it is the operator's own.
 fn removal(object: &Object, now: Timestamp) -> Option<Action> {
-    let (kind, meta) = (object.kind(), object.meta());
-    let delete = || {
-        meta.deleted.is_none().then(|| Action {
-            message: "deleted".to_owned(),
-            ..Action::on(ActionKind::Deleted, kind, meta, Write::Delete)
-        })
+    let meta = object.meta();
+    let deletion = || {
+        let action = Action::on(ActionKind::Deleted, object.kind(), meta, Write::Delete).saying("deleted");
+        meta.deleted.is_none().then_some(action)
     };
-    let unmarking = match object {
-        Object::Budget(budget) if budget.is_standing() => return delete(),
-        Object::Scaler(scaler) if surge::is_discovered(scaler) => return delete(),
-        Object::NodeDrain(drain) => match node_drain::finalize(drain, false) {
-            None => return delete(),
-            release => release,
-        },
-        Object::Node(node) => node_drain::conditions::write(node, None, now),
-        Object::Pod(pod) => volumes::flag(pod, None, now),
+    let unmarking = |action: Action| Action { kind: ActionKind::Unmarked, ..action.saying("marks removed") };
+    match object {
+        Object::Budget(budget) if budget.is_standing() => deletion(),
+        Object::Scaler(scaler) if is_discovered(scaler) => deletion(),
+        Object::NodeDrain(drain) => finalizer::remove(drain).map(unmarking).or_else(deletion),
+        Object::Node(node) => conditions::write(node, None, now).map(unmarking),
+        Object::Pod(pod) => flag(pod, None, now).map(unmarking),
         _ => {
             let marks = [keys::MISSING, keys::LEADERSHIP, keys::RECOVERY, keys::RECOVERED];
-            let patch = marks
-                .into_iter()
-                .filter(|key| meta.annotations.has(key))
-                .fold(Patch::default(), Patch::unannotate);
-            (!patch.is_empty()).then(|| Action::on(ActionKind::Unmarked, kind, meta, patch.guarded(meta)))
+            let present = marks.into_iter().filter(|key| meta.annotations.has(key));
+            let patch = present.fold(Patch::default(), Patch::unannotate);
+            (!patch.is_empty()).then(|| {
+                unmarking(Action::on(ActionKind::Unmarked, object.kind(), meta, patch.guarded(meta)))
+            })
         }
-    };
-    unmarking.map(|action| Action {
-        kind_of_action: ActionKind::Unmarked,
-        message: "marks removed".to_owned(),
-        ..action
-    })
+    }
 }
 
-impl Task for Uninstall {
-    fn step(&mut self, view: &ClusterView<'_>) -> Pass {
-        let mut pass =
-            if self.restore.conclusion().is_none() { self.restore.step(view) } else { Pass::default() };
+impl Controller for Uninstall {
+    fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        self.restore.order_moves(view, orders);
+    }
+
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        self.restore.reconcile(context, outbox);
         // The NodeDrains go only now, so that a second run would still know whose cordons to lift.
-        if self.restore.conclusion().is_none() || !self.memory().is_quiet() {
-            return pass;
+        if !self.restore.is_finished() || outbox.writes.is_busy_with(|_| true) {
+            return;
         }
+        let view = context.view;
         let objects = Kind::ALL.iter().flat_map(|kind| view.cluster.objects(*kind));
-        let (mut failures, mut pending) = (Vec::new(), 0);
+        let mut failures = Vec::new();
+        let mut under_way = 0;
         for action in objects.filter_map(|object| removal(object, view.now)) {
-            match moves::write_with_retry(self.restore.memory(), &mut pass, action, view.now) {
-                Some(failure) => failures.push(failure.at(Severity::Blocking)),
-                None => pending += 1,
+            match outbox.write_with_retry(action) {
+                Ok(()) => under_way += 1,
+                Err(failure) => failures.push(failure),
             }
-            if pending == AT_ONCE {
+            if under_way == AT_ONCE {
                 break;
             }
         }
-        self.failures = (pending == 0).then_some(failures);
-        pass
-    }
-
-    fn memory(&mut self) -> &mut Memory {
-        self.restore.memory()
+        self.failures = (under_way == 0).then_some(failures);
     }
 
     fn interrupt(&mut self, now: Timestamp) {
         self.restore.interrupt(now);
     }
 
+    fn is_finished(&self) -> bool {
+        self.failures.is_some()
+    }
+}
+
+impl Task for Uninstall {
     fn nodes(&self) -> Vec<NodeState> {
         self.restore.nodes()
     }
 
+    fn progress(&self) -> &[MoveProgress] {
+        self.restore.progress()
+    }
+
     fn conclusion(&self) -> Option<Conclusion> {
-        let (Conclusion { result, findings }, failures) =
-            (self.restore.conclusion()?, self.failures.clone()?);
+        let failures = self.failures.clone()?;
+        let Conclusion { result, findings } = self.restore.conclusion()?;
         let result = if result == Ended::Done && !failures.is_empty() { Ended::Blocked } else { result };
         Some(Conclusion { result, findings: [findings, failures].concat() })
     }

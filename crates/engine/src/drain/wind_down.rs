@@ -1,88 +1,117 @@
 //! Ending every move off some nodes, within a deadline.
 
 use decant_model::Name;
-use decant_model::marks::Cause;
-use decant_model::objects::{Node, Pod};
+use decant_model::objects::Node;
 use decant_model::text::shell_word;
 use decant_model::time::{Period, Timestamp};
+use decant_rules::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::view::ClusterView;
 
-use crate::action::Action;
-use crate::moves::{self, Memory, MoveProgress, Orders, Pass, Stage, Tends};
+use crate::action::{Action, ActionKind};
+use crate::controller::Context;
+use crate::moves::{MoveProgress, Orders, Stage};
+use crate::outbox::Outbox;
 
 /// Under Kubernetes' default grace period, so that a drain run as a Job ends before it is killed.
 const PATIENCE: Period = Period::seconds(25);
 /// A pod that is already terminating needs nothing from us; waiting for it is a courtesy.
 const COURTESY: Period = Period::seconds(10);
 
-/// The write that a node still needs.
-type Undo<'u> = &'u dyn Fn(&ClusterView<'_>, &Node) -> Option<Action>;
-
 pub(super) struct WindDown {
+    nodes: Vec<Name>,
     started: Timestamp,
     /// What was left undone, once there is nothing more to wait for.
-    pub leftovers: Option<Vec<Finding>>,
+    leftovers: Option<Vec<Finding>>,
 }
 
 impl WindDown {
-    pub fn new(started: Timestamp) -> Self {
-        Self { started, leftovers: None }
+    pub fn new(nodes: Vec<Name>, started: Timestamp) -> Self {
+        Self { nodes, started, leftovers: None }
     }
 
-    pub fn step(
+    pub fn nodes(&self) -> &[Name] {
+        &self.nodes
+    }
+
+    pub fn leftovers(&self) -> Option<&[Finding]> {
+        self.leftovers.as_deref()
+    }
+
+    pub fn order_moves(&self, orders: &mut Orders<'_>) {
+        for node in self.nodes.iter().filter(|_| self.leftovers.is_none()) {
+            orders.give_up_node(node);
+        }
+    }
+
+    /// `undo` gives the write that a node still needs. Returns the moves that are still ending.
+    pub fn reconcile(
         &mut self,
-        view: &ClusterView<'_>,
-        memory: &mut Memory,
-        nodes: &[Name],
-        undo: Undo<'_>,
-        tends: Tends<'_>,
-    ) -> Pass {
-        let now = view.now;
-        let gives_up = &|pod: &Pod, _: &Cause| pod.node.as_ref().is_some_and(|node| nodes.contains(node));
-        let mut pass =
-            moves::pass(view, memory, Orders { requests: Vec::new(), gives_up, tends, max_extra_pods: 0 });
-        pass.standings.retain(|standing| nodes.contains(&standing.node));
-        let deadlines = [COURTESY, PATIENCE].map(|period| period.after(self.started));
-        deadlines.into_iter().filter(|deadline| *deadline > now).for_each(|deadline| pass.wake_by(deadline));
-        let [is_courteous, is_patient] = deadlines.map(|deadline| deadline > now);
+        context: &Context<'_, '_>,
+        outbox: &mut Outbox,
+        undo: impl Fn(&ClusterView<'_>, &Node) -> Option<Action>,
+    ) -> Vec<MoveProgress> {
+        if self.leftovers.is_some() {
+            return Vec::new();
+        }
+        let view = context.view;
+        let courtesy_ends = COURTESY.after(self.started);
+        let patience_ends = PATIENCE.after(self.started);
+        outbox.wake_if_due_later(courtesy_ends);
+        outbox.wake_if_due_later(patience_ends);
 
         let mut leftovers = Vec::new();
-        let mut is_waiting = !memory.is_quiet();
-        let undoing = view.when_read(|| {
-            nodes.iter().filter_map(|name| undo(view, view.cluster.node(name)?)).collect::<Vec<_>>()
-        });
+        // A write that the view does not show yet may still need undoing.
+        let is_ours = |action: &Action| self.nodes.contains(&action.node);
+        let mut is_waiting = outbox.writes.is_busy_with(is_ours);
+        for action in
+            outbox.writes.made_but_unseen().filter(|it| is_ours(it) && it.kind != ActionKind::Evicted)
+        {
+            is_waiting = true;
+            leftovers.push(still_marked(action));
+        }
+
+        let nodes = self.nodes.iter().filter_map(|name| view.cluster.node(name));
+        let undoing: Option<Vec<Action>> =
+            view.when_read(|| nodes.filter_map(|node| undo(view, node)).collect());
         is_waiting |= undoing.is_none();
         for action in undoing.into_iter().flatten() {
-            let remedy = format!("decant restore {}", shell_word(&action.node));
-            let unwritten = Finding::new(
-                Code::WriteFailed,
-                Severity::Blocking,
-                action.object.clone(),
-                "it still carries our marks",
-                remedy,
-            );
-            let failure = moves::write_with_retry(memory, &mut pass, action, now);
-            is_waiting |= failure.is_none();
-            leftovers.push(failure.map_or(unwritten, |failure| failure.at(Severity::Blocking)));
+            let unwritten = still_marked(&action);
+            match outbox.write_with_retry(action) {
+                Ok(()) => {
+                    is_waiting = true;
+                    leftovers.push(unwritten);
+                }
+                Err(failure) => leftovers.push(failure),
+            }
         }
-        for standing in &pass.standings {
-            is_waiting |= match standing.stage {
-                Stage::Stuck => false,
-                Stage::Terminating => is_courteous,
-                _ => true,
-            };
-            leftovers.extend(unfinished(standing));
+
+        let moves: Vec<_> =
+            context.moves.iter().filter(|it| self.nodes.contains(&it.node)).cloned().collect();
+        for progress in &moves {
+            match progress.stage {
+                Stage::Terminating => is_waiting |= courtesy_ends > view.now,
+                Stage::Stuck => leftovers.extend_from_slice(&progress.findings),
+                _ => {
+                    is_waiting = true;
+                    leftovers.push(advice::held(&progress.object, &progress.node, &progress.reason));
+                }
+            }
         }
-        self.leftovers = (!is_waiting || !is_patient).then_some(leftovers);
-        pass
+        if !is_waiting || patience_ends <= view.now {
+            self.leftovers = Some(leftovers);
+        }
+        moves
     }
 }
 
-fn unfinished(standing: &MoveProgress) -> Vec<Finding> {
-    match standing.stage {
-        Stage::Terminating => Vec::new(),
-        Stage::Stuck => standing.findings.clone(),
-        _ => vec![moves::held(&standing.pod, &standing.node, &standing.reason)],
-    }
+fn still_marked(action: &Action) -> Finding {
+    let remedy = format!("decant restore {}", shell_word(&action.node));
+    Finding::new(
+        Code::WriteFailed,
+        Severity::Blocking,
+        action.object.clone(),
+        "it may still carry our marks",
+        remedy,
+    )
 }

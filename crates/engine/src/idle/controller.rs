@@ -5,25 +5,23 @@ use std::collections::HashMap;
 
 use decant_model::labels::Selector;
 use decant_model::marks::RetryAfter;
-use decant_model::objects::{Key, Kind, Meta, Namespace, Node, NodeDrain, NodePhase, Object, Pod, Stored};
-use decant_model::policy::{Filters, Policy};
+use decant_model::objects::{Key, Kind, Meta, Namespace, Node, NodeDrain, NodePhase, Pod, Stored};
 use decant_model::state::Scope;
 use decant_model::text::generated_name;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_rules::demand::Demand;
-use decant_rules::finding::Code;
 use decant_rules::fit::{Old, Placement, Room};
 use decant_rules::view::ClusterView;
 use serde_json::json;
 
-use crate::action::{Action, ActionKind, Outcome, Write};
-use crate::controller::Controller;
-use crate::event::Event;
-use crate::moves::{Batch, Pass};
+use crate::action::{Action, ActionKind, Write};
+use crate::controller::{Context, Controller};
+use crate::drain::DrainOptions;
+use crate::event::{Event, Reason};
 use crate::node_drain;
-use crate::plan::{self, Verdict};
-use crate::work_queue::{Next, WorkQueue};
+use crate::outbox::Outbox;
+use crate::work_queue::{Reconciled, WorkQueue};
 
 /// Each look goes over the whole cluster, so a busy one gets no more than one in this time.
 const PACE: Period = Period::millis(500);
@@ -35,12 +33,17 @@ pub struct IdleOptions {
     pub selector: Selector,
     pub after: Period,
     pub min_nodes: usize,
-    pub policy: Policy,
-    pub filters: Filters,
+    /// How a released node is drained.
+    pub drain: DrainOptions,
 }
+
+/// Whether a node's pods could all leave now, with room to go to and with no outage. Only a simulation of
+/// its drain can tell, and the simulator is built on this crate.
+pub type HarmlessnessTest = fn(&ClusterView<'_>, &Name, &DrainOptions) -> bool;
 
 pub struct Idle {
     queue: WorkQueue,
+    is_harmless: HarmlessnessTest,
     options: IdleOptions,
     /// Since when each node has been idle, by UID. A new leader waits again.
     since: HashMap<Name, Timestamp>,
@@ -52,11 +55,12 @@ pub struct Idle {
 }
 
 impl Controller for Idle {
-    fn look(&mut self, view: &ClusterView<'_>, _: &[Object]) -> Pass {
-        let (mut pass, now) = (Pass::default(), view.now);
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let Context { view, .. } = *context;
+        let now = view.now;
         if PACE.after(self.looked) > now {
-            pass.wake_by(PACE.after(self.looked));
-            return pass;
+            outbox.wake_by(PACE.after(self.looked));
+            return;
         }
         self.looked = now;
         let demand = Demand::in_cluster(view.cluster);
@@ -71,9 +75,13 @@ impl Controller for Idle {
         if self.told.as_ref() != demand.doubts.first() {
             self.told = demand.doubts.first().cloned();
             let warning = self.told.iter().zip(&open).map(|(doubt, node)| {
-                Event::warning(node.key(), "IdleUnknown", format!("no node counts as idle, since {doubt}"))
+                Event::warning(
+                    node.key(),
+                    Reason::IdleUnknown,
+                    format!("no node counts as idle, since {doubt}"),
+                )
             });
-            pass.events.extend(warning);
+            outbox.tell(warning);
         }
 
         let drains: Vec<_> =
@@ -84,24 +92,21 @@ impl Controller for Idle {
         if action.is_none()
             && is_settled
             && open.len() > self.options.min_nodes
-            && !self.queue.is_writing(Kind::NodeDrain)
+            && !outbox.writes.is_busy_with(|action| action.key.kind == Kind::NodeDrain)
             && node_drain::unavailable(view, &[]).is_empty()
         {
-            action = self.release(view, &demand, open, &mut pass);
+            action = self.release(view, &demand, open, outbox);
         }
         self.queue.extend(action.as_ref().map(|action| action.key.clone()));
-        self.queue.work(&mut pass, now, |key: &Key| Next::from(action.take_if(|action| action.key == *key)));
-        pass
-    }
-
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.queue.record(batch, outcomes, now);
+        self.queue
+            .work(outbox, now, |key: &Key| Reconciled::from(action.take_if(|action| action.key == *key)));
     }
 }
 
 impl Idle {
-    pub fn new(options: IdleOptions) -> Self {
+    pub fn new(options: IdleOptions, is_harmless: HarmlessnessTest) -> Self {
         Self {
+            is_harmless,
             queue: WorkQueue::default(),
             options,
             since: HashMap::new(),
@@ -116,9 +121,9 @@ impl Idle {
         view: &ClusterView<'a>,
         demand: &Demand<'_>,
         mut open: Vec<&'a Node>,
-        pass: &mut Pass,
+        outbox: &mut Outbox,
     ) -> Option<Action> {
-        let (cluster, now) = (view.cluster, view.now);
+        let ClusterView { cluster, now, .. } = *view;
         let calm_at = cluster
             .unscheduled_pods()
             .filter(|pod| !pod.belongs_to_node())
@@ -130,7 +135,7 @@ impl Idle {
             let due =
                 [calm_at, retry].into_iter().flatten().fold(self.options.after.after(*since), Timestamp::max);
             if due > now {
-                pass.wake_by(due);
+                outbox.wake_by(due);
             }
             due <= now
         });
@@ -145,7 +150,7 @@ impl Idle {
                 .any(|pod| Placement::new(view, []).fits_once_uncordoned(pod, node))
         };
         let mut candidates = open.into_iter().filter(|node| !must_stay(view, node) && !is_wanted(node));
-        let node = candidates.find(|node| self.can_be_emptied(view, node))?;
+        let node = candidates.find(|node| (self.is_harmless)(view, &node.meta.name, &self.options.drain))?;
 
         let (api, name) = (Kind::NodeDrain.api(), &node.meta.name);
         let meta = Meta { name: generated_name("idle-", name), ..Meta::default() };
@@ -157,30 +162,10 @@ impl Idle {
         });
         let event = Event::normal(
             node.key(),
-            "IdleNodeReleased",
+            Reason::IdleNodeReleased,
             format!("it has been {reason}, so NodeDrain {} empties it", meta.name),
         );
         Some(Action::on(ActionKind::Created, Kind::NodeDrain, &meta, Write::Create(object)).telling([event]))
-    }
-
-    /// Whether its add-ons can leave now, with room to go to and with no outage.
-    fn can_be_emptied(&self, view: &ClusterView<'_>, node: &Node) -> bool {
-        use Code::*;
-        let plan =
-            plan::plan(view, &[vec![node.meta.name.clone()]], &self.options.policy, &self.options.filters);
-        let mut findings = plan.nodes.iter().flat_map(|node| &node.pods).flat_map(|pod| &pod.findings);
-        plan.verdict <= Verdict::Waiting
-            && !findings.any(|it| {
-                matches!(
-                    it.code,
-                    NoRoom
-                        | QuotaExceeded
-                        | VolumePinned
-                        | LastReadyPod
-                        | PodDoNotDisrupt
-                        | PodToleratesCordon
-                )
-            })
     }
 
     fn give_back(
@@ -225,8 +210,11 @@ impl Idle {
             } else {
                 return None;
             };
-            let event =
-                Event::normal(node.key(), "IdleNodeReturned", format!("it is given back, since {cause}"));
+            let event = Event::normal(
+                node.key(),
+                Reason::IdleNodeReturned,
+                format!("it is given back, since {cause}"),
+            );
             Some(
                 Action::on(ActionKind::Deleted, Kind::NodeDrain, &drain.meta, Write::Delete).telling([event]),
             )

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use decant_fixtures::*;
 use decant_model::keys;
-use decant_model::labels::Labels;
+use decant_model::labels::{Labels, Selector};
 use decant_model::objects::{
     ConfigMap, Job, Kind, Meta, Namespace, Needs, Node, ObjectRef, Owner, Phase, Pod, Stored, Trouble,
     Volume, Workload,
@@ -11,11 +11,11 @@ use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::baseline::Baseline;
 use decant_rules::demand::{Demand, is_reconciled};
-use decant_rules::view::ClusterView;
 use serde_json::json;
 
-use super::controller::{Idle, IdleOptions};
-use crate::controller::Controller as _;
+use super::controller::{HarmlessnessTest, Idle, IdleOptions};
+use crate::drain::DrainOptions;
+use crate::testing::{actions, engine, kinds, step_at};
 
 type Edit = fn(&mut ClusterState);
 
@@ -114,6 +114,26 @@ fn a_custom_resource_is_reconciled_once_observed_and_ready() {
     }
 }
 
+fn two_empty(cluster: &mut ClusterState) {
+    cluster.put(node("c"));
+    cluster.put(Node { meta: Meta { created: NOW, ..node("d").meta }, ..node("d") });
+}
+
+/// The names of the NodeDrains that are created once the nodes have been idle for long enough.
+fn releases(cluster: &ClusterState, min_nodes: usize, is_harmless: HarmlessnessTest) -> Vec<String> {
+    let options = IdleOptions {
+        selector: Selector::default(),
+        after: Period::seconds(60),
+        min_nodes,
+        drain: DrainOptions::default(),
+    };
+    let mut engine = engine(Idle::new(options, is_harmless));
+    for seconds in [0, 59] {
+        assert_eq!(kinds(&step_at(&mut engine, cluster, seconds, &[])), [], "after {seconds} s");
+    }
+    actions(&step_at(&mut engine, cluster, 60, &[])).map(|action| action.key.name.to_string()).collect()
+}
+
 #[test]
 fn the_emptiest_and_newest_node_that_may_go_is_released_once_it_has_stayed_idle() {
     fn edit_a(cluster: &mut ClusterState, edit: fn(&mut Node)) {
@@ -134,11 +154,7 @@ fn the_emptiest_and_newest_node_that_may_go_is_released_once_it_has_stayed_idle(
             ..Volume::default()
         });
     }
-    fn two_empty(cluster: &mut ClusterState) {
-        cluster.put(node("c"));
-        cluster.put(Node { meta: Meta { created: NOW, ..node("d").meta }, ..node("d") });
-    }
-    let cases: [(&str, Edit, usize, Option<&str>); 12] = [
+    let cases: [(&str, Edit, usize, Option<&str>); 11] = [
         ("idle", |_| {}, 1, Some("idle-a")),
         ("the minimum", |_| {}, 2, None),
         ("emptier nodes", two_empty, 1, Some("idle-d")),
@@ -173,18 +189,25 @@ fn the_emptiest_and_newest_node_that_may_go_is_released_once_it_has_stayed_idle(
             1,
             None,
         ),
-        ("no room elsewhere", |it| it.put(Node { allocatable: cpus(1), ..node("b") }), 1, None),
         ("a corrupt baseline", |it| (two_empty(it), store(it, String::new())).1, 1, None),
     ];
     for (situation, edit, min_nodes, released) in cases {
         let mut cluster = with_add_on();
         edit(&mut cluster);
-        let (selector, policy, filters) = Default::default();
-        let mut idle =
-            Idle::new(IdleOptions { selector, after: Period::seconds(60), min_nodes, policy, filters });
-        let [early, late] = [0, 60]
-            .map(|seconds| idle.look(&ClusterView::new(&cluster, Period::seconds(seconds).after(NOW)), &[]));
-        assert!(early.batches.is_empty());
-        assert_eq!(late.batches.first().map(|batch| &*batch.actions[0].key.name), released, "{situation}");
+        assert_eq!(releases(&cluster, min_nodes, |_, _, _| true), Vec::from_iter(released), "{situation}");
+    }
+}
+
+#[test]
+fn a_node_whose_drain_would_do_harm_is_passed_over() {
+    let cases: [(&str, HarmlessnessTest, Option<&str>); 3] = [
+        ("the first choice would", |_, node, _| node != "d", Some("idle-c")),
+        ("both empty nodes would", |_, node, _| node == "a", Some("idle-a")),
+        ("all would", |_, _, _| false, None),
+    ];
+    let mut cluster = with_add_on();
+    two_empty(&mut cluster);
+    for (situation, is_harmless, released) in cases {
+        assert_eq!(releases(&cluster, 1, is_harmless), Vec::from_iter(released), "{situation}");
     }
 }

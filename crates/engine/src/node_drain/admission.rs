@@ -10,7 +10,8 @@ use decant_model::text::join;
 use decant_model::time::{Timestamp, to_the_second};
 use decant_rules::view::ClusterView;
 
-use super::window;
+use super::phases::phases;
+use super::{finalizer, window};
 
 /// Why nothing more starts, as the `Progressing` condition says it.
 #[derive(Debug)]
@@ -81,7 +82,7 @@ pub(super) fn free_slots(
     let mut restoring = view
         .cluster
         .all::<NodeDrain>()
-        .filter(|drain| drain.meta.deleted.is_some() && super::finalize(drain, false).is_some());
+        .filter(|drain| drain.meta.deleted.is_some() && finalizer::is_on(drain));
     if let Some(other) = restoring
         .find(|other| other.status.nodes.iter().any(|it| nodes.iter().any(|node| node.name == it.name)))
     {
@@ -104,7 +105,7 @@ pub(super) fn free_slots(
 /// The nodes other than these that are not Ready, or are leaving. One that a NodeDrain has emptied is retired instead.
 pub(crate) fn unavailable<'a>(view: &ClusterView<'a>, own: &[NodeStatus]) -> Vec<&'a Name> {
     let in_phase = |test: fn(NodePhase) -> bool| {
-        super::phases(view.cluster).filter(move |(_, phase, _)| test(*phase)).map(|(name, ..)| name)
+        phases(view.cluster).filter(move |(_, phase, _)| test(*phase)).map(|(name, ..)| name)
     };
     let accounted: HashSet<_> =
         own.iter().map(|node| &node.name).chain(in_phase(|it| it == NodePhase::Drained)).collect();

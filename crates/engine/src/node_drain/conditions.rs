@@ -8,11 +8,12 @@ use decant_model::time::{Timestamp, to_the_second};
 use decant_model::{Name, keys};
 use serde_json::json;
 
+use super::phases::phases;
 use crate::action::{Action, ActionKind, Patch};
 
 /// What each node should say, and on whose behalf. A drain in progress outranks one that is done.
 pub(super) fn wanted(cluster: &ClusterState) -> HashMap<&Name, (DrainState, &NodeDrain)> {
-    let mut states: Vec<_> = super::phases(cluster)
+    let mut states: Vec<_> = phases(cluster)
         .filter(|(name, ..)| cluster.node(name).is_some_and(|node| node.cordoned))
         .filter_map(|(name, phase, drain)| match phase {
             NodePhase::Drained => Some((name, (DrainState::Drained, drain))),

@@ -14,9 +14,9 @@ use decant_rules::view::ClusterView;
 use super::admission::Hold;
 use crate::action::{Action, ActionKind, Patch};
 use crate::drain::DrainPhase;
-use crate::event::Event;
+use crate::event::{Event, Reason};
 use crate::moves::MoveProgress;
-use crate::work_queue::Next;
+use crate::work_queue::Reconciled;
 
 const MOST_FINDINGS: usize = 5;
 /// A change of phase is written at once, and mere progress no more often than this.
@@ -27,7 +27,7 @@ pub(super) fn of_node(
     stored: &NodeStatus,
     phase: DrainPhase,
     findings: &[Finding],
-    standings: &[MoveProgress],
+    moves: &[MoveProgress],
 ) -> NodeStatus {
     let phase = match phase {
         DrainPhase::Draining => NodePhase::Draining,
@@ -37,9 +37,9 @@ pub(super) fn of_node(
         DrainPhase::Stopped => NodePhase::Stopped,
         DrainPhase::Queued | DrainPhase::Restoring | DrainPhase::Restored => return stored.clone(),
     };
-    let own = || standings.iter().filter(|standing| standing.node == stored.name);
-    let no_room = own().filter_map(|standing| {
-        let pod = view.cluster.get::<Pod>(&standing.pod.namespace, &standing.pod.name)?;
+    let own = || moves.iter().filter(|progress| progress.node == stored.name);
+    let no_room = own().filter_map(|progress| {
+        let pod = view.cluster.get::<Pod>(&progress.object.namespace, &progress.object.name)?;
         view.workload_pods(pod).pods.iter().find_map(|other| match &other.trouble {
             Some(Trouble::Unschedulable(message)) => Some(room::no_room(view, pod, message)),
             _ => None,
@@ -50,7 +50,7 @@ pub(super) fn of_node(
         severity: it.severity.to_string(),
         object: it.object,
         message: it.message,
-        remedy: it.remedy,
+        remedy: it.remedy.to_string(),
     };
     let findings = ranked(findings.iter().chain(&no_room.collect::<Vec<_>>()));
     NodeStatus {
@@ -60,7 +60,7 @@ pub(super) fn of_node(
         pods_left: phase.is_active().then(|| tally(own())),
         message: own()
             .min_by_key(|it| it.stage)
-            .map(|it| format!("{}: {}", it.pod, it.reason))
+            .map(|it| format!("{}: {}", it.object, it.reason))
             .unwrap_or_default(),
         findings: findings.into_iter().take(MOST_FINDINGS).map(store).collect(),
     }
@@ -73,7 +73,7 @@ pub(super) fn next(
     hold: Option<Hold>,
     reported: &mut Timestamp,
     now: Timestamp,
-) -> Next {
+) -> Reconciled {
     let stored = &drain.status;
     let drained = nodes.iter().filter(|node| node.phase == NodePhase::Drained).count();
     let status = DrainStatus {
@@ -86,7 +86,7 @@ pub(super) fn next(
         nodes,
     };
     if status == *stored {
-        return Next::default();
+        return Reconciled::default();
     }
     let changes = status.nodes.iter().zip(&stored.nodes).filter(|(new, old)| new.phase != old.phase);
     let events: Vec<_> = changes.filter_map(|(node, _)| event(drain, node)).collect();
@@ -96,7 +96,7 @@ pub(super) fn next(
         || (&status.started_at, status.observed_generation)
             != (&stored.started_at, stored.observed_generation);
     if !is_urgent && PACE.after(*reported) > now {
-        return Next::at(PACE.after(*reported));
+        return Reconciled::at(PACE.after(*reported));
     }
     *reported = now;
     let write = Patch::default().set(&["status"], status).guarded_status(&drain.meta);
@@ -104,17 +104,20 @@ pub(super) fn next(
 }
 
 fn event(drain: &NodeDrain, node: &NodeStatus) -> Option<Event> {
-    let (reason, name) = (format!("Node{:?}", node.phase), &node.name);
-    match node.phase {
-        NodePhase::Draining => Some(Event::normal(drain.key(), &reason, format!("draining node {name}"))),
-        NodePhase::Drained => Some(Event::normal(drain.key(), &reason, format!("node {name} is drained"))),
-        NodePhase::Blocked | NodePhase::Stopped => Some(Event::warning(
-            drain.key(),
-            &reason,
-            blocker(node).unwrap_or_else(|| format!("node {name}")),
-        )),
-        NodePhase::Queued | NodePhase::Detaching => None,
-    }
+    let name = &node.name;
+    let warning =
+        |reason| Event::warning(drain.key(), reason, blocker(node).unwrap_or_else(|| format!("node {name}")));
+    Some(match node.phase {
+        NodePhase::Draining => {
+            Event::normal(drain.key(), Reason::NodeDraining, format!("draining node {name}"))
+        }
+        NodePhase::Drained => {
+            Event::normal(drain.key(), Reason::NodeDrained, format!("node {name} is drained"))
+        }
+        NodePhase::Blocked => warning(Reason::NodeBlocked),
+        NodePhase::Stopped => warning(Reason::NodeStopped),
+        NodePhase::Queued | NodePhase::Detaching => return None,
+    })
 }
 
 fn blocker(node: &NodeStatus) -> Option<String> {

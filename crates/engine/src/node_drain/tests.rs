@@ -1,4 +1,3 @@
-use crate::controller::Controller as _;
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::objects::{DrainSpec, DrainStatus, Meta, Node, NodeDrain, NodePhase, NodeStatus};
@@ -7,9 +6,10 @@ use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
 
 use super::admission::{choose_nodes, free_slots};
-use super::{Drains, conditions};
+use super::{NodeDrains, conditions};
 use crate::action::{ActionKind, Write};
 use crate::drain::DrainOptions;
+use crate::testing::{actions, engine, first_step, kinds, step_at};
 
 fn spec(json: Value) -> DrainSpec {
     serde_json::from_value(json).unwrap()
@@ -70,30 +70,17 @@ fn node_drain(name: &str, phase: NodePhase) -> NodeDrain {
     }
 }
 
-fn drains() -> Drains {
-    let (policy, filters) = Default::default();
-    Drains::new(DrainOptions {
-        policy,
-        filters,
-        parallel: 1,
-        max_extra_pods: 1,
-        exclude_from_load_balancers: false,
-        timeout: None,
-    })
+fn drains() -> NodeDrains {
+    NodeDrains::new(DrainOptions { parallel: 1, max_extra_pods: 1, ..DrainOptions::default() })
 }
 
 fn status_writes(cluster: &ClusterState) -> String {
-    let pass = drains().look(&ClusterView::new(cluster, NOW), &[]);
-    let actions = pass.batches.iter().flat_map(|batch| &batch.actions);
-    actions
-        .filter_map(|action| {
-            if let Write::Status(patch) = &action.write {
-                Some(patch["status"]["nodes"].to_string())
-            } else {
-                None
-            }
-        })
-        .collect()
+    let output = first_step(drains(), cluster, &[]);
+    let nodes = actions(&output).filter_map(|action| match &action.write {
+        Write::Status(patch) => Some(patch["status"]["nodes"].to_string()),
+        _ => None,
+    });
+    nodes.collect()
 }
 
 #[test]
@@ -125,12 +112,8 @@ fn demand_that_lands_on_a_released_node_just_before_its_cordon_is_not_moved() {
         cluster.deployment("web", &["a"]);
         drain.meta.labels = is_release.then_some((keys::IDLE, "true")).into_iter().collect();
         cluster.put(drain);
-        let mut drains = drains();
-        let batches: Vec<_> =
-            (0..3).flat_map(|_| drains.look(&ClusterView::new(&cluster, NOW), &[]).batches).collect();
-        assert_eq!(
-            batches.iter().any(|batch| batch.actions[0].kind_of_action == ActionKind::HandedOver),
-            !is_release
-        );
+        let mut engine = engine(drains());
+        let writes: Vec<_> = (0..3).flat_map(|_| kinds(&step_at(&mut engine, &cluster, 0, &[]))).collect();
+        assert_eq!(writes.contains(&ActionKind::HandedOver), !is_release, "{writes:?}");
     }
 }

@@ -1,71 +1,208 @@
-//! The `surge` controller.
+//! The `surge` controller: asks for moves in other people's drains, and keeps the record of them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use decant_model::marks::Cause;
-use decant_model::objects::{Node, Object, Pod};
+use decant_model::objects::{Key, Kind, Node, Object, ObjectRef, Pod, Stored};
+use decant_model::state::{ClusterState, Scope};
+use decant_model::time::{Period, Timestamp, to_the_second};
 use decant_rules::budget::{self, Answer};
-use decant_rules::finding::Severity;
+use decant_rules::finding::{Finding, Severity};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
 use decant_rules::{advice, filters};
 
 use super::consent::{SurgeOptions, is_permitted};
+use super::flights::{Flight, flights};
 use super::gate;
-use crate::moves::{self, Memory, MoveProgress, Orders, Pass, Request, Stage};
-use crate::node_drain;
+use super::scaler::{self, Record, affected_budgets};
+use super::settings::bad_setting;
+use super::status::Eviction;
+use crate::controller::{Context, Controller};
+use crate::event::Event;
+use crate::moves::{MoveProgress, MoveRequest, Orders, Stage};
+use crate::node_drain::is_draining;
+use crate::outbox::Outbox;
+use crate::work_queue::{Reconciled, WorkQueue};
 
-/// Moves the pods whose budget blocks their leaving node, and looks after every move in flight.
-pub fn pass(view: &ClusterView<'_>, options: &SurgeOptions, memory: &mut Memory) -> Pass {
-    let cluster = view.cluster;
-    let (mut requests, mut withheld) = (gate::requests(view, options), Vec::new());
-    for node in cluster.all::<Node>().filter(|node| !node.has_our_cordon()) {
-        let Some(marker) = view.leaving_marker(node) else { continue };
-        let is_blocked =
-            |pod: &Pod| matches!(budget::predict(cluster, pod), Answer::Exhausted | Answer::Overlap);
-        let is_taken = |pod: &Pod| {
+pub struct SurgeController {
+    options: SurgeOptions,
+    /// Budgets whose EvictionAutoScaler may be out of date.
+    scalers: WorkQueue,
+    /// Objects on which a user may have made a setting.
+    settings: WorkQueue,
+    /// The pods that block a drain and that this step does not ask for.
+    withheld: Vec<MoveProgress>,
+    flights: BTreeMap<Key, Flight>,
+    ended: Vec<EndedMove>,
+    /// By budget, until its EvictionAutoScaler shows it.
+    evictions: HashMap<Key, Eviction>,
+    /// Since when each pod has needed a person, and why.
+    blocked: BTreeMap<ObjectRef, (Timestamp, Vec<Finding>)>,
+}
+
+pub struct EndedMove {
+    pub method: &'static str,
+    /// `None` for a move that was given up.
+    pub duration: Option<Period>,
+}
+
+impl Controller for SurgeController {
+    fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        orders.watch(Scope::All);
+        for request in gate::requests(view, &self.options) {
+            orders.request(request);
+        }
+        self.withheld.clear();
+        for node in view.cluster.all::<Node>().filter(|node| !node.has_our_cordon()) {
+            if let Some(marker) = view.leaving_marker(node) {
+                self.request_blocked_pods(view, node, marker, orders);
+            }
+        }
+        for (pod, flight) in flights(view.cluster) {
+            let is_still_allowed = match flight.cause {
+                Cause::Drain => true,
+                Cause::Marker(_) => is_permitted(view.cluster, &self.options, pod),
+                Cause::Eviction => gate::covers(view.cluster, &self.options, pod),
+            };
+            if !is_still_allowed {
+                orders.give_up_pod(pod);
+            }
+        }
+    }
+
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let view = context.view;
+        let cluster = view.cluster;
+        self.scalers.extend(context.changed.iter().flat_map(|object| affected_budgets(cluster, object)));
+        self.settings
+            .extend(context.changed.iter().filter(|object| bad_setting(object).is_some()).map(Object::key));
+
+        // A NodeDrain reports on its own nodes.
+        let moves = context.moves.iter().filter(|progress| progress.stage.needs_a_person());
+        let mut blocked: Vec<_> =
+            moves.filter(|progress| !is_draining(cluster, &progress.node)).cloned().collect();
+        blocked.append(&mut self.withheld);
+        self.track_flights(view);
+        self.track_blocked(view, &blocked, outbox);
+
+        self.settings.work(outbox, view.now, |key| {
+            let finding = cluster.object(key).and_then(bad_setting);
+            let events = finding.iter().map(|finding| Event::of_finding_on(key.clone(), finding)).collect();
+            Reconciled { events, ..Reconciled::default() }
+        });
+        self.scalers.work(outbox, view.now, |budget| {
+            let record = Record { blocked: &blocked, last_eviction: self.evictions.get(budget) };
+            let action = scaler::reconcile(view, &self.options, budget, &record);
+            if action.is_none() {
+                self.evictions.remove(budget);
+            }
+            action.into()
+        });
+    }
+}
+
+impl SurgeController {
+    pub fn new(options: SurgeOptions) -> Self {
+        Self {
+            options,
+            scalers: WorkQueue::default(),
+            settings: WorkQueue::default(),
+            withheld: Vec::new(),
+            flights: BTreeMap::new(),
+            ended: Vec::new(),
+            evictions: HashMap::new(),
+            blocked: BTreeMap::new(),
+        }
+    }
+
+    /// The moves that have ended since the last call.
+    pub fn take_ended_moves(&mut self) -> Vec<EndedMove> {
+        std::mem::take(&mut self.ended)
+    }
+
+    /// For each pod that needs a person, since when it has.
+    pub fn blocked_since(&self) -> impl ExactSizeIterator<Item = Timestamp> {
+        self.blocked.values().map(|(since, _)| *since)
+    }
+
+    /// Asks for the pods of a leaving node whose budget would refuse their eviction.
+    fn request_blocked_pods<'a>(
+        &mut self,
+        view: &ClusterView<'a>,
+        node: &Node,
+        marker: &str,
+        orders: &mut Orders<'a>,
+    ) {
+        let cluster = view.cluster;
+        let options = &self.options;
+        let needs_help = |pod: &&Pod| {
             filters::skip_reason(pod, &options.filters, view.now).is_none()
                 && !gate::is_requested(view, options, pod)
+                && matches!(budget::predict(cluster, pod), Answer::Exhausted | Answer::Overlap)
+                && is_permitted(cluster, options, pod)
         };
-        for pod in cluster
-            .pods_on(&node.meta.name)
-            .filter(|pod| is_taken(pod) && is_blocked(pod) && is_permitted(cluster, options, pod))
-        {
+        for pod in cluster.pods_on(&node.meta.name).filter(needs_help) {
             let mut objections = filters::losses(pod, &options.filters);
             objections.extend(advice::do_not_disrupt(pod).map(|finding| finding.at(Severity::Blocking)));
             match objections.iter().find(|finding| finding.blocks()).map(|finding| finding.message.clone()) {
                 Some(reason) => {
-                    withheld.push(MoveProgress::of(view, pod, Stage::Blocked, &reason, objections))
+                    self.withheld.push(MoveProgress::withheld(view, pod, Stage::Blocked, &reason, objections))
                 }
-                None => requests.push(Request {
+                None => orders.request(MoveRequest {
                     pod,
                     cause: Cause::Marker(marker.into()),
                     policy: options.policy,
+                    max_extra_pods: options.max_extra_pods,
                 }),
             }
         }
     }
-    let mut families: Vec<_> =
-        requests.iter().map(|request| WorkloadPods::id_of(cluster, request.pod).clone()).collect();
-    families.extend(cluster.marked().filter_map(|object| match object {
-        Object::Pod(pod) => Some(WorkloadPods::id_of(cluster, pod).clone()),
-        other => Some(other.as_workload()?.meta.uid.clone()),
-    }));
-    memory.keep_only(&families.into_iter().collect());
 
-    let is_withdrawn = |pod: &Pod, cause: &Cause| match cause {
-        Cause::Drain => false,
-        Cause::Marker(_) => !is_permitted(cluster, options, pod),
-        Cause::Eviction => !gate::covers(cluster, options, pod),
-    };
-    let mut pass = moves::pass(
-        view,
-        memory,
-        Orders {
-            requests,
-            gives_up: &is_withdrawn,
-            tends: &|_, node| !node_drain::is_draining(cluster, node),
-            max_extra_pods: options.max_extra_pods,
-        },
-    );
-    pass.standings.extend(withheld);
-    pass
+    /// Counts moves by how they are seen to end, since the eviction is often someone else's.
+    fn track_flights(&mut self, view: &ClusterView<'_>) {
+        let current = flights(view.cluster).into_iter().map(|(pod, flight)| (pod.key(), flight)).collect();
+        for (key, flight) in std::mem::replace(&mut self.flights, current) {
+            if self.flights.get(&key).is_some_and(|current| current.uid == flight.uid) {
+                continue;
+            }
+            let pod = view.cluster.get::<Pod>(&key.namespace, &key.name);
+            let has_left = pod.is_none_or(|pod| pod.meta.uid != flight.uid || !pod.is_active());
+            let duration = has_left.then(|| Period::between(flight.started, view.now));
+            self.ended.push(EndedMove { method: flight.method, duration });
+            for name in flight.budgets.into_iter().filter(|_| has_left) {
+                let budget = Key { kind: Kind::Budget, namespace: key.namespace.clone(), name };
+                self.evictions.insert(
+                    budget.clone(),
+                    Eviction { pod: key.name.to_string(), time: to_the_second(view.now) },
+                );
+                self.scalers.extend([budget]);
+            }
+        }
+    }
+
+    /// Tells each blocker once, and has the EvictionAutoScalers of the pods concerned brought up to date.
+    fn track_blocked(&mut self, view: &ClusterView<'_>, blocked: &[MoveProgress], outbox: &mut Outbox) {
+        let cluster = view.cluster;
+        let mut earlier = std::mem::take(&mut self.blocked);
+        let mut told: HashSet<Finding> =
+            earlier.values().flat_map(|(_, findings)| findings.clone()).collect();
+        for progress in blocked {
+            let (since, known) = earlier.remove(&progress.object).unwrap_or((view.now, Vec::new()));
+            if known != progress.findings {
+                self.scalers.extend(budgets_of(cluster, &progress.object));
+            }
+            for finding in progress.findings.iter().filter(|finding| finding.blocks()) {
+                if told.insert(finding.clone()) {
+                    outbox.tell(Event::of_finding(cluster, finding));
+                }
+            }
+            self.blocked.insert(progress.object.clone(), (since, progress.findings.clone()));
+        }
+        self.scalers.extend(earlier.keys().flat_map(|pod| budgets_of(cluster, pod)));
+    }
+}
+
+fn budgets_of(cluster: &ClusterState, pod: &ObjectRef) -> Vec<Key> {
+    let key = Key { kind: Kind::Pod, namespace: pod.namespace.clone(), name: pod.name.clone() };
+    cluster.object(&key).map(|pod| affected_budgets(cluster, pod)).unwrap_or_default()
 }

@@ -3,20 +3,22 @@
 //! Any replica answers. It leaves a mark on the pod, and the leader starts the handover from that.
 
 use decant_model::keys;
-use decant_model::marks::{self, Cause, Handover, Requested, RetryAfter};
+use decant_model::marks::{self, Cause, Handover, Requested};
 use decant_model::objects::{Kind, Node, Pod, Scaler, Stored};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
 use decant_rules::finding::Code;
 use decant_rules::method::{self, Method};
+use decant_rules::quota;
+use decant_rules::replacement::{ReplacementStatus, settling_reason};
 use decant_rules::route::{self, EvictReason, Route};
 use decant_rules::view::ClusterView;
 use serde_json::json;
 
 use super::consent::{Consent, SurgeOptions, consent, is_own};
 use crate::action::{Action, ActionKind, Write};
-use crate::moves::{self, Request};
+use crate::moves::MoveRequest;
 
 /// How long after a handover's deadline the leader gets to hand the pod back.
 const HAND_BACK: Period = Period::seconds(15);
@@ -40,7 +42,8 @@ pub(super) fn covers(cluster: &ClusterState, options: &SurgeOptions, pod: &Pod) 
 }
 
 fn may_hand_over<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
-    pod.is_ready() && matches!(method::choose(view, &view.workload_pods(pod), pod), Method::Handover { .. })
+    pod.is_ready()
+        && matches!(method::choose(view, &view.workload_pods(pod), pod), Ok(Method::Handover { .. }))
 }
 
 /// `None` lets the eviction through to the budget, as if Decant were not there.
@@ -56,16 +59,10 @@ pub fn hold<'a>(
     }
     if let Some(mark) = Handover::on(pod) {
         let is_live = mark.returned.is_none() && HAND_BACK.after(mark.deadline) > now;
-        return moves::awaited(view, pod, &mark)
-            .filter(|_| is_live)
-            .map(|reason| Hold { reason, record: None });
+        return awaited(view, pod, &mark).filter(|_| is_live).map(|reason| Hold { reason, record: None });
     }
     let requested = Requested::on(pod);
-    let has_failed = view
-        .workload_pods(pod)
-        .pods
-        .iter()
-        .any(|pod| RetryAfter::on(&pod.meta).is_some_and(|retry| retry.time > now));
+    let has_failed = view.workload_pods(pod).retry_at().is_some();
     if requested.is_some_and(|it| it.deadline <= now) || has_failed || !may_hand_over(view, pod) {
         return None;
     }
@@ -75,7 +72,7 @@ pub fn hold<'a>(
         // It had room when it was first asked for, or will have once the other moves end.
         Route::Evict(EvictReason::Obstacle(it))
             if it.code == Code::QuotaExceeded
-                && (requested.is_some() || moves::will_free_quota(view, &pod.meta.namespace)) =>
+                && (requested.is_some() || quota::will_be_freed(view, &pod.meta.namespace)) =>
         {
             format!("waiting for room in {}", it.object)
         }
@@ -92,19 +89,31 @@ pub fn hold<'a>(
     Some(Hold { reason, record })
 }
 
+/// What a handed-over pod's eviction should still wait for. A standby has no timers, so this goes by the pods' own times.
+fn awaited<'a>(view: &ClusterView<'a>, pod: &'a Pod, mark: &Handover) -> Option<String> {
+    let replicas = view.workload_pods(pod);
+    let replacement = ReplacementStatus::of(view, &replicas, pod);
+    if !matches!(replacement, ReplacementStatus::Serving) {
+        return Some(replacement.describe(&replicas));
+    }
+    let replacements = replicas.pods.iter().filter(|pod| !mark.preexisting.include(pod));
+    let newest = replacements.filter_map(|pod| pod.ready_since).max()?;
+    (mark.policy.settle.after(newest) > view.now).then(|| settling_reason(mark))
+}
+
 pub(super) fn is_requested(view: &ClusterView<'_>, options: &SurgeOptions, pod: &Pod) -> bool {
     Requested::on(pod).is_some_and(|it| it.deadline > view.now) && covers(view.cluster, options, pod)
 }
 
 /// Whoever asked has already accepted what an eviction loses, so no filter applies.
-pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Vec<Request<'a>> {
+pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Vec<MoveRequest<'a>> {
     let pods = view.cluster.marked().filter_map(Pod::within);
     let request = |pod: &'a Pod| {
         let Requested { deadline, grace_period } = Requested::on(pod)?;
         let left = Period::seconds(Period::between(view.now, deadline).0.as_secs().saturating_add(1));
         let ready_timeout = left.min(options.policy.ready_timeout);
         let policy = Policy { ready_timeout, grace_period, disable_eviction: false, ..options.policy };
-        Some(Request { pod, cause: Cause::Eviction, policy })
+        Some(MoveRequest { pod, cause: Cause::Eviction, policy, max_extra_pods: options.max_extra_pods })
     };
     pods.filter(|pod| is_requested(view, options, pod) && may_hand_over(view, pod))
         .filter_map(request)

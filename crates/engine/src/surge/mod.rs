@@ -11,12 +11,9 @@ mod status;
 
 pub use self::consent::SurgeOptions;
 pub(crate) use self::consent::is_discovered;
-pub use self::controller::pass;
-pub use self::flights::{Flight, flights};
+pub use self::controller::{EndedMove, SurgeController};
 pub use self::protect::Protect;
-pub use self::scaler::{Record, affected_budgets, reconcile};
-pub use self::settings::bad_setting;
-pub use self::status::{Eviction, MoveStatus, ScalerStatus};
+pub use self::status::ScalerStatus;
 
 #[cfg(test)]
 mod tests;

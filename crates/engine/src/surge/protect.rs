@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use decant_model::keys;
-use decant_model::marks::{Handover, RetryAfter};
+use decant_model::marks::Handover;
 use decant_model::objects::{Budget, Key, Kind, Meta, Namespace, Object, Owner, Pod, Stored, Workload};
 use decant_model::state::ClusterState;
 use decant_model::text::generated_name;
@@ -13,15 +13,15 @@ use decant_rules::method::{self, Method};
 use decant_rules::route::{self, EvictReason, Route};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{advice, filters};
+use decant_rules::{advice, filters, quota};
 use serde_json::json;
 
 use super::consent::{Consent, SurgeOptions, consent, is_own};
-use crate::action::{Action, ActionKind, Outcome, Write};
-use crate::controller::Controller;
-use crate::event::Event;
-use crate::moves::{self, Batch, Pass};
-use crate::work_queue::{Next, WorkQueue};
+use crate::action::{Action, ActionKind, Write};
+use crate::controller::{Context, Controller};
+use crate::event::{Event, Reason};
+use crate::outbox::Outbox;
+use crate::work_queue::{Reconciled, WorkQueue};
 
 /// How long a stalled move may hold up a drain before the budget gives way.
 const PATIENCE: Period = Period::seconds(30);
@@ -34,11 +34,11 @@ pub struct Protect {
 }
 
 impl Controller for Protect {
-    fn look(&mut self, view: &ClusterView<'_>, changed: &[Object]) -> Pass {
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let Context { view, changed, .. } = *context;
         let cluster = view.cluster;
         self.queue.extend(changed.iter().flat_map(|object| affected(cluster, object)));
-        let mut pass = Pass::default();
-        self.queue.work(&mut pass, view.now, |key| {
+        self.queue.work(outbox, view.now, |key| {
             let mut since = self.stalled.remove(key);
             match cluster.object(key) {
                 Some(Object::Workload(deployment)) => {
@@ -54,14 +54,9 @@ impl Controller for Protect {
                 {
                     Some(Action::on(ActionKind::Deleted, Kind::Budget, &orphan.meta, Write::Delete)).into()
                 }
-                _ => Next::default(),
+                _ => Reconciled::default(),
             }
         });
-        pass
-    }
-
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.queue.record(batch, outcomes, now);
     }
 }
 
@@ -103,7 +98,7 @@ fn decide<'a>(
     options: &SurgeOptions,
     deployment: &'a Workload,
     stalled: &mut Option<Timestamp>,
-) -> Next {
+) -> Reconciled {
     let (cluster, meta) = (view.cluster, &deployment.meta);
     let since = stalled.take().unwrap_or(view.now);
     let name = generated_name(Budget::STANDING_PREFIX, &meta.name);
@@ -116,8 +111,11 @@ fn decide<'a>(
             && consent(cluster, options, &meta.namespace) == Consent::Enabled
             && meta.deleted.is_none();
     let remove = |budget: &Budget, cause: &str| {
-        let event =
-            Event::normal(deployment.key(), "ProtectionRemoved", format!("deleted budget {name}: {cause}"));
+        let event = Event::normal(
+            deployment.key(),
+            Reason::ProtectionRemoved,
+            format!("deleted budget {name}: {cause}"),
+        );
         Action::on(ActionKind::Deleted, Kind::Budget, &budget.meta, Write::Delete).telling([event])
     };
     if !is_marked {
@@ -136,39 +134,34 @@ fn decide<'a>(
     *stalled = stall.is_some().then_some(since);
     let lasting = stall.filter(|_| PATIENCE.after(since) <= view.now);
     let next = match pods.iter().find_map(|pod| objection(view, options, deployment, pod)).or(lasting) {
-        Some(cause) => Next {
+        Some(cause) => Reconciled {
             action: ours.map(|budget| remove(budget, &cause)),
             again_at: None,
             events: vec![Event::warning(
                 deployment.key(),
-                "NotProtected",
+                Reason::NotProtected,
                 format!("a budget at zero could not be opened: {cause}"),
             )],
         },
         // Until there is a pod, there is no telling whether one can be handed over.
         None if ours.is_some() || !pods.iter().any(|pod| *WorkloadPods::id_of(cluster, pod) == meta.uid) => {
-            Next::default()
+            Reconciled::default()
         }
         None => Some(create(deployment, &name)).into(),
     };
     // A move can stall by time alone, or by a change that concerns no pod of its own.
-    Next { again_at: (!leaving.is_empty()).then(|| Period::seconds(5).after(view.now)), ..next }
+    Reconciled { again_at: (!leaving.is_empty()).then(|| Period::seconds(5).after(view.now)), ..next }
 }
 
 /// Why a pod on a leaving node is not going to be handed over, as things stand.
 fn stall<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> Option<String> {
-    if view
-        .workload_pods(pod)
-        .pods
-        .iter()
-        .any(|pod| RetryAfter::on(&pod.meta).is_some_and(|retry| retry.time > view.now))
-    {
+    if view.workload_pods(pod).retry_at().is_some() {
         return Some("a handover has failed".to_owned());
     }
     match route::choose(view, pod, &options.policy) {
         _ if Handover::on(pod).is_some() => None,
         Route::Evict(EvictReason::Obstacle(it))
-            if it.code == Code::QuotaExceeded && moves::will_free_quota(view, &pod.meta.namespace) =>
+            if it.code == Code::QuotaExceeded && quota::will_be_freed(view, &pod.meta.namespace) =>
         {
             None
         }
@@ -198,9 +191,9 @@ fn objection<'a>(
     }
     let finding = match method::choose(view, &replicas, pod) {
         _ if is_own(options, pod) => return Some("these are Decant's own pods".to_owned()),
-        Method::Scale { .. } => return Some("it asks to be scaled".to_owned()),
-        Method::Evict(finding) => Some(finding),
-        Method::Handover { .. } => {
+        Ok(Method::Scale { .. }) => return Some("it asks to be scaled".to_owned()),
+        Err(finding) => Some(finding),
+        Ok(Method::Handover { .. }) => {
             (filters::losses(pod, &options.filters).into_iter().find(|loss| loss.blocks()))
                 .or_else(|| advice::do_not_disrupt(pod))
                 .or_else(|| advice::bound_by_template(view, pod))
@@ -217,7 +210,7 @@ fn create(deployment: &Workload, name: &str) -> Action {
     let meta = Meta { name: name.into(), namespace: deployment.meta.namespace.clone(), ..Meta::default() };
     let event = Event::normal(
         deployment.key(),
-        "Protected",
+        Reason::Protected,
         format!("created budget {name}, which Decant opens by handover"),
     );
     Action::on(ActionKind::Created, Kind::Budget, &meta, Write::Create(object)).telling([event])

@@ -18,12 +18,12 @@ use super::consent::{Consent, SurgeOptions, chosen_target, consent, describe, is
 use super::flights::{Flight, flight};
 use super::status::{Eviction, MoveStatus, ScalerStatus};
 use crate::action::{Action, ActionKind, Patch, Write};
-use crate::moves::{MoveProgress, Stage};
+use crate::moves::MoveProgress;
 
 /// What the operator has seen of a budget that the cluster does not show.
 #[derive(Default)]
 pub struct Record<'r> {
-    pub standings: &'r [MoveProgress],
+    pub blocked: &'r [MoveProgress],
     pub last_eviction: Option<&'r Eviction>,
 }
 
@@ -59,7 +59,7 @@ pub fn reconcile(
     let spec = json!({"targetKind": only.map(|it| &it.kind), "targetName": only.map(|it| &it.name)});
     let Some(scaler) = scaler else { return Some(create(budget?, &spec, only)) };
 
-    let write = |kind_of_action, write| Some(Action::on(kind_of_action, Kind::Scaler, &scaler.meta, write));
+    let write = |kind, write| Some(Action::on(kind, Kind::Scaler, &scaler.meta, write));
     // A suspension is the user's word, and is kept for when the namespace is enabled again.
     if is_discovered(scaler)
         && !scaler.suspend
@@ -89,7 +89,7 @@ fn create(budget: &Budget, spec: &Value, target: Option<&Target>) -> Action {
 fn targets(cluster: &ClusterState, budget: &Budget) -> BTreeSet<Target> {
     let (namespace, pods) = (&budget.meta.namespace, cluster.pods_covered_by(budget));
     if !pods.is_empty() {
-        let owners = pods.iter().filter_map(|pod| cluster.owner(namespace, cluster.top_owner(pod)?));
+        let owners = pods.iter().filter_map(|pod| cluster.workload_of(pod));
         return owners.filter(|owner| owner.replicas.is_some()).map(|owner| owner.as_target()).collect();
     }
     let kinds = Kind::ALL.iter().filter(|kind| kind.is_workload());
@@ -120,7 +120,7 @@ fn status(
         Some(MoveStatus { pod: pod.meta.name.to_string(), node, method, deadline: to_the_second(deadline) })
     };
     let moves: Vec<_> = pods.iter().filter_map(in_flight).collect();
-    let workloads = pods.iter().filter_map(|pod| cluster.owner(&pod.meta.namespace, cluster.top_owner(pod)?));
+    let workloads = pods.iter().filter_map(|pod| cluster.workload_of(pod));
     let surges: BTreeMap<_, _> =
         workloads.filter_map(|it| Some((&it.meta.uid, Surge::on(&it.meta)?.extra_pods()))).collect();
     let extra_pods = surges
@@ -147,9 +147,8 @@ fn status(
             ),
         ),
     };
-    let is_ours = |standing: &&MoveProgress| pods.iter().any(|pod| pod.reference() == standing.pod);
-    let blocked = record.standings.iter().filter(|standing| standing.stage <= Stage::Blocked).find(is_ours);
-    let blocker = blocked.and_then(|standing| standing.findings.first());
+    let is_ours = |progress: &&MoveProgress| pods.iter().any(|pod| pod.reference() == progress.object);
+    let blocker = record.blocked.iter().find(is_ours).and_then(|progress| progress.findings.first());
     let blocked_message =
         blocker.map(|it| format!("{}: {}: {}. Remedy: {}", it.code, it.object, it.message, it.remedy));
     let condition = |name: &str, holds: bool, reason: &str, message: &str| {

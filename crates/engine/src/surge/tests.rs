@@ -8,12 +8,12 @@ use decant_model::time::{Period, Timestamp};
 use decant_rules::view::ClusterView;
 
 use super::consent::SurgeOptions;
-use super::controller::pass;
+use super::controller::SurgeController;
 use super::gate;
 use super::protect::Protect;
 use crate::action::ActionKind;
-use crate::controller::Controller as _;
-use crate::moves::Memory;
+use crate::batch::Lane;
+use crate::testing::{engine, first_step, kinds, step_at};
 
 type Edit = fn(&mut ClusterState);
 
@@ -90,14 +90,10 @@ fn a_move_starts_only_with_every_permission_and_a_budget_that_blocks() {
         cluster.put(scaler());
         edit(&mut cluster);
 
-        let pass = pass(&ClusterView::new(&cluster, NOW), &options(), &mut Memory::default());
-        let deeds: Vec<_> = pass
-            .batches
-            .iter()
-            .flat_map(|batch| &batch.actions)
-            .map(|action| action.kind_of_action)
-            .collect();
-        assert_eq!(deeds, Vec::from_iter(starts.then_some(ActionKind::HandedOver)), "{situation}");
+        let mut output = first_step(SurgeController::new(options()), &cluster, &[]);
+        // A blocked pod also has its EvictionAutoScaler's status written, which is no move.
+        output.batches.retain(|batch| matches!(batch.lane, Lane::Workload(_)));
+        assert_eq!(kinds(&output), Vec::from_iter(starts.then_some(ActionKind::HandedOver)), "{situation}");
     }
 }
 
@@ -128,12 +124,8 @@ fn the_gate_holds_only_what_a_handover_can_help_and_only_until_its_deadline() {
         cluster.edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter([(key, value)]));
     }
     fn hand_over(cluster: &mut ClusterState, deadline: Timestamp) {
-        let elders = marks::PreexistingPods::among(&[cluster.pod("web-0")]);
-        mark(
-            cluster,
-            keys::MOVE,
-            marks::encode(&Handover { deadline, preexisting: elders, ..Handover::default() }),
-        );
+        let preexisting = marks::PreexistingPods::among(&[cluster.pod("web-0")]);
+        mark(cluster, keys::MOVE, marks::encode(&Handover { deadline, preexisting, ..Handover::default() }));
         cluster.edit_pod("web-0", |pod| pod.meta.controller = Some(web("", "").as_owner().into()));
     }
     fn replace(cluster: &mut ClusterState, ready_since: Timestamp) {
@@ -198,13 +190,13 @@ fn a_standing_budget_is_kept_only_where_it_can_be_opened_and_stands_alone() {
             add_standing_budget(&mut cluster);
         }
         edit(&mut cluster);
-        let pass = Protect::new(options()).look(&ClusterView::new(&cluster, NOW), &[web("", "").into()]);
-        let kind_of_action = pass.batches.first().map(|batch| batch.actions[0].kind_of_action);
-        assert_eq!(
-            kind_of_action,
-            (is_wanted != exists).then_some(if exists { ActionKind::Deleted } else { ActionKind::Created }),
-            "{situation}"
-        );
+        let output = first_step(Protect::new(options()), &cluster, &[web("", "").into()]);
+        let expected = match (exists, is_wanted) {
+            (false, true) => vec![ActionKind::Created],
+            (true, false) => vec![ActionKind::Deleted],
+            _ => Vec::new(),
+        };
+        assert_eq!(kinds(&output), expected, "{situation}, exists: {exists}");
     }
 }
 
@@ -218,16 +210,9 @@ fn a_standing_budget_gives_way_to_a_drain_once_its_handover_has_failed() {
         pod.meta.annotations =
             Labels::from_iter([(keys::RETRY_AFTER, marks::encode(&RetryAfter::following(0, NOW)))])
     });
-    let mut protect = Protect::new(options());
-    let mut kind_of_action = |seconds| {
-        protect
-            .look(&ClusterView::new(&cluster, Period::seconds(seconds).after(NOW)), &[web("", "").into()])
-            .batches
-            .first()
-            .map(|it| it.actions[0].kind_of_action)
-    };
-    assert_eq!(
-        [kind_of_action(0), kind_of_action(29), kind_of_action(30)],
-        [None, None, Some(ActionKind::Deleted)]
-    );
+    let mut engine = engine(Protect::new(options()));
+    let mut writes_at = |seconds| kinds(&step_at(&mut engine, &cluster, seconds, &[web("", "").into()]));
+    assert_eq!(writes_at(0), []);
+    assert_eq!(writes_at(29), []);
+    assert_eq!(writes_at(30), [ActionKind::Deleted]);
 }

@@ -16,11 +16,11 @@ use decant_rules::view::ClusterView;
 use serde_json::json;
 
 use super::recovery::{self, Step};
-use crate::action::{Action, ActionKind, Outcome, Patch};
-use crate::controller::Controller;
-use crate::event::Event;
-use crate::moves::{Batch, Pass};
-use crate::work_queue::{Next, WorkQueue};
+use crate::action::{Action, ActionKind, Patch};
+use crate::controller::{Context, Controller};
+use crate::event::{Event, Reason};
+use crate::outbox::Outbox;
+use crate::work_queue::{Reconciled, WorkQueue};
 
 const PACE: Period = Period::millis(200);
 
@@ -52,8 +52,9 @@ fn claims_of(pod: &Pod) -> impl Iterator<Item = Key> {
 }
 
 impl Controller for Volumes {
-    fn look(&mut self, view: &ClusterView<'_>, changed: &[Object]) -> Pass {
-        let (cluster, now) = (view.cluster, view.now);
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let Context { view, changed, .. } = *context;
+        let ClusterView { cluster, now, .. } = *view;
         for object in changed {
             match object {
                 Object::Pod(pod) => self.queue.extend(claims_of(pod)),
@@ -67,10 +68,9 @@ impl Controller for Volumes {
         }
         self.marked.extend(changed.iter().filter(|object| is_marked(object)).map(Object::key));
         // Each stranded claim is compared with every node, which a busy cluster must not cause too often.
-        let mut pass = Pass::default();
         if self.stranded > 0 && PACE.after(self.looked) > now {
-            pass.wake_by(PACE.after(self.looked));
-            return pass;
+            outbox.wake_by(PACE.after(self.looked));
+            return;
         }
         self.looked = now;
         self.queue.extend(self.marked.iter().cloned());
@@ -84,9 +84,9 @@ impl Controller for Volumes {
         }
 
         // One at a time, so that each is counted against the limit before the next is considered.
-        let mut may_begin = !self.queue.is_writing(Kind::StatefulSet);
+        let mut may_begin = !outbox.writes.is_busy_with(|action| action.key.kind == Kind::StatefulSet);
         let look = Look { cluster, all: &all, limits: self.limits, now };
-        self.queue.work(&mut pass, now, |key| match cluster.object(key) {
+        self.queue.work(outbox, now, |key| match cluster.object(key) {
             Some(Object::Pod(pod)) => {
                 flag(pod, all.iter().find(|it| it.pod.meta.uid == pod.meta.uid), now).into()
             }
@@ -95,13 +95,8 @@ impl Controller for Volumes {
                 Some(recovery) => look.follow(set, &recovery, self.patience),
                 None => look.consider(set, &mut may_begin),
             },
-            _ => Next::default(),
+            _ => Reconciled::default(),
         });
-        pass
-    }
-
-    fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
-        self.queue.record(batch, outcomes, now);
     }
 }
 
@@ -200,23 +195,23 @@ impl Look<'_> {
         can_tell.then(|| Some(Leadership { selector: text.clone(), matches }))
     }
 
-    fn follow(&self, set: &Workload, recovery: &Recovery, patience: Period) -> Next {
+    fn follow(&self, set: &Workload, recovery: &Recovery, patience: Period) -> Reconciled {
         let overdue = patience.after(recovery.started);
         match recovery::step(self.cluster, set, recovery, Authority::Unattended(self.limits), self.now) {
             Step::Write(action) => Some(*action).into(),
-            Step::Wait(_, time) if overdue > self.now => Next::at(time.unwrap_or(overdue).min(overdue)),
+            Step::Wait(_, time) if overdue > self.now => Reconciled::at(time.unwrap_or(overdue).min(overdue)),
             Step::Wait(finding, again_at) => {
                 let event = Event::warning(
                     set.key(),
-                    "RecoveryStalled",
+                    Reason::RecoveryStalled,
                     format!("after {patience}, {}", finding.message),
                 );
-                Next { action: None, again_at, events: vec![event] }
+                Reconciled { action: None, again_at, events: vec![event] }
             }
         }
     }
 
-    fn consider(&self, set: &Workload, may_begin: &mut bool) -> Next {
+    fn consider(&self, set: &Workload, may_begin: &mut bool) -> Reconciled {
         let (cluster, now) = (self.cluster, self.now);
         let own = self
             .all
@@ -237,13 +232,13 @@ impl Look<'_> {
                 .map_or("it will be replaced if the node stays away", |it| &it.message);
             Event::warning(
                 set.key(),
-                "VolumeStranded",
+                Reason::VolumeStranded,
                 format!("claim {} needs the lost node {}; {guard}", it.claim.meta.name, it.node),
             )
         };
         let forgotten = recent(&set.meta, now).into_values().max().map(|began| HOUR.after(began));
         let forget = Patch::default().unannotate(keys::RECOVERED).guarded(&set.meta);
-        Next {
+        Reconciled {
             action: (forgotten.is_none() && set.meta.annotations.has(keys::RECOVERED))
                 .then(|| Action::on(ActionKind::Unmarked, Kind::StatefulSet, &set.meta, forget)),
             again_at: held

@@ -8,8 +8,10 @@ use decant_rules::stranded::{Authority, Recovery, guards, stranded_claims};
 use decant_rules::view::ClusterView;
 
 use super::recovery::{self, Step};
+use crate::controller::{Context, Controller};
 use crate::drain::{Conclusion, Ended, NodeState, Task};
-use crate::moves::{self, Memory, MoveProgress, Pass, Stage};
+use crate::moves::{MoveProgress, MoveState, Stage};
+use crate::outbox::Outbox;
 
 pub struct Recover {
     set: Key,
@@ -18,103 +20,109 @@ pub struct Recover {
     uid: Name,
     authority: Authority,
     deadline: Timestamp,
-    memory: Memory,
+    progress: Vec<MoveProgress>,
     conclusion: Option<Conclusion>,
+}
+
+enum RecoverState {
+    Replaced,
+    Refused(Vec<Finding>),
+    UnderWay(Step),
 }
 
 impl Recover {
     pub fn new(set: Key, claim: ObjectRef, uid: Name, force: bool, deadline: Timestamp) -> Self {
-        Self {
-            set,
-            claim,
-            uid,
-            authority: Authority::Named { force },
-            deadline,
-            memory: Memory::default(),
-            conclusion: None,
+        let authority = Authority::Named { force };
+        Self { set, claim, uid, authority, deadline, progress: Vec::new(), conclusion: None }
+    }
+
+    fn state(&self, view: &ClusterView<'_>) -> RecoverState {
+        let cluster = view.cluster;
+        let refused = |message: &str| {
+            let finding =
+                Finding::about(Code::RecoveryRefused, Severity::Blocking, self.claim.clone(), message);
+            RecoverState::Refused(vec![finding])
+        };
+        let Some(set) = cluster.object(&self.set).and_then(Object::as_workload) else {
+            return refused("its StatefulSet is gone");
+        };
+        if let Some(record) = Recovery::on(&set.meta).filter(|record| record.claim_uid == self.uid) {
+            return RecoverState::UnderWay(recovery::step(cluster, set, &record, self.authority, view.now));
+        }
+        let claim = cluster.get::<Claim>(&self.claim.namespace, &self.claim.name);
+        if claim.is_none_or(|claim| claim.meta.uid != self.uid) {
+            return RecoverState::Replaced;
+        }
+        let all = stranded_claims(cluster);
+        let Some(stranded) = all.iter().find(|stranded| stranded.claim.meta.uid == self.uid) else {
+            return refused("it is no longer stranded, and is kept");
+        };
+        let guards = guards(cluster, stranded, self.authority, view.now);
+        if guards.is_empty() {
+            RecoverState::UnderWay(Step::Write(Box::new(recovery::begin(stranded, set, view.now))))
+        } else {
+            RecoverState::Refused(guards)
         }
     }
 
-    fn next(&self, view: &ClusterView<'_>) -> Result<Step, Vec<Finding>> {
-        let (cluster, now) = (view.cluster, view.now);
-        let refused = |message: &str| {
-            vec![Finding::new(
-                Code::RecoveryRefused,
-                Severity::Blocking,
-                self.claim.clone(),
-                message,
-                self.claim.kubectl("describe"),
-            )]
-        };
-        let set = cluster
-            .object(&self.set)
-            .and_then(Object::as_workload)
-            .ok_or_else(|| refused("its StatefulSet is gone"))?;
-        if let Some(recovery) = Recovery::on(&set.meta).filter(|it| it.claim_uid == self.uid) {
-            return Ok(recovery::step(cluster, set, &recovery, self.authority, now));
-        }
-        if cluster
-            .get::<Claim>(&self.claim.namespace, &self.claim.name)
-            .is_none_or(|it| it.meta.uid != self.uid)
-        {
-            return Err(Vec::new());
-        }
-        let all = stranded_claims(cluster);
-        let stranded = all
-            .iter()
-            .find(|it| it.claim.meta.uid == self.uid)
-            .ok_or_else(|| refused("it is no longer stranded, and is kept"))?;
-        match guards(cluster, stranded, self.authority, now) {
-            guards if guards.is_empty() => Ok(Step::Write(Box::new(recovery::begin(stranded, set, now)))),
-            guards => Err(guards),
-        }
+    fn block(&mut self, findings: Vec<Finding>) {
+        let findings = findings.into_iter().map(|finding| finding.at(Severity::Blocking)).collect();
+        self.conclusion = Some(Conclusion { result: Ended::Blocked, findings });
     }
 }
 
-impl Task for Recover {
-    fn step(&mut self, view: &ClusterView<'_>) -> Pass {
-        let mut pass = Pass::default();
-        if !self.memory.is_quiet() || self.conclusion.is_some() {
-            return pass;
+impl Controller for Recover {
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        self.progress.clear();
+        if outbox.writes.is_busy_with(|_| true) || self.is_finished() {
+            return;
         }
-        let findings = match self.next(view) {
-            Err(findings) => Some(findings),
-            Ok(Step::Write(action)) => {
-                moves::write_with_retry(&mut self.memory, &mut pass, *action, view.now).map(|it| vec![it])
+        match self.state(context.view) {
+            RecoverState::Replaced => {
+                self.conclusion = Some(Conclusion { result: Ended::Done, findings: Vec::new() })
             }
-            Ok(Step::Wait(finding, _)) if self.deadline <= view.now => Some(vec![finding]),
-            Ok(Step::Wait(finding, time)) => {
-                pass.wake_by(time.unwrap_or(self.deadline));
-                let (pod, node, findings) = (self.claim.clone(), Name::default(), Vec::new());
-                pass.standings.push(MoveProgress {
-                    pod,
-                    node,
+            RecoverState::Refused(findings) => self.block(findings),
+            RecoverState::UnderWay(Step::Write(action)) => {
+                if let Err(failure) = outbox.write_with_retry(*action) {
+                    self.block(vec![failure]);
+                }
+            }
+            RecoverState::UnderWay(Step::Wait(finding, _)) if self.deadline <= context.view.now => {
+                self.block(vec![finding])
+            }
+            RecoverState::UnderWay(Step::Wait(finding, time)) => {
+                outbox.wake_by(time.unwrap_or(self.deadline));
+                self.progress.push(MoveProgress {
+                    object: self.claim.clone(),
+                    node: Name::default(),
                     workload: finding.object,
-                    reason: finding.message,
-                    findings,
+                    method: None,
+                    state: MoveState::Queued,
                     stage: Stage::Waiting,
+                    reason: finding.message,
+                    findings: Vec::new(),
                 });
-                None
             }
-        };
-        self.conclusion = findings.map(|findings| Conclusion {
-            result: if findings.is_empty() { Ended::Done } else { Ended::Blocked },
-            findings: findings.into_iter().map(|finding| finding.at(Severity::Blocking)).collect(),
-        });
-        pass
-    }
-
-    fn memory(&mut self) -> &mut Memory {
-        &mut self.memory
+        }
     }
 
     /// The record stays, for the same command or the operator to go on from.
     fn interrupt(&mut self, _: Timestamp) {
-        self.conclusion = Some(Conclusion { result: Ended::Interrupted, findings: Vec::new() });
+        self.conclusion = Some(Conclusion::interrupted());
     }
 
+    fn is_finished(&self) -> bool {
+        self.conclusion.is_some()
+    }
+}
+
+impl Task for Recover {
     fn nodes(&self) -> Vec<NodeState> {
         Vec::new()
+    }
+
+    fn progress(&self) -> &[MoveProgress] {
+        &self.progress
     }
 
     fn conclusion(&self) -> Option<Conclusion> {

@@ -7,11 +7,13 @@ use decant_model::text::join;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{keys, marks};
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::remedy::Remedy;
 use decant_rules::stranded::{Authority, Recovery, Stranded, guards, progress, recent, stranded_claims};
 use decant_rules::workload_pods::not_ready_reason;
 
-use crate::action::{Action, ActionKind, Patch, Recheck, Write};
-use crate::event::Event;
+use crate::action::{Action, ActionKind, Patch, Write};
+use crate::event::{Event, Reason};
+use crate::fresh_check::{FreshCheck, Precondition, Query};
 
 /// How long the StatefulSet's controller gets to recreate the claim for the pod that it has.
 const RECREATION: Period = Period::seconds(5);
@@ -25,11 +27,11 @@ pub(super) enum Step {
 }
 
 /// Each step is told on the StatefulSet, which outlasts the claim and the pod.
-fn told(action: Action, set: &Workload, reason: &str, message: String) -> Action {
+fn told(action: Action, set: &Workload, reason: Reason, message: String) -> Action {
     Action { message: message.clone(), ..action }.telling([Event::normal(set.key(), reason, message)])
 }
 
-fn annotate(set: &Workload, patch: Patch, reason: &str, message: String) -> Action {
+fn annotate(set: &Workload, patch: Patch, reason: Reason, message: String) -> Action {
     told(
         Action::on(ActionKind::Marked, Kind::StatefulSet, &set.meta, patch.guarded(&set.meta)),
         set,
@@ -60,7 +62,7 @@ pub(super) fn begin(stranded: &Stranded<'_>, set: &Workload, now: Timestamp) -> 
     annotate(
         set,
         record(&recovery).annotate(keys::RECOVERED, marks::encode(&members)),
-        "RecoveryStarted",
+        Reason::RecoveryStarted,
         message,
     )
 }
@@ -87,6 +89,17 @@ pub(super) fn step(
             time,
         )
     };
+    if !recovery.is_readable() {
+        let message = format!(
+            "its annotation {} cannot be read, so it is kept and no other recovery starts",
+            keys::RECOVERY
+        );
+        let remedy = format!("{} {}-", set.reference().kubectl("annotate"), keys::RECOVERY);
+        return Step::Wait(
+            Finding::new(Code::BadAnnotation, Severity::Blocking, set.reference(), message, remedy),
+            None,
+        );
+    }
     let pod = progress::member(cluster, set, recovery);
     match cluster.get::<Claim>(&set.meta.namespace, claim_name) {
         Some(old) if old.meta.uid == recovery.claim_uid && old.meta.deleted.is_none() => {
@@ -101,7 +114,7 @@ pub(super) fn step(
             write(annotate(
                 set,
                 patch,
-                "ClaimRecreated",
+                Reason::ClaimRecreated,
                 format!("member {name} has a new claim {claim_name}"),
             ))
         }
@@ -116,7 +129,7 @@ pub(super) fn step(
         // The StatefulSet's controller does not watch claims, but this write wakes it.
         None if recovery.gone.is_none() => {
             let patch = record(&Recovery { gone: Some(now), ..recovery.clone() });
-            write(annotate(set, patch, "ClaimGone", format!("the old claim {claim_name} is gone")))
+            write(annotate(set, patch, Reason::ClaimGone, format!("the old claim {claim_name} is gone")))
         }
         None => {
             let waiting = pod.filter(|pod| pod.node.is_none());
@@ -124,14 +137,12 @@ pub(super) fn step(
             match waiting.filter(|_| due <= Some(now)) {
                 // A Pending pod is evicted whatever its budget says, and one that has started meanwhile is not.
                 Some(pod) => {
-                    let eviction = Action {
-                        kind_of_action: ActionKind::Deleted,
-                        ..Action::evict(pod, &Policy::default(), "")
-                    };
+                    let eviction =
+                        Action { kind: ActionKind::Deleted, ..Action::evict(pod, &Policy::default(), None) };
                     write(told(
                         eviction,
                         set,
-                        "PendingPodDeleted",
+                        Reason::PendingPodDeleted,
                         format!("deleted the Pending pod {name}, so that its claim is recreated"),
                     ))
                 }
@@ -154,9 +165,13 @@ fn delete(
         let patch = Patch::default()
             .unannotate(keys::RECOVERY)
             .annotate(keys::RECOVERED, (!members.is_empty()).then(|| marks::encode(&members)));
-        let action =
-            annotate(set, patch, "RecoveryAbandoned", format!("claim {} is kept: {reason}", recovery.claim));
-        Step::Write(Box::new(Action { kind_of_action: ActionKind::GaveUp, ..action }))
+        let action = annotate(
+            set,
+            patch,
+            Reason::RecoveryAbandoned,
+            format!("claim {} is kept: {reason}", recovery.claim),
+        );
+        Step::Write(Box::new(Action { kind: ActionKind::GaveUp, ..action }))
     };
     let all = stranded_claims(cluster);
     let Some(stranded) = all.iter().find(|it| it.claim.meta.uid == recovery.claim_uid) else {
@@ -169,11 +184,13 @@ fn delete(
         Some(guard) => abandon(&guard.message),
         None => {
             let action = Action::on(ActionKind::Deleted, Kind::Claim, &stranded.claim.meta, Write::Delete);
-            let action = Action { recheck: Some(Recheck::Guards(authority)), ..action };
+            let sources = authority.sources(&set.meta.namespace).into_iter().map(Query::all_of);
+            let check = sources.fold(FreshCheck::default(), FreshCheck::reading);
+            let action = action.checked_by(check.requiring(Precondition::Guards(authority)));
             Step::Write(Box::new(told(
                 action,
                 set,
-                "ClaimDeleted",
+                Reason::ClaimDeleted,
                 format!("deleted claim {}", recovery.claim),
             )))
         }
@@ -205,7 +222,7 @@ fn end(cluster: &ClusterState, set: &Workload, recovery: &Recovery) -> Action {
                 "its deleter has not removed it"
             };
             let remedy =
-                format!("{}  # once its disk is gone for good", volume.reference().kubectl("delete"));
+                Remedy::run(volume.reference().kubectl("delete")).note("once its disk is gone for good");
             message += &format!("; volume {} is left behind", volume.meta.name);
             Finding::new(
                 Code::VolumeLeftBehind,
@@ -215,6 +232,7 @@ fn end(cluster: &ClusterState, set: &Workload, recovery: &Recovery) -> Action {
                 remedy,
             )
         });
-    let action = annotate(set, Patch::default().unannotate(keys::RECOVERY), "RecoveryFinished", message);
-    Action { kind_of_action: ActionKind::Unmarked, ..action }.warning_of(left_behind)
+    let action =
+        annotate(set, Patch::default().unannotate(keys::RECOVERY), Reason::RecoveryFinished, message);
+    Action { kind: ActionKind::Unmarked, ..action }.warning_of(left_behind)
 }

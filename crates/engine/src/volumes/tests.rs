@@ -1,4 +1,3 @@
-use crate::controller::Controller as _;
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::{Labels, Requirement};
@@ -10,10 +9,10 @@ use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
 use decant_rules::stranded::{Authority, Limits, guards, may_delete, stranded_claims};
-use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
 
 use super::controller::Volumes;
+use crate::testing::first_step;
 
 const LIMITS: Limits = Limits { grace: Period::seconds(600), per_hour: 2 };
 const OPT_IN: (&str, &str) = (keys::RECOVER_VOLUMES, "true");
@@ -341,8 +340,9 @@ fn a_member_is_recorded_as_a_follower_only_while_its_node_lives() {
         let mut cluster = lost_member();
         led(&mut cluster, LEADER.1, true);
         cluster.edit_pod("db-0", |pod| (pod.node, pod.ready_since) = (Some(node.into()), Some(NOW)));
-        let pass = Volumes::new(LIMITS, Period::ZERO)
-            .look(&ClusterView::new(&cluster, NOW), &[cluster.pod("db-0").clone().into()]);
-        assert_eq!(format!("{:?}", pass.batches[0].actions[0].write).contains(keys::LEADERSHIP), is_recorded);
+        let changed = [cluster.pod("db-0").clone().into()];
+        let output = first_step(Volumes::new(LIMITS, Period::ZERO), &cluster, &changed);
+        let write = format!("{:?}", output.batches[0].actions[0].write);
+        assert_eq!(write.contains(keys::LEADERSHIP), is_recorded, "{write}");
     }
 }

@@ -49,6 +49,11 @@ pub struct Pod {
 const SYSTEM_CRITICAL: i32 = 2_000_000_000;
 
 impl Pod {
+    /// Empty while it is not scheduled.
+    pub fn node_name(&self) -> Name {
+        self.node.clone().unwrap_or_default()
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.meta.deleted.is_some()
     }
@@ -75,6 +80,11 @@ impl Pod {
 
     pub fn is_system_critical(&self) -> bool {
         self.priority >= SYSTEM_CRITICAL
+    }
+
+    /// Whether a Deployment controls it directly, as only a handover arranges.
+    pub fn is_handed_over(&self) -> bool {
+        self.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "Deployment"))
     }
 
     /// DaemonSet and mirror pods are part of their node, and no drain moves them.

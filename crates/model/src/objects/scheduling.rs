@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::meta::Meta;
 use super::node::{Node, Taint};
+use super::security::SecurityLevel;
 use crate::Name;
 use crate::labels::{Labels, Operator, Requirement, Selector};
 use crate::quantity::Resources;
 
-/// What a pod needs of a node and of its quota. Pods of one template share one copy.
+/// What a pod needs of a node and of admission. Pods of one template share one copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Needs {
     pub requests: Resources,
@@ -19,6 +20,8 @@ pub struct Needs {
     pub host_ports: Vec<HostPort>,
     pub priority_class: Option<Name>,
     pub has_deadline: bool,
+    /// The strictest Pod Security level that it meets, if that is known.
+    pub security_level: Option<SecurityLevel>,
     /// What keeps us from predicting its placement, such as another scheduler.
     pub unpredictable: Option<&'static str>,
 }

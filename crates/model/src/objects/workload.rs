@@ -59,6 +59,11 @@ impl Workload {
         self.replicas.unwrap_or(0)
     }
 
+    /// A Deployment's controller copies its annotations to its ReplicaSet, and never takes one off again.
+    pub fn inherits_annotations(&self) -> bool {
+        self.meta.controller.is_some() && self.kind() == Kind::ReplicaSet
+    }
+
     /// Where a pod of this name stands among a StatefulSet's members, from 0.
     pub fn position_of(&self, pod: &str) -> Option<i32> {
         pod.rsplit_once('-')?.1.parse::<i32>().ok()?.checked_sub(self.first_ordinal)

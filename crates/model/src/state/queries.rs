@@ -183,14 +183,6 @@ impl ClusterState {
         slices
     }
 
-    /// A Service that selects the pod, but whose slices do not show it serving.
-    pub fn service_awaiting(&self, pod: &Pod) -> Option<&Service> {
-        self.services_of(pod)
-            .into_iter()
-            .filter(|service| service.meta.deleted.is_none())
-            .find(|service| !self.slices_of(service).iter().any(|slice| slice.serves(&pod.meta.uid)))
-    }
-
     /// The volumes bound to the pod's claims, as far as both are known.
     pub fn volumes_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Volume> {
         let claims = pod.claims.iter().filter_map(|name| self.get::<Claim>(&pod.meta.namespace, name));

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use decant_cluster::api::Api;
 use decant_cluster::mirror::{Mirror, State};
 use decant_cluster::write;
-use decant_engine::action::{Action, Outcome};
+use decant_engine::action::Action;
 use decant_engine::surge::{SurgeOptions, gate};
 use decant_model::objects::{Kind, Pod};
 use decant_model::text::printable;
@@ -93,7 +93,7 @@ impl Reviewer {
     }
 
     async fn record(self: Arc<Self>, action: Action) {
-        if let Outcome::Failed(error) = write::alone(&self.api, &action).await {
+        if let Some(error) = write::alone(&self.api, &action).await.error() {
             warn!(object = %action.object, error, "cannot ask for a handover, so its eviction will be let through");
             let now = Timestamp::now();
             self.unrecorded(now).insert(action.uid, OPEN_AFTER_FAILURE.after(now));

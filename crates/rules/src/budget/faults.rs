@@ -4,14 +4,16 @@ use decant_model::keys;
 use decant_model::objects::{Budget, BudgetStatus, Limit, Stored};
 use decant_model::quantity::tally;
 use decant_model::text::{count, join};
+use decant_model::time::to_the_second;
 use serde_json::json;
 
-use super::status::SyncFailure;
+use super::status::{DISRUPTION_TIMEOUT, SyncFailure};
 use super::view::BudgetView;
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 use crate::workload_pods::not_ready_reason;
 
-fn blocking(code: Code, budget: &Budget, message: String, remedy: String) -> Finding {
+fn blocking(code: Code, budget: &Budget, message: String, remedy: impl Into<Remedy>) -> Finding {
     Finding::new(code, Severity::Blocking, budget.reference(), message, remedy)
 }
 
@@ -25,7 +27,7 @@ pub fn overlap(budgets: &[&Budget]) -> Option<Finding> {
     let [_, .., last] = budgets else { return None };
     let names = join(budgets.iter().map(|budget| &budget.meta.name), " and ");
     let message = format!("spec.selector of {names} match the same pods, and Kubernetes evicts no such pod");
-    let remedy = format!("{}  # or narrow one selector", last.reference().kubectl("delete"));
+    let remedy = Remedy::run(last.reference().kubectl("delete")).note("or narrow one selector");
     Some(blocking(Code::BudgetOverlap, last, message, remedy))
 }
 
@@ -39,7 +41,7 @@ pub fn sync_failed(counted: &BudgetView<'_>) -> Option<Finding> {
         _ => return None,
     };
     let message = format!("spec.{} needs the scale of each pod's owner, but {cause}", budget.limit);
-    let remedy = format!("{}  # keep that pod out of spec.selector", budget.reference().kubectl("edit"));
+    let remedy = Remedy::run(budget.reference().kubectl("edit")).note("keep that pod out of spec.selector");
     Some(blocking(Code::BudgetSyncFailed, budget, message, remedy))
 }
 
@@ -51,7 +53,12 @@ pub fn zero(budget: &Budget) -> Option<Finding> {
 /// The finding about a zero budget, for one that is there to be opened by handover.
 pub fn standing(zero: Finding) -> Finding {
     let message = "it is Decant's own, and is opened by handover when a node leaves".to_owned();
-    Finding { severity: Severity::Info, message, remedy: format!("# it goes with {}", keys::PROTECT), ..zero }
+    Finding {
+        severity: Severity::Info,
+        message,
+        remedy: Remedy::advice(format!("it goes with {}", keys::PROTECT)),
+        ..zero
+    }
 }
 
 /// A budget that no number of healthy pods would open, with or without an extra one.
@@ -83,19 +90,37 @@ pub fn exhausted(counted: &BudgetView<'_>) -> Finding {
     let culprit = troubled().find(|_| is_hopeless).or_else(|| unready().next());
     if let Some(pod) = culprit {
         message += &format!("; pod {} {}", pod.meta.name, not_ready_reason(pod));
-    } else if let Some(pod) = counted.computed.as_ref().ok().and_then(|it| it.disrupted.keys().next()) {
-        message += &format!("; status.disruptedPods counts pod {pod} as evicted, for two minutes at most");
+    }
+    if let Some(eviction) = unfinished_eviction(counted) {
+        message += &format!("; {eviction}");
     }
     let remedy = culprit.map_or_else(|| budget.reference(), |pod| pod.reference()).kubectl("describe");
     let severity = if is_hopeless { Severity::Blocking } else { Severity::Waiting };
     Finding::new(Code::BudgetExhausted, severity, budget.reference(), message, remedy)
 }
 
+/// A budget that is open, but not for long enough: other pods are being evicted under it.
+pub fn taken(budget: &Budget, allowed: i32) -> Finding {
+    let message =
+        format!("spec.{} allows {}, taken by pods that go first", budget.limit, count(allowed, "disruption"));
+    let remedy = budget.reference().kubectl("get --watch");
+    Finding::new(Code::BudgetExhausted, Severity::Waiting, budget.reference(), message, remedy)
+}
+
+/// An eviction that was granted, and that counts against the budget though its pod is still running.
+pub fn unfinished_eviction(counted: &BudgetView<'_>) -> Option<String> {
+    let (pod, granted) =
+        counted.computed.as_ref().ok()?.disrupted.iter().min_by_key(|(_, granted)| **granted)?;
+    let expiry = to_the_second(DISRUPTION_TIMEOUT.after(*granted));
+    Some(format!("status.disruptedPods counts pod {pod} as evicted until {expiry}"))
+}
+
 /// A budget that should allow a disruption, but whose stored status does not say so yet.
 pub fn stale(budget: &Budget) -> Finding {
     let message = "its stored status is out of date, and evictions go by that";
     let touch = budget.reference().kubectl("annotate --overwrite");
-    let remedy = format!("{touch} resync=\"$(date +%s)\"  # if it does not catch up by itself");
+    let remedy =
+        Remedy::run(format!("{touch} resync=\"$(date +%s)\"")).note("if it does not catch up by itself");
     Finding::new(Code::BudgetExhausted, Severity::Waiting, budget.reference(), message, remedy)
 }
 

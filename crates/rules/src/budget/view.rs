@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use decant_model::objects::{Budget, BudgetStatus, Key, Object, Pod, Stored};
+use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 
@@ -37,6 +38,15 @@ impl<'a> BudgetView<'a> {
     /// The status as it should be, or as it is stored where that cannot be worked out.
     pub fn status(&self) -> &BudgetStatus {
         self.computed.as_ref().map_or(&self.budget.stored, |computed| &computed.status)
+    }
+
+    /// Whether it would still be met if these pods were gone. Where that cannot be worked out, the Eviction
+    /// API is left to say.
+    pub fn is_met_without(&self, is_gone: impl Fn(&Pod) -> bool) -> bool {
+        let Ok(computed) = &self.computed else { return true };
+        let is_counted = |pod: &Pod| pod.is_ready() && !computed.disrupted.contains_key(&pod.meta.name);
+        let gone = tally(self.pods.iter().filter(|pod| is_counted(pod) && is_gone(pod)));
+        computed.status.current_healthy - gone >= computed.status.desired_healthy
     }
 
     /// How many pods may be missing at once. Negative if the budget can never be met.

@@ -6,6 +6,7 @@ use decant_model::state::ClusterState;
 use decant_model::text::{join, shell_word};
 
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 
 /// A claim whose pod waits for a node that no longer exists.
 pub struct Stranded<'a> {
@@ -77,7 +78,8 @@ impl<'a> Stranded<'a> {
             "pod {} cannot be scheduled, since its node ({}) no longer exists",
             self.pod.meta.name, self.node
         );
-        let remedy = format!("{}  # abandons {}, once its guards allow", self.command(""), self.loss());
+        let remedy =
+            Remedy::run(self.command("")).note(format!("abandons {}, once its guards allow", self.loss()));
         Finding::new(Code::VolumeStranded, Severity::Warning, self.claim.reference(), message, remedy)
     }
 }

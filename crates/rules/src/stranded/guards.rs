@@ -12,6 +12,7 @@ use super::claims::{Stranded, stranded_claims};
 use super::progress;
 use super::records::{self, Leadership, Missing, Recovery};
 use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 
 /// A younger claim may be the replacement of one that was just deleted, seen beside stale objects.
 const YOUNGEST: Period = Period::seconds(60);
@@ -69,7 +70,8 @@ pub fn guards(
     let claim = stranded.claim.reference();
     let sources = authority.sources(&claim.namespace);
     if let Some((kind, _)) = sources.iter().find(|(kind, scope)| !cluster.coverage.has(*kind, scope)) {
-        let (message, remedy) = (format!("{kind} could not be read"), format!("# grant list on {kind}"));
+        let (message, remedy) =
+            (format!("{kind} could not be read"), Remedy::advice(format!("grant list on {kind}")));
         return vec![Finding::new(Code::Unreadable, Severity::Blocking, claim, message, remedy)];
     }
     let Some(set) = stranded.stateful_set(cluster).filter(|set| set.meta.deleted.is_none()) else {
@@ -131,11 +133,23 @@ struct Case<'c> {
 }
 
 impl Case<'_> {
-    fn on_claim(&self, code: Code, severity: Severity, message: String, remedy: String) -> Option<Finding> {
+    fn on_claim(
+        &self,
+        code: Code,
+        severity: Severity,
+        message: String,
+        remedy: impl Into<Remedy>,
+    ) -> Option<Finding> {
         Some(Finding::new(code, severity, self.stranded.claim.reference(), message, remedy))
     }
 
-    fn on_set(&self, code: Code, severity: Severity, message: String, remedy: String) -> Option<Finding> {
+    fn on_set(
+        &self,
+        code: Code,
+        severity: Severity,
+        message: String,
+        remedy: impl Into<Remedy>,
+    ) -> Option<Finding> {
         Some(Finding::new(code, severity, self.set.reference(), message, remedy))
     }
 
@@ -157,12 +171,12 @@ impl Case<'_> {
         let of_age =
             Some(YOUNGEST.after(self.stranded.claim.meta.created)).filter(|time| *time > self.now)?;
         let message = format!("a claim must be a minute old, which it is at {}", to_the_second(of_age));
-        self.on_claim(Code::RecoveryTooEarly, Severity::Waiting, message, "# wait".to_owned())
+        self.on_claim(Code::RecoveryTooEarly, Severity::Waiting, message, Remedy::advice("wait"))
     }
 
     fn other_recovery(&self) -> Option<Finding> {
         let other = Recovery::on(&self.set.meta).filter(|it| it.claim_uid != self.stranded.claim.meta.uid)?;
-        if progress::is_over(self.cluster, self.set, &other) {
+        if other.is_readable() && progress::is_over(self.cluster, self.set, &other) {
             return None;
         }
         let message = format!("the recovery of member {} is not finished", other.member);
@@ -186,7 +200,7 @@ impl Case<'_> {
             Code::RecoveryTooEarly,
             Severity::Waiting,
             message,
-            "# recover or mend the lower members first".to_owned(),
+            Remedy::advice("recover or mend the lower members first"),
         )
         .filter(|_| tally(earlier) < position)
     }
@@ -213,7 +227,7 @@ impl Case<'_> {
             "member {} {past} {selector} when it last ran, and no Ready member does now",
             self.stranded.pod.meta.name
         );
-        let remedy = format!("{}  # if its last writes may be lost", self.stranded.command(" --force"));
+        let remedy = Remedy::run(self.stranded.command(" --force")).note("if its last writes may be lost");
         self.on_claim(Code::RecoveryLeader, Severity::Blocking, message, remedy)
     }
 
@@ -233,7 +247,7 @@ impl Case<'_> {
             "a recovery needs {needed} of its {} Ready, and it has {ready}",
             count(members, "member")
         );
-        let remedy = format!("{}  # if the data may be lost for good", self.stranded.command(" --force"));
+        let remedy = Remedy::run(self.stranded.command(" --force")).note("if the data may be lost for good");
         self.on_set(Code::RecoveryNoMajority, Severity::Blocking, message, remedy).filter(|_| ready < needed)
     }
 
@@ -253,8 +267,8 @@ impl Case<'_> {
             Some(value) => format!("its annotation {} is {value:?}", keys::RECOVER_VOLUMES),
         };
         let annotate = self.set.reference().kubectl("annotate --overwrite");
-        let remedy =
-            format!("{annotate} {}=true  # if a member can start empty and resync", keys::RECOVER_VOLUMES);
+        let remedy = Remedy::run(format!("{annotate} {}=true", keys::RECOVER_VOLUMES))
+            .note("if a member can start empty and resync");
         self.on_set(Code::RecoveryNotEnabled, Severity::Blocking, message, remedy)
     }
 
@@ -268,7 +282,7 @@ impl Case<'_> {
             Code::RecoveryTooEarly,
             Severity::Waiting,
             message,
-            "# wait, or recover it by name".to_owned(),
+            Remedy::advice("wait, or recover it by name"),
         )
     }
 
@@ -291,7 +305,7 @@ impl Case<'_> {
             Code::RecoveryLimit,
             severity,
             message,
-            "# bring the nodes back, or recover it by name".to_owned(),
+            Remedy::advice("bring the nodes back, or recover it by name"),
         )
     }
 }

@@ -55,6 +55,11 @@ impl Recovery {
     pub fn on(set: &Meta) -> Option<Self> {
         marks::decode(set, keys::RECOVERY)
     }
+
+    /// Whether it says whose claim is being replaced.
+    pub fn is_readable(&self) -> bool {
+        !self.member.is_empty() && !self.claim.is_empty()
+    }
 }
 
 /// From [`keys::RECOVERED`] on a StatefulSet: when each member's recovery began, within the last hour.

@@ -1,0 +1,244 @@
+//! One node's turn in a drain: which of its pods are asked for, and what moves it to its next phase.
+
+use std::collections::HashSet;
+
+use decant_model::objects::{Kind, ObjectRef, Pod, Stored};
+use decant_model::state::{ClusterState, Scope};
+use decant_model::text::shell_word;
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
+use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::remedy::Remedy;
+use decant_rules::view::ClusterView;
+use decant_rules::{advice, attachments, filters};
+
+use super::node_writes;
+use super::task::{DrainOptions, DrainPhase, NodeState};
+use crate::action::ActionKind;
+use crate::moves::{MoveProgress, Stage};
+use crate::outbox::Outbox;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attendance {
+    /// A person runs the drain, and decides what to do about a node that is blocked.
+    Attended,
+    /// The operator runs it, and goes on trying.
+    Unattended,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cordon {
+    NotYetSeen,
+    Seen,
+    /// It was seen, and someone has removed it since.
+    Lifted,
+}
+
+pub(super) struct NodeRun {
+    pub name: Name,
+    pub phase: DrainPhase,
+    pub findings: Vec<Finding>,
+    attendance: Attendance,
+    /// When it entered its phase.
+    since: Timestamp,
+    cordon: Cordon,
+    /// Only system-critical pods, and pods that are going nowhere, are left.
+    is_down_to_critical: bool,
+    /// The pods that have been evicted. They are waited for whatever happens to their labels or owners.
+    evicted: HashSet<Name>,
+}
+
+impl NodeRun {
+    pub fn new(NodeState { name, phase }: NodeState, attendance: Attendance, now: Timestamp) -> Self {
+        Self {
+            name,
+            phase,
+            findings: Vec::new(),
+            attendance,
+            since: now,
+            cordon: Cordon::NotYetSeen,
+            is_down_to_critical: false,
+            evicted: HashSet::new(),
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        match self.phase {
+            DrainPhase::Draining | DrainPhase::Detaching => true,
+            DrainPhase::Blocked => self.attendance == Attendance::Unattended,
+            _ => false,
+        }
+    }
+
+    pub fn is_being_emptied(&self) -> bool {
+        self.is_active() && self.cordon == Cordon::Seen
+    }
+
+    pub fn start(&mut self, now: Timestamp) {
+        if self.phase == DrainPhase::Queued {
+            self.phase = DrainPhase::Draining;
+            self.since = now;
+        }
+    }
+
+    fn enter(&mut self, phase: DrainPhase, now: Timestamp, outbox: &mut Outbox) {
+        if self.phase != phase {
+            self.phase = phase;
+            self.since = now;
+            outbox.wake_by(now);
+        }
+    }
+
+    pub fn block(&mut self, findings: Vec<Finding>, now: Timestamp, outbox: &mut Outbox) {
+        self.findings = findings;
+        self.enter(DrainPhase::Blocked, now, outbox);
+    }
+
+    /// A node that is gone takes no pods either.
+    pub fn observe_cordon(&mut self, cluster: &ClusterState) -> Cordon {
+        let is_cordoned = cluster.node(&self.name).is_none_or(|node| node.cordoned);
+        self.cordon = match (self.cordon, is_cordoned) {
+            (_, true) => Cordon::Seen,
+            (Cordon::NotYetSeen, false) => Cordon::NotYetSeen,
+            (Cordon::Seen | Cordon::Lifted, false) => Cordon::Lifted,
+        };
+        self.cordon
+    }
+
+    /// Why the whole drain stopped, with how to go on.
+    pub fn stop_finding(&self, code: Code, message: &str) -> Finding {
+        let remedy = match self.attendance {
+            Attendance::Attended => Remedy::run(format!("decant drain {}", shell_word(&self.name))),
+            Attendance::Unattended => Remedy::advice("edit the NodeDrain's spec to go on, or delete it"),
+        };
+        Finding::new(code, Severity::Blocking, ObjectRef::node(&self.name), message, remedy)
+    }
+
+    pub fn pods_to_move<'a>(&self, view: &ClusterView<'a>, options: &DrainOptions) -> Vec<&'a Pod> {
+        let is_taken = |pod: &&Pod| {
+            if self.evicted.contains(&pod.meta.uid) {
+                !filters::is_waited_out(pod, &options.filters, view.now)
+            } else {
+                filters::skip_reason(pod, &options.filters, view.now).is_none()
+            }
+        };
+        view.cluster.pods_on(&self.name).filter(is_taken).collect()
+    }
+
+    /// Why a pod is not asked for, though the drain takes it.
+    pub fn withhold<'a>(
+        &self,
+        view: &ClusterView<'a>,
+        pod: &'a Pod,
+        options: &DrainOptions,
+        is_paused: bool,
+    ) -> Option<MoveProgress> {
+        let withheld =
+            |stage, reason, findings| Some(MoveProgress::withheld(view, pod, stage, reason, findings));
+        if pod.is_terminating() || self.evicted.contains(&pod.meta.uid) {
+            return None;
+        }
+        let losses = filters::losses(pod, &options.filters);
+        if losses.iter().any(Finding::blocks) {
+            return withheld(Stage::Stuck, "its loss has not been accepted", losses);
+        }
+        if pod.meta.annotations.has(keys::MOVE) {
+            return None;
+        }
+        if is_paused {
+            return withheld(Stage::Waiting, "the drain is suspended", Vec::new());
+        }
+        if self.attendance == Attendance::Unattended
+            && let Some(finding) = advice::do_not_disrupt(pod)
+        {
+            let is_overdue = self.phase == DrainPhase::Blocked
+                || options.policy.ready_timeout.after(self.since) <= view.now;
+            let (stage, severity) = if is_overdue {
+                (Stage::Stuck, Severity::Blocking)
+            } else {
+                (Stage::Waiting, Severity::Waiting)
+            };
+            return withheld(stage, "it asks not to be disrupted", vec![finding.at(severity)]);
+        }
+        if pod.is_system_critical() && !self.is_down_to_critical {
+            return withheld(Stage::Deferred, "system-critical pods go last", Vec::new());
+        }
+        None
+    }
+
+    /// Moves the node on to its next phase, by where its moves stand.
+    pub fn review(
+        &mut self,
+        view: &ClusterView<'_>,
+        options: &DrainOptions,
+        progress: &[MoveProgress],
+        outbox: &mut Outbox,
+    ) {
+        let now = view.now;
+        if !view.need(Kind::Pod, Scope::Node(self.name.clone())) {
+            return;
+        }
+        let moves: Vec<_> = progress.iter().filter(|progress| progress.node == self.name).collect();
+        let all_are = |stages: &[Stage]| moves.iter().all(|progress| stages.contains(&progress.stage));
+        self.findings = ranked(moves.iter().flat_map(|progress| &progress.findings));
+        let evictions = outbox.writes.made_but_unseen().filter(|action| action.kind == ActionKind::Evicted);
+        self.evicted
+            .extend(evictions.filter(|action| action.node == self.name).map(|action| action.uid.clone()));
+        for pod in view.cluster.pods_on(&self.name).filter(|pod| pod.is_terminating()) {
+            if moves.iter().any(|progress| progress.object == pod.reference()) {
+                self.evicted.insert(pod.meta.uid.clone());
+            }
+            // It drops out of the drain at this time, with no change in the cluster to wake us.
+            if let Some(time) = filters::waited_out_at(pod, &options.filters) {
+                outbox.wake_if_due_later(time);
+            }
+        }
+        if !self.is_down_to_critical && all_are(&[Stage::Deferred, Stage::Stuck, Stage::Blocked]) {
+            self.is_down_to_critical = true;
+            outbox.wake_by(now);
+        }
+
+        let may_exclude = options.exclude_from_load_balancers && all_are(&[Stage::Terminating]);
+        let node = view.cluster.node(&self.name);
+        if let Some(exclusion) =
+            node.filter(|_| may_exclude).and_then(node_writes::exclude_from_load_balancers)
+        {
+            if let Err(failure) = outbox.write_with_retry(exclusion) {
+                self.block(vec![failure], now, outbox);
+            }
+        } else if moves.is_empty() {
+            self.await_volumes(view, options, outbox);
+        } else {
+            // Asking again for a blocked pod is no progress.
+            let is_still_blocked =
+                self.phase == DrainPhase::Blocked && self.findings.iter().any(Finding::blocks);
+            let is_blocked = all_are(&[Stage::Stuck]) || is_still_blocked;
+            self.enter(if is_blocked { DrainPhase::Blocked } else { DrainPhase::Draining }, now, outbox);
+        }
+    }
+
+    /// The node's pods have left. It is drained once their volumes are detached too.
+    fn await_volumes(&mut self, view: &ClusterView<'_>, options: &DrainOptions, outbox: &mut Outbox) {
+        let now = view.now;
+        let attached = view.when_read(|| {
+            let Some(node) = view.cluster.node(&self.name) else { return Vec::new() };
+            // A surge can outlast its pods, and is seen only once its namespace has been read.
+            node_writes::ended_surges(view, node);
+            attachments::blockers(view, node)
+        });
+        let Some(attached) = attached else { return };
+        if attached.is_empty() {
+            return self.enter(DrainPhase::Drained, now, outbox);
+        }
+        self.findings = attached;
+        if self.phase == DrainPhase::Blocked {
+            return;
+        }
+        self.enter(DrainPhase::Detaching, now, outbox);
+        let deadline = options.policy.ready_timeout.after(self.since);
+        if deadline <= now {
+            self.enter(DrainPhase::Blocked, now, outbox);
+        }
+        outbox.wake_if_due_later(deadline);
+    }
+}

@@ -1,0 +1,92 @@
+//! The writes that a drain makes to a node, and their undoing. Each is `None` if it is already so.
+
+use decant_model::keys;
+use decant_model::marks::Surge;
+use decant_model::objects::{Kind, Meta, Node, Object, Taint};
+use decant_model::state::Scope;
+use decant_model::time::Timestamp;
+use decant_rules::view::ClusterView;
+use serde_json::Value;
+
+use crate::action::{Action, ActionKind, Patch};
+
+const TAINTS: &[&str] = &["spec", "taints"];
+const UNSCHEDULABLE: &[&str] = &["spec", "unschedulable"];
+const EXCLUSION: &[&str] = &["metadata", "labels", keys::EXCLUDE_FROM_LOAD_BALANCERS];
+
+/// The mark goes in the same write, so that a cordon is never ours without saying so.
+pub(super) fn cordon(node: &Node, now: Timestamp) -> Option<Action> {
+    if node.cordoned {
+        return None;
+    }
+    let patch = without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
+    Some(Action::on_node(ActionKind::Cordoned, node, patch).saying("cordoned"))
+}
+
+/// Steers replacements away from a node that is waiting its turn, so that they move only once.
+pub(super) fn queue(node: &Node) -> Option<Action> {
+    if node.cordoned || node.has_taint(keys::QUEUED) {
+        return None;
+    }
+    let patch = Patch::default().set(TAINTS, [&node.taints[..], &[Taint::queued()]].concat());
+    Some(Action::on_node(ActionKind::Queued, node, patch).saying("queued"))
+}
+
+pub(super) fn exclude_from_load_balancers(node: &Node) -> Option<Action> {
+    if node.meta.labels.has(keys::EXCLUDE_FROM_LOAD_BALANCERS) {
+        return None;
+    }
+    let patch = Patch::default().set(EXCLUSION, "true").annotate(keys::EXCLUDED, "true");
+    Some(Action::on_node(ActionKind::Excluded, node, patch).saying("excluded from load balancers"))
+}
+
+/// Removes the marks that mean nothing once the drain has exited.
+pub(super) fn tidy(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
+    let mut patch = without_passing_marks(view, node);
+    if !node.cordoned && node.meta.annotations.has(keys::CORDONED) {
+        patch = patch.unannotate(keys::CORDONED);
+    }
+    (!patch.is_empty()).then(|| Action::on_node(ActionKind::Unmarked, node, patch).saying("marks removed"))
+}
+
+/// Undoes what we did, where the value is still our own.
+pub(super) fn restore(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
+    let mut patch = without_passing_marks(view, node);
+    for mark in [keys::CORDONED, keys::EXCLUDED].into_iter().filter(|mark| node.meta.annotations.has(mark)) {
+        patch = patch.unannotate(mark);
+    }
+    if node.has_our_cordon() {
+        patch = patch.set(UNSCHEDULABLE, Value::Null);
+    }
+    if node.has_our_exclusion() {
+        patch = patch.set(EXCLUSION, Value::Null);
+    }
+    let message = if node.has_our_cordon() { "uncordoned" } else { "marks removed" };
+    (!patch.is_empty()).then(|| Action::on_node(ActionKind::Restored, node, patch).saying(message))
+}
+
+/// Asks for the namespaces in which the node's marks point to a surge, and returns the marks whose surge is over.
+pub(super) fn ended_surges<'n>(view: &ClusterView<'_>, node: &'n Node) -> Vec<&'n str> {
+    let may_be_its_surge = |meta: &Meta| match Surge::on(meta) {
+        Some(surge) => surge.node == node.meta.name,
+        None => meta.annotations.has(keys::SCALE),
+    };
+    let has_ended = |namespace: &str| {
+        for kind in [Kind::Pod, Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::CustomOwner] {
+            view.need(kind, Scope::Namespace(namespace.into()));
+        }
+        let marked = view.cluster.marked().map(Object::meta);
+        !marked.filter(|meta| meta.namespace == namespace).any(may_be_its_surge)
+    };
+    let marks = node.meta.annotations.iter().map(|(key, _)| key.as_str());
+    marks.filter(|key| key.strip_prefix(keys::SCALING_IN).is_some_and(has_ended)).collect()
+}
+
+fn without_passing_marks(view: &ClusterView<'_>, node: &Node) -> Patch {
+    ended_surges(view, node).into_iter().fold(without_queue_taint(node), Patch::unannotate)
+}
+
+fn without_queue_taint(node: &Node) -> Patch {
+    let others: Vec<_> = node.taints.iter().filter(|taint| taint.key != keys::QUEUED).collect();
+    if others.len() < node.taints.len() { Patch::default().set(TAINTS, others) } else { Patch::default() }
+}

@@ -1,0 +1,83 @@
+//! What a drain is given, and what it and the other commands report.
+
+use decant_model::Name;
+use decant_model::policy::{Filters, Policy};
+use decant_model::time::Period;
+use decant_rules::finding::Finding;
+use serde::Serialize;
+
+use crate::controller::Controller;
+use crate::moves::MoveProgress;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DrainOptions {
+    pub policy: Policy,
+    pub filters: Filters,
+    /// How many nodes are emptied at once.
+    pub parallel: usize,
+    pub max_extra_pods: i32,
+    pub exclude_from_load_balancers: bool,
+    pub timeout: Option<Period>,
+}
+
+impl Default for DrainOptions {
+    fn default() -> Self {
+        Self {
+            policy: Policy::default(),
+            filters: Filters::default(),
+            parallel: 1,
+            max_extra_pods: 100,
+            exclude_from_load_balancers: false,
+            timeout: None,
+        }
+    }
+}
+
+/// A controller whose work comes to an end, as a command's does.
+pub trait Task: Controller {
+    fn nodes(&self) -> Vec<NodeState>;
+    /// What it was waiting for at the last step.
+    fn progress(&self) -> &[MoveProgress];
+    fn conclusion(&self) -> Option<Conclusion>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct NodeState {
+    pub name: Name,
+    pub phase: DrainPhase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DrainPhase {
+    Queued,
+    Draining,
+    /// Its pods have left, and its volumes are being detached.
+    Detaching,
+    Drained,
+    Blocked,
+    /// The drain ended before this node was empty.
+    Stopped,
+    Restoring,
+    Restored,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conclusion {
+    pub result: Ended,
+    pub findings: Vec<Finding>,
+}
+
+impl Conclusion {
+    pub fn interrupted() -> Self {
+        Self { result: Ended::Interrupted, findings: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ended {
+    Done,
+    Blocked,
+    Interrupted,
+}

@@ -1,0 +1,61 @@
+//! The one place in a process that knows what is in flight.
+
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::objects::Object;
+use decant_model::time::Timestamp;
+use decant_rules::view::ClusterView;
+
+use crate::action::Action;
+use crate::batch::Batch;
+use crate::controller::{Context, Controller};
+use crate::event::Event;
+use crate::moves::{MoveProgress, Mover, Orders};
+use crate::outbox::Outbox;
+use crate::outcome::Outcome;
+
+pub struct Engine<C> {
+    /// What this process is for: a drain, a restore, or the operator's controllers.
+    pub controller: C,
+    mover: Mover,
+    outbox: Outbox,
+}
+
+/// What one step led to.
+#[derive(Debug)]
+pub struct Output {
+    /// Each is to be written in order, and then passed to [`Engine::record`].
+    pub batches: Vec<Batch>,
+    /// The writes that have turned out to be made since the last step.
+    pub made: Vec<Arc<Action>>,
+    pub moves: Vec<MoveProgress>,
+    pub events: Vec<Event>,
+    /// When to step again even if nothing changes.
+    pub wake_at: Option<Timestamp>,
+}
+
+impl<C: Controller> Engine<C> {
+    /// `identity` tells this process's intents from those of any other, before or after it.
+    pub fn new(controller: C, identity: Name) -> Self {
+        Self { controller, mover: Mover::new(identity), outbox: Outbox::default() }
+    }
+
+    /// `changed` holds objects as they were and as they became. The first step gets every object.
+    pub fn step(&mut self, view: &ClusterView<'_>, changed: &[Object]) -> Output {
+        let made = self.outbox.begin_step(view);
+
+        let mut orders = Orders::default();
+        self.controller.order_moves(view, &mut orders);
+        let moves = self.mover.step(view, orders, &made, &mut self.outbox);
+        self.controller.reconcile(&Context { view, changed, moves: &moves }, &mut self.outbox);
+
+        let (batches, events, wake_at) = self.outbox.end_step();
+        Output { batches, made, moves, events, wake_at }
+    }
+
+    /// Takes the outcome of each action of a batch.
+    pub fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        self.outbox.writes.record(batch, outcomes, now);
+    }
+}

@@ -1,0 +1,215 @@
+//! What must be read afresh, and found still true, just before a write that cannot be taken back.
+//!
+//! A watch can be any amount behind without saying so. A list cannot.
+
+use decant_model::labels::Selector;
+use decant_model::marks::{Intent, Surge};
+use decant_model::objects::{Budget, Key, Kind, Object, Pod, Stored, Workload};
+use decant_model::state::{ClusterState, Scope, Source};
+use decant_model::{Name, keys};
+use decant_rules::ending::Ending;
+use decant_rules::stranded::{Authority, may_delete};
+use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::{Quorum, WorkloadPods};
+use decant_rules::{budget, scale};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FreshCheck {
+    /// In this order, so the last is the freshest.
+    pub reads: Vec<Query>,
+    pub preconditions: Vec<Precondition>,
+}
+
+/// The objects that one list returns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    pub kind: Kind,
+    pub scope: Scope,
+    pub selector: Selector,
+    /// Only the object that is filed under this name.
+    pub name: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Precondition {
+    /// The pod still carries this intent of ours.
+    Declared(Intent),
+    /// The pod's workload keeps its quorum, and its budget is met, with the pod gone and with every other
+    /// pod gone that carries an intent. `leaving` adds those that we are evicting without one.
+    Slack { quorum: Quorum, budget: Option<Key>, leaving: Vec<Name> },
+    /// The pod is not ready, so nothing counts on it.
+    Unready,
+    /// The pod's budget will refuse the eviction.
+    BudgetClosed,
+    /// The pod's handover ends this way.
+    Ending(Ending),
+    /// The pod's workload has its count raised, for this pod among others.
+    Surging,
+    /// The pod's workload has no extra pods that are about to be scaled away.
+    NotSurging,
+    /// No pod of the workload is being evicted, and none depends on an extra one.
+    MayScaleBack,
+    /// No guard holds back the claim's deletion.
+    Guards(Authority),
+}
+
+impl Query {
+    pub fn all_of((kind, scope): Source) -> Self {
+        Self { kind, scope, selector: Selector::default(), name: None }
+    }
+
+    pub fn matching(kind: Kind, namespace: &Name, selector: &Selector) -> Self {
+        Self { selector: selector.clone(), ..Self::all_of((kind, Scope::namespace(namespace))) }
+    }
+
+    pub fn one(key: Key) -> Self {
+        Self { name: Some(key.name), ..Self::all_of((key.kind, Scope::namespace(&key.namespace))) }
+    }
+
+    /// Every pod of a workload. A custom owner has no selector that we can read, so it takes the namespace's.
+    pub fn pods_of(replicas: &WorkloadPods<'_>) -> Self {
+        let selector = replicas.workload.map(|workload| workload.selector.clone()).unwrap_or_default();
+        Self::matching(Kind::Pod, &replicas.object.namespace, &selector)
+    }
+
+    pub fn find_in<'a>(&self, cluster: &'a ClusterState) -> Vec<&'a Object> {
+        let find = |key: Key| cluster.object(&key);
+        match (&self.scope, &self.name) {
+            (Scope::Namespace(namespace), Some(name)) => Vec::from_iter(find(Key {
+                kind: self.kind,
+                namespace: namespace.clone(),
+                name: name.clone(),
+            })),
+            (Scope::Namespace(namespace), None) if self.kind == Kind::Pod => {
+                let pods = cluster.pods_matching(namespace, &self.selector);
+                pods.into_iter().filter_map(|pod| find(pod.key())).collect()
+            }
+            (scope, _) => {
+                let in_scope = cluster.keys(&(self.kind, scope.clone())).into_iter().filter_map(find);
+                in_scope.filter(|object| self.selector.matches(&object.meta().labels)).collect()
+            }
+        }
+    }
+}
+
+/// The cluster as a view has it, except for what these lists have just returned.
+pub fn refreshed(view: &ClusterState, lists: Vec<(Query, Vec<Object>)>) -> ClusterState {
+    let mut fresh = view.overlay();
+    for (query, listed) in lists {
+        let known: Vec<Key> = query.find_in(&fresh).into_iter().map(Object::key).collect();
+        for key in known {
+            fresh.remove(&key);
+        }
+        for object in listed {
+            fresh.apply(object);
+        }
+    }
+    fresh
+}
+
+impl FreshCheck {
+    pub fn reading(mut self, query: Query) -> Self {
+        if !self.reads.contains(&query) {
+            self.reads.push(query);
+        }
+        self
+    }
+
+    pub fn requiring(mut self, precondition: Precondition) -> Self {
+        self.preconditions.push(precondition);
+        self
+    }
+
+    /// Whether the eviction is only asked for so that a webhook can hear of it.
+    pub fn expects_refusal(&self) -> bool {
+        self.preconditions.contains(&Precondition::BudgetClosed)
+    }
+
+    pub(crate) fn is_for_ending(&self) -> bool {
+        self.preconditions.iter().any(|precondition| matches!(precondition, Precondition::Ending(_)))
+    }
+
+    pub(crate) fn intent(&self) -> Option<&Intent> {
+        self.preconditions.iter().find_map(|precondition| match precondition {
+            Precondition::Declared(intent) => Some(intent),
+            _ => None,
+        })
+    }
+
+    /// Why the write to this object must not be made after all.
+    pub(crate) fn objection<'a>(&self, fresh: &ClusterView<'a>, object: &'a Object) -> Option<&'static str> {
+        let broken = self.preconditions.iter().find(|precondition| !precondition.holds(fresh, object))?;
+        Some(broken.when_broken())
+    }
+}
+
+impl Precondition {
+    fn holds<'a>(&self, fresh: &ClusterView<'a>, object: &'a Object) -> bool {
+        match (self, object) {
+            (Self::Declared(intent), Object::Pod(pod)) => Intent::on(pod).as_ref() == Some(intent),
+            (Self::Slack { quorum, budget, leaving }, Object::Pod(pod)) => {
+                has_slack(fresh, pod, *quorum, budget.as_ref(), leaving)
+            }
+            (Self::Unready, Object::Pod(pod)) => !pod.is_ready(),
+            (Self::BudgetClosed, Object::Pod(pod)) => !budget::predict(fresh.cluster, pod).is_granted(),
+            (Self::Ending(ending), Object::Pod(pod)) => {
+                Ending::of(&fresh.workload_pods(pod), pod) == Some(*ending)
+            }
+            (Self::Surging, Object::Pod(pod)) => is_surging_for(fresh.cluster, pod),
+            (Self::NotSurging, Object::Pod(pod)) => fresh
+                .cluster
+                .workload_of(pod)
+                .is_none_or(|workload| !workload.meta.annotations.has(keys::SCALE)),
+            (Self::MayScaleBack, Object::Workload(workload)) => may_scale_back(fresh, workload),
+            (Self::Guards(authority), Object::Claim(claim)) => {
+                may_delete(fresh.cluster, &claim.meta.uid, *authority, fresh.now)
+            }
+            _ => false,
+        }
+    }
+
+    fn when_broken(&self) -> &'static str {
+        match self {
+            Self::Declared(_) => "our intent to evict it is gone",
+            Self::Slack { .. } => "too few of its siblings serve",
+            Self::Unready => "it has become ready",
+            Self::BudgetClosed => "its budget has opened",
+            Self::Ending(_) => "its handover must end another way",
+            Self::Surging => "its surge has ended",
+            Self::NotSurging => "its workload is in a surge",
+            Self::MayScaleBack => "its extra pods are still needed",
+            Self::Guards(_) => "a guard holds it back",
+        }
+    }
+}
+
+fn has_slack<'a>(
+    fresh: &ClusterView<'a>,
+    pod: &'a Pod,
+    quorum: Quorum,
+    budget: Option<&Key>,
+    leaving: &[Name],
+) -> bool {
+    let is_gone = |other: &Pod| {
+        other.meta.uid == pod.meta.uid
+            || other.meta.annotations.has(keys::EVICTING)
+            || leaving.contains(&other.meta.uid)
+    };
+    let budget = budget.and_then(|key| Budget::within(fresh.cluster.object(key)?));
+    fresh.workload_pods(pod).keeps(quorum, is_gone)
+        && budget.is_none_or(|budget| fresh.budget(budget).is_met_without(is_gone))
+}
+
+fn is_surging_for(cluster: &ClusterState, pod: &Pod) -> bool {
+    let Some(workload) = cluster.workload_of(pod) else { return false };
+    Surge::on(&workload.meta)
+        .is_some_and(|surge| surge.pods.contains(&pod.meta.uid) && workload.desired() >= surge.raised)
+}
+
+fn may_scale_back(fresh: &ClusterView<'_>, workload: &Workload) -> bool {
+    let Some(surge) = Surge::on(&workload.meta) else { return false };
+    let replicas =
+        WorkloadPods::under(fresh.cluster, &workload.meta.namespace, &workload.as_owner(), fresh.now);
+    let is_being_evicted = |pod: &&Pod| pod.is_active() && pod.meta.annotations.has(keys::EVICTING);
+    !replicas.pods.iter().any(is_being_evicted) && scale::stand_in(&replicas, &surge).is_none()
+}

@@ -1,0 +1,206 @@
+//! How every method ends: declare the intent, read afresh, evict.
+//!
+//! A process writes its intent before it reads, and evicts only if the read leaves slack with every other
+//! intent counted as a pod gone. Of two processes, at least one therefore sees the other's intent, with no
+//! lock and no budget. The later intent is dropped, and the earlier waits to see that.
+
+use decant_model::keys;
+use decant_model::marks::{self, Intent};
+use decant_model::objects::{Kind, Pod, Stored};
+use decant_model::policy::Policy;
+use decant_model::time::Period;
+use decant_rules::allowance;
+use decant_rules::budget::faults;
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::remedy::Remedy;
+use decant_rules::workload_pods::Quorum;
+
+use super::decision::Decision;
+use super::pass::WorkloadPass;
+use super::progress::MoveState;
+use crate::action::{Action, ActionKind, Patch};
+use crate::fresh_check::{FreshCheck, Precondition, Query};
+use crate::outbox::LONGEST_RETRY;
+use crate::write_log::Failure;
+
+/// What a method asks of an eviction.
+pub(super) struct Eviction<'e> {
+    pub policy: &'e Policy,
+    /// What to tell the user once it is done.
+    pub message: String,
+    pub warnings: Vec<Finding>,
+    /// What must stay up if the pod is ready.
+    pub quorum: Quorum,
+    /// What else the method needs to find in the fresh read.
+    pub check: FreshCheck,
+    /// How long it may be refused.
+    pub patience: Period,
+}
+
+impl<'e> Eviction<'e> {
+    pub fn new(policy: &'e Policy, message: impl Into<String>) -> Self {
+        Self {
+            policy,
+            message: message.into(),
+            warnings: Vec::new(),
+            quorum: Quorum::Serving(0),
+            check: FreshCheck::default(),
+            patience: policy.ready_timeout,
+        }
+    }
+}
+
+enum EvictionState {
+    /// It has finished, or is no replica of anything, so nothing counts on it.
+    Dispensable,
+    /// The view may be out of date, so a fresh read must agree.
+    Unready,
+    BudgetClosed,
+    /// Earlier intents have taken all the slack.
+    Outranked(Finding),
+    /// Admission refused the last eviction. Until the next try, an intent would only hold up its siblings.
+    Resting,
+    Undeclared,
+    /// Later intents take the slack, and their processes will drop them.
+    AwaitingOthers(Finding),
+    Declared(Intent),
+    /// Admission refuses the intent, so the fresh read alone must do.
+    Undeclarable(Finding),
+}
+
+fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>) -> EvictionState {
+    if !pod.is_active() || !pass.replicas.is_replicated {
+        return EvictionState::Dispensable;
+    }
+    if !pod.is_ready() {
+        return EvictionState::Unready;
+    }
+    if allowance::would_refuse(pass.view, pod, eviction.policy) {
+        return EvictionState::BudgetClosed;
+    }
+    if let Some(finding) = shortage(pass, pod, eviction, |other| pass.ledger.is_ahead(other, pod)) {
+        return EvictionState::Outranked(finding);
+    }
+    let denial = |kind| pass.failure_on(pod, kind).filter(|failure| failure.is_denial());
+    if denial(ActionKind::Evicted).is_some_and(|failure| failure.retry_at(LONGEST_RETRY) > pass.now) {
+        return EvictionState::Resting;
+    }
+    if let Some(failure) = denial(ActionKind::Declared) {
+        return EvictionState::Undeclarable(undeclarable(pass, failure));
+    }
+    let Some(intent) = Intent::on(pod).filter(|intent| intent.leaves_time_to_evict(pass.now)) else {
+        return EvictionState::Undeclared;
+    };
+    match shortage(pass, pod, eviction, |other| pass.ledger.is_leaving(other)) {
+        Some(finding) => EvictionState::AwaitingOthers(finding),
+        None => EvictionState::Declared(intent),
+    }
+}
+
+pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Eviction<'_>) -> Decision {
+    let patience = eviction.patience;
+    match state(pass, pod, &eviction) {
+        EvictionState::Dispensable => send(pass, pod, eviction, None),
+        EvictionState::Unready => {
+            let check =
+                FreshCheck::default().reading(Query::pods_of(pass.replicas)).requiring(Precondition::Unready);
+            send(pass, pod, eviction, Some(check))
+        }
+        EvictionState::BudgetClosed => ask_in_vain(pass, pod, eviction),
+        EvictionState::Outranked(finding) => Decision::wait(MoveState::Declaring, finding, patience),
+        EvictionState::Resting => Decision::write(MoveState::Declaring, Vec::new(), "evicting", patience),
+        EvictionState::Undeclared => {
+            let declaration = declare(pod, &Intent::new(pass.identity, pass.now));
+            Decision::write(MoveState::Declaring, vec![declaration], "evicting", patience).keeping_intent()
+        }
+        EvictionState::AwaitingOthers(finding) => {
+            Decision::wait(MoveState::Declaring, finding, patience).keeping_intent()
+        }
+        EvictionState::Declared(intent) => {
+            let check = slack_check(pass, pod, &eviction).requiring(Precondition::Declared(intent));
+            send(pass, pod, eviction, Some(check)).keeping_intent()
+        }
+        EvictionState::Undeclarable(warning) => {
+            let check = slack_check(pass, pod, &eviction);
+            let warnings = [eviction.warnings, vec![warning]].concat();
+            send(pass, pod, Eviction { warnings, ..eviction }, Some(check))
+        }
+    }
+}
+
+/// Asks for an eviction that the budget will refuse, since webhooks and operators often act on the request.
+/// It takes no intent, and is not sent if a fresh read shows that it would be granted.
+pub(super) fn ask_in_vain<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Eviction<'_>) -> Decision {
+    let budgets = pass.view.cluster.budgets_of(pod).into_iter().map(|budget| Query::one(budget.key()));
+    let check =
+        budgets.fold(FreshCheck::default(), FreshCheck::reading).requiring(Precondition::BudgetClosed);
+    send(pass, pod, eviction, Some(check))
+}
+
+fn send(
+    pass: &WorkloadPass<'_, '_>,
+    pod: &Pod,
+    eviction: Eviction<'_>,
+    check: Option<FreshCheck>,
+) -> Decision {
+    let Eviction { policy, message, warnings, patience, .. } = eviction;
+    let budget = allowance::governing(pass.view, pod, policy);
+    let action = Action { check, ..Action::evict(pod, policy, budget).saying(message).warning_of(warnings) };
+    Decision::write(MoveState::Evicting, vec![action], "evicting", patience)
+}
+
+fn slack_check<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>) -> FreshCheck {
+    let budget = allowance::governing(pass.view, pod, eviction.policy);
+    let mut check = eviction.check.clone();
+    if let Some(selector) = budget.and_then(|budget| budget.selector.as_ref()) {
+        check = check.reading(Query::matching(Kind::Pod, &pod.meta.namespace, selector));
+    }
+    let is_undeclared = |other: &&Pod| !other.meta.annotations.has(keys::EVICTING);
+    let leaving =
+        pass.ledger.ahead_of(pod).filter(is_undeclared).map(|other| other.meta.uid.clone()).collect();
+    let slack = Precondition::Slack { quorum: eviction.quorum, budget: budget.map(Stored::key), leaving };
+    check.reading(Query::pods_of(pass.replicas)).requiring(slack)
+}
+
+/// Why the pod could not go if these others went too.
+fn shortage<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    eviction: &Eviction<'_>,
+    goes_too: impl Fn(&Pod) -> bool,
+) -> Option<Finding> {
+    let is_gone = |other: &Pod| other.meta.uid == pod.meta.uid || goes_too(other);
+    if !pass.replicas.keeps(eviction.quorum, is_gone) {
+        let message =
+            format!("too few of its pods would serve without {} and those being evicted", pod.meta.name);
+        let workload = pass.replicas.object.clone();
+        return Some(Finding::about(Code::ReplacementNotReady, Severity::Waiting, workload, message));
+    }
+    let budget = allowance::governing(pass.view, pod, eviction.policy)?;
+    let counted = pass.view.budget(budget);
+    if counted.is_met_without(is_gone) {
+        return None;
+    }
+    let allowed = counted.status().disruptions_allowed;
+    Some(if allowed > 0 { faults::taken(budget, allowed) } else { faults::exhausted(&counted) })
+}
+
+fn undeclarable(pass: &WorkloadPass<'_, '_>, failure: &Failure) -> Finding {
+    let message = format!(
+        "its pods are evicted without the annotation {}, so another drain would not know to wait: {}",
+        keys::EVICTING,
+        failure.outcome.error().unwrap_or_default()
+    );
+    let remedy = Remedy::advice("allow that annotation, and patch on pods");
+    Finding::new(Code::WriteFailed, Severity::Warning, pass.replicas.object.clone(), message, remedy)
+}
+
+fn declare(pod: &Pod, intent: &Intent) -> Action {
+    let patch = Patch::default().annotate(keys::EVICTING, marks::encode(intent));
+    Action::on_pod(ActionKind::Declared, pod, patch).saying("intent declared")
+}
+
+pub(super) fn undeclare(pod: &Pod) -> Action {
+    Action::on_pod(ActionKind::Undeclared, pod, Patch::default().unannotate(keys::EVICTING))
+        .saying("intent removed")
+}

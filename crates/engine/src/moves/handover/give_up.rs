@@ -1,0 +1,98 @@
+//! Ends a handover early, in whichever direction loses no ready pod.
+
+use decant_model::marks::Handover;
+use decant_model::objects::{Pod, Stored};
+use decant_model::policy::Policy;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::advice;
+use decant_rules::allowance::{self, Extra};
+use decant_rules::ending::Ending;
+use decant_rules::finding::Finding;
+use decant_rules::workload_pods::Quorum;
+
+use super::writes;
+use crate::action::ActionKind;
+use crate::moves::decision::{Decision, Next};
+use crate::moves::eviction::{self, Eviction};
+use crate::moves::notes::Note;
+use crate::moves::pass::WorkloadPass;
+use crate::moves::progress::MoveState;
+use crate::moves::timers::TimerKind;
+
+/// How long giving up waits for EndpointSlices or a budget's status to catch up with a Ready replacement.
+const CATCH_UP: Period = Period::seconds(5);
+
+/// `settled_at` is when the replacement has served for `--settle`, if it serves.
+pub(super) fn decide<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    mark: &Handover,
+    settled_at: Option<Timestamp>,
+    failure: Option<Finding>,
+) -> Decision {
+    let timer = pass.timer(TimerKind::GivingUp, &pod.meta);
+    let last_call = timer.reaches(Period(CATCH_UP.0 + mark.policy.settle.min(CATCH_UP).0));
+    let has_waited = last_call <= pass.now;
+    let has_settled = settled_at.is_some_and(|time| time <= pass.now);
+
+    let decision = match Ending::of(pass.replicas, pod) {
+        Some(Ending::HandBack) => {
+            let action = writes::hand_back(pass, pod, mark, failure.as_ref());
+            let failed = failure.map(|failure| Note::Failed { node: pod.node_name(), failure });
+            Decision::write(MoveState::GivingUp, vec![action], "finishing its move", Period::FOREVER)
+                .noting(failed)
+        }
+        Some(Ending::Evict) if has_settled || has_waited => evict(pass, pod, &mark.policy),
+        // A younger move's ending, or a moment's lag, may yet decide this one.
+        _ if !has_waited => Decision::pause(MoveState::GivingUp, "finishing its move"),
+        _ => {
+            let reason = "its ReplicaSet no longer wants it, and the Deployment is not available without it";
+            Decision::stuck(MoveState::Held, held(pod, reason)).with_findings(failure)
+        }
+    };
+    let decision = if has_waited { hold_if_refused(pass, pod, decision) } else { decision };
+    decision.keeping([timer]).waking_at(settled_at.into_iter().chain([last_call]))
+}
+
+fn evict<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Decision {
+    let eviction = Eviction {
+        quorum: Quorum::Ready(pass.replicas.desired().unwrap_or(0)),
+        check: writes::ending_check(pass.replicas, Ending::Evict),
+        patience: Period::FOREVER,
+        ..Eviction::new(policy, "evicted: its replacement is ready")
+    };
+    eviction::decide(pass, pod, eviction).with_findings(allowance::blocker(
+        pass.view,
+        pod,
+        policy,
+        Extra::Serving,
+    ))
+}
+
+/// An ending that something refuses is reported as held, so that nothing waits for it. It is still tried.
+fn hold_if_refused(pass: &WorkloadPass<'_, '_>, pod: &Pod, decision: Decision) -> Decision {
+    let refusal = [ActionKind::Evicted, ActionKind::HandedBack, ActionKind::Declared]
+        .into_iter()
+        .find_map(|kind| pass.failure_on(pod, kind)?.finding(kind, &pod.reference()));
+    let (actions, finding) = match (&decision.next, refusal) {
+        (Next::Write { actions, findings, .. }, Some(refusal)) => {
+            (actions.clone(), findings.first().cloned().unwrap_or(refusal))
+        }
+        (Next::Wait { findings, .. }, _)
+            if !decision.keeps_intent
+                && let Some(finding) = findings.first() =>
+        {
+            (Vec::new(), finding.clone())
+        }
+        _ => return decision,
+    };
+    Decision {
+        state: MoveState::Held,
+        next: Next::Hold { actions, finding: held(pod, &finding.message) },
+        ..decision
+    }
+}
+
+fn held(pod: &Pod, reason: &str) -> Finding {
+    advice::held(&pod.reference(), &pod.node_name(), reason)
+}

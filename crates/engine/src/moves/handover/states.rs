@@ -1,0 +1,245 @@
+//! The states of a handover, and what is done in each.
+
+use decant_model::marks::{Cause, Handover};
+use decant_model::objects::{Kind, Pod, ScaleUp, Stored, Trouble};
+use decant_model::policy::Policy;
+use decant_model::state::Scope;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::allowance::{self, Extra};
+use decant_rules::ending::Ending;
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::fit::Old;
+use decant_rules::replacement::{ReplacementStatus, settling_reason};
+use decant_rules::route::EvictReason;
+use decant_rules::workload_pods::Quorum;
+use decant_rules::{advice, quota, room};
+
+use super::{give_up, writes};
+use crate::moves::decision::Decision;
+use crate::moves::eviction::{self, Eviction};
+use crate::moves::ledger::QUOTA_LAG;
+use crate::moves::notes::Note;
+use crate::moves::orders::MoveRequest;
+use crate::moves::pass::WorkloadPass;
+use crate::moves::plain;
+use crate::moves::progress::{MoveMethod, MoveState};
+use crate::moves::timers::TimerKind;
+
+enum HandoverState<'p, 'a> {
+    /// The pod is back with its ReplicaSet, and still carries our marks.
+    HandedBack,
+    /// The pod has run to its end.
+    Finished,
+    /// The move is no longer wanted, or is past its deadline. With a finding, its workload is at fault.
+    GivingUp {
+        failure: Option<Finding>,
+    },
+    /// Someone else's drain began the move, and one of ours now asks for the pod.
+    TakenOver(&'p MoveRequest<'a>),
+    Starting,
+    /// The replacement cannot be placed, for this reason. After `patience` the pod is evicted plainly.
+    WithoutRoom {
+        reason: Finding,
+        patience: Period,
+    },
+    Settling {
+        until: Timestamp,
+    },
+    /// The replacement has served for long enough, but the Deployment no longer wants it or the pod.
+    Surplus,
+    Evicting,
+}
+
+fn state<'p, 'a>(
+    pass: &WorkloadPass<'p, 'a>,
+    pod: &'a Pod,
+    mark: &Handover,
+    replacement: ReplacementStatus<'a>,
+    settled_at: Option<Timestamp>,
+) -> HandoverState<'p, 'a> {
+    if !pod.is_handed_over() {
+        return HandoverState::HandedBack;
+    }
+    if !pod.is_active() {
+        return HandoverState::Finished;
+    }
+    if let Some(request) = pass.agenda.drain_of(pod).filter(|_| mark.cause != Cause::Drain) {
+        return HandoverState::TakenOver(request);
+    }
+    if pass.agenda.gives_up(pod) || !pass.cause_holds(pod, &mark.cause) {
+        return HandoverState::GivingUp { failure: None };
+    }
+    if will_land_again(pass, replacement) {
+        let failure = advice::tolerates_cordon(&pass.replicas.object).at(Severity::Blocking);
+        return HandoverState::GivingUp { failure: Some(failure) };
+    }
+    if mark.deadline <= pass.now {
+        // A deadline that passed while nobody was looking says nothing about the workload.
+        let failure = pass.notes.has_watched(pod).then(|| replacement.failure(pass.replicas, mark));
+        return HandoverState::GivingUp { failure };
+    }
+    match settled_at {
+        Some(until) if until > pass.now => HandoverState::Settling { until },
+        Some(_) if Ending::of(pass.replicas, pod) == Some(Ending::HandBack) => HandoverState::Surplus,
+        Some(_) => HandoverState::Evicting,
+        // In someone else's drain, a plain eviction is theirs to make.
+        None if mark.cause != Cause::Drain => HandoverState::Starting,
+        None => match lack_of_room(pass, pod, &mark.policy, replacement) {
+            Some((reason, patience)) => HandoverState::WithoutRoom { reason, patience },
+            None => HandoverState::Starting,
+        },
+    }
+}
+
+pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, mark: &Handover) -> Decision {
+    let policy = &mark.policy;
+    let replacement = ReplacementStatus::of(pass.view, pass.replicas, pod);
+    let is_serving = matches!(replacement, ReplacementStatus::Serving);
+    let serving_timer = is_serving.then(|| pass.timer(TimerKind::Serving, &pod.meta));
+    let settled_at = serving_timer.map(|timer| timer.reaches(policy.settle));
+    let starting = || Decision::pause(MoveState::Starting, replacement.describe(pass.replicas));
+
+    let decision = match state(pass, pod, mark, replacement, settled_at) {
+        HandoverState::HandedBack => return clean_up(pass, pod, mark),
+        HandoverState::Finished => {
+            eviction::decide(pass, pod, Eviction::new(policy, "evicted: it has finished"))
+        }
+        HandoverState::GivingUp { failure } => give_up::decide(pass, pod, mark, settled_at, failure),
+        HandoverState::TakenOver(request) => {
+            let action = writes::take_over(pod, mark, request, pass.now);
+            Decision::write(
+                MoveState::Starting,
+                vec![action],
+                "taking its move over",
+                request.policy.ready_timeout,
+            )
+        }
+        HandoverState::Starting => starting(),
+        HandoverState::WithoutRoom { reason, patience } => {
+            let timer = pass.timer(TimerKind::NoRoom, &pod.meta);
+            let due = timer.reaches(patience);
+            let fallback = (due <= pass.now).then(|| evict_plainly(pass, pod, policy, reason)).flatten();
+            fallback.unwrap_or_else(starting).keeping([timer]).waking_at([due])
+        }
+        HandoverState::Settling { until } => {
+            Decision::pause(MoveState::Settling, settling_reason(mark)).waking_at([until])
+        }
+        HandoverState::Surplus => {
+            let action = writes::hand_back(pass, pod, mark, None);
+            Decision::write(MoveState::GivingUp, vec![action], "handing back", policy.ready_timeout)
+        }
+        HandoverState::Evicting => {
+            let eviction = beside_full_deployment(pass, policy, "evicted: its replacement serves");
+            let budget_blocker = allowance::blocker(pass.view, pod, policy, Extra::Serving);
+            eviction::decide(pass, pod, eviction).with_findings(budget_blocker)
+        }
+    };
+    let watched = (mark.deadline > pass.now).then(|| Note::Watched {
+        pod: pod.meta.uid.clone(),
+        deadline: mark.deadline,
+        failure: (!is_serving).then(|| replacement.failure(pass.replicas, mark)),
+    });
+    decision.by(MoveMethod::Handover).keeping(serving_timer).waking_at([mark.deadline]).noting(watched)
+}
+
+/// An eviction that leaves the Deployment serving in full. Only the handover's own deadline ends its wait.
+fn beside_full_deployment<'e>(
+    pass: &WorkloadPass<'_, '_>,
+    policy: &'e Policy,
+    message: &str,
+) -> Eviction<'e> {
+    let quorum = Quorum::Serving(pass.replicas.desired().unwrap_or(0));
+    Eviction { quorum, patience: Period::FOREVER, ..Eviction::new(policy, message) }
+}
+
+/// Whether the replacement is on a leaving node because it tolerates the cordon, so that the next would be too.
+fn will_land_again(pass: &WorkloadPass<'_, '_>, replacement: ReplacementStatus<'_>) -> bool {
+    let ReplacementStatus::Misplaced(pod) = replacement else { return false };
+    pass.view.cluster.node_of(pod).is_some_and(|node| pod.needs.tolerates_taints_of(node))
+}
+
+/// A replacement to evict from a leaving node, so that its ReplicaSet tries again elsewhere.
+pub(in crate::moves) fn misplaced_replacement<'a>(pass: &WorkloadPass<'_, 'a>) -> Option<(&'a Pod, Policy)> {
+    let (oldest, mark) = pass.replicas.handovers().first()?;
+    let is_misplaced = |pod: &&Pod| pass.replicas.is_replacement(pod) && pass.view.is_on_leaving_node(pod);
+    if !pass.replicas.pods.iter().any(is_misplaced) {
+        return None;
+    }
+    let status = ReplacementStatus::of(pass.view, pass.replicas, oldest);
+    match (status, state(pass, oldest, mark, status, None)) {
+        (ReplacementStatus::Misplaced(pod), HandoverState::Starting) => Some((pod, mark.policy)),
+        _ => None,
+    }
+}
+
+pub(in crate::moves) fn evict_misplaced<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    policy: &Policy,
+) -> Decision {
+    let eviction = beside_full_deployment(pass, policy, "evicted: it landed on a node that is leaving");
+    eviction::decide(pass, pod, eviction).by(MoveMethod::Evict)
+}
+
+/// Why the replacement cannot be placed, and how long to give that to clear.
+fn lack_of_room<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    policy: &Policy,
+    replacement: ReplacementStatus<'a>,
+) -> Option<(Finding, Period)> {
+    let view = pass.view;
+    let namespace = &pod.meta.namespace;
+    match replacement {
+        ReplacementStatus::NotServing(
+            pending @ Pod { trouble: Some(Trouble::Unschedulable(message)), .. },
+        ) => {
+            if let Some(obstacle) = room::own_neighbour_rules(view, pod) {
+                return Some((obstacle, Period::ZERO));
+            }
+            let is_for_it = |event: &ScaleUp| event.pod.as_ref() == Some(&pending.meta.uid);
+            let may_get_a_node = !view.need(Kind::ScaleUp, Scope::namespace(namespace))
+                || view.cluster.all_in(namespace).any(is_for_it);
+            (!may_get_a_node).then(|| (room::no_room(view, pod, message), policy.room_timeout))
+        }
+        ReplacementStatus::NotCreated => {
+            let failure =
+                pass.replicas.create_failure().filter(|failure| failure.contains("exceeded quota"))?;
+            // A ReplicaSet backs off, so its last failure can outlast the shortage.
+            let reason = if view.cluster.knows(Kind::Quota, namespace) {
+                quota::exceeded(view, pod, Old::Running, &[])?
+            } else {
+                Finding { code: Code::QuotaExceeded, ..room::no_room(view, pod, failure) }
+            };
+            (!quota::will_be_freed(view, namespace)).then_some((reason, QUOTA_LAG))
+        }
+        _ => None,
+    }
+}
+
+/// The plain eviction, if its budget and `--downtime` allow one now.
+///
+/// The pod is evicted as it is. Handing it back first would only delete the waiting replacement and make another.
+fn evict_plainly<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    policy: &Policy,
+    reason: Finding,
+) -> Option<Decision> {
+    if allowance::would_refuse(pass.view, pod, policy) {
+        return None;
+    }
+    let decision = plain::decide(pass, pod, policy, &EvictReason::Obstacle(reason));
+    (decision.is_write() || decision.keeps_intent).then_some(decision)
+}
+
+/// Takes our marks off a pod that is back with its ReplicaSet, once that has shed its surplus.
+fn clean_up(pass: &WorkloadPass<'_, '_>, pod: &Pod, mark: &Handover) -> Decision {
+    let patience = pass.agenda.request_for(pod).map_or(mark.policy, |request| request.policy).ready_timeout;
+    if pod.is_active() && pass.replicas.has_surplus() {
+        let reason = "its ReplicaSet has not removed the surplus pod yet";
+        let finding = advice::held(&pod.reference(), &pod.node_name(), reason).at(Severity::Waiting);
+        return Decision::wait(MoveState::CleaningUp, finding, patience);
+    }
+    Decision::write(MoveState::CleaningUp, vec![writes::unmark(pod, mark)], "removing our marks", patience)
+}

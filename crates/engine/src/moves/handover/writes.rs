@@ -1,0 +1,119 @@
+//! The patches of a handover.
+
+use decant_model::keys;
+use decant_model::marks::{self, Cause, Handover, PreexistingPods, RetryAfter, Returned};
+use decant_model::objects::{Kind, Owner, Pod, Workload};
+use decant_model::time::Timestamp;
+use decant_rules::advice;
+use decant_rules::ending::{Ending, former_replica_set};
+use decant_rules::finding::Finding;
+use decant_rules::workload_pods::WorkloadPods;
+use serde_json::json;
+
+use crate::action::{Action, ActionKind, Patch};
+use crate::fresh_check::{FreshCheck, Precondition, Query};
+use crate::moves::orders::MoveRequest;
+use crate::moves::pass::WorkloadPass;
+use crate::write_log::Failure;
+
+/// Low enough to lose to any sibling, and far from the value at which Karpenter stops counting a pod.
+const DELETION_COST: &str = "-1000";
+
+pub(in crate::moves) fn begin(pass: &WorkloadPass<'_, '_>, request: &MoveRequest<'_>) -> Action {
+    let pod = request.pod;
+    let mark = Handover {
+        cause: request.cause.clone(),
+        started: pass.now,
+        deadline: request.policy.ready_timeout.after(pass.now),
+        policy: request.policy,
+        replica_set: pod.meta.controller.as_deref().cloned().unwrap_or_default(),
+        preexisting: PreexistingPods::among(&pass.replicas.pods),
+        // cluster-autoscaler would take a pod that a Deployment controls for an unreplicated one.
+        added_safe_to_evict: !pod.meta.annotations.has(keys::SAFE_TO_EVICT),
+        failures: RetryAfter::on(&pod.meta).map_or(0, |retry| retry.failures),
+        returned: None,
+    };
+    let deployment = pass.replicas.workload.map(Workload::as_owner).unwrap_or_default();
+    let mut patch =
+        reparent(pod, &deployment).annotate(keys::MOVE, marks::encode(&mark)).unannotate(keys::RETRY_AFTER);
+    if mark.added_safe_to_evict {
+        patch = patch.annotate(keys::SAFE_TO_EVICT, "true");
+    }
+    let action = Action::on_pod(ActionKind::HandedOver, pod, patch).saying("starting its replacement");
+    action.warning_of(advice::do_not_disrupt(pod))
+}
+
+/// Puts the move under our drain's policy, with a deadline of its own.
+pub(super) fn take_over(pod: &Pod, mark: &Handover, request: &MoveRequest<'_>, now: Timestamp) -> Action {
+    let policy = request.policy;
+    let mark =
+        Handover { cause: Cause::Drain, policy, deadline: policy.ready_timeout.after(now), ..mark.clone() };
+    let patch = Patch::default().annotate(keys::MOVE, marks::encode(&mark));
+    Action::on_pod(ActionKind::Marked, pod, patch).saying("took its handover over")
+}
+
+/// With a `failure`, the workload is not tried again soon.
+pub(super) fn hand_back(
+    pass: &WorkloadPass<'_, '_>,
+    pod: &Pod,
+    mark: &Handover,
+    failure: Option<&Finding>,
+) -> Action {
+    let mut replica_set = mark.replica_set.clone();
+    if replica_set.uid.is_empty()
+        && let Some(found) = former_replica_set(pass.replicas, pod, mark)
+    {
+        replica_set = Owner { block_owner_deletion: Some(true), ..found.as_owner() };
+    }
+    // Some clusters let few users set this field, and getting the pod home matters more.
+    if pass.failure_on(pod, ActionKind::HandedBack).is_some_and(Failure::is_denial) {
+        replica_set.block_owner_deletion = None;
+    }
+    let returned = Returned { deletion_cost: pod.meta.annotations.get(keys::DELETION_COST).cloned() };
+    let mut patch = reparent(pod, &replica_set)
+        // With the low cost, the ReplicaSet sheds this pod rather than a replacement that turns Ready meanwhile.
+        .annotate(keys::DELETION_COST, DELETION_COST)
+        .annotate(keys::MOVE, marks::encode(&Handover { returned: Some(returned), ..mark.clone() }));
+    if failure.is_some() && pass.needs_retry_mark(pod) {
+        patch =
+            patch.annotate(keys::RETRY_AFTER, marks::encode(&RetryAfter::following(mark.failures, pass.now)));
+    }
+    // A drain of ours reports the failure as the pod's own. In any other, nobody would.
+    let unreported = failure.filter(|_| mark.cause != Cause::Drain).cloned();
+    Action::on_pod(ActionKind::HandedBack, pod, patch)
+        .saying("handed back to its ReplicaSet")
+        .warning_of(unreported)
+        .checked_by(ending_check(pass.replicas, Ending::HandBack))
+}
+
+/// Reads all that an ending goes by.
+pub(super) fn ending_check(replicas: &WorkloadPods<'_>, ending: Ending) -> FreshCheck {
+    let mut check = FreshCheck::default();
+    if let Some(deployment) = replicas.workload {
+        let replica_sets =
+            Query::matching(Kind::ReplicaSet, &deployment.meta.namespace, &deployment.selector);
+        check = check.reading(Query::one(deployment.key())).reading(replica_sets);
+    }
+    check.reading(Query::pods_of(replicas)).requiring(Precondition::Ending(ending))
+}
+
+/// Removes our marks, and puts back what they replaced where the value is still ours.
+pub(super) fn unmark(pod: &Pod, mark: &Handover) -> Action {
+    let annotations = &pod.meta.annotations;
+    let mut patch = Patch::default().unannotate(keys::MOVE);
+    if let Some(returned) = &mark.returned
+        && annotations.is(keys::DELETION_COST, DELETION_COST)
+    {
+        patch = patch.annotate(keys::DELETION_COST, &returned.deletion_cost);
+    }
+    if mark.added_safe_to_evict && annotations.is(keys::SAFE_TO_EVICT, "true") {
+        patch = patch.unannotate(keys::SAFE_TO_EVICT);
+    }
+    Action::on_pod(ActionKind::Unmarked, pod, patch).saying("marks removed")
+}
+
+/// Owner references merge by UID, so any other owners stay.
+fn reparent(pod: &Pod, to: &Owner) -> Patch {
+    let from = pod.meta.controller.as_ref().map(|owner| &owner.uid);
+    Patch::default().set(&["metadata", "ownerReferences"], json!([{"$patch": "delete", "uid": from}, to]))
+}

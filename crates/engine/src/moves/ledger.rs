@@ -1,0 +1,132 @@
+//! What all the moves of a process have taken between them, including what its view does not show yet.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use decant_model::marks::{Handover, Intent, Surge};
+use decant_model::objects::{Key, Object, Pod, Quota, Stored};
+use decant_model::state::ClusterState;
+use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, keys};
+use decant_rules::view::ClusterView;
+
+use crate::action::{Action, ActionKind, Write};
+use crate::fresh_check::FreshCheck;
+use crate::write_log::WriteLog;
+
+pub(super) struct Ledger<'a> {
+    /// Running or asked for, by any process.
+    pub extra_pods: i32,
+    /// Pods whose handover has been asked for and does not show yet.
+    starting: HashSet<Name>,
+    /// Pods whose second copy a quota's status may not count yet.
+    pub copied: Vec<&'a Pod>,
+    /// The ready pods that some process is about to evict, each with the time of its intent.
+    leaving: BTreeMap<&'a Name, (Timestamp, &'a Pod)>,
+    /// The workloads and budgets that have had a pod evicted since the last step.
+    progressed: HashSet<Key>,
+    has_any_progress: bool,
+}
+
+/// How long a quota's status may take to show that a pod has come or gone.
+pub(super) const QUOTA_LAG: Period = Period::seconds(2);
+
+/// How many extra pods Decant is running, whichever process started them.
+pub fn extra_pods(cluster: &ClusterState) -> i32 {
+    let extra = |object: &Object| match object {
+        Object::Pod(pod) => (pod.is_active() && pod.meta.annotations.has(keys::MOVE)).into(),
+        Object::Workload(workload) if !workload.inherits_annotations() => {
+            Surge::on(&workload.meta).map_or(0, |surge| surge.extra_pods())
+        }
+        _ => 0,
+    };
+    cluster.marked().map(extra).fold(0, i32::saturating_add)
+}
+
+impl<'a> Ledger<'a> {
+    pub fn open(view: &ClusterView<'a>, writes: &WriteLog, made: &[Arc<Action>]) -> Self {
+        let cluster = view.cluster;
+        let mut ledger = Self {
+            extra_pods: extra_pods(cluster),
+            starting: HashSet::new(),
+            copied: Vec::new(),
+            leaving: BTreeMap::new(),
+            progressed: HashSet::new(),
+            has_any_progress: false,
+        };
+        for pod in cluster.marked().filter_map(Pod::within) {
+            if let Some(intent) = Intent::on(pod) {
+                ledger.add_leaving(pod, intent.since);
+            }
+            let has_quota = || cluster.all_in::<Quota>(&pod.meta.namespace).next().is_some();
+            let is_recent = |mark: Handover| QUOTA_LAG.after(mark.started) > view.now;
+            if pod.is_active() && has_quota() && Handover::on(pod).is_some_and(is_recent) {
+                ledger.copied.push(pod);
+            }
+        }
+        for action in writes.pending().filter(|action| !action.is_shown_in(cluster)) {
+            ledger.count(cluster, action, view.now);
+        }
+        for action in made {
+            if let Write::Evict { budget, .. } = &action.write {
+                ledger.progressed.extend(action.workload.iter().chain(budget).cloned());
+                ledger.has_any_progress = true;
+            }
+        }
+        ledger
+    }
+
+    /// Counts a write that is being made, and that the view does not show.
+    pub fn count(&mut self, cluster: &'a ClusterState, action: &Action, now: Timestamp) {
+        let pod = cluster.object(&action.key).and_then(Pod::within);
+        let is_expected_to_fail = action.check.as_ref().is_some_and(FreshCheck::expects_refusal);
+        match (action.kind, pod) {
+            (ActionKind::HandedOver, Some(pod)) => {
+                if self.starting.insert(pod.meta.uid.clone()) {
+                    self.copied.push(pod);
+                    self.extra_pods = self.extra_pods.saturating_add(1);
+                }
+            }
+            (ActionKind::Declared | ActionKind::Evicted, Some(pod)) if !is_expected_to_fail => {
+                self.add_leaving(pod, now)
+            }
+            _ => self.extra_pods = self.extra_pods.saturating_add(action.extra_pods),
+        }
+    }
+
+    fn add_leaving(&mut self, pod: &'a Pod, since: Timestamp) {
+        if pod.is_ready() {
+            self.leaving.entry(&pod.meta.uid).or_insert((since, pod));
+        }
+    }
+
+    pub fn is_starting(&self, pod: &Pod) -> bool {
+        self.starting.contains(&pod.meta.uid)
+    }
+
+    pub fn is_leaving(&self, pod: &Pod) -> bool {
+        self.leaving.contains_key(&pod.meta.uid)
+    }
+
+    /// Whether `other` is leaving, and has the better claim to do so. Every process orders intents alike.
+    pub fn is_ahead(&self, other: &Pod, pod: &Pod) -> bool {
+        let place = |pod: &Pod| self.leaving.get(&pod.meta.uid).map(|&(since, pod)| (since, &pod.meta.name));
+        match (place(other), place(pod)) {
+            (Some(theirs), Some(ours)) => theirs < ours,
+            (Some(_), None) => true,
+            (None, _) => false,
+        }
+    }
+
+    pub fn ahead_of(&self, pod: &Pod) -> impl Iterator<Item = &'a Pod> {
+        self.leaving.values().map(|(_, other)| *other).filter(|other| self.is_ahead(other, pod))
+    }
+
+    pub fn has_progressed(&self, key: &Key) -> bool {
+        self.progressed.contains(key)
+    }
+
+    pub fn has_any_progress(&self) -> bool {
+        self.has_any_progress
+    }
+}

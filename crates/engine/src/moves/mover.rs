@@ -1,0 +1,107 @@
+//! Steps every workload that has a move under way or asked for, and remembers what must outlast the step.
+
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::marks::Surge;
+use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::WorkloadPods;
+
+use super::agenda::Agenda;
+use super::floor;
+use super::ledger::Ledger;
+use super::notes::{Note, WorkloadNotes};
+use super::orders::Orders;
+use super::progress::MoveProgress;
+use super::timers::Timers;
+use super::workload::{StepTotals, WorkloadStep};
+use crate::action::{Action, ActionKind, Write};
+use crate::batch::Lane;
+use crate::outbox::Outbox;
+
+#[derive(Debug)]
+pub(crate) struct Mover {
+    identity: Name,
+    timers: Timers,
+    /// By the workload's UID.
+    notes: BTreeMap<Name, WorkloadNotes>,
+}
+
+impl Mover {
+    pub fn new(identity: Name) -> Self {
+        Self { identity, timers: Timers::default(), notes: BTreeMap::new() }
+    }
+
+    /// `made` holds the writes that have turned out to be made since the last step.
+    pub fn step<'a>(
+        &mut self,
+        view: &ClusterView<'a>,
+        orders: Orders<'a>,
+        made: &[Arc<Action>],
+        outbox: &mut Outbox,
+    ) -> Vec<MoveProgress> {
+        if orders.requests.is_empty() && !orders.watches_anything() {
+            self.timers = Timers::default();
+            self.prune_notes(view, &orders, &[]);
+            return Vec::new();
+        }
+        let agendas = Agenda::all(view, &orders);
+        self.prune_notes(view, &orders, &agendas);
+        let mut step = StepTotals {
+            ledger: Ledger::open(view, &outbox.writes, made),
+            timers: Timers::default(),
+            progress: Vec::new(),
+        };
+        for (replicas, agenda) in &agendas {
+            let notes = self.notes.entry(replicas.id.clone()).or_default();
+            notes.observe(replicas, view.now);
+            note_raised_count(notes, replicas, made);
+            let workload = WorkloadStep {
+                view,
+                replicas,
+                agenda,
+                identity: &self.identity,
+                timers: &self.timers,
+                notes,
+                outbox: &mut *outbox,
+                totals: &mut step,
+                lane: Lane::Workload(replicas.id.clone()),
+                actions: Vec::new(),
+                is_surging: !agenda.surging.is_empty(),
+            };
+            workload.run();
+        }
+        floor::lower_orphans(view, outbox);
+        self.timers = step.timers;
+        step.progress
+    }
+
+    /// A process that runs for ever must not grow, nor judge a new drain by an old one.
+    fn prune_notes(
+        &mut self,
+        view: &ClusterView<'_>,
+        orders: &Orders<'_>,
+        agendas: &[(Rc<WorkloadPods<'_>>, Agenda<'_>)],
+    ) {
+        let is_leaving =
+            |name: &Name| view.cluster.node(name).is_some_and(|node| view.leaving_marker(node).is_some());
+        let is_retried = |name: &Name| orders.nodes_to_retry.contains(name);
+        let moving: HashSet<&Name> = agendas.iter().map(|(replicas, _)| &replicas.id).collect();
+        self.notes.retain(|id, notes| notes.prune(is_leaving, is_retried) || moving.contains(id));
+    }
+}
+
+/// Something may put the count back before our view has shown it raised.
+fn note_raised_count(notes: &mut WorkloadNotes, replicas: &WorkloadPods<'_>, made: &[Arc<Action>]) {
+    for action in
+        made.iter().filter(|action| action.kind == ActionKind::ScaledUp && action.uid == replicas.id)
+    {
+        if let Write::Scale { record, .. } = &action.write
+            && let Ok(surge) = serde_json::from_str::<Surge>(record)
+        {
+            notes.take(Note::Raised { started: surge.started, attempt: surge.attempts });
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What this process has seen of a workload that the cluster does not show.
+
+use std::collections::{BTreeMap, HashSet};
+
+use decant_model::Name;
+use decant_model::marks::Surge;
+use decant_model::objects::Pod;
+use decant_model::time::Timestamp;
+use decant_rules::finding::Finding;
+use decant_rules::workload_pods::WorkloadPods;
+
+#[derive(Debug, Default)]
+pub(super) struct WorkloadNotes {
+    /// How many pods must serve again before the plain evictions so far count as made good.
+    pub owed: i32,
+    /// The node off which a move failed, and why. The pod's siblings would fail the same way.
+    failure: Option<(Name, Finding)>,
+    /// The handovers that we saw in flight, by pod: the deadline, and what to report if it passes.
+    watched: BTreeMap<Name, (Timestamp, Option<Finding>)>,
+    /// For each node that we have taken a pod from, the pods that the workload had at the time.
+    departures: BTreeMap<Name, HashSet<Name>>,
+    /// The pods that have appeared on those nodes since.
+    latecomers: HashSet<Name>,
+    /// The start and the attempt of the surge whose count we know to have been raised.
+    raised: Option<(Timestamp, u32)>,
+}
+
+/// Something that a decision wants remembered.
+pub(super) enum Note {
+    Owed(i32),
+    Failed {
+        node: Name,
+        failure: Finding,
+    },
+    /// Any earlier failure is over.
+    TryingAgain,
+    Watched {
+        pod: Name,
+        deadline: Timestamp,
+        failure: Option<Finding>,
+    },
+    Raised {
+        started: Timestamp,
+        attempt: u32,
+    },
+}
+
+impl WorkloadNotes {
+    pub fn failure(&self) -> Option<&Finding> {
+        self.failure.as_ref().map(|(_, failure)| failure)
+    }
+
+    pub fn has_watched(&self, pod: &Pod) -> bool {
+        self.watched.contains_key(&pod.meta.uid)
+    }
+
+    pub fn was_raised(&self, surge: &Surge) -> bool {
+        self.raised == Some((surge.started, surge.attempts))
+    }
+
+    /// Whether the pod came to its node after we had taken a sibling from there.
+    pub fn is_latecomer(&self, pod: &Pod) -> bool {
+        let present = self.departures.get(&pod.node_name());
+        present.is_some_and(|present| !present.contains(&pod.meta.uid))
+    }
+
+    pub fn latecomers(&self) -> usize {
+        self.latecomers.len()
+    }
+
+    pub fn take(&mut self, note: Note) {
+        match note {
+            Note::Owed(pods) => self.owed = self.owed.max(pods),
+            Note::Failed { node, failure } => self.failure = Some((node, failure)),
+            Note::TryingAgain => self.forget_failure(),
+            Note::Watched { pod, deadline, failure } => drop(self.watched.insert(pod, (deadline, failure))),
+            Note::Raised { started, attempt } => self.raised = Some((started, attempt)),
+        }
+    }
+
+    pub fn note_departure(&mut self, replicas: &WorkloadPods<'_>, node: &Name) {
+        let present = || replicas.pods.iter().map(|pod| pod.meta.uid.clone()).collect();
+        self.departures.entry(node.clone()).or_insert_with(present);
+    }
+
+    /// Notes what has happened to the workload's pods since the last step.
+    pub fn observe(&mut self, replicas: &WorkloadPods<'_>, now: Timestamp) {
+        for pod in replicas.pods.iter().filter(|pod| pod.is_active() && !pod.is_handed_over()) {
+            if self.is_latecomer(pod) {
+                self.latecomers.insert(pod.meta.uid.clone());
+            }
+            // Another process may have been the one to hand it back at its deadline.
+            if let Some((deadline, Some(failure))) = self.watched.remove(&pod.meta.uid)
+                && deadline <= now
+            {
+                self.failure.get_or_insert((pod.node_name(), failure));
+            }
+        }
+    }
+
+    fn forget_failure(&mut self) {
+        self.failure = None;
+    }
+
+    /// Forgets what concerned the drains that are over. Returns whether anything is still worth keeping.
+    pub fn prune(&mut self, is_leaving: impl Fn(&Name) -> bool, is_retried: impl Fn(&Name) -> bool) -> bool {
+        self.departures.retain(|node, _| is_leaving(node));
+        if self.departures.is_empty() {
+            self.latecomers.clear();
+        }
+        if self.failure.as_ref().is_some_and(|(node, _)| !is_leaving(node) || is_retried(node)) {
+            self.forget_failure();
+        }
+        !self.departures.is_empty() || self.failure.is_some()
+    }
+}

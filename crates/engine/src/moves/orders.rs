@@ -1,0 +1,67 @@
+//! What controllers ask of the engine in one step.
+
+use std::collections::{BTreeSet, HashSet};
+
+use decant_model::Name;
+use decant_model::marks::Cause;
+use decant_model::objects::Pod;
+use decant_model::policy::Policy;
+use decant_model::state::Scope;
+
+/// A pod that someone wants off its node.
+#[derive(Clone, Debug)]
+pub struct MoveRequest<'a> {
+    pub pod: &'a Pod,
+    pub cause: Cause,
+    pub policy: Policy,
+    /// The move starts no extra pod beyond this many, counting those of every other move.
+    pub max_extra_pods: i32,
+}
+
+#[derive(Default)]
+pub struct Orders<'a> {
+    pub(super) requests: Vec<MoveRequest<'a>>,
+    watched: BTreeSet<Scope>,
+    nodes_given_up: HashSet<Name>,
+    pods_given_up: HashSet<Name>,
+    pub(super) nodes_to_retry: HashSet<Name>,
+}
+
+impl<'a> Orders<'a> {
+    pub fn request(&mut self, request: MoveRequest<'a>) {
+        self.requests.push(request);
+    }
+
+    /// Looks after the moves in flight here, even those that nobody asks for now.
+    pub fn watch(&mut self, scope: Scope) {
+        self.watched.insert(scope);
+    }
+
+    /// Ends every move off this node, in whichever direction loses no ready pod.
+    pub fn give_up_node(&mut self, node: &Name) {
+        self.watch(Scope::Node(node.clone()));
+        self.nodes_given_up.insert(node.clone());
+    }
+
+    pub fn give_up_pod(&mut self, pod: &Pod) {
+        self.pods_given_up.insert(pod.meta.uid.clone());
+    }
+
+    /// Lets the workloads whose moves off this node have failed be tried again.
+    pub fn retry_failed_on(&mut self, node: &Name) {
+        self.nodes_to_retry.insert(node.clone());
+    }
+
+    pub(super) fn watches(&self, namespace: &Name, node: &Name) -> bool {
+        let scopes = [Scope::All, Scope::Namespace(namespace.clone()), Scope::Node(node.clone())];
+        scopes.iter().any(|scope| self.watched.contains(scope))
+    }
+
+    pub(super) fn watches_anything(&self) -> bool {
+        !self.watched.is_empty()
+    }
+
+    pub(super) fn gives_up(&self, pod: &Pod) -> bool {
+        self.pods_given_up.contains(&pod.meta.uid) || self.nodes_given_up.contains(&pod.node_name())
+    }
+}

@@ -1,0 +1,98 @@
+//! All that a decision about one workload's pods may read.
+
+use decant_model::Name;
+use decant_model::marks::{Cause, Requested};
+use decant_model::objects::{Meta, Node, Pod, Stored, Workload};
+use decant_model::time::Timestamp;
+use decant_rules::advice;
+use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::WorkloadPods;
+
+use super::agenda::Agenda;
+use super::ledger::Ledger;
+use super::notes::WorkloadNotes;
+use super::timers::{Timer, TimerKind, Timers};
+use crate::action::ActionKind;
+use crate::batch::Lane;
+use crate::write_log::{Failure, WriteLog};
+
+pub(super) struct WorkloadPass<'p, 'a> {
+    pub view: &'p ClusterView<'a>,
+    pub now: Timestamp,
+    pub replicas: &'p WorkloadPods<'a>,
+    pub agenda: &'p Agenda<'a>,
+    pub notes: &'p WorkloadNotes,
+    pub ledger: &'p Ledger<'a>,
+    pub writes: &'p WriteLog,
+    pub lane: &'p Lane,
+    pub timers: &'p Timers,
+    /// This process, as its intents name it.
+    pub identity: &'p Name,
+    /// The workload's count is raised, or an earlier decision of this step raises it.
+    pub is_surging: bool,
+}
+
+impl WorkloadPass<'_, '_> {
+    pub fn timer(&self, kind: TimerKind, meta: &Meta) -> Timer {
+        self.timers.get(kind, &meta.uid, self.now)
+    }
+
+    /// Whether the reason for moving the pod is still there.
+    pub fn cause_holds(&self, pod: &Pod, cause: &Cause) -> bool {
+        // The marker may be one that only the process that began the move was told about.
+        let has_taint = |key| self.view.cluster.node_of(pod).is_some_and(|node| node.has_taint(key));
+        match cause {
+            Cause::Eviction => Requested::on(pod).is_some(),
+            Cause::Marker(marker) if has_taint(marker) => true,
+            Cause::Marker(_) | Cause::Drain => self.view.is_on_leaving_node(pod),
+        }
+    }
+
+    /// No unattended controller starts anything on a node that Decant cordoned, so none needs telling to wait.
+    pub fn needs_retry_mark(&self, pod: &Pod) -> bool {
+        !self.view.cluster.node_of(pod).is_some_and(Node::has_our_cordon)
+    }
+
+    pub fn failure_on(&self, pod: &Pod, kind: ActionKind) -> Option<&Failure> {
+        self.writes.failure_on(pod.key(), &pod.meta, kind)
+    }
+
+    /// Whether a handover of the workload is under way that its own deadline will end.
+    pub fn has_timely_handovers(&self) -> bool {
+        self.replicas.handovers().iter().any(|(_, mark)| mark.deadline > self.now)
+    }
+
+    /// How long neither the workload nor the pod's budget has had a pod leave.
+    ///
+    /// `None` while one is stopping within its grace period, which is progress however long it takes.
+    pub fn stall_timer(&self, meta: &Meta, pod: Option<&Pod>) -> Option<Timer> {
+        let cluster = self.view.cluster;
+        let budgets = pod.map(|pod| cluster.budgets_of(pod)).unwrap_or_default();
+        let covered = budgets.iter().flat_map(|budget| cluster.pods_covered_by(budget));
+        if self.replicas.pods.iter().copied().chain(covered).any(|other| self.is_stopping(other)) {
+            return None;
+        }
+        let mut keys =
+            budgets.iter().map(|budget| budget.key()).chain(self.replicas.workload.map(Workload::key));
+        Some(self.stall_timer_unless(keys.any(|key| self.ledger.has_progressed(&key)), meta))
+    }
+
+    /// How long no pod at all has left. It suits a wait for what all moves share.
+    pub fn shared_stall_timer(&self, pod: &Pod) -> Timer {
+        self.stall_timer_unless(self.ledger.has_any_progress(), &pod.meta)
+    }
+
+    fn stall_timer_unless(&self, has_progressed: bool, meta: &Meta) -> Timer {
+        if has_progressed {
+            Timer::starting(TimerKind::Stalled, self.now)
+        } else {
+            self.timer(TimerKind::Stalled, meta)
+        }
+    }
+
+    fn is_stopping(&self, pod: &Pod) -> bool {
+        pod.is_terminating()
+            && self.view.is_on_leaving_node(pod)
+            && advice::stuck_terminating(self.view, pod).is_none()
+    }
+}

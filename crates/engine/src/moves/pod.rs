@@ -1,0 +1,167 @@
+//! Picks the state machine that one pod is in.
+
+use decant_model::keys;
+use decant_model::marks::{Handover, Intent, Requested, Surge};
+use decant_model::objects::{Pod, Stored};
+use decant_model::policy::Policy;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::advice;
+use decant_rules::finding::{Code, Finding, Severity};
+use itertools::Itertools;
+
+use super::decision::Decision;
+use super::orders::MoveRequest;
+use super::pass::WorkloadPass;
+use super::progress::MoveState;
+use super::timers::{Timer, TimerKind};
+use super::{eviction, handover, queued, scale};
+use crate::action::{Action, ActionKind, Patch};
+
+/// The longest that another process's intent is respected, whatever its clock made it say.
+const LONGEST_CLAIM: Period = Period::seconds(60);
+/// How long a mark that only needs removing may hold a drain up.
+const CLEAN_UP_PATIENCE: Period = Period::seconds(5);
+
+enum PodState<'p, 'a> {
+    Terminating,
+    /// The API server accepted its eviction, and it shows no sign of going yet.
+    Evicted,
+    /// Another process is about to evict it.
+    Claimed {
+        until: Timestamp,
+        timer: Timer,
+    },
+    /// It carries an intent that its process can no longer act on.
+    ClaimExpired,
+    /// Its workload's surge serves, and it is the next to go.
+    NextInSurge(Surge),
+    /// It replaces a handed-over pod, and has landed on a node that is leaving.
+    Misplaced(Policy),
+    InHandover(Handover),
+    /// It carries marks that no longer mean anything, which this patch removes.
+    HasOldMarks(Patch),
+    Requested(&'p MoveRequest<'a>),
+    Idle,
+}
+
+/// The pods of a workload that a step decides about, in order: moves in flight come before new ones.
+pub(super) fn to_reconcile<'a>(pass: &WorkloadPass<'_, 'a>) -> Vec<&'a Pod> {
+    let next_in_surge = scale::next_to_evict(pass).map(|(pod, _)| pod);
+    let misplaced = handover::misplaced_replacement(pass).map(|(pod, _)| pod);
+    let requested = pass.agenda.requests.iter().map(|request| request.pod);
+    let pods =
+        next_in_surge.into_iter().chain(pass.agenda.marked.iter().copied()).chain(misplaced).chain(requested);
+    pods.unique_by(|pod| &pod.meta.uid).collect()
+}
+
+pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Decision {
+    let decision = match state(pass, pod) {
+        PodState::Terminating => await_exit(pass, pod),
+        PodState::Evicted => await_deletion(pass, pod),
+        PodState::Claimed { until, timer } => {
+            let reason = "another Decant process is evicting it";
+            Decision::pause(MoveState::Declaring, reason).keeping([timer]).waking_at([until])
+        }
+        PodState::ClaimExpired => {
+            let removal = vec![eviction::undeclare(pod)];
+            let timer = pass.timer(TimerKind::Claimed, &pod.meta);
+            Decision::write(MoveState::CleaningUp, removal, "removing an expired intent", CLEAN_UP_PATIENCE)
+                .keeping([timer])
+        }
+        PodState::NextInSurge(surge) => scale::evict(pass, pod, &surge),
+        PodState::Misplaced(policy) => handover::evict_misplaced(pass, pod, &policy),
+        PodState::InHandover(mark) => handover::decide(pass, pod, &mark),
+        PodState::HasOldMarks(patch) => {
+            let removal = Action::on_pod(ActionKind::Unmarked, pod, patch).saying("marks removed");
+            Decision::write(MoveState::CleaningUp, vec![removal], "removing our marks", CLEAN_UP_PATIENCE)
+        }
+        PodState::Requested(request) => queued::decide(pass, request),
+        PodState::Idle => Decision::nothing(),
+    };
+    decision.waking_at(Requested::on(pod).map(Requested::forgotten_at))
+}
+
+fn state<'p, 'a>(pass: &WorkloadPass<'p, 'a>, pod: &'a Pod) -> PodState<'p, 'a> {
+    let request = pass.agenda.request_for(pod);
+    let is_this_pod = |other: &Pod| other.meta.uid == pod.meta.uid;
+    if pod.is_terminating() {
+        let is_awaited = request.is_some() || pod.meta.annotations.has(keys::MOVE);
+        return if is_awaited { PodState::Terminating } else { PodState::Idle };
+    }
+    if pass.writes.was_evicted(pass.lane, pod) {
+        return PodState::Evicted;
+    }
+    if let Some(intent) = Intent::on(pod).filter(|intent| intent.by != *pass.identity) {
+        let timer = pass.timer(TimerKind::Claimed, &pod.meta);
+        let until = intent.expires.min(timer.reaches(LONGEST_CLAIM));
+        return if until > pass.now { PodState::Claimed { until, timer } } else { PodState::ClaimExpired };
+    }
+    if let Some((_, surge)) = scale::next_to_evict(pass).filter(|(next, _)| is_this_pod(next)) {
+        return PodState::NextInSurge(surge);
+    }
+    if let Some((_, mark)) = pass.replicas.handovers().iter().find(|(other, _)| is_this_pod(other)) {
+        return PodState::InHandover(mark.clone());
+    }
+    // It has finished, or is back with its ReplicaSet.
+    if let Some(mark) = Handover::on(pod) {
+        return PodState::InHandover(mark);
+    }
+    if let Some((_, policy)) = handover::misplaced_replacement(pass).filter(|(other, _)| is_this_pod(other)) {
+        return PodState::Misplaced(policy);
+    }
+    let patch = without_old_marks(pass, pod);
+    if !patch.is_empty() {
+        return PodState::HasOldMarks(patch);
+    }
+    request.map_or(PodState::Idle, PodState::Requested)
+}
+
+fn ready_timeout(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Period {
+    let requested = pass.agenda.request_for(pod).map(|request| request.policy);
+    requested.or_else(|| Some(Handover::on(pod)?.policy)).unwrap_or_default().ready_timeout
+}
+
+/// Decant never forces a deletion, since the pod's process may still run.
+fn await_exit(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Decision {
+    let timer = pass.timer(TimerKind::Terminating, &pod.meta);
+    let deadline = timer.reaches(ready_timeout(pass, pod));
+    let decision = match advice::stuck_terminating(pass.view, pod) {
+        None => Decision::pause(MoveState::Terminating, "terminating"),
+        Some(finding) if deadline > pass.now => Decision::pause(MoveState::Terminating, finding.message),
+        Some(finding) => Decision::stuck(MoveState::Terminating, finding),
+    };
+    decision.keeping([timer]).waking_at([deadline])
+}
+
+/// A webhook can accept an eviction and delete the pod only later.
+fn await_deletion(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Decision {
+    let timer = pass.timer(TimerKind::Terminating, &pod.meta);
+    let deadline = timer.reaches(ready_timeout(pass, pod));
+    let decision = if deadline > pass.now {
+        Decision::pause(MoveState::Terminating, "evicted")
+    } else {
+        let message = "its eviction was accepted, and it has not been deleted";
+        let finding = Finding::about(Code::PodStuckTerminating, Severity::Blocking, pod.reference(), message);
+        Decision::stuck(MoveState::Terminating, finding)
+    };
+    decision.keeping([timer]).waking_at([deadline])
+}
+
+/// Removes a retry-after mark once its node is staying, a request once it is old, and both if a person takes over.
+fn without_old_marks(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Patch {
+    let is_given_up = pass.agenda.gives_up(pod);
+    let requested = Requested::on(pod);
+    let mut patch = Patch::default();
+    if pod.meta.annotations.has(keys::RETRY_AFTER) {
+        let is_our_own_failure = pass.notes.failure().is_some();
+        let is_taken_over = !is_our_own_failure && (is_given_up || pass.agenda.drain_of(pod).is_some());
+        let is_staying = requested.is_none() && !pass.view.is_on_leaving_node(pod);
+        if is_taken_over || is_staying {
+            patch = patch.unannotate(keys::RETRY_AFTER);
+        }
+    }
+    if requested.is_some_and(|requested| is_given_up || requested.forgotten_at() <= pass.now) {
+        patch = patch.unannotate(keys::EVICTION_REQUESTED);
+    }
+    patch
+}

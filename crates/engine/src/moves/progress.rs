@@ -1,0 +1,105 @@
+//! Where a move stands, for whoever tells the user.
+
+use decant_model::Name;
+use decant_model::objects::{ObjectRef, Pod, Stored};
+use decant_rules::finding::Finding;
+use decant_rules::view::ClusterView;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MoveProgress {
+    /// The pod or, for a scale surge, its workload.
+    pub object: ObjectRef,
+    pub node: Name,
+    pub workload: ObjectRef,
+    /// `None` until one is chosen.
+    pub method: Option<MoveMethod>,
+    pub state: MoveState,
+    pub stage: Stage,
+    /// What it waits for, in words.
+    pub reason: String,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MoveMethod {
+    Handover,
+    Scale,
+    Evict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MoveState {
+    /// It waits for its turn, or for something to clear.
+    Queued,
+    /// An extra pod has been asked for, and does not serve yet.
+    Starting,
+    /// The extra pod serves, and `--settle` is running.
+    Settling,
+    /// The intent to evict is being written, or waits for other intents.
+    Declaring,
+    Evicting,
+    Terminating,
+    /// It is ending without having moved the pod as planned.
+    GivingUp,
+    /// The count is being put back, or marks are being removed.
+    CleaningUp,
+    /// It can be neither finished nor undone without losing a ready pod.
+    Held,
+}
+
+impl MoveState {
+    pub const ALL: [Self; 9] = [
+        Self::Queued,
+        Self::Starting,
+        Self::Settling,
+        Self::Declaring,
+        Self::Evicting,
+        Self::Terminating,
+        Self::GivingUp,
+        Self::CleaningUp,
+        Self::Held,
+    ];
+}
+
+/// What a move means for its node's drain, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Nothing more will be tried.
+    Stuck,
+    /// Still being asked for, but a person is needed.
+    Blocked,
+    /// Handed over, or being written to.
+    Moving,
+    Waiting,
+    /// Not asked for until the others have gone.
+    Deferred,
+    Terminating,
+}
+
+impl Stage {
+    pub fn needs_a_person(self) -> bool {
+        matches!(self, Self::Stuck | Self::Blocked)
+    }
+}
+
+impl MoveProgress {
+    /// For a pod that a controller does not ask to have moved, for this reason.
+    pub(crate) fn withheld<'a>(
+        view: &ClusterView<'a>,
+        pod: &'a Pod,
+        stage: Stage,
+        reason: &str,
+        findings: Vec<Finding>,
+    ) -> Self {
+        Self {
+            object: pod.reference(),
+            node: pod.node_name(),
+            workload: view.workload_pods(pod).object.clone(),
+            method: None,
+            state: MoveState::Queued,
+            stage,
+            reason: reason.to_owned(),
+            findings,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Since when something has been so. A timer runs for as long as each step's decision keeps it.
+
+use std::collections::HashMap;
+
+use decant_model::Name;
+use decant_model::time::{Period, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum TimerKind {
+    /// The move has made no progress.
+    Stalled,
+    /// Its extra pods have served.
+    Serving,
+    /// Its replacement has had no room.
+    NoRoom,
+    /// A quota has been full.
+    QuotaFull,
+    /// A surge has been on record, and the count not raised.
+    Unraised,
+    GivingUp,
+    Terminating,
+    /// Another process's intent has been on the pod.
+    Claimed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timer {
+    kind: TimerKind,
+    since: Timestamp,
+}
+
+impl Timer {
+    pub fn starting(kind: TimerKind, now: Timestamp) -> Self {
+        Self { kind, since: now }
+    }
+
+    /// When it has run for this long.
+    pub fn reaches(self, period: Period) -> Timestamp {
+        period.after(self.since)
+    }
+}
+
+/// By the UID of the pod or the workload that is timed.
+#[derive(Debug, Default)]
+pub(super) struct Timers(HashMap<(TimerKind, Name), Timestamp>);
+
+impl Timers {
+    /// The timer that the last step kept, or else a new one.
+    pub fn get(&self, kind: TimerKind, uid: &Name, now: Timestamp) -> Timer {
+        Timer { kind, since: self.0.get(&(kind, uid.clone())).copied().unwrap_or(now) }
+    }
+
+    pub fn keep(&mut self, uid: &Name, timer: Timer) {
+        self.0.insert((timer.kind, uid.clone()), timer.since);
+    }
+}

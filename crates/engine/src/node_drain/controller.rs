@@ -1,0 +1,71 @@
+//! Keeps a run for each NodeDrain, and the conditions on their nodes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use decant_model::Name;
+use decant_model::objects::{Key, Kind, NodeDrain, NodeStatus, Object, Stored};
+use decant_rules::view::ClusterView;
+
+use super::conditions;
+use super::run::NodeDrainRun;
+use crate::controller::{Context, Controller};
+use crate::drain::DrainOptions;
+use crate::moves::Orders;
+use crate::outbox::Outbox;
+use crate::work_queue::WorkQueue;
+
+pub struct NodeDrains {
+    /// For what a NodeDrain leaves unsaid.
+    defaults: DrainOptions,
+    /// By the NodeDrain's UID.
+    runs: HashMap<Name, NodeDrainRun>,
+    queue: WorkQueue,
+}
+
+impl NodeDrains {
+    pub fn new(defaults: DrainOptions) -> Self {
+        Self { defaults, runs: HashMap::new(), queue: WorkQueue::default() }
+    }
+}
+
+impl Controller for NodeDrains {
+    fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        let mut earlier = std::mem::take(&mut self.runs);
+        for drain in view.cluster.all::<NodeDrain>() {
+            let mut run = earlier.remove(&drain.meta.uid).unwrap_or_default();
+            run.order_moves(view, drain, &self.defaults, orders);
+            self.runs.insert(drain.meta.uid.clone(), run);
+        }
+    }
+
+    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let cluster = context.view.cluster;
+        let now = context.view.now;
+        // One admission at a time, so that each NodeDrain counts the nodes that the others have started.
+        let mut may_admit = !outbox.writes.is_busy_with(|action| action.key.kind == Kind::NodeDrain);
+        let mut decided = BTreeMap::new();
+        for drain in cluster.all::<NodeDrain>() {
+            if let Some(run) = self.runs.get_mut(&drain.meta.uid) {
+                decided.insert(drain.key(), run.reconcile(context, outbox, drain, &mut may_admit));
+            }
+        }
+        self.queue.extend(decided.keys().cloned());
+        self.queue.extend(context.changed.iter().flat_map(affected_nodes));
+        let wanted = std::cell::LazyCell::new(|| conditions::wanted(cluster));
+        self.queue.work(outbox, now, |key| match cluster.object(key) {
+            Some(Object::Node(node)) => conditions::write(node, wanted.get(&key.name).copied(), now).into(),
+            _ => decided.remove(key).unwrap_or_default(),
+        });
+    }
+}
+
+/// The nodes whose conditions this version of an object bears on.
+fn affected_nodes(object: &Object) -> Vec<Key> {
+    let key =
+        |node: &NodeStatus| Key { kind: Kind::Node, namespace: Name::default(), name: node.name.clone() };
+    match object {
+        Object::Node(node) => vec![node.key()],
+        Object::NodeDrain(drain) => drain.status.nodes.iter().map(key).collect(),
+        _ => Vec::new(),
+    }
+}

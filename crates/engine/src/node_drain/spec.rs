@@ -1,0 +1,34 @@
+//! A NodeDrain's spec as a drain's options. The operator's flags fill in what it leaves unsaid.
+
+use decant_model::objects::DrainSpec;
+use decant_model::policy::{Filters, Policy};
+use decant_model::time::Period;
+
+use crate::drain::DrainOptions;
+
+pub(super) fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
+    let DrainOptions { policy, filters, .. } = defaults;
+    DrainOptions {
+        policy: Policy {
+            downtime: spec.downtime.unwrap_or(policy.downtime),
+            allow_zero_budgets: spec.allow_zero_budgets.unwrap_or(policy.allow_zero_budgets),
+            settle: spec.settle.unwrap_or(policy.settle),
+            ready_timeout: spec.ready_timeout.filter(|it| *it > Period::ZERO).unwrap_or(policy.ready_timeout),
+            room_timeout: spec.room_timeout.unwrap_or(policy.room_timeout),
+            grace_period: spec.grace_period_seconds.or(policy.grace_period),
+            disable_eviction: spec.disable_eviction.unwrap_or(policy.disable_eviction),
+        },
+        filters: Filters {
+            pod_selector: spec.pod_selector.as_ref().unwrap_or(&filters.pod_selector).clone(),
+            force: spec.force.unwrap_or(filters.force),
+            delete_emptydir_data: spec.delete_empty_dir_data.unwrap_or(filters.delete_emptydir_data),
+            skip_wait_for_delete: spec
+                .skip_wait_for_delete_timeout
+                .or(filters.skip_wait_for_delete)
+                .filter(|it| *it > Period::ZERO),
+        },
+        max_extra_pods: spec.max_extra_pods.unwrap_or(i32::MAX).min(defaults.max_extra_pods),
+        exclude_from_load_balancers: spec.exclude_from_load_balancers.unwrap_or(false),
+        ..defaults.clone()
+    }
+}

@@ -1,0 +1,84 @@
+//! Collects what one step asks for: writes, Events, and the time of the next step.
+
+use std::sync::Arc;
+
+use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::{Finding, Severity};
+use decant_rules::view::ClusterView;
+
+use crate::action::Action;
+use crate::batch::{Batch, Lane};
+use crate::event::Event;
+use crate::write_log::WriteLog;
+
+/// The longest wait between two tries of a write that a drain is waiting for.
+pub(crate) const LONGEST_RETRY: Period = Period::seconds(5);
+
+#[derive(Debug, Default)]
+pub struct Outbox {
+    pub(crate) writes: WriteLog,
+    batches: Vec<Batch>,
+    events: Vec<Event>,
+    wake_at: Option<Timestamp>,
+    now: Timestamp,
+}
+
+impl Outbox {
+    /// Returns the writes that have turned out to be made since the last step.
+    pub(crate) fn begin_step(&mut self, view: &ClusterView<'_>) -> Vec<Arc<Action>> {
+        self.now = view.now;
+        self.writes.observe(view.cluster, view.now)
+    }
+
+    pub(crate) fn end_step(&mut self) -> (Vec<Batch>, Vec<Event>, Option<Timestamp>) {
+        if let Some(time) = self.writes.next_change() {
+            self.wake_by(time);
+        }
+        (std::mem::take(&mut self.batches), std::mem::take(&mut self.events), self.wake_at.take())
+    }
+
+    /// Asks for another step no later than this.
+    pub(crate) fn wake_by(&mut self, time: Timestamp) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// The same, for a deadline that may have passed already and then needs no step.
+    pub(crate) fn wake_if_due_later(&mut self, time: Timestamp) {
+        if time > self.now {
+            self.wake_by(time);
+        }
+    }
+
+    pub(crate) fn tell(&mut self, events: impl IntoIterator<Item = Event>) {
+        self.events.extend(events);
+    }
+
+    /// Sends nothing while the lane is busy: its answer brings another step, which decides again.
+    pub(crate) fn send(&mut self, lane: Lane, actions: Vec<Action>) {
+        if actions.is_empty() || self.writes.is_busy(&lane) {
+            return;
+        }
+        let batch = Batch { lane, actions: actions.into_iter().map(Arc::new).collect() };
+        self.writes.send(&batch);
+        self.batches.push(batch);
+    }
+
+    /// Sends a write, unless it is under way or has just failed. Fails once it has failed for too long.
+    pub(crate) fn write_with_retry(&mut self, action: Action) -> Result<(), Finding> {
+        if let Some(failure) = self.writes.failure_of(&action) {
+            let retry_at = failure.retry_at(LONGEST_RETRY);
+            if let Some(finding) =
+                failure.finding(action.kind, &action.object).filter(|_| failure.is_persistent())
+            {
+                self.wake_by(failure.forgotten_at());
+                return Err(finding.at(Severity::Blocking));
+            }
+            if retry_at > self.now {
+                self.wake_by(retry_at);
+                return Ok(());
+            }
+        }
+        self.send(Lane::Object(action.key.clone()), vec![action]);
+        Ok(())
+    }
+}

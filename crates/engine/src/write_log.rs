@@ -1,0 +1,256 @@
+//! The record of this process's writes: those in flight, those that its view does not show yet, and those
+//! that failed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::objects::{Key, Meta, ObjectRef, Pod};
+use decant_model::state::ClusterState;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::{Code, Finding, Severity};
+
+use crate::action::{Action, ActionKind};
+use crate::batch::{Batch, Lane};
+use crate::outcome::{Outcome, Refusal};
+
+/// How long a lane stays closed while the view has yet to show a write that was made.
+const ECHO: Period = Period::seconds(5);
+/// The same for a write that may have been made, and so may never show.
+const UNKNOWN_ECHO: Period = Period::seconds(2);
+/// How long after its answer was lost a write can still take effect.
+const UNKNOWN_DOUBT: Period = Period::seconds(30);
+/// How long a write that the view never shows is remembered.
+const UNSEEN_MEMORY: Period = Period::seconds(600);
+const FAILURE_MEMORY: Period = Period::seconds(60);
+/// Longer than an API server takes to restart.
+const PERSISTENCE: Period = Period::seconds(45);
+
+#[derive(Debug, Default)]
+pub struct WriteLog {
+    /// Writes that the view does not show.
+    unseen: BTreeMap<Lane, Vec<Unseen>>,
+    failures: HashMap<(Key, Name, ActionKind), Failure>,
+    /// Made, and not yet reported.
+    made: Vec<Arc<Action>>,
+    now: Timestamp,
+}
+
+#[derive(Debug)]
+struct Unseen {
+    action: Arc<Action>,
+    answer: Answered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Answered {
+    NotYet,
+    Done(Timestamp),
+    Unknown(Timestamp),
+}
+
+/// The last of a run of failed attempts at one write.
+#[derive(Debug)]
+pub struct Failure {
+    pub outcome: Outcome,
+    pub at: Timestamp,
+    first_at: Timestamp,
+    count: u32,
+}
+
+impl Unseen {
+    /// Until when no other write is sent in its lane, since that would be decided without knowing of this one.
+    fn closes_lane_until(&self) -> Timestamp {
+        match self.answer {
+            Answered::NotYet => Timestamp::MAX,
+            Answered::Done(at) => ECHO.after(at),
+            Answered::Unknown(at) => UNKNOWN_ECHO.after(at),
+        }
+    }
+
+    fn counts_as_made_until(&self) -> Timestamp {
+        match self.answer {
+            Answered::NotYet => Timestamp::MAX,
+            Answered::Done(at) => UNSEEN_MEMORY.after(at),
+            Answered::Unknown(at) => UNKNOWN_DOUBT.after(at),
+        }
+    }
+}
+
+impl WriteLog {
+    pub(crate) fn send(&mut self, batch: &Batch) {
+        let sent = batch
+            .actions
+            .iter()
+            .map(|action| Unseen { action: Arc::clone(action), answer: Answered::NotYet });
+        self.unseen.entry(batch.lane.clone()).or_default().extend(sent);
+    }
+
+    pub(crate) fn record(&mut self, batch: &Batch, outcomes: &[Outcome], now: Timestamp) {
+        let lane = self.unseen.entry(batch.lane.clone()).or_default();
+        lane.retain(|unseen| unseen.answer != Answered::NotYet);
+        for (action, outcome) in batch.actions.iter().zip(outcomes) {
+            let id = (action.key.clone(), action.uid.clone(), action.kind);
+            let answer = match outcome {
+                Outcome::Done => Some(Answered::Done(now)),
+                Outcome::Unknown(_) => Some(Answered::Unknown(now)),
+                Outcome::Refused(_) => None,
+            };
+            if let Some(answer) = answer {
+                // This attempt stands for any earlier one, so that the write is reported once.
+                lane.retain(|unseen| (&unseen.action.uid, unseen.action.kind) != (&action.uid, action.kind));
+                lane.push(Unseen { action: Arc::clone(action), answer });
+            }
+            match outcome {
+                Outcome::Done => {
+                    self.failures.remove(&id);
+                    self.made.push(Arc::clone(action));
+                }
+                Outcome::Refused(Refusal::Skipped) => {}
+                _ => {
+                    let (first_at, count) =
+                        self.failures.get(&id).map_or((now, 0), |it| (it.first_at, it.count));
+                    let failure = Failure {
+                        outcome: outcome.clone(),
+                        at: now,
+                        first_at,
+                        count: count.saturating_add(1),
+                    };
+                    self.failures.insert(id, failure);
+                }
+            }
+        }
+    }
+
+    /// Forgets what the view now shows. Returns the writes that have turned out to be made since the last call.
+    pub(crate) fn observe(&mut self, cluster: &ClusterState, now: Timestamp) -> Vec<Arc<Action>> {
+        self.now = now;
+        let mut made = std::mem::take(&mut self.made);
+        for lane in self.unseen.values_mut() {
+            lane.retain(|Unseen { action, answer }| {
+                let (Answered::Done(at) | Answered::Unknown(at)) = *answer else { return true };
+                let is_shown = action.is_shown_in(cluster);
+                if is_shown && *answer == Answered::Unknown(at) && action.has_taken_effect(cluster) {
+                    made.push(Arc::clone(action));
+                }
+                !is_shown && UNSEEN_MEMORY.after(at) > now
+            });
+        }
+        self.unseen.retain(|_, lane| !lane.is_empty());
+        self.failures.retain(|_, failure| failure.forgotten_at() > now);
+        made
+    }
+
+    /// When a lane next opens, or a write stops counting as made, with no change in the cluster to mark it.
+    pub(crate) fn next_change(&self) -> Option<Timestamp> {
+        let times =
+            self.all_unseen().flat_map(|unseen| [unseen.closes_lane_until(), unseen.counts_as_made_until()]);
+        times.filter(|time| *time > self.now && *time < Timestamp::MAX).min()
+    }
+
+    fn all_unseen(&self) -> impl Iterator<Item = &Unseen> {
+        self.unseen.values().flatten()
+    }
+
+    fn in_lane(&self, lane: &Lane) -> impl Iterator<Item = &Unseen> + use<'_> {
+        self.unseen.get(lane).into_iter().flatten()
+    }
+
+    pub(crate) fn is_busy(&self, lane: &Lane) -> bool {
+        self.in_lane(lane).any(|unseen| unseen.closes_lane_until() > self.now)
+    }
+
+    /// Whether a lane is closed by such a write.
+    pub(crate) fn is_busy_with(&self, test: impl Fn(&Action) -> bool) -> bool {
+        self.all_unseen().any(|unseen| unseen.closes_lane_until() > self.now && test(&unseen.action))
+    }
+
+    /// The writes that count as made, though the view may not show them: sent, done, or of unknown outcome.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Action> {
+        self.all_unseen()
+            .filter(|unseen| unseen.counts_as_made_until() > self.now)
+            .map(|unseen| &*unseen.action)
+    }
+
+    /// The writes that were made, and that the view does not show.
+    pub(crate) fn made_but_unseen(&self) -> impl Iterator<Item = &Action> {
+        let made = self.all_unseen().filter(|unseen| matches!(unseen.answer, Answered::Done(_)));
+        made.map(|unseen| &*unseen.action)
+    }
+
+    /// Whether the API server has accepted the pod's eviction, though the view does not show it terminating.
+    pub(crate) fn was_evicted(&self, lane: &Lane, pod: &Pod) -> bool {
+        self.eviction_of(lane, pod).any(|unseen| matches!(unseen.answer, Answered::Done(_)))
+    }
+
+    /// Whether an eviction of the pod is in flight, or may yet take effect.
+    pub(crate) fn may_be_evicted(&self, lane: &Lane, pod: &Pod) -> bool {
+        self.eviction_of(lane, pod).any(|unseen| unseen.counts_as_made_until() > self.now)
+    }
+
+    fn eviction_of(&self, lane: &Lane, pod: &Pod) -> impl Iterator<Item = &Unseen> {
+        self.in_lane(lane)
+            .filter(|unseen| unseen.action.kind == ActionKind::Evicted && unseen.action.uid == pod.meta.uid)
+    }
+
+    pub(crate) fn failure_of(&self, action: &Action) -> Option<&Failure> {
+        self.failures.get(&(action.key.clone(), action.uid.clone(), action.kind))
+    }
+
+    pub(crate) fn failure_on(&self, key: Key, meta: &Meta, kind: ActionKind) -> Option<&Failure> {
+        self.failures.get(&(key, meta.uid.clone(), kind))
+    }
+}
+
+impl Failure {
+    /// Each failure doubles the wait, up to `longest`.
+    pub(crate) fn retry_at(&self, longest: Period) -> Timestamp {
+        let (first, longest) = match self.outcome {
+            Outcome::Refused(Refusal::Conflict) => (Period::millis(10), Period::seconds(1)),
+            Outcome::Refused(Refusal::Contradicted(_) | Refusal::ViewBehind(_)) => {
+                (Period::millis(100), longest)
+            }
+            _ => (Period::millis(500), longest),
+        };
+        first.backed_off(self.count, longest).after(self.at)
+    }
+
+    pub(crate) fn forgotten_at(&self) -> Timestamp {
+        FAILURE_MEMORY.after(self.at)
+    }
+
+    pub(crate) fn is_persistent(&self) -> bool {
+        PERSISTENCE.after(self.first_at) <= self.at
+    }
+
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(self.outcome, Outcome::Refused(Refusal::Denied(_)))
+    }
+
+    /// What to tell the user. What usually clears at the next try is told only once it has lasted.
+    pub(crate) fn finding(&self, kind: ActionKind, object: &ObjectRef) -> Option<Finding> {
+        let (code, message) = match &self.outcome {
+            Outcome::Refused(Refusal::Denied(message)) if kind == ActionKind::Evicted => {
+                (Code::EvictionRefused, format!("eviction refused: {message}"))
+            }
+            Outcome::Refused(Refusal::Denied(message)) => {
+                (Code::WriteFailed, format!("it could not be written: {message}"))
+            }
+            Outcome::Refused(Refusal::OverBudget) => {
+                (Code::BudgetExhausted, "its budget refused the eviction".to_owned())
+            }
+            Outcome::Refused(Refusal::Busy(message)) | Outcome::Unknown(message) if self.count >= 3 => {
+                (Code::WriteFailed, format!("it could not be written: {message}"))
+            }
+            _ if !self.is_persistent() => return None,
+            Outcome::Refused(Refusal::ViewBehind(lag)) => {
+                (Code::Unreadable, format!("Decant's view is out of date: {lag}"))
+            }
+            Outcome::Refused(Refusal::Contradicted(objection)) => {
+                (Code::WriteFailed, format!("each fresh read shows that {objection}"))
+            }
+            _ => (Code::WriteFailed, "it changed each time before our write".to_owned()),
+        };
+        Some(Finding::about(code, Severity::Waiting, object.clone(), message))
+    }
+}

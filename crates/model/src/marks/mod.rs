@@ -1,0 +1,7 @@
+//! The records that Decant keeps on objects, so that any process can finish what another began.
+
+mod codec;
+mod records;
+
+pub use self::codec::{decode, encode};
+pub use self::records::*;

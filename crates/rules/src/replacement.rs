@@ -1,0 +1,89 @@
+//! Whether a Deployment serves in full without its handed-over pods.
+
+use decant_model::keys;
+use decant_model::marks::Handover;
+use decant_model::objects::{Pod, Stored};
+use decant_model::quantity::tally;
+
+use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
+use crate::view::ClusterView;
+use crate::workload_pods::{Readiness, WorkloadPods};
+
+#[derive(Clone, Copy)]
+pub enum ReplacementStatus<'a> {
+    Serving,
+    NotCreated,
+    /// It is on a node that is leaving too.
+    Misplaced(&'a Pod),
+    NotServing(&'a Pod),
+}
+
+impl<'a> ReplacementStatus<'a> {
+    /// Counts pods, since a ReplicaSet's status lags, and ignores budgets, since they can open early.
+    pub fn of(view: &ClusterView<'a>, replicas: &WorkloadPods<'a>, old: &Pod) -> Self {
+        let is_misplaced = |pod: &Pod| replicas.is_replacement(pod) && view.is_on_leaving_node(pod);
+        let is_sound = |pod: &Pod| !is_misplaced(pod) && replicas.serves(pod);
+        let is_enough = |pods: i32| replicas.desired().is_some_and(|desired| pods >= desired);
+        let serving = replicas.count_in_replica_sets(is_sound);
+        if is_enough(serving) {
+            return Self::Serving;
+        }
+
+        // What needs acting on comes before what only needs waiting for.
+        let urgency = |pod: &&Pod| (is_misplaced(pod), !pod.is_unschedulable(), replicas.is_replacement(pod));
+        let own_pods = replicas.replica_sets.iter().flat_map(|set| replicas.pods_of(set));
+        let (status, lacks_room) = match own_pods.filter(|pod| !is_sound(pod)).max_by_key(urgency) {
+            None => (Self::NotCreated, replicas.create_failure().is_some()),
+            Some(pod) if is_misplaced(pod) => (Self::Misplaced(pod), false),
+            Some(pod) => (Self::NotServing(pod), pod.is_unschedulable()),
+        };
+
+        // With room for only some replacements, the full count never comes. The oldest moves then finish
+        // on those that serve, while the younger ones' pods make up the number.
+        let younger = replicas.handovers().iter().skip_while(|(pod, _)| pod.meta.uid != old.meta.uid).skip(1);
+        let standing_in = tally(younger.filter(|(pod, _)| replicas.serves(pod)));
+        if lacks_room && is_enough(serving.saturating_add(standing_in)) { Self::Serving } else { status }
+    }
+
+    pub fn describe(self, replicas: &WorkloadPods<'_>) -> String {
+        match (self, replicas.create_failure()) {
+            (Self::Serving, _) => "the replacement serves".to_owned(),
+            (Self::NotCreated, None) => "no replacement has been created".to_owned(),
+            (Self::NotCreated, Some(failure)) => format!("no replacement has been created ({failure})"),
+            (Self::Misplaced(pod), _) => {
+                format!("replacement {} landed on a node that is leaving", pod.meta.name)
+            }
+            (Self::NotServing(pod), _) => format!("replacement {} {}", pod.meta.name, replicas.describe(pod)),
+        }
+    }
+
+    /// Why a handover failed, if its replacement is still like this at the deadline.
+    pub fn failure(self, replicas: &WorkloadPods<'_>, mark: &Handover) -> Finding {
+        let workload = &replicas.object;
+        let opt_out = || {
+            let annotate = workload.kubectl("annotate");
+            Remedy::run(format!("{annotate} {}=none", keys::SURGE))
+                .note("if it cannot get ready beside the old pod")
+        };
+        let (code, remedy) = match self {
+            Self::NotServing(pod) if pod.is_unschedulable() => {
+                (Code::NoRoom, Remedy::advice("add a node that suits it"))
+            }
+            Self::NotServing(pod) => match replicas.readiness(pod) {
+                Readiness::NotInService(service) => {
+                    (Code::ReplacementNotReady, service.reference().kubectl("describe").into())
+                }
+                _ => (Code::ReplacementNotReady, opt_out()),
+            },
+            Self::NotCreated => (Code::ReplacementNotReady, workload.kubectl("describe").into()),
+            Self::Serving | Self::Misplaced(_) => (Code::ReplacementNotReady, opt_out()),
+        };
+        let message = format!("after {}, {}", mark.policy.ready_timeout, self.describe(replicas));
+        Finding::new(code, Severity::Blocking, workload.clone(), message, remedy)
+    }
+}
+
+pub fn settling_reason(mark: &Handover) -> String {
+    format!("the replacement serves; settling for {}", mark.policy.settle)
+}

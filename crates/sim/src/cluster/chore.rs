@@ -1,0 +1,64 @@
+//! What a component of the cluster has to do, and when.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::objects::{Key, Owner};
+use decant_model::time::{Period, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Chore {
+    /// The controller of some pods creates or deletes pods.
+    SyncOwner {
+        namespace: Name,
+        owner: Arc<Owner>,
+    },
+    /// A Deployment, or another owner of ReplicaSets, scales them.
+    SyncDeployment(Key),
+    SyncBudget(Key),
+    Schedule(Key),
+    /// A pod's containers start, and it becomes Ready.
+    Start(Key),
+    /// The EndpointSlices catch up with a pod.
+    Publish(Key),
+    /// A terminating pod's containers exit, and it is removed.
+    Stop(Key),
+    Detach(Key),
+}
+
+/// How quick the cluster's components are.
+pub trait Timing {
+    fn delay(&mut self, chore: &Chore) -> Period;
+}
+
+/// Chores by when they are due. Those due at the same time are done in the order in which they were added.
+#[derive(Default)]
+pub(super) struct Timetable {
+    due: BTreeMap<(Timestamp, u64), Chore>,
+    /// The soonest time of each. A chore looks at the cluster when it is done, so a later one adds nothing.
+    soonest: HashMap<Chore, Timestamp>,
+    added: u64,
+}
+
+impl Timetable {
+    pub fn add(&mut self, chore: Chore, time: Timestamp) {
+        if self.soonest.get(&chore).is_some_and(|soonest| *soonest <= time) {
+            return;
+        }
+        self.added += 1;
+        self.soonest.insert(chore.clone(), time);
+        self.due.insert((time, self.added), chore);
+    }
+
+    pub fn next_time(&self) -> Option<Timestamp> {
+        self.due.first_key_value().map(|((time, _), _)| *time)
+    }
+
+    pub fn take_due(&mut self, now: Timestamp) -> Option<(Timestamp, Chore)> {
+        let first = self.due.first_entry().filter(|entry| entry.key().0 <= now)?;
+        let ((time, _), chore) = first.remove_entry();
+        self.soonest.remove(&chore);
+        Some((time, chore))
+    }
+}

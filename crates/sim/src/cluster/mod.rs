@@ -1,0 +1,23 @@
+//! The parts of Kubernetes that a drain depends on: the API server's writes, the workload and disruption
+//! controllers, the scheduler and the kubelets.
+//!
+//! Each change gives those components [`Chore`]s, which they do when the clock reaches them. Nothing else is
+//! looked at, so draining one node of a large cluster costs what that node's pods cost.
+
+mod api;
+mod budgets;
+mod chore;
+mod deployments;
+mod endpoints;
+mod kubelet;
+mod owners;
+mod patch;
+mod pod_creation;
+mod scheduler;
+mod store;
+mod triggers;
+mod under_way;
+
+pub use self::chore::{Chore, Timing};
+pub use self::pod_creation::Setback;
+pub use self::store::{Change, SimCluster};

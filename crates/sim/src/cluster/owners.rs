@@ -1,0 +1,124 @@
+//! The controllers that own pods directly.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use decant_model::objects::{Key, Kind, Owner, Phase, Pod, Stored, Workload};
+use decant_model::quantity::tally;
+use decant_model::{Name, keys};
+
+use super::chore::Chore;
+use super::store::SimCluster;
+
+impl SimCluster {
+    pub(super) fn sync_owner(&mut self, namespace: &Name, owner: &Arc<Owner>) {
+        let workload = self.state.owner(namespace, owner).cloned();
+        let knows_pods = self.state.knows(Kind::Pod, namespace);
+        let result = match &workload {
+            Some(workload) if workload.meta.deleted.is_some() => Ok(()),
+            Some(set) if knows_pods && set.kind() == Kind::StatefulSet => self.sync_stateful_set(set, owner),
+            Some(workload) if knows_pods && workload.replicas.is_some() => {
+                self.sync_replicas(workload, owner)
+            }
+            _ => self.fill_vacancies(owner),
+        };
+        if result.is_err() {
+            self.awaiting_room
+                .push(Chore::SyncOwner { namespace: namespace.clone(), owner: Arc::clone(owner) });
+        }
+        if let Some(workload) = workload {
+            self.put(Workload { observed: true, create_failure: result.err().map(Name::from), ..workload });
+        }
+    }
+
+    /// An owner that has no count to go by, such as a Job, is taken to replace each pod that it loses.
+    fn fill_vacancies(&mut self, owner: &Arc<Owner>) -> Result<(), String> {
+        let vacancies: Vec<Pod> = self.creations.vacancies(owner).cloned().collect();
+        vacancies.iter().try_for_each(|vacancy| self.create_pod(owner, vacancy, None))
+    }
+
+    /// A ReplicaSet, or anything else with interchangeable pods.
+    fn sync_replicas(&mut self, workload: &Workload, owner: &Arc<Owner>) -> Result<(), String> {
+        let mut pods = self.state.pods_owned_by(&workload.meta.namespace, &workload.meta.uid);
+        pods.retain(|pod| pod.is_active());
+        let active = tally(&pods);
+        let surplus = usize::try_from(active.saturating_sub(workload.desired())).unwrap_or(0);
+        if surplus > 0 {
+            pods.sort_by_key(|pod| worth(pod));
+            let victims: Vec<Key> = pods.into_iter().take(surplus).map(Stored::key).collect();
+            victims.iter().for_each(|victim| self.delete_pod(victim));
+        }
+        for _ in active..workload.desired() {
+            let Some(original) = self.pod_to_copy(workload, owner) else { break };
+            self.create_pod(owner, &original, None)?;
+        }
+        Ok(())
+    }
+
+    fn sync_stateful_set(&mut self, set: &Workload, owner: &Arc<Owner>) -> Result<(), String> {
+        let pods = self.state.pods_owned_by(&set.meta.namespace, &set.meta.uid);
+        let members: BTreeMap<i32, Pod> = pods
+            .into_iter()
+            .filter_map(|pod| Some((set.position_of(&pod.meta.name)?, pod.clone())))
+            .collect();
+        for position in 0..set.desired() {
+            let available_at = match members.get(&position) {
+                Some(member) => member.available_at(set.min_ready),
+                None => self.create_member(set, owner, position).map(|()| None)?,
+            };
+            if set.is_ordered && available_at.is_none_or(|time| time > self.now) {
+                if let Some(time) = available_at {
+                    let namespace = set.meta.namespace.clone();
+                    self.add_chore_after(time, Chore::SyncOwner { namespace, owner: Arc::clone(owner) });
+                }
+                return Ok(());
+            }
+        }
+        let condemned = members.range(set.desired()..).rev();
+        for (_, member) in condemned.take(if set.is_ordered { 1 } else { usize::MAX }) {
+            self.delete_pod(&member.key());
+        }
+        Ok(())
+    }
+
+    /// A member comes back with the claims that it had. A new one's claims are still to be made.
+    fn create_member(&mut self, set: &Workload, owner: &Arc<Owner>, position: i32) -> Result<(), String> {
+        let name = Name::from(format!("{}-{}", set.meta.name, set.first_ordinal.saturating_add(position)));
+        let predecessor = self.creations.vacancies(owner).find(|vacancy| vacancy.meta.name == name).cloned();
+        let newcomer = || Some(Pod { claims: Box::default(), ..self.sibling_to_copy(set)? });
+        match predecessor.or_else(newcomer) {
+            Some(original) => self.create_pod(owner, &original, Some(name)),
+            None => Err("it has no pod for the simulation to copy".to_owned()),
+        }
+    }
+
+    fn pod_to_copy(&self, workload: &Workload, owner: &Owner) -> Option<Pod> {
+        self.creations.vacancies(owner).next().cloned().or_else(|| self.sibling_to_copy(workload))
+    }
+
+    /// One of its own pods or, for a new revision that has none, one of another revision's.
+    fn sibling_to_copy(&self, workload: &Workload) -> Option<Pod> {
+        let namespace = &workload.meta.namespace;
+        let above = workload.meta.controller.iter();
+        let revisions = above.flat_map(|above| self.state.replica_sets_owned_by(namespace, &above.uid));
+        std::iter::once(workload).chain(revisions).find_map(|owner| {
+            let running = self.state.pods_owned_by(namespace, &owner.meta.uid).first().copied().cloned();
+            running.or_else(|| self.creations.vacancies(&owner.as_owner()).next().cloned())
+        })
+    }
+}
+
+/// A ReplicaSet sheds its least valuable pods first.
+fn worth(pod: &Pod) -> impl Ord + use<> {
+    let cost = pod.meta.annotations.get(keys::DELETION_COST).and_then(|cost| cost.parse::<i32>().ok());
+    let is_running = pod.phase == Phase::Running;
+    (
+        pod.node.is_some(),
+        is_running,
+        pod.is_ready(),
+        cost.unwrap_or(0),
+        Reverse(pod.ready_since),
+        Reverse(pod.meta.created),
+    )
+}

@@ -1,0 +1,175 @@
+//! New pods, and their admission. The model keeps no pod templates, so a new pod copies an existing one.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::objects::{Meta, Owner, Phase, Pod, Quota};
+use decant_model::quantity::Quantity;
+use decant_rules::fit::Old;
+use decant_rules::view::ClusterView;
+use decant_rules::{pod_security, quota};
+
+use super::store::SimCluster;
+
+/// More than any drain needs. It keeps an absurd `spec.replicas` from running away with the simulation.
+const MOST_NEW_PODS_PER_OWNER: usize = 2_000;
+
+/// Why a pod's replacement does not run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Setback {
+    /// With how many nodes each rule turns away.
+    Unschedulable(String),
+    /// With admission's words.
+    Refused(String),
+}
+
+#[derive(Default)]
+pub(super) struct Creations {
+    /// By the owner's UID.
+    owners: HashMap<Name, OwnerRecord>,
+    /// The UID of the pod that each new one copies, by the new one's UID.
+    originals: HashMap<Name, Name>,
+    /// By the UID of the pod that was copied.
+    setbacks: HashMap<Name, Setback>,
+}
+
+#[derive(Default)]
+struct OwnerRecord {
+    /// The pods that it has lost and not replaced.
+    vacancies: VecDeque<Pod>,
+    created: usize,
+    start_failure: Option<Name>,
+    refusal: Option<Name>,
+}
+
+impl Creations {
+    pub fn note_vacancy(&mut self, pod: &Pod) {
+        if let Some(owner) = &pod.meta.controller {
+            self.of(&owner.uid).vacancies.push_back(pod.clone());
+        }
+    }
+
+    pub fn vacancies(&self, owner: &Owner) -> impl Iterator<Item = &Pod> {
+        self.owners.get(&owner.uid).into_iter().flat_map(|record| &record.vacancies)
+    }
+
+    pub fn note_placed(&mut self, pod: &Pod) {
+        if let Some(original) = self.originals.get(&pod.meta.uid) {
+            self.setbacks.remove(original);
+        }
+    }
+
+    pub fn note_unplaced(&mut self, pod: &Pod, objections: &str) {
+        if let Some(original) = self.originals.get(&pod.meta.uid) {
+            self.setbacks.insert(original.clone(), Setback::Unschedulable(objections.to_owned()));
+        }
+    }
+
+    pub fn start_failure(&self, pod: &Pod) -> Option<Name> {
+        self.owners.get(&pod.meta.controller.as_ref()?.uid)?.start_failure.clone()
+    }
+
+    fn of(&mut self, owner_uid: &Name) -> &mut OwnerRecord {
+        self.owners.entry(owner_uid.clone()).or_default()
+    }
+}
+
+impl SimCluster {
+    /// From now on this owner's pods start, but never become ready.
+    pub fn fail_new_pods_of(&mut self, owner_uid: &Name, reason: &str) {
+        self.creations.of(owner_uid).start_failure = Some(reason.into());
+    }
+
+    /// From now on admission refuses this owner's pods.
+    pub fn refuse_new_pods_of(&mut self, owner_uid: &Name, message: &str) {
+        self.creations.of(owner_uid).refusal = Some(message.into());
+    }
+
+    /// What befell the latest copy of this pod, if it does not run.
+    pub fn setback_of(&self, pod: &Pod) -> Option<&Setback> {
+        self.creations.setbacks.get(&pod.meta.uid)
+    }
+
+    /// Creates a pod like `original`, or says why admission refuses it. Without a name, it is given one.
+    pub(super) fn create_pod(
+        &mut self,
+        owner: &Arc<Owner>,
+        original: &Pod,
+        name: Option<Name>,
+    ) -> Result<(), String> {
+        let number = self.creations.of(&owner.uid).created + 1;
+        let uid = Name::from(format!("{}-new-{number}", owner.uid));
+        let name = name.unwrap_or_else(|| format!("{}-new-{number}", owner.name).into());
+        let pod = self.copy_for(owner, original, name, uid);
+        if let Some(refusal) = self.admission_refusal(owner, &pod) {
+            self.creations.setbacks.insert(original.meta.uid.clone(), Setback::Refused(refusal.clone()));
+            return Err(refusal);
+        }
+        self.creations.setbacks.remove(&original.meta.uid);
+        self.creations.originals.insert(pod.meta.uid.clone(), original.meta.uid.clone());
+        let record = self.creations.of(&owner.uid);
+        record.created = number;
+        record.vacancies.retain(|vacancy| vacancy.meta.uid != original.meta.uid);
+        self.charge_quotas(&pod, Quantity::plus);
+        self.put(pod);
+        Ok(())
+    }
+
+    fn copy_for(&self, owner: &Arc<Owner>, original: &Pod, name: Name, uid: Name) -> Pod {
+        let namespace = original.meta.namespace.clone();
+        // Labels that someone added to the original by hand are not in the template.
+        let template_labels = self.state.owner(&namespace, owner).and_then(|it| it.template_labels.clone());
+        let is_same_member = original.meta.name == name;
+        let labels =
+            template_labels.filter(|_| !is_same_member).unwrap_or_else(|| original.meta.labels.clone());
+        let meta = Meta {
+            name,
+            namespace,
+            uid,
+            created: self.now,
+            labels,
+            controller: Some(Arc::clone(owner)),
+            ..Meta::default()
+        };
+        Pod {
+            meta,
+            node: None,
+            phase: Phase::Pending,
+            ready_since: None,
+            trouble: None,
+            targeted_since: None,
+            finalizers: Box::default(),
+            ..original.clone()
+        }
+    }
+
+    fn admission_refusal(&self, owner: &Owner, pod: &Pod) -> Option<String> {
+        let record = self.creations.owners.get(&owner.uid)?;
+        if let Some(refusal) = &record.refusal {
+            return Some(refusal.to_string());
+        }
+        if record.created >= MOST_NEW_PODS_PER_OWNER {
+            return Some(format!(
+                "the simulation creates at most {MOST_NEW_PODS_PER_OWNER} pods for one owner"
+            ));
+        }
+        let view = ClusterView::new(&self.state, self.now);
+        let over_quota = || quota::exceeded(&view, pod, Old::Running, &[]);
+        pod_security::refusal(&view, pod)
+            .or_else(|| over_quota().map(|it| format!("exceeded quota: {}, {}", it.object.name, it.message)))
+    }
+
+    /// Adds the pod's usage to its namespace's quotas, or takes it off.
+    pub(super) fn charge_quotas(&mut self, pod: &Pod, charge: fn(Quantity, Quantity) -> Quantity) {
+        let quotas =
+            self.state.all_in::<Quota>(&pod.meta.namespace).filter(|quota| quota::counts(quota, pod));
+        for mut quota in quotas.cloned().collect::<Vec<_>>() {
+            for resource in quota.hard.0.keys() {
+                let used = charge(quota.used.get(resource), quota::usage(pod, resource));
+                quota.used.0.insert(resource.clone(), used);
+            }
+            self.put(quota);
+        }
+    }
+}

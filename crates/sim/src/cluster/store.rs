@@ -1,0 +1,127 @@
+//! The simulated cluster's objects and its clock.
+
+use decant_model::objects::{Key, Object, Stored, Version, Workload};
+use decant_model::state::ClusterState;
+use decant_model::time::Timestamp;
+
+use super::chore::{Chore, Timetable, Timing};
+use super::pod_creation::Creations;
+
+pub struct SimCluster {
+    pub(super) state: ClusterState,
+    pub(super) now: Timestamp,
+    pub(super) creations: Creations,
+    /// Pods that found no node, and owners whose pods were refused. They try again when something leaves.
+    pub(super) awaiting_room: Vec<Chore>,
+    timetable: Timetable,
+    timing: Box<dyn Timing>,
+    revision: u64,
+    changes: Vec<Change>,
+}
+
+/// One write to the store, as a watch would tell it.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub key: Key,
+    pub old: Option<Object>,
+    pub new: Option<Object>,
+}
+
+impl SimCluster {
+    /// Starts from a copy of this cluster, with every component at rest.
+    pub fn new(start: &ClusterState, now: Timestamp, timing: impl Timing + 'static) -> Self {
+        Self {
+            state: start.overlay(),
+            now,
+            creations: Creations::default(),
+            awaiting_room: Vec::new(),
+            timetable: Timetable::default(),
+            timing: Box::new(timing),
+            revision: 0,
+            changes: Vec::new(),
+        }
+    }
+
+    pub fn state(&self) -> &ClusterState {
+        &self.state
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The changes since the last call, in order.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub fn next_chore_at(&self) -> Option<Timestamp> {
+        self.timetable.next_time()
+    }
+
+    /// Does every chore that is due by this time.
+    pub fn advance_to(&mut self, time: Timestamp) {
+        while self.do_next_chore(time) {}
+        self.now = self.now.max(time);
+    }
+
+    /// Does one chore, if any is due by this time.
+    pub fn do_next_chore(&mut self, time: Timestamp) -> bool {
+        let Some((due, chore)) = self.timetable.take_due(time) else { return false };
+        self.now = self.now.max(due);
+        match chore {
+            Chore::SyncOwner { namespace, owner } => self.sync_owner(&namespace, &owner),
+            Chore::SyncDeployment(key) => self.sync_deployment(&key),
+            Chore::SyncBudget(key) => self.sync_budget(&key),
+            Chore::Schedule(key) => self.schedule(&key),
+            Chore::Start(key) => self.start_pod(&key),
+            Chore::Publish(key) => self.publish(&key),
+            Chore::Stop(key) => self.stop_pod(&key),
+            Chore::Detach(key) => self.remove(&key),
+        }
+        true
+    }
+
+    /// Stores the object under a new resource version. As in Kubernetes, a write that changes nothing is none.
+    pub fn put(&mut self, object: impl Into<Object>) {
+        let mut object = object.into();
+        let key = object.key();
+        let old = self.state.object(&key).cloned();
+        if old.as_ref() == Some(&object) {
+            return;
+        }
+        self.revision += 1;
+        object.meta_mut().version = Version(format!("simulated-{}", self.revision).into());
+        self.state.apply(object.clone());
+        self.announce(Change { key, old, new: Some(object) });
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        if let Some(old) = self.state.remove(key) {
+            self.announce(Change { key: key.clone(), old: Some(old), new: None });
+        }
+    }
+
+    /// A copy to edit and [`put`](Self::put) back.
+    pub fn copy_of<T: Stored + Clone>(&self, key: &Key) -> Option<T> {
+        T::within(self.state.object(key)?).cloned()
+    }
+
+    pub fn copy_of_workload(&self, key: &Key) -> Option<Workload> {
+        self.state.object(key)?.as_workload().cloned()
+    }
+
+    pub(super) fn add_chore(&mut self, chore: Chore) {
+        self.add_chore_after(self.now, chore);
+    }
+
+    pub(super) fn add_chore_after(&mut self, time: Timestamp, chore: Chore) {
+        let due = self.timing.delay(&chore).after(time);
+        self.timetable.add(chore, due);
+    }
+
+    fn announce(&mut self, change: Change) {
+        self.react_to(&change);
+        self.changes.push(change);
+    }
+}

@@ -1,0 +1,135 @@
+//! What a real cluster was in the middle of when it was read.
+
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::objects::{Budget, Kind, Pod, Stored, Volume, Workload};
+use decant_model::state::Scope;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::advice;
+use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::{Readiness, WorkloadPods};
+use itertools::Itertools;
+
+use super::chore::Chore;
+use super::store::SimCluster;
+
+/// A pod that has not become ready in this long is taken never to.
+const START_PATIENCE: Period = Period::seconds(120);
+
+/// The same, for a volume that is being detached.
+const DETACH_PATIENCE: Period = Period::seconds(120);
+
+/// What was under way takes this long to go on, so that a drain has to wait for it.
+const REMAINDER: Period = Period::millis(500);
+
+impl SimCluster {
+    /// Lets the workloads and budgets of these nodes' pods carry on from where they were.
+    pub fn resume_around(&mut self, view: &ClusterView<'_>, nodes: &[Name]) {
+        let cluster = view.cluster;
+        let pods = nodes.iter().flat_map(|node| cluster.pods_on(node)).filter(|pod| !pod.belongs_to_node());
+        for pod in pods.unique_by(|pod| WorkloadPods::id_of(cluster, pod)) {
+            self.resume_workload(view, &view.workload_pods(pod));
+        }
+        for pod in nodes.iter().flat_map(|node| cluster.pods_on(node)) {
+            for budget in cluster.budgets_of(pod) {
+                self.resume_budget(view, budget);
+            }
+        }
+        for attachment in nodes.iter().flat_map(|node| cluster.attachments_on(node)) {
+            let is_detaching =
+                attachment.meta.deleted.is_some_and(|since| DETACH_PATIENCE.after(since) > view.now);
+            // Without its volume, nothing says whose it is, so it is given the benefit of the doubt.
+            let is_traceable =
+                attachment.volume.as_ref().is_some_and(|name| cluster.get::<Volume>("", name).is_some());
+            if is_detaching || (!is_traceable && !cluster.coverage.has(Kind::Volume, &Scope::All)) {
+                self.resume(Chore::Detach(attachment.key()));
+            }
+        }
+    }
+
+    fn resume_workload(&mut self, view: &ClusterView<'_>, replicas: &WorkloadPods<'_>) {
+        let knows_slices = view.cluster.knows(Kind::EndpointSlice, &replicas.object.namespace);
+        for pod in &replicas.pods {
+            self.resume_pod(view, pod);
+            if pod.is_ready() && !knows_slices {
+                self.publish(&pod.key());
+            } else if matches!(replicas.readiness(pod), Readiness::NotInService(_)) {
+                self.resume(Chore::Publish(pod.key()));
+            }
+        }
+        for pod in replicas
+            .pods
+            .iter()
+            .filter(|pod| pod.is_active() && !pod.is_ready() && !is_starting(pod, view.now))
+        {
+            let Some(owner) = &pod.meta.controller else { continue };
+            let has_working_copy =
+                replicas.pods.iter().any(|it| it.is_ready() && it.meta.is_controlled_by(&owner.uid));
+            if !has_working_copy && !pod.is_unschedulable() {
+                self.fail_new_pods_of(
+                    &owner.uid,
+                    "like the others of its revision, it would not become ready",
+                );
+            }
+        }
+        let Some(workload) = replicas.workload else { return };
+        if !replicas.replica_sets.is_empty() {
+            self.resume(Chore::SyncDeployment(workload.key()));
+        }
+        let direct_owners =
+            if replicas.replica_sets.is_empty() { &[workload][..] } else { &replicas.replica_sets[..] };
+        for owner in direct_owners.iter().filter(|owner| owner.kind() != Kind::Deployment) {
+            if let Some(failure) =
+                owner.create_failure.as_ref().filter(|it| !is_modelled_refusal(view, owner, it))
+            {
+                self.refuse_new_pods_of(&owner.meta.uid, failure);
+            }
+            self.resume(Chore::SyncOwner {
+                namespace: owner.meta.namespace.clone(),
+                owner: Arc::new(owner.as_owner()),
+            });
+        }
+    }
+
+    /// A budget may wait for the pods of a workload that has none on the nodes.
+    fn resume_budget<'a>(&mut self, view: &ClusterView<'a>, budget: &'a Budget) {
+        let counted = view.budget(budget);
+        for pod in &counted.pods {
+            self.resume_pod(view, pod);
+        }
+        if !budget.is_observed() || !budget.disrupted.is_empty() || *counted.status() != budget.stored {
+            self.resume(Chore::SyncBudget(budget.key()));
+        }
+    }
+
+    fn resume_pod(&mut self, view: &ClusterView<'_>, pod: &Pod) {
+        if pod.is_terminating() {
+            if advice::stuck_terminating(view, pod).is_none() {
+                self.resume(Chore::Stop(pod.key()));
+            }
+        } else if pod.node.is_none() && pod.trouble.is_none() {
+            self.resume(Chore::Schedule(pod.key()));
+        } else if pod.is_unschedulable() {
+            self.awaiting_room.push(Chore::Schedule(pod.key()));
+        } else if is_starting(pod, view.now) {
+            self.resume(Chore::Start(pod.key()));
+        }
+    }
+
+    fn resume(&mut self, chore: Chore) {
+        self.add_chore_after(REMAINDER.after(self.now), chore);
+    }
+}
+
+fn is_starting(pod: &Pod, now: Timestamp) -> bool {
+    pod.is_active()
+        && !pod.is_ready()
+        && pod.trouble.is_none()
+        && START_PATIENCE.after(pod.meta.created) > now
+}
+
+/// A quota's refusal ends when room is freed. Any other is taken to last.
+fn is_modelled_refusal(view: &ClusterView<'_>, owner: &Workload, failure: &str) -> bool {
+    failure.contains("exceeded quota") && view.cluster.knows(Kind::Quota, &owner.meta.namespace)
+}

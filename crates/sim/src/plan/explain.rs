@@ -1,0 +1,177 @@
+//! Turns a dry run into each pod's action and findings.
+
+use decant_engine::drain::{DrainOptions, DrainPhase, Task as _};
+use decant_model::Name;
+use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Stored};
+use decant_model::policy::Policy;
+use decant_model::state::ClusterState;
+use decant_rules::allowance::{self, Extra};
+use decant_rules::budget::{self, Answer, faults};
+use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::fit::{Old, Placement};
+use decant_rules::route::{self, Route};
+use decant_rules::view::ClusterView;
+use decant_rules::{advice, filters, quota, room, settled};
+use itertools::Itertools;
+
+use super::dry_run::DryRun;
+use super::history::MoveHistory;
+use super::report::{NodePlan, PodAction, PodPlan, Verdict};
+use crate::cluster::Setback;
+
+/// `view` is the cluster before the drain.
+pub(super) fn nodes(
+    view: &ClusterView<'_>,
+    names: &[Name],
+    options: &DrainOptions,
+    run: &DryRun,
+) -> Vec<NodePlan> {
+    let drain = run.drain();
+    let explain_node = |(name, (_, blockers)): (&Name, (DrainPhase, &[Finding]))| {
+        // A surge or a handover that cannot be wound up blocks a drain even though its node is empty.
+        let leftovers = drain.progress().iter().filter(|progress| progress.node == *name);
+        let blockers = blockers.iter().chain(leftovers.flat_map(|progress| &progress.findings));
+        node(view, name, options, run, blockers.filter(|finding| finding.blocks()))
+    };
+    names.iter().zip(drain.node_findings()).map(explain_node).collect()
+}
+
+fn node<'f>(
+    view: &ClusterView<'_>,
+    name: &Name,
+    options: &DrainOptions,
+    run: &DryRun,
+    blockers: impl Iterator<Item = &'f Finding>,
+) -> NodePlan {
+    let cluster = view.cluster;
+    let mut pods: Vec<_> = cluster.pods_on(name).map(|it| pod(view, it, options, run)).collect();
+    pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+
+    let is_told = |blocker: &Finding| {
+        let mut told = cluster.pods_on(name).filter_map(|pod| run.history.of(name, &pod.reference()));
+        told.any(|history| history.last_findings.contains(blocker))
+    };
+    let unused_volumes = cluster.node(name).map(|node| room::unused_local_volumes(view, node));
+    let untold: Vec<_> = blockers.filter(|blocker| !is_told(blocker)).collect();
+    let findings = ranked(untold.into_iter().chain(unused_volumes.iter().flatten()));
+    NodePlan {
+        name: name.clone(),
+        verdict: Verdict::of(pods.iter().flat_map(|pod| &pod.findings).chain(&findings)),
+        pinned_by: cluster.pods_on(name).flat_map(|pod| pins(cluster, pod)).collect(),
+        findings,
+        pods,
+    }
+}
+
+/// What makes a node autoscaler pass over the pod's node.
+fn pins(cluster: &ClusterState, pod: &Pod) -> Vec<ObjectRef> {
+    let is_refused = matches!(budget::predict(cluster, pod), Answer::Exhausted | Answer::Overlap);
+    let budgets = if is_refused && !pod.belongs_to_node() { cluster.budgets_of(pod) } else { Vec::new() };
+    let opted_out = advice::do_not_disrupt(pod).map(|finding| finding.object);
+    budgets.iter().map(|budget| budget.reference()).chain(opted_out).collect()
+}
+
+fn pod<'a>(view: &ClusterView<'a>, pod: &'a Pod, options: &DrainOptions, run: &DryRun) -> PodPlan {
+    let workload = view.workload_pods(pod).object.clone();
+    let plan = |action, findings| PodPlan {
+        namespace: pod.meta.namespace.clone(),
+        name: pod.meta.name.clone(),
+        workload,
+        action,
+        findings,
+    };
+    if filters::skip_reason(pod, &options.filters, view.now).is_some() {
+        return plan(PodAction::Skip, Vec::new());
+    }
+    let mut findings = filters::losses(pod, &options.filters);
+    if !pod.is_terminating() {
+        findings.extend(advice::notes(view, pod));
+    }
+    let (action, from_drain) = fate(view, pod, options, run);
+    findings.extend(from_drain);
+    if findings.iter().any(|finding| finding.severity >= Severity::Waiting) {
+        findings.extend(allowance::governing(view, pod, &options.policy).and_then(faults::operator_managed));
+    }
+    let findings: Vec<_> = ranked(&findings).into_iter().unique_by(|finding| finding.code).collect();
+    plan(if findings.iter().any(Finding::blocks) { PodAction::Blocked } else { action }, findings)
+}
+
+/// How the pod left in the dry run, or why it stayed.
+fn fate<'a>(
+    view: &ClusterView<'a>,
+    pod: &'a Pod,
+    options: &DrainOptions,
+    run: &DryRun,
+) -> (PodAction, Vec<Finding>) {
+    let policy = &options.policy;
+    if has_unread_owner(view.cluster, pod) && !pod.is_terminating() {
+        // The method depends on the owner, so only what no method could cure is certain.
+        let blocker = allowance::blocker(view, pod, policy, Extra::Coming { opens_zero: true });
+        return (PodAction::Evict, Vec::from_iter(blocker));
+    }
+    let unremarkable = MoveHistory::default();
+    let history = run.history.of(&pod.node_name(), &pod.reference()).unwrap_or(&unremarkable);
+    let at_end = run.cluster.state().get::<Pod>(&pod.meta.namespace, &pod.meta.name);
+    let is_awaited = |it: &Pod| !filters::is_waited_out(it, &options.filters, run.cluster.now());
+    if at_end.is_some_and(|it| it.meta.uid == pod.meta.uid && is_awaited(it)) {
+        return (PodAction::Blocked, why_it_stays(view, pod, policy, history, run));
+    }
+    let mut findings = [&history.warnings[..], &history.waits[..]].concat();
+    findings.extend(run.cluster.setback_of(pod).map(|setback| setback_finding(view, pod, setback)));
+    if pod.is_active() && pod.meta.controller.is_some() && run.cluster.setback_of(pod).is_none() {
+        findings
+            .extend(Placement::new(view, &pod.node).doubt(pod).map(|doubt| room::unknown(view, pod, doubt)));
+    }
+    (history.method.map_or(PodAction::Evict, PodAction::from), findings)
+}
+
+/// A drain stops at the first thing in a pod's way. A plan also tells those behind it.
+fn why_it_stays<'a>(
+    view: &ClusterView<'a>,
+    pod: &'a Pod,
+    policy: &Policy,
+    history: &MoveHistory,
+    run: &DryRun,
+) -> Vec<Finding> {
+    let replicas = view.workload_pods(pod);
+    let mut findings = history.last_findings.clone();
+    if !findings.iter().any(Finding::blocks) {
+        let message = "the drain would go on waiting for it";
+        findings.push(Finding::about(Code::TimedOut, Severity::Blocking, pod.reference(), message));
+    }
+    if pod.is_ready() {
+        if let Route::Wait(_) | Route::Barred(_) | Route::Stay(_) = route::choose(view, pod, policy) {
+            findings.extend(allowance::blocker(view, pod, policy, Extra::Coming { opens_zero: true }));
+            findings.extend(settled::rollout_blocker(&replicas, pod));
+        }
+        let setback = replicas.pods.iter().find_map(|sibling| run.cluster.setback_of(sibling));
+        findings.extend(setback.map(|setback| setback_finding(view, pod, setback)));
+    }
+    findings
+}
+
+fn setback_finding<'a>(view: &ClusterView<'a>, pod: &'a Pod, setback: &Setback) -> Finding {
+    match setback {
+        Setback::Unschedulable(objections) => {
+            room::pinned(view, pod).unwrap_or_else(|| room::no_room(view, pod, objections))
+        }
+        Setback::Refused(refusal) => quota::exceeded(view, pod, Old::Running, &[]).unwrap_or_else(|| {
+            let message = format!("its replacement would not be admitted: {refusal}");
+            Finding::about(
+                Code::ReplacementNotReady,
+                Severity::Warning,
+                view.workload_pods(pod).object.clone(),
+                message,
+            )
+        }),
+    }
+}
+
+fn has_unread_owner(cluster: &ClusterState, pod: &Pod) -> bool {
+    let namespace = &pod.meta.namespace;
+    let owners = [pod.meta.controller.as_deref(), cluster.top_owner(pod)].into_iter().flatten();
+    let mut kinds = owners.filter_map(Owner::workload_kind);
+    kinds.any(|kind| {
+        !cluster.knows(Kind::Pod, namespace) || (kind != Kind::CustomOwner && !cluster.knows(kind, namespace))
+    })
+}

@@ -1,0 +1,93 @@
+//! A plan, as it is printed.
+
+use std::collections::BTreeSet;
+
+use decant_engine::moves::MoveMethod;
+use decant_model::Name;
+use decant_model::objects::{Kind, ObjectRef};
+use decant_model::state::Source;
+use decant_rules::finding::{Finding, Severity};
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    pub verdict: Verdict,
+    /// The resources that the plan needed and could not read.
+    pub unchecked: BTreeSet<String>,
+    pub nodes: Vec<NodePlan>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NodePlan {
+    pub name: Name,
+    pub verdict: Verdict,
+    /// What keeps node autoscalers from ever picking this node: budgets at 0, and pods that opt out.
+    #[serde(rename = "pinnedBy")]
+    pub pinned_by: BTreeSet<ObjectRef>,
+    /// About the node itself, or about pods that are not on it yet.
+    pub findings: Vec<Finding>,
+    pub pods: Vec<PodPlan>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PodPlan {
+    pub namespace: Name,
+    pub name: Name,
+    pub workload: ObjectRef,
+    pub action: PodAction,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ready,
+    Waiting,
+    /// Nothing blocks, but pods, owners or budgets could not be read.
+    Unknown,
+    Blocked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PodAction {
+    Handover,
+    Scale,
+    Evict,
+    Skip,
+    Blocked,
+}
+
+impl From<MoveMethod> for PodAction {
+    fn from(method: MoveMethod) -> Self {
+        match method {
+            MoveMethod::Handover => Self::Handover,
+            MoveMethod::Scale => Self::Scale,
+            MoveMethod::Evict => Self::Evict,
+        }
+    }
+}
+
+impl Plan {
+    pub(super) fn of(mut nodes: Vec<NodePlan>, lacking: &BTreeSet<Source>) -> Self {
+        let is_blind =
+            lacking.iter().any(|(kind, _)| matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload());
+        if is_blind {
+            for node in &mut nodes {
+                node.verdict = node.verdict.max(Verdict::Unknown);
+            }
+        }
+        let verdict = nodes.iter().map(|node| node.verdict).max().unwrap_or(Verdict::Ready);
+        Self { verdict, unchecked: lacking.iter().map(|(kind, _)| kind.to_string()).collect(), nodes }
+    }
+}
+
+impl Verdict {
+    pub(super) fn of<'f>(findings: impl Iterator<Item = &'f Finding>) -> Self {
+        match findings.map(|finding| finding.severity).max() {
+            Some(Severity::Blocking) => Self::Blocked,
+            Some(Severity::Waiting) => Self::Waiting,
+            _ => Self::Ready,
+        }
+    }
+}

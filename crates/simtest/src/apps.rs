@@ -1,0 +1,135 @@
+//! The workloads of a simulated cluster.
+
+use std::sync::Arc;
+
+use decant_fixtures::*;
+use decant_model::labels::Labels;
+use decant_model::objects::{Endpoint, EndpointSlice, Key, Kind, Meta, Needs, Object, Pod, Service};
+use decant_model::quantity::tally;
+use decant_model::state::ClusterState;
+use decant_model::{Name, keys};
+use fastrand::Rng;
+
+#[derive(Clone, Debug)]
+pub struct App {
+    pub name: String,
+    pub shape: Shape,
+    /// The node of each pod.
+    pub nodes: Vec<&'static str>,
+    /// As [`Fixture::budget`] takes it.
+    pub budget: Option<&'static str>,
+    pub has_service: bool,
+    pub has_empty_dir: bool,
+    /// Its running pods are well, but no new one becomes ready.
+    pub is_broken: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    RollingDeployment,
+    RecreateDeployment,
+    ScalingDeployment,
+    StatefulSet,
+    ScalingStatefulSet,
+}
+
+impl App {
+    pub fn new(name: &str, shape: Shape, nodes: &[&'static str]) -> Self {
+        let (name, nodes) = (name.to_owned(), nodes.to_vec());
+        Self { name, shape, nodes, budget: None, has_service: false, has_empty_dir: false, is_broken: false }
+    }
+
+    pub fn random(name: &str, nodes: &[&'static str], rng: &mut Rng) -> Self {
+        let shapes = [
+            Shape::RollingDeployment,
+            Shape::RollingDeployment,
+            Shape::RecreateDeployment,
+            Shape::ScalingDeployment,
+            Shape::StatefulSet,
+            Shape::ScalingStatefulSet,
+        ];
+        let budgets = ["max 1", "max 1", "max 1", "min 1", "min 50%", "min 2", "max 0"];
+        let nodes: Vec<_> = (0..rng.usize(1..=3)).map(|_| nodes[rng.usize(..nodes.len())]).collect();
+        Self {
+            budget: rng.choice(budgets).filter(|_| rng.bool()),
+            has_service: rng.bool(),
+            has_empty_dir: rng.u8(..25) == 0,
+            is_broken: rng.u8(..12) == 0,
+            ..Self::new(name, shapes[rng.usize(..shapes.len())], &nodes)
+        }
+    }
+
+    pub fn replicas(&self) -> i32 {
+        tally(&self.nodes)
+    }
+
+    pub fn is_stateful(&self) -> bool {
+        matches!(self.shape, Shape::StatefulSet | Shape::ScalingStatefulSet)
+    }
+
+    pub fn key(&self) -> Key {
+        let kind = if self.is_stateful() { Kind::StatefulSet } else { Kind::Deployment };
+        Key::new(kind, &meta(&self.name, &self.name))
+    }
+
+    /// The UID of its pods' first controller.
+    pub fn pod_owner(&self) -> Name {
+        if self.is_stateful() { self.name.as_str().into() } else { format!("{}-set", self.name).into() }
+    }
+
+    pub fn pods<'a>(&self, cluster: &'a ClusterState) -> Vec<&'a Pod> {
+        cluster.all::<Pod>().filter(|pod| self.owns(pod)).collect()
+    }
+
+    pub fn owns(&self, pod: &Pod) -> bool {
+        pod.meta.labels.is("app", &self.name)
+    }
+
+    /// Whether requests reach the pod.
+    pub fn is_served_by(&self, cluster: &ClusterState, pod: &Pod) -> bool {
+        let is_listed = cluster.all::<EndpointSlice>().any(|slice| slice.serves(&pod.meta.uid));
+        pod.is_ready() && (is_listed || !self.has_service)
+    }
+
+    pub fn install(&self, cluster: &mut ClusterState) {
+        if self.is_stateful() {
+            cluster.stateful_set(&self.name, &self.nodes);
+        } else {
+            cluster.deployment(&self.name, &self.nodes);
+        }
+        let mut workload =
+            cluster.object(&self.key()).and_then(Object::as_workload).expect("it was just put").clone();
+        match self.shape {
+            Shape::RecreateDeployment => workload.max_surge = None,
+            Shape::ScalingDeployment | Shape::ScalingStatefulSet => {
+                workload.meta.annotations = Labels::from_iter([(keys::SURGE, "scale")]);
+            }
+            Shape::RollingDeployment | Shape::StatefulSet => {}
+        }
+        cluster.put(workload);
+        let names: Vec<Name> = self.pods(cluster).iter().map(|pod| pod.meta.name.clone()).collect();
+        for name in &names {
+            cluster.edit_pod(name, |pod| {
+                pod.needs = Arc::new(Needs { requests: cpus(1), ..Needs::default() });
+                pod.has_empty_dir = self.has_empty_dir;
+            });
+        }
+        if self.has_service {
+            self.install_service(cluster, names);
+        }
+        if let Some(limit) = self.budget {
+            cluster.budget(&self.name, limit);
+        }
+    }
+
+    fn install_service(&self, cluster: &mut ClusterState, pod_uids: Vec<Name>) {
+        let meta = meta(&self.name, &self.name);
+        cluster.put(Service { meta: meta.clone(), selector: Some(labels(&self.name).into()) });
+        let serving = |pod_uid| Endpoint { pod_uid, ready: true, serving: true, terminating: false };
+        let labels = Labels::from_iter([(keys::SERVICE_NAME, self.name.as_str())]);
+        cluster.put(EndpointSlice {
+            meta: Meta { labels, ..meta },
+            endpoints: pod_uids.into_iter().map(serving).collect(),
+        });
+    }
+}

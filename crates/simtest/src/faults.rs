@@ -1,0 +1,90 @@
+//! What can go wrong, and what can be taken away from Decant to show that it was needed.
+
+use clap::ValueEnum;
+use decant_model::marks::Intent;
+use decant_model::objects::Object;
+use decant_model::time::Period;
+use decant_model::{Name, keys};
+use decant_sim::cluster::{Chore, Timing};
+use fastrand::Rng;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// A write is made, and its answer is lost.
+    LostAnswer,
+    /// A write is not made, and nothing says so.
+    LostRequest,
+    Throttled,
+    /// Admission refuses one write.
+    Denied,
+    /// An eviction spends its budget, and then fails to delete the pod.
+    HalfEviction,
+    FailedList,
+    /// One kind's watch delivers nothing for a while, and does not say so.
+    StalledWatch,
+    Kill,
+    /// A process stands still, as on a laptop that sleeps.
+    Suspension,
+    Interrupt,
+    Rollout,
+    PodFailure,
+}
+
+impl Fault {
+    pub const OF_WRITES: [Self; 5] =
+        [Self::LostAnswer, Self::LostRequest, Self::Throttled, Self::Denied, Self::HalfEviction];
+
+    /// Those that strike at a time of their own.
+    pub const TIMED: [Self; 6] =
+        [Self::StalledWatch, Self::Kill, Self::Suspension, Self::Interrupt, Self::Rollout, Self::PodFailure];
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::OF_WRITES.into_iter().chain([Self::FailedList]).chain(Self::TIMED)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Safeguard {
+    /// No process sees another's intents to evict.
+    Intent,
+    /// A list is answered from the process's own view.
+    FreshRead,
+    /// No process sees Services, so a pod that is Ready is taken to serve.
+    ServingCheck,
+}
+
+impl Safeguard {
+    /// The object as a process sees it without this safeguard.
+    pub(crate) fn censor(self, mut object: Object, identity: &Name) -> Option<Object> {
+        match (self, &object) {
+            (Self::ServingCheck, Object::Service(_)) => return None,
+            (Self::Intent, Object::Pod(pod))
+                if Intent::on(pod).is_some_and(|intent| intent.by != *identity) =>
+            {
+                let meta = object.meta_mut();
+                meta.annotations = meta.annotations.with(keys::EVICTING, None);
+            }
+            _ => {}
+        }
+        Some(object)
+    }
+}
+
+/// Components that take their time, each by its own measure.
+pub(crate) struct Unsteady(pub Rng);
+
+impl Timing for Unsteady {
+    fn delay(&mut self, chore: &Chore) -> Period {
+        let millis = match chore {
+            Chore::Start(_) => 500..6_000,
+            Chore::Stop(_) | Chore::Detach(_) => 100..4_000,
+            // Often longer than `--settle`, so that being Ready is not enough.
+            Chore::Publish(_) => 10..3_000,
+            Chore::SyncOwner { .. }
+            | Chore::SyncDeployment(_)
+            | Chore::SyncBudget(_)
+            | Chore::Schedule(_) => 5..300,
+        };
+        Period::millis(self.0.u64(millis))
+    }
+}

@@ -1,0 +1,12 @@
+//! Plays seeded drains under faults on the simulated cluster, and checks Decant's promises.
+//!
+//! A round is a function of its seed alone, so any failure can be replayed.
+
+pub mod apps;
+pub mod faults;
+mod process;
+pub mod promises;
+pub mod round;
+pub mod scenario;
+pub mod tally;
+mod watches;

@@ -1,0 +1,41 @@
+//! `cargo xtask simulate`.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use decant_simtest::faults::Safeguard;
+use decant_simtest::round::{self, Tracing};
+use decant_simtest::scenario::Scenario;
+use decant_simtest::tally::Tally;
+
+/// Play seeded drains under faults on a simulated cluster, and check the promises
+#[derive(Parser)]
+#[command(name = "cargo xtask simulate")]
+struct Arguments {
+    /// How many seeds to play, counting from 0
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    rounds: u64,
+    /// Play only this seed, and print all that happens
+    #[arg(long, value_name = "N", conflicts_with = "rounds")]
+    seed: Option<u64>,
+    /// Take a safeguard away, to see a promise break
+    #[arg(long, value_name = "SAFEGUARD")]
+    without: Option<Safeguard>,
+}
+
+fn main() -> ExitCode {
+    let Arguments { rounds, seed, without } = Arguments::parse();
+    let has_passed = match seed {
+        Some(seed) => {
+            let report = round::play(Scenario::random(seed), without, Tracing::On);
+            println!("{}", report.trace.join("\n"));
+            report.broken.is_none()
+        }
+        None => {
+            let tally = Tally::of_seeds(0..rounds, without);
+            println!("{tally}");
+            tally.has_passed()
+        }
+    };
+    if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

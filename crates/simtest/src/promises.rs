@@ -1,0 +1,137 @@
+//! What Decant promises, checked against the cluster as it really is. None of it uses Decant's own rules.
+
+use std::collections::BTreeMap;
+
+use decant_engine::action::Action;
+use decant_engine::drain::Ended;
+use decant_engine::fresh_check::Precondition;
+use decant_model::objects::{Kind, Node, Object, Pod, Stored, Workload};
+use decant_model::policy::Downtime;
+use decant_model::quantity::{Amount, tally};
+use decant_model::state::ClusterState;
+use decant_model::text::join;
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
+use decant_sim::plan::Verdict;
+
+use crate::apps::{App, Shape};
+use crate::scenario::Scenario;
+
+/// The promise that was broken, and how.
+pub type Kept = Result<(), String>;
+
+pub(crate) struct Promises {
+    scenario: Scenario,
+    /// When something other than Decant last took a pod from each app. A rollout may do so at any time.
+    disturbed_at: BTreeMap<String, Timestamp>,
+}
+
+impl Promises {
+    pub fn new(scenario: Scenario) -> Self {
+        Self { scenario, disturbed_at: BTreeMap::new() }
+    }
+
+    pub fn note_disturbance(&mut self, app: &App, until: Timestamp) {
+        let time = self.disturbed_at.entry(app.name.clone()).or_insert(until);
+        *time = until.max(*time);
+    }
+
+    /// An app that only Decant has touched keeps its ready pods.
+    pub fn check_availability(&self, cluster: &ClusterState) -> Kept {
+        for app in self.scenario.apps.iter().filter(|app| !self.disturbed_at.contains_key(&app.name)) {
+            let ready = tally(app.pods(cluster).iter().filter(|pod| pod.is_ready()));
+            let fewest = self.fewest_ready(app);
+            require(ready >= fewest, || {
+                format!("{} has {ready} ready pods, and must keep {fewest}", app.name)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn fewest_ready(&self, app: &App) -> i32 {
+        let replicas = app.replicas();
+        if app.shape == Shape::RollingDeployment && !self.scenario.is_tight {
+            return replicas;
+        }
+        let by_budget = match app.budget.and_then(|limit| limit.split_once(' ')) {
+            // Without a budget, pods go one at a time.
+            None => replicas - 1,
+            Some(("min", amount)) => amount_of(amount, replicas).min(replicas),
+            Some((_, amount)) => replicas - amount_of(amount, replicas),
+        };
+        by_budget.max(self.fewest_by_downtime())
+    }
+
+    fn fewest_by_downtime(&self) -> i32 {
+        i32::from(self.scenario.options.policy.downtime == Downtime::Never)
+    }
+
+    /// Before an eviction is made. What has happened since its fresh read at `listed_at`, nobody could know.
+    pub fn check_eviction(&self, cluster: &ClusterState, action: &Action, listed_at: Timestamp) -> Kept {
+        let pod = cluster.object(&action.key).and_then(Pod::within).filter(|pod| pod.meta.uid == action.uid);
+        let Some(pod) = pod.filter(|pod| pod.is_active()) else { return Ok(()) };
+        let Some(app) = self.scenario.apps.iter().find(|app| app.owns(pod)) else { return Ok(()) };
+        let name = &pod.meta.name;
+        require(!pod.has_empty_dir, || {
+            format!("{name} was evicted with its emptyDir, which nobody accepted")
+        })?;
+        let is_disturbed = self.disturbed_at.get(&app.name).is_some_and(|time| *time >= listed_at);
+        if is_disturbed || !app.is_served_by(cluster, pod) || pod.ready_since >= Some(listed_at) {
+            return Ok(());
+        }
+        // A move that is being given up does not wait for a Service that may never list the replacement.
+        let mut preconditions = action.check.iter().flat_map(|check| &check.preconditions);
+        let is_given_up = preconditions.any(|it| matches!(it, Precondition::Ending(_)));
+        let is_up =
+            |other: &Pod| if is_given_up { other.is_ready() } else { app.is_served_by(cluster, other) };
+        let left = tally(
+            app.pods(cluster).into_iter().filter(|other| other.meta.uid != pod.meta.uid && is_up(other)),
+        );
+        let is_replaced_first = pod.is_handed_over() && !self.scenario.is_tight;
+        let fewest = if is_replaced_first { app.replicas() } else { self.fewest_by_downtime() };
+        require(left >= fewest, || {
+            format!("evicting {name} leaves {left} pods serving, and must leave {fewest}")
+        })
+    }
+
+    /// "Drained" means that the node is cordoned and empty.
+    pub fn check_drained(cluster: &ClusterState, node: &Name) -> Kept {
+        let pods = join(cluster.pods_on(node).map(|pod| &pod.meta.name), ", ");
+        require(pods.is_empty(), || format!("node {node} was called drained, and still has {pods}"))
+    }
+
+    /// A drain that meets nothing unforeseen ends as its plan said.
+    pub fn check_plan(verdict: Verdict, result: Ended) -> Kept {
+        let agrees = (verdict == Verdict::Blocked) == (result == Ended::Blocked);
+        require(agrees, || format!("the plan said {verdict:?}, and the drain ended {result:?}"))
+    }
+
+    /// A restore that says that it is done leaves nothing of ours.
+    pub fn check_restored(&self, cluster: &ClusterState) -> Kept {
+        for object in Kind::ALL.iter().flat_map(|kind| cluster.objects(*kind)) {
+            let meta = object.meta();
+            let is_ours = |key: &&Name| key.starts_with("decant.dev/") && *key != keys::SURGE;
+            let marks = join(meta.annotations.iter().map(|(key, _)| key).filter(is_ours), ", ");
+            require(marks.is_empty(), || format!("after a restore, {} still carries {marks}", meta.name))?;
+        }
+        for node in cluster.all::<Node>() {
+            let is_open = !node.cordoned && node.taints.is_empty();
+            require(is_open, || format!("after a restore, node {} is cordoned or tainted", node.meta.name))?;
+        }
+        for app in &self.scenario.apps {
+            let count = cluster.object(&app.key()).and_then(Object::as_workload).map_or(0, Workload::desired);
+            require(count == app.replicas(), || {
+                format!("after a restore, {} has spec.replicas {count}", app.name)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn amount_of(amount: &str, replicas: i32) -> i32 {
+    amount.parse::<Amount>().expect("a budget's amount").of(replicas)
+}
+
+fn require(holds: bool, breach: impl FnOnce() -> String) -> Kept {
+    if holds { Ok(()) } else { Err(breach()) }
+}

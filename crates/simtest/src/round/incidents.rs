@@ -1,0 +1,129 @@
+//! Plays the script: commands that start, and faults that strike.
+
+use decant_engine::controller::Controller as _;
+use decant_engine::drain::{Drain, DrainOptions};
+use decant_engine::surge::{SurgeController, SurgeOptions};
+use decant_fixtures::*;
+use decant_model::Name;
+use decant_model::objects::{Kind, Node, Pod, Trouble};
+use decant_model::time::{Period, Timestamp};
+
+use super::Round;
+use crate::faults::Fault;
+use crate::process::Role;
+use crate::scenario::Incident;
+use crate::tally::Occurrence;
+
+impl Round {
+    pub(super) fn play_next_incident(&mut self) {
+        let Some((now, incident)) = self.script.pop() else { return };
+        let options = self.scenario.options.clone();
+        match incident {
+            Incident::Drain(nodes) => {
+                let command = format!("drain-{}", nodes.concat());
+                self.start(
+                    &command,
+                    Role::Drain(Drain::new(nodes.into_iter().map(Name::from).collect(), options, now)),
+                );
+            }
+            Incident::OperatorStarts => {
+                let DrainOptions { policy, filters, max_extra_pods, .. } = options;
+                let options = SurgeOptions {
+                    all_namespaces: true,
+                    policy,
+                    filters,
+                    max_extra_pods,
+                    has_gate: false,
+                    own_namespace: "decant-system".into(),
+                };
+                self.start("operator", Role::Operator(SurgeController::new(options)));
+            }
+            Incident::Cordon(name) => {
+                if let Some(node) = self.cluster.state().node(name).filter(|node| !node.cordoned).cloned() {
+                    self.cluster.put(Node { cordoned: true, foreign_cordon: true, ..node });
+                }
+            }
+            Incident::Fault(fault) => {
+                let victim = match fault {
+                    Fault::Rollout => self.roll_out(),
+                    Fault::PodFailure => self.fail_pod(),
+                    _ => self.strike_process(fault),
+                };
+                if let Some(victim) = victim {
+                    self.occurrences.push(Occurrence::Fault(fault));
+                    self.say(|| format!("fault: {fault:?} of {victim}"));
+                }
+            }
+        }
+    }
+
+    pub(super) fn lift_foreign_cordons(&mut self) {
+        let nodes: Vec<Node> =
+            self.cluster.state().all::<Node>().filter(|node| node.foreign_cordon).cloned().collect();
+        for node in nodes {
+            self.cluster.put(Node { cordoned: false, foreign_cordon: false, ..node });
+        }
+    }
+
+    fn strike_process(&mut self, fault: Fault) -> Option<String> {
+        let now = self.cluster.now();
+        let index = self.rng.choice(0..self.processes.len())?;
+        let until = Period::millis(self.rng.u64(1_000..60_000)).after(now);
+        let process = &mut self.processes[index];
+        let mut victim = process.name.to_string();
+        match fault {
+            Fault::Kill => drop(self.processes.remove(index)),
+            Fault::Suspension => process.suspended_until = until,
+            Fault::Interrupt => {
+                process.engine.controller.interrupt(now);
+                process.wake_at = Some(now);
+            }
+            _ => {
+                let kinds = [
+                    Kind::Pod,
+                    Kind::Pod,
+                    Kind::Budget,
+                    Kind::Node,
+                    Kind::ReplicaSet,
+                    Kind::Deployment,
+                    Kind::StatefulSet,
+                ];
+                let kind = self.rng.choice(kinds)?;
+                process.watches.stall(kind, until);
+                victim += &format!(" on {kind}");
+            }
+        }
+        Some(victim)
+    }
+
+    /// Gives a Deployment a new ReplicaSet, whose pods may be broken.
+    fn roll_out(&mut self) -> Option<String> {
+        let app = self.rng.choice(&self.scenario.apps).filter(|app| !app.is_stateful())?;
+        let mut revision = replica_set(&format!("{}-next", app.name), &app.name, 1);
+        if self.cluster.state().object(&revision.key()).is_some() {
+            return None;
+        }
+        revision.meta.created = self.cluster.now();
+        if self.rng.u8(..3) == 0 {
+            self.cluster.fail_new_pods_of(&revision.meta.uid, "its image cannot be pulled");
+        }
+        self.promises.note_disturbance(app, Timestamp::MAX);
+        self.cluster.put(revision);
+        Some(app.name.clone())
+    }
+
+    /// The youngest pods are the ones that a drain is counting on.
+    fn fail_pod(&mut self) -> Option<String> {
+        let app = self.rng.choice(&self.scenario.apps)?;
+        let ready = app.pods(self.cluster.state()).into_iter().filter(|pod| pod.is_ready());
+        let pod = ready.max_by_key(|pod| pod.meta.created)?.clone();
+        let name = pod.meta.name.to_string();
+        self.promises.note_disturbance(app, self.cluster.now());
+        self.cluster.put(Pod {
+            ready_since: None,
+            trouble: Some(Trouble::Failing("it has crashed".into())),
+            ..pod
+        });
+        Some(name)
+    }
+}

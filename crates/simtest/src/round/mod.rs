@@ -1,0 +1,214 @@
+//! Plays one scenario: its script until every drain has ended, and then a restore.
+
+mod incidents;
+mod requests;
+mod trace;
+
+use std::cmp::Reverse;
+
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, Restore, Task as _};
+use decant_fixtures::*;
+use decant_model::Name;
+use decant_model::text::join;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::view::ClusterView;
+use decant_sim::cluster::SimCluster;
+use decant_sim::plan::Verdict;
+use fastrand::Rng;
+
+use self::trace::Trace;
+pub use self::trace::Tracing;
+use crate::faults::{Safeguard, Unsteady};
+use crate::process::{Process, Role};
+use crate::promises::{Kept, Promises};
+use crate::scenario::{Incident, NODES, Scenario};
+use crate::tally::Occurrence;
+
+/// Far more than the timeouts of a scenario's pods add up to.
+const LONGEST_COMMAND: Period = Period::seconds(1_800);
+
+/// How long the cluster is left alone before and after the restore.
+const REST: Period = Period::seconds(30);
+
+pub struct Report {
+    /// The first promise that was broken.
+    pub broken: Option<String>,
+    pub occurrences: Vec<Occurrence>,
+    pub trace: Vec<String>,
+}
+
+struct Round {
+    scenario: Scenario,
+    without: Option<Safeguard>,
+    rng: Rng,
+    cluster: SimCluster,
+    /// What is still to happen, the soonest last.
+    script: Vec<(Timestamp, Incident)>,
+    processes: Vec<Process>,
+    started: usize,
+    /// How the command that ended last did.
+    last_result: Option<Ended>,
+    promises: Promises,
+    occurrences: Vec<Occurrence>,
+    trace: Trace,
+}
+
+pub fn play(scenario: Scenario, without: Option<Safeguard>, tracing: Tracing) -> Report {
+    let mut round = Round::new(scenario, without, tracing);
+    let broken = round.drain_and_restore().err();
+    round.say(|| {
+        broken.as_ref().map_or("every promise was kept".to_owned(), |breach| format!("BROKEN: {breach}"))
+    });
+    Report { broken, occurrences: round.occurrences, trace: round.trace.lines }
+}
+
+impl Round {
+    fn new(scenario: Scenario, without: Option<Safeguard>, tracing: Tracing) -> Self {
+        let mut rng = Rng::with_seed(!scenario.seed);
+        let mut cluster = SimCluster::new(&scenario.cluster(), NOW, Unsteady(rng.fork()));
+        for app in scenario.apps.iter().filter(|app| app.is_broken) {
+            cluster.fail_new_pods_of(&app.pod_owner(), "it is in CrashLoopBackOff");
+        }
+        let timed =
+            |(millis, incident): &(u64, Incident)| (Period::millis(*millis).after(NOW), incident.clone());
+        let mut script: Vec<_> = scenario.script.iter().map(timed).collect();
+        script.sort_by_key(|(time, _)| Reverse(*time));
+        Self {
+            without,
+            rng,
+            cluster,
+            script,
+            processes: Vec::new(),
+            started: 0,
+            last_result: None,
+            promises: Promises::new(scenario.clone()),
+            occurrences: Vec::new(),
+            trace: Trace::open(&scenario, tracing),
+            scenario,
+        }
+    }
+
+    fn drain_and_restore(&mut self) -> Kept {
+        let verdict = self.plan();
+        self.run_commands()?;
+        if let (Some(verdict), Some(result)) = (verdict, self.last_result) {
+            Promises::check_plan(verdict, result)?;
+        }
+        self.processes.clear();
+        self.lift_foreign_cordons();
+        self.rest()?;
+
+        self.scenario.request_faults = 0.0;
+        let nodes = NODES.into_iter().map(Name::from).collect();
+        self.start("restore", Role::Restore(Restore::new(nodes, Vec::new(), self.cluster.now())));
+        self.run_commands()?;
+        self.rest()?;
+        if self.last_result == Some(Ended::Done) {
+            self.promises.check_restored(self.cluster.state())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What `decant plan` says, where it can know. That new pods will fail, or who gets the last room, it cannot.
+    fn plan(&self) -> Option<Verdict> {
+        let scenario = &self.scenario;
+        let is_knowable = !scenario.is_tight && scenario.apps.iter().all(|app| !app.is_broken);
+        let nodes = scenario.lone_drain().filter(|_| is_knowable)?.iter().copied().map(Name::from).collect();
+        Some(
+            decant_sim::plan::plan(&ClusterView::new(self.cluster.state(), NOW), &[nodes], &scenario.options)
+                .verdict,
+        )
+    }
+
+    /// Runs until the script is over and only the operator is left.
+    fn run_commands(&mut self) -> Kept {
+        let deadline = LONGEST_COMMAND.after(self.cluster.now());
+        let is_command = |process: &Process| !matches!(process.engine.controller, Role::Operator(_));
+        while !self.script.is_empty() || self.processes.iter().any(is_command) {
+            if !self.take_next_turn(deadline)? {
+                return Err(format!("a command is still running after {LONGEST_COMMAND}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn rest(&mut self) -> Kept {
+        let end = REST.after(self.cluster.now());
+        while self.take_next_turn(end)? {}
+        self.cluster.advance_to(end);
+        Ok(())
+    }
+
+    /// Lets whoever is due first act. Returns whether anyone was due by the deadline.
+    fn take_next_turn(&mut self, deadline: Timestamp) -> Result<bool, String> {
+        let turns =
+            self.processes.iter().enumerate().filter_map(|(index, it)| Some((it.next_turn()?, Some(index))));
+        let next_incident = self.script.last().map(|(time, _)| (*time, None));
+        let next = turns.chain(next_incident).min().filter(|(time, _)| *time <= deadline);
+        if !self.cluster.do_next_chore(next.map_or(deadline, |(time, _)| time)) {
+            let Some((time, process)) = next else { return Ok(false) };
+            self.cluster.advance_to(time);
+            match process {
+                Some(index) => self.take_turn(index)?,
+                None => self.play_next_incident(),
+            }
+        }
+        self.spread_changes()?;
+        Ok(true)
+    }
+
+    fn take_turn(&mut self, index: usize) -> Kept {
+        let mut process = self.processes.remove(index);
+        self.make_requests(&mut process)?;
+        if let Some(output) = process.step(self.cluster.now()) {
+            self.trace.moves(self.cluster.now(), &process.name, &output.moves);
+            self.occurrences.extend(output.moves.iter().flat_map(Occurrence::in_move));
+        }
+        match process.engine.controller.conclusion() {
+            Some(conclusion) => self.conclude(&process, &conclusion),
+            None => {
+                self.processes.insert(index, process);
+                Ok(())
+            }
+        }
+    }
+
+    fn conclude(&mut self, process: &Process, conclusion: &Conclusion) -> Kept {
+        let blockers =
+            || conclusion.findings.iter().filter(|finding| finding.blocks()).map(|finding| finding.code);
+        self.say(|| format!("{} ends {:?} {}", process.name, conclusion.result, join(blockers(), " ")));
+        self.occurrences.extend(blockers().map(Occurrence::Blocker));
+        self.last_result = Some(conclusion.result);
+        let Role::Drain(drain) = &process.engine.controller else { return Ok(()) };
+        let mut drained = drain.nodes().into_iter().filter(|node| node.phase == DrainPhase::Drained);
+        drained.try_for_each(|node| Promises::check_drained(self.cluster.state(), &node.name))
+    }
+
+    /// Sends each change down every watch, and checks the cluster after it.
+    fn spread_changes(&mut self) -> Kept {
+        let now = self.cluster.now();
+        let changes = self.cluster.take_changes();
+        for change in &changes {
+            self.trace.change(now, change);
+            for process in &mut self.processes {
+                process.tell(
+                    change,
+                    Period::millis(self.rng.u64(1..=self.scenario.watch_lag_millis)).after(now),
+                );
+            }
+        }
+        if changes.is_empty() { Ok(()) } else { self.promises.check_availability(self.cluster.state()) }
+    }
+
+    fn start(&mut self, command: &str, role: Role) {
+        self.started += 1;
+        let name = Name::from(format!("{command}#{}", self.started));
+        self.say(|| format!("{name} starts"));
+        self.processes.push(Process::start(name, role, &self.cluster, self.without));
+    }
+
+    fn say(&mut self, line: impl FnOnce() -> String) {
+        self.trace.say(self.cluster.now(), line);
+    }
+}

@@ -1,0 +1,91 @@
+//! Carries a process's requests to the API server, and loses or refuses some.
+
+use decant_engine::action::{Action, ActionKind};
+use decant_engine::batch::NextRequest;
+use decant_engine::outcome::{Outcome, Refusal};
+use decant_model::Name;
+use decant_model::objects::Pod;
+use decant_model::time::{Period, Timestamp};
+
+use super::Round;
+use crate::faults::Fault;
+use crate::process::{BatchInFlight, Process};
+use crate::promises::Kept;
+use crate::tally::Occurrence;
+
+impl Round {
+    /// Makes the next request of each batch whose last one has been answered.
+    pub(super) fn make_requests(&mut self, process: &mut Process) -> Kept {
+        let now = self.cluster.now();
+        for mut batch in std::mem::take(&mut process.batches) {
+            if batch.answered_at > now {
+                process.batches.push(batch);
+            } else if let Some(request) = batch.run.next(now, |_| None) {
+                self.make_request(process, &mut batch, request)?;
+                batch.answered_at = Period::millis(self.rng.u64(2..80)).after(now);
+                process.batches.push(batch);
+            } else {
+                self.trace.batch(now, &process.name, &batch.run);
+                process.engine.record(batch.run.batch(), batch.run.outcomes(), now);
+                process.wake_at = Some(now);
+            }
+        }
+        Ok(())
+    }
+
+    fn make_request(&mut self, process: &Process, batch: &mut BatchInFlight, request: NextRequest) -> Kept {
+        let now = self.cluster.now();
+        let is_faulty = self.rng.f64() < self.scenario.request_faults;
+        match request {
+            NextRequest::List(_) if is_faulty => {
+                self.occurrences.push(Occurrence::Fault(Fault::FailedList));
+                batch.run.listed(Err("the list timed out".to_owned()), now);
+            }
+            NextRequest::List(queries) => {
+                batch.listed_at = now;
+                batch.run.listed(Ok(&process.list(queries, self.cluster.state())), now);
+            }
+            NextRequest::Write { action, version } => {
+                let fault = self.rng.choice(Fault::OF_WRITES).filter(|_| is_faulty);
+                self.occurrences.extend(fault.map(Occurrence::Fault));
+                let outcome = self.write(&action, version.as_ref(), fault, batch.listed_at)?;
+                batch.run.answered(outcome);
+            }
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        action: &Action,
+        version: Option<&Name>,
+        fault: Option<Fault>,
+        listed_at: Timestamp,
+    ) -> Result<Outcome, String> {
+        let is_eviction = action.kind == ActionKind::Evicted;
+        let no_answer = || Outcome::Unknown("the connection was reset".to_owned());
+        match fault {
+            Some(Fault::Throttled) => return Ok(Refusal::Busy("too many requests".to_owned()).into()),
+            Some(Fault::Denied) => {
+                return Ok(Refusal::Denied("a webhook denied the request".to_owned()).into());
+            }
+            Some(Fault::HalfEviction) if is_eviction => {
+                let spent =
+                    self.cluster.copy_of::<Pod>(&action.key).map(|pod| self.cluster.spend_budget(&pod));
+                return Ok(spent.and_then(Result::err).map_or_else(no_answer, Outcome::Refused));
+            }
+            Some(Fault::LostRequest | Fault::HalfEviction) => return Ok(no_answer()),
+            _ => {}
+        }
+        let promise = if is_eviction {
+            self.promises.check_eviction(self.cluster.state(), action, listed_at)
+        } else {
+            Ok(())
+        };
+        let outcome = self.cluster.write(action, version);
+        if outcome == Outcome::Done {
+            promise?;
+        }
+        Ok(if fault == Some(Fault::LostAnswer) { no_answer() } else { outcome })
+    }
+}

@@ -1,0 +1,92 @@
+//! A round's story, line by line.
+
+use std::collections::HashMap;
+
+use decant_engine::batch::BatchRun;
+use decant_engine::moves::MoveProgress;
+use decant_fixtures::*;
+use decant_model::Name;
+use decant_model::objects::{Object, ObjectRef};
+use decant_model::text::join;
+use decant_model::time::{Period, Timestamp};
+use decant_sim::cluster::Change;
+
+use crate::scenario::Scenario;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tracing {
+    On,
+    Off,
+}
+
+pub(super) struct Trace {
+    pub lines: Vec<String>,
+    tracing: Tracing,
+    /// What each process last said of each move, so that only news is told.
+    told: HashMap<(Name, ObjectRef), String>,
+}
+
+impl Trace {
+    pub fn open(scenario: &Scenario, tracing: Tracing) -> Self {
+        let mut trace = Self { lines: Vec::new(), tracing, told: HashMap::new() };
+        let Scenario { seed, is_tight, watch_lag_millis, request_faults, options, .. } = scenario;
+        trace.say(NOW, || format!("seed {seed}: tight {is_tight}, watches lag up to {watch_lag_millis} ms, request faults {request_faults}"));
+        trace.say(NOW, || format!("{:?}, max extra pods {}", options.policy, options.max_extra_pods));
+        for app in &scenario.apps {
+            trace.say(NOW, || format!("{app:?}"));
+        }
+        trace
+    }
+
+    pub fn say(&mut self, now: Timestamp, line: impl FnOnce() -> String) {
+        if self.tracing == Tracing::On {
+            self.lines.push(format!("{:8.3}s  {}", Period::between(NOW, now).0.as_secs_f64(), line()));
+        }
+    }
+
+    pub fn moves(&mut self, now: Timestamp, process: &Name, moves: &[MoveProgress]) {
+        if self.tracing == Tracing::Off {
+            return;
+        }
+        for MoveProgress { object, state, stage, reason, .. } in moves {
+            let line = format!("{process}: {object} is {state:?} ({stage:?}): {reason}");
+            if self.told.insert((process.clone(), object.clone()), line.clone()).as_ref() != Some(&line) {
+                self.say(now, || line);
+            }
+        }
+    }
+
+    pub fn batch(&mut self, now: Timestamp, process: &Name, run: &BatchRun) {
+        for (action, outcome) in run.batch().actions.iter().zip(run.outcomes()) {
+            self.say(now, || format!("{process}: wrote {:?} on {}: {outcome:?}", action.kind, action.object));
+        }
+    }
+
+    pub fn change(&mut self, now: Timestamp, change: &Change) {
+        if self.tracing == Tracing::Off {
+            return;
+        }
+        let describe = |object: &Option<Object>| object.as_ref().map_or("absent".to_owned(), describe);
+        let (old, new) = (describe(&change.old), describe(&change.new));
+        if old != new {
+            self.say(now, || format!("    {} {}: {new}", change.key.kind.name(), change.key.name));
+        }
+    }
+}
+
+fn describe(object: &Object) -> String {
+    match object {
+        Object::Pod(pod) if pod.is_terminating() => "terminating".to_owned(),
+        Object::Pod(pod) if pod.node.is_none() => "waiting for a node".to_owned(),
+        Object::Pod(pod) => {
+            format!("{} on {}", if pod.is_ready() { "ready" } else { "not ready" }, pod.node_name())
+        }
+        Object::Node(node) => if node.cordoned { "cordoned" } else { "open" }.to_owned(),
+        Object::Workload(workload) => format!("wants {}", workload.desired()),
+        Object::Budget(budget) => format!("allows {}", budget.stored.disruptions_allowed),
+        Object::EndpointSlice(slice) => {
+            format!("lists {}", join(slice.endpoints.iter().map(|it| &it.pod_uid), ", "))
+        }
+        _ => "present".to_owned(),
+    }
+}

@@ -1,0 +1,125 @@
+//! A round's cluster, and who does what to it when.
+
+use decant_engine::drain::DrainOptions;
+use decant_fixtures::*;
+use decant_model::objects::{Meta, Namespace};
+use decant_model::policy::{Downtime, Policy};
+use decant_model::quantity::tally;
+use decant_model::state::ClusterState;
+use decant_model::time::Period;
+use fastrand::Rng;
+
+use crate::apps::App;
+use crate::faults::Fault;
+
+pub const NODES: [&str; 4] = ["a", "b", "c", "d"];
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub seed: u64,
+    pub apps: Vec<App>,
+    /// No node has room for more than one further pod.
+    pub is_tight: bool,
+    pub options: DrainOptions,
+    /// The most that a watch is behind, when it is not stalled.
+    pub watch_lag_millis: u64,
+    /// The share of requests that meet a fault.
+    pub request_faults: f64,
+    /// By milliseconds from the start.
+    pub script: Vec<(u64, Incident)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Incident {
+    Drain(Vec<&'static str>),
+    OperatorStarts,
+    /// Someone else begins a drain of their own.
+    Cordon(&'static str),
+    Fault(Fault),
+}
+
+impl Scenario {
+    /// Nothing goes wrong, and nothing happens until the script is filled in.
+    pub fn calm(seed: u64, apps: Vec<App>) -> Self {
+        let policy = Policy {
+            ready_timeout: Period::seconds(40),
+            room_timeout: Period::seconds(10),
+            ..Policy::default()
+        };
+        let options = DrainOptions { policy, ..DrainOptions::default() };
+        Self {
+            seed,
+            apps,
+            is_tight: false,
+            options,
+            watch_lag_millis: 20,
+            request_faults: 0.0,
+            script: Vec::new(),
+        }
+    }
+
+    pub fn random(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let names = &["web", "api", "db"][..rng.usize(1..=3)];
+        let mut scenario =
+            Self::calm(seed, names.iter().map(|name| App::random(name, &NODES[..3], rng)).collect());
+        scenario.is_tight = rng.u8(..6) == 0;
+        scenario.options.parallel = rng.usize(1..=2);
+        scenario.options.max_extra_pods = if rng.u8(..8) == 0 { 1 } else { 100 };
+        scenario.options.policy.downtime = if rng.bool() { Downtime::Never } else { Downtime::Brief };
+        scenario.options.policy.allow_zero_budgets = rng.bool();
+        let nodes = if rng.u8(..4) == 0 { vec!["a", "b"] } else { vec!["a"] };
+        scenario.script.push((0, Incident::Drain(nodes)));
+        if rng.u8(..8) != 0 {
+            scenario.add_rivals(rng);
+            scenario.add_faults(rng);
+        }
+        scenario
+    }
+
+    fn add_rivals(&mut self, rng: &mut Rng) {
+        if rng.bool() {
+            let start = if rng.bool() { rng.u64(..50) } else { rng.u64(..15_000) };
+            let node = if rng.u8(..4) == 0 { "a" } else { "b" };
+            self.script.push((start, Incident::Drain(vec![node])));
+        }
+        if rng.bool() {
+            self.script.push((0, Incident::OperatorStarts));
+            self.script.push((rng.u64(..3_000), Incident::Cordon(NODES[rng.usize(1..3)])));
+        }
+    }
+
+    fn add_faults(&mut self, rng: &mut Rng) {
+        self.watch_lag_millis = [20, 500, 4_000][rng.usize(..3)];
+        self.request_faults = [0.0, 0.05, 0.25][rng.usize(..3)];
+        for _ in 0..rng.usize(..=4) {
+            let fault = Fault::TIMED[rng.usize(..Fault::TIMED.len())];
+            self.script.push((rng.u64(..20_000), Incident::Fault(fault)));
+        }
+    }
+
+    /// The nodes of its one drain, if nothing else happens. That is what a plan foretells.
+    pub fn lone_drain(&self) -> Option<&[&'static str]> {
+        match &self.script[..] {
+            [(_, Incident::Drain(nodes))] if self.request_faults == 0.0 && self.watch_lag_millis <= 20 => {
+                Some(nodes)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn cluster(&self) -> ClusterState {
+        let mut cluster = cluster(&[]);
+        cluster.put(Namespace { meta: Meta { name: "shop".into(), uid: "shop".into(), ..Meta::default() } });
+        for app in &self.apps {
+            app.install(&mut cluster);
+        }
+        for (position, name) in NODES.into_iter().enumerate() {
+            let spare = if self.is_tight { i32::from(position % 2 == 1) } else { 100 };
+            let mut node = node(name);
+            node.allocatable.0.extend(cpus((tally(cluster.pods_on(name)) + spare).into()).0);
+            cluster.put(node);
+        }
+        cluster
+    }
+}
