@@ -127,6 +127,7 @@ async fn send(api: &Api, action: &Action, path: &str, version: Option<Name>) -> 
     // By UID, since a StatefulSet's next pod has the same name.
     let mut delete_options = json!({"preconditions": {"uid": action.uid, "resourceVersion": version}});
     match &action.write {
+        Write::Nothing => return Ok(Outcome::Done),
         Write::Patch(patch) => {
             // Only a pod's patch edits a list by key.
             let content_type = if *kind == Kind::Pod { STRATEGIC_PATCH } else { MERGE_PATCH };

@@ -38,6 +38,15 @@ pub enum ActionKind {
     /// The same, and it allows less than it did. That is safe on any view, and beside any other writer.
     Tightened,
     Deleted,
+    /// A fresh read agreed that a node is empty.
+    Confirmed,
+}
+
+impl ActionKind {
+    /// Whether it is Decant's own bookkeeping, of which the user hears only what follows.
+    pub fn is_silent(self) -> bool {
+        matches!(self, Self::Declared | Self::Undeclared | Self::Confirmed)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -92,6 +101,8 @@ pub enum Write {
     /// On a built-in kind, conditions merge by type.
     Status(Value),
     Delete,
+    /// The action is done once its fresh check has passed.
+    Nothing,
 }
 
 impl Write {
@@ -182,6 +193,7 @@ impl Action {
         let Some(object) = object.filter(|object| object.meta().uid == self.uid) else { return true };
         let meta = object.meta();
         match &self.write {
+            Write::Nothing => true,
             Write::Evict { .. } | Write::Delete => meta.deleted.is_some(),
             Write::Scale { to, .. } => object.as_workload().is_some_and(|workload| workload.desired() == *to),
             Write::Release { key, value, .. } => !meta.annotations.is(key, value),

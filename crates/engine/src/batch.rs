@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use decant_model::Name;
-use decant_model::objects::Key;
+use decant_model::objects::{Key, Object};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::view::ClusterView;
@@ -64,6 +64,9 @@ impl BatchRun {
         loop {
             let action = Arc::clone(self.batch.actions.get(self.outcomes.len())?);
             match self.request_for(&action, now, lag(&action)) {
+                Ok(NextRequest::Write { action, .. }) if action.write == Write::Nothing => {
+                    self.outcomes.push(Outcome::Done)
+                }
                 Ok(request) => return Some(request),
                 Err(refusal) => self.outcomes.push(refusal.into()),
             }
@@ -149,7 +152,9 @@ impl BatchRun {
 
 fn verdict(fresh: &ClusterView<'_>, action: &Action) -> Result<Name, Refusal> {
     let object = fresh.cluster.object(&action.key).filter(|object| object.meta().uid == action.uid);
-    let object = object.filter(|object| object.meta().deleted.is_none()).ok_or(Refusal::Conflict)?;
+    // A node autoscaler deletes a node first, and holds it with a finalizer until it is drained.
+    let is_actionable = |object: &&Object| object.meta().deleted.is_none() || action.write == Write::Nothing;
+    let object = object.filter(is_actionable).ok_or(Refusal::Conflict)?;
     match action.check.as_ref().and_then(|check| check.objection(fresh, object)) {
         Some(objection) => Err(Refusal::Contradicted(objection)),
         None => Ok(object.meta().version.0.clone()),

@@ -1,9 +1,12 @@
 //! What the engine asks of a command, or of one of the operator's controllers.
 
+use std::sync::Arc;
+
 use decant_model::objects::Object;
 use decant_model::time::Timestamp;
 use decant_rules::view::ClusterView;
 
+use crate::action::Action;
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 
@@ -30,4 +33,6 @@ pub struct Context<'c, 'a> {
     pub changed: &'c [Object],
     /// Every move of this process, whichever controller ordered it.
     pub moves: &'c [MoveProgress],
+    /// The actions that have turned out to be made since the last step.
+    pub made: &'c [Arc<Action>],
 }

@@ -48,7 +48,7 @@ impl<C: Controller> Engine<C> {
         let mut orders = Orders::default();
         self.controller.order_moves(view, &mut orders);
         let moves = self.mover.step(view, orders, &made, &mut self.outbox);
-        self.controller.reconcile(&Context { view, changed, moves: &moves }, &mut self.outbox);
+        self.controller.reconcile(&Context { view, changed, moves: &moves, made: &made }, &mut self.outbox);
 
         let (batches, events, wake_at) = self.outbox.end_step();
         Output { batches, made, moves, events, wake_at }

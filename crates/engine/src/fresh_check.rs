@@ -35,8 +35,8 @@ pub enum Precondition {
     /// The pod still carries this intent of ours.
     Declared(Intent),
     /// The pod's workload keeps its quorum, and its budget is met, with the pod gone and with every other
-    /// pod gone that carries an intent. `leaving` adds those that we are evicting without one.
-    Slack { quorum: Quorum, budget: Option<Key>, leaving: Vec<Name> },
+    /// pod gone that carries an intent. Those that we are evicting without one count as gone too.
+    Slack { quorum: Quorum, budget: Option<Key>, leaving_without_intent: Vec<Name> },
     /// The pod is not ready, so nothing counts on it.
     Unready,
     /// The pod's budget will refuse the eviction.
@@ -51,6 +51,8 @@ pub enum Precondition {
     MayScaleBack,
     /// No guard holds back the claim's deletion.
     Guards(Authority),
+    /// The node is cordoned, and has no pods but those with these UIDs.
+    OnlyPods(Vec<Name>),
 }
 
 impl Query {
@@ -147,8 +149,8 @@ impl Precondition {
     fn holds<'a>(&self, fresh: &ClusterView<'a>, object: &'a Object) -> bool {
         match (self, object) {
             (Self::Declared(intent), Object::Pod(pod)) => Intent::on(pod).as_ref() == Some(intent),
-            (Self::Slack { quorum, budget, leaving }, Object::Pod(pod)) => {
-                has_slack(fresh, pod, *quorum, budget.as_ref(), leaving)
+            (Self::Slack { quorum, budget, leaving_without_intent }, Object::Pod(pod)) => {
+                has_slack(fresh, pod, *quorum, budget.as_ref(), leaving_without_intent)
             }
             (Self::Unready, Object::Pod(pod)) => !pod.is_ready(),
             (Self::BudgetClosed, Object::Pod(pod)) => !budget::predict(fresh.cluster, pod).is_granted(),
@@ -163,6 +165,10 @@ impl Precondition {
             (Self::MayScaleBack, Object::Workload(workload)) => may_scale_back(fresh, workload),
             (Self::Guards(authority), Object::Claim(claim)) => {
                 may_delete(fresh.cluster, &claim.meta.uid, *authority, fresh.now)
+            }
+            (Self::OnlyPods(known), Object::Node(node)) => {
+                node.cordoned
+                    && fresh.cluster.pods_on(&node.meta.name).all(|pod| known.contains(&pod.meta.uid))
             }
             _ => false,
         }
@@ -179,6 +185,7 @@ impl Precondition {
             Self::NotSurging => "its workload is in a surge",
             Self::MayScaleBack => "its extra pods are still needed",
             Self::Guards(_) => "a guard holds it back",
+            Self::OnlyPods(_) => "it is uncordoned, or has a pod that Decant's watch has not shown",
         }
     }
 }
@@ -188,12 +195,12 @@ fn has_slack<'a>(
     pod: &'a Pod,
     quorum: Quorum,
     budget: Option<&Key>,
-    leaving: &[Name],
+    leaving_without_intent: &[Name],
 ) -> bool {
     let is_gone = |other: &Pod| {
         other.meta.uid == pod.meta.uid
             || other.meta.annotations.has(keys::EVICTING)
-            || leaving.contains(&other.meta.uid)
+            || leaving_without_intent.contains(&other.meta.uid)
     };
     let budget = budget.and_then(|key| Budget::within(fresh.cluster.object(key)?));
     fresh.workload_pods(pod).keeps(quorum, is_gone)

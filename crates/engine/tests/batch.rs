@@ -43,7 +43,11 @@ fn eviction(name: &str) -> Action {
     let check = FreshCheck::default()
         .reading(Query::one(pod.key()))
         .requiring(Precondition::Declared(intent()))
-        .requiring(Precondition::Slack { quorum: Quorum::Serving(1), budget: None, leaving: Vec::new() });
+        .requiring(Precondition::Slack {
+            quorum: Quorum::Serving(1),
+            budget: None,
+            leaving_without_intent: Vec::new(),
+        });
     Action::evict(pod, &Policy::default(), None).checked_by(check)
 }
 

@@ -4,7 +4,7 @@ use decant_cluster::events::ApiEvent;
 use decant_cluster::mirror::{Mirror, State};
 use decant_cluster::run_loop::{self, Observer};
 use decant_engine::Output;
-use decant_engine::action::Action;
+use decant_engine::action::{Action, Write};
 use decant_engine::disruption::Disruption;
 use decant_engine::idle::Idle;
 use decant_engine::moves::extra_pods;
@@ -70,14 +70,14 @@ impl Observer<Controllers> for Reporter<'_> {
 
     fn answered(&mut self, action: &Action, outcome: &Outcome) {
         if let Some(error) = outcome.error() {
-            warn!(object = %action.object, deed = ?action.kind, error, "a write failed");
+            warn!(object = %action.object, action = ?action.kind, error, "a write failed");
         }
         // These are decided again at once, and say nothing about the cluster's health.
         let is_routine = matches!(
             outcome,
             Outcome::Refused(Refusal::Conflict | Refusal::Skipped | Refusal::Contradicted(_))
         );
-        if !is_routine {
+        if !is_routine && action.write != Write::Nothing {
             self.metrics.count_write(*outcome == Outcome::Done);
         }
     }

@@ -48,6 +48,11 @@ pub enum Quorum {
     Ready(i32),
 }
 
+impl Quorum {
+    /// For a pod that nothing counts on, or whose eviction will be refused.
+    pub const NONE: Self = Self::Serving(0);
+}
+
 impl<'a> WorkloadPods<'a> {
     pub fn id_of<'p>(cluster: &'p ClusterState, pod: &'p Pod) -> &'p Name {
         cluster.top_owner(pod).map_or(&pod.meta.uid, |owner| &owner.uid)

@@ -1,10 +1,13 @@
 //! The workloads of a simulated cluster.
 
+use std::fmt;
 use std::sync::Arc;
 
 use decant_fixtures::*;
 use decant_model::labels::Labels;
-use decant_model::objects::{Endpoint, EndpointSlice, Key, Kind, Meta, Needs, Object, Pod, Service};
+use decant_model::objects::{
+    Endpoint, EndpointSlice, Key, Kind, Meta, Needs, Object, Pod, Service, Workload,
+};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::{Name, keys};
@@ -61,6 +64,11 @@ impl App {
 
     pub fn replicas(&self) -> i32 {
         tally(&self.nodes)
+    }
+
+    /// Its `spec.replicas` as it is now.
+    pub fn count_in(&self, cluster: &ClusterState) -> i32 {
+        cluster.object(&self.key()).and_then(Object::as_workload).map_or(0, Workload::desired)
     }
 
     pub fn is_stateful(&self) -> bool {
@@ -131,5 +139,20 @@ impl App {
             meta: Meta { labels, ..meta },
             endpoints: pod_uids.into_iter().map(serving).collect(),
         });
+    }
+}
+
+impl fmt::Display for App {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: a {:?} on {}", self.name, self.shape, self.nodes.join(" "))?;
+        if let Some(limit) = self.budget {
+            write!(f, ", with a budget of {limit}")?;
+        }
+        let traits = [
+            (self.has_service, "behind a Service"),
+            (self.has_empty_dir, "with an emptyDir"),
+            (self.is_broken, "whose new pods crash"),
+        ];
+        traits.iter().filter(|(applies, _)| *applies).try_for_each(|(_, words)| write!(f, ", {words}"))
     }
 }

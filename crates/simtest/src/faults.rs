@@ -1,5 +1,7 @@
 //! What can go wrong, and what can be taken away from Decant to show that it was needed.
 
+use std::ops::Range;
+
 use clap::ValueEnum;
 use decant_model::marks::Intent;
 use decant_model::objects::Object;
@@ -35,8 +37,13 @@ impl Fault {
         [Self::LostAnswer, Self::LostRequest, Self::Throttled, Self::Denied, Self::HalfEviction];
 
     /// Those that strike at a time of their own.
-    pub const TIMED: [Self; 6] =
+    const TIMED: [Self; 6] =
         [Self::StalledWatch, Self::Kill, Self::Suspension, Self::Interrupt, Self::Rollout, Self::PodFailure];
+
+    pub fn random_timed(rng: &mut Rng) -> Self {
+        // A failing pod is what makes a stale decision wrong, so it gets a larger share.
+        if rng.u8(..4) == 0 { Self::PodFailure } else { Self::TIMED[rng.usize(..Self::TIMED.len())] }
+    }
 
     pub fn all() -> impl Iterator<Item = Self> {
         Self::OF_WRITES.into_iter().chain([Self::FailedList]).chain(Self::TIMED)
@@ -71,12 +78,15 @@ impl Safeguard {
 }
 
 /// Components that take their time, each by its own measure.
-pub(crate) struct Unsteady(pub Rng);
+pub(crate) struct Unsteady {
+    pub rng: Rng,
+    pub start_millis: Range<u64>,
+}
 
 impl Timing for Unsteady {
     fn delay(&mut self, chore: &Chore) -> Period {
         let millis = match chore {
-            Chore::Start(_) => 500..6_000,
+            Chore::Start(_) => self.start_millis.clone(),
             Chore::Stop(_) | Chore::Detach(_) => 100..4_000,
             // Often longer than `--settle`, so that being Ready is not enough.
             Chore::Publish(_) => 10..3_000,
@@ -85,6 +95,6 @@ impl Timing for Unsteady {
             | Chore::SyncBudget(_)
             | Chore::Schedule(_) => 5..300,
         };
-        Period::millis(self.0.u64(millis))
+        Period::millis(self.rng.u64(millis))
     }
 }

@@ -4,6 +4,7 @@
 
 pub mod apps;
 pub mod faults;
+pub mod occurrence;
 mod process;
 pub mod promises;
 pub mod round;

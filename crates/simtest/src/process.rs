@@ -20,16 +20,16 @@ use crate::faults::Safeguard;
 use crate::watches::Watches;
 
 pub(crate) enum Role {
-    Drain(Drain),
-    Operator(SurgeController),
+    Drain(Box<Drain>),
+    Operator(Box<SurgeController>),
     Restore(Restore),
 }
 
 impl Role {
     fn controller(&mut self) -> &mut dyn Controller {
         match self {
-            Self::Drain(drain) => drain,
-            Self::Operator(operator) => operator,
+            Self::Drain(drain) => drain.as_mut(),
+            Self::Operator(operator) => operator.as_mut(),
             Self::Restore(restore) => restore,
         }
     }

@@ -1,11 +1,11 @@
 //! What Decant promises, checked against the cluster as it really is. None of it uses Decant's own rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use decant_engine::action::Action;
 use decant_engine::drain::Ended;
 use decant_engine::fresh_check::Precondition;
-use decant_model::objects::{Kind, Node, Object, Pod, Stored, Workload};
+use decant_model::objects::{Kind, Node, Pod, Stored};
 use decant_model::policy::Downtime;
 use decant_model::quantity::{Amount, tally};
 use decant_model::state::ClusterState;
@@ -24,11 +24,13 @@ pub(crate) struct Promises {
     scenario: Scenario,
     /// When something other than Decant last took a pod from each app. A rollout may do so at any time.
     disturbed_at: BTreeMap<String, Timestamp>,
+    /// The apps that have had a pod with no node to start on. A drain does not wait for such a pod.
+    short_of_room: BTreeSet<String>,
 }
 
 impl Promises {
     pub fn new(scenario: Scenario) -> Self {
-        Self { scenario, disturbed_at: BTreeMap::new() }
+        Self { scenario, disturbed_at: BTreeMap::new(), short_of_room: BTreeSet::new() }
     }
 
     pub fn note_disturbance(&mut self, app: &App, until: Timestamp) {
@@ -37,9 +39,16 @@ impl Promises {
     }
 
     /// An app that only Decant has touched keeps its ready pods.
-    pub fn check_availability(&self, cluster: &ClusterState) -> Kept {
-        for app in self.scenario.apps.iter().filter(|app| !self.disturbed_at.contains_key(&app.name)) {
-            let ready = tally(app.pods(cluster).iter().filter(|pod| pod.is_ready()));
+    pub fn check_availability(&mut self, cluster: &ClusterState) -> Kept {
+        for app in &self.scenario.apps {
+            let pods = app.pods(cluster);
+            if pods.iter().any(|pod| pod.is_unschedulable()) {
+                self.short_of_room.insert(app.name.clone());
+            }
+            if self.disturbed_at.contains_key(&app.name) {
+                continue;
+            }
+            let ready = tally(pods.iter().filter(|pod| pod.is_ready()));
             let fewest = self.fewest_ready(app);
             require(ready >= fewest, || {
                 format!("{} has {ready} ready pods, and must keep {fewest}", app.name)
@@ -50,10 +59,12 @@ impl Promises {
 
     fn fewest_ready(&self, app: &App) -> i32 {
         let replicas = app.replicas();
-        if app.shape == Shape::RollingDeployment && !self.scenario.is_tight {
+        let lacks_room = self.short_of_room.contains(&app.name);
+        if app.shape == Shape::RollingDeployment && !lacks_room {
             return replicas;
         }
         let by_budget = match app.budget.and_then(|limit| limit.split_once(' ')) {
+            None if lacks_room => 0,
             // Without a budget, pods go one at a time.
             None => replicas - 1,
             Some(("min", amount)) => amount_of(amount, replicas).min(replicas),
@@ -87,11 +98,20 @@ impl Promises {
         let left = tally(
             app.pods(cluster).into_iter().filter(|other| other.meta.uid != pod.meta.uid && is_up(other)),
         );
-        let is_replaced_first = pod.is_handed_over() && !self.scenario.is_tight;
+        let is_replaced_first = pod.is_handed_over() && !self.short_of_room.contains(&app.name);
         let fewest = if is_replaced_first { app.replicas() } else { self.fewest_by_downtime() };
         require(left >= fewest, || {
             format!("evicting {name} leaves {left} pods serving, and must leave {fewest}")
         })
+    }
+
+    /// Processes do not see each other's extra pods at once, so this holds for one that runs alone.
+    pub fn check_extra_pods(&self, cluster: &ClusterState) -> Kept {
+        let handed_over = tally(cluster.all::<Pod>().filter(|pod| pod.is_active() && pod.is_handed_over()));
+        let surged: i32 = self.scenario.apps.iter().map(|app| app.count_in(cluster) - app.replicas()).sum();
+        let extra = handed_over + surged;
+        let most = self.scenario.options.max_extra_pods;
+        require(extra <= most, || format!("{extra} extra pods run, and --max-extra-pods is {most}"))
     }
 
     /// "Drained" means that the node is cordoned and empty.
@@ -119,7 +139,7 @@ impl Promises {
             require(is_open, || format!("after a restore, node {} is cordoned or tainted", node.meta.name))?;
         }
         for app in &self.scenario.apps {
-            let count = cluster.object(&app.key()).and_then(Object::as_workload).map_or(0, Workload::desired);
+            let count = app.count_in(cluster);
             require(count == app.replicas(), || {
                 format!("after a restore, {} has spec.replicas {count}", app.name)
             })?;

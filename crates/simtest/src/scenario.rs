@@ -1,5 +1,7 @@
 //! A round's cluster, and who does what to it when.
 
+use std::ops::Range;
+
 use decant_engine::drain::DrainOptions;
 use decant_fixtures::*;
 use decant_model::objects::{Meta, Namespace};
@@ -21,10 +23,14 @@ pub struct Scenario {
     /// No node has room for more than one further pod.
     pub is_tight: bool,
     pub options: DrainOptions,
+    /// How long a pod takes to become ready.
+    pub start_millis: Range<u64>,
     /// The most that a watch is behind, when it is not stalled.
     pub watch_lag_millis: u64,
     /// The share of requests that meet a fault.
     pub request_faults: f64,
+    /// The share of writes that a timed fault follows at once. Few random times fall in so short a window.
+    pub ambushes: f64,
     /// By milliseconds from the start.
     pub script: Vec<(u64, Incident)>,
 }
@@ -52,8 +58,10 @@ impl Scenario {
             apps,
             is_tight: false,
             options,
+            start_millis: 500..6_000,
             watch_lag_millis: 20,
             request_faults: 0.0,
+            ambushes: 0.0,
             script: Vec::new(),
         }
     }
@@ -79,7 +87,7 @@ impl Scenario {
 
     fn add_rivals(&mut self, rng: &mut Rng) {
         if rng.bool() {
-            let start = if rng.bool() { rng.u64(..50) } else { rng.u64(..15_000) };
+            let start = if rng.bool() { rng.u64(..20) } else { rng.u64(..15_000) };
             let node = if rng.u8(..4) == 0 { "a" } else { "b" };
             self.script.push((start, Incident::Drain(vec![node])));
         }
@@ -92,18 +100,17 @@ impl Scenario {
     fn add_faults(&mut self, rng: &mut Rng) {
         self.watch_lag_millis = [20, 500, 4_000][rng.usize(..3)];
         self.request_faults = [0.0, 0.05, 0.25][rng.usize(..3)];
+        self.ambushes = [0.0, 0.1, 0.3][rng.usize(..3)];
         for _ in 0..rng.usize(..=4) {
-            let fault = Fault::TIMED[rng.usize(..Fault::TIMED.len())];
-            self.script.push((rng.u64(..20_000), Incident::Fault(fault)));
+            self.script.push((rng.u64(..20_000), Incident::Fault(Fault::random_timed(rng))));
         }
     }
 
     /// The nodes of its one drain, if nothing else happens. That is what a plan foretells.
     pub fn lone_drain(&self) -> Option<&[&'static str]> {
+        let is_steady = self.request_faults == 0.0 && self.ambushes == 0.0 && self.watch_lag_millis <= 20;
         match &self.script[..] {
-            [(_, Incident::Drain(nodes))] if self.request_faults == 0.0 && self.watch_lag_millis <= 20 => {
-                Some(nodes)
-            }
+            [(_, Incident::Drain(nodes))] if is_steady => Some(nodes),
             _ => None,
         }
     }

@@ -107,8 +107,7 @@ impl Progress {
 
     fn tell_action(&mut self, action: &Action) {
         self.warnings.extend_from_slice(&action.warnings);
-        // Intents are how processes take turns. The user hears of the eviction that follows.
-        if matches!(action.kind, ActionKind::Declared | ActionKind::Undeclared) {
+        if action.kind.is_silent() {
             return;
         }
         *self.action_counts.entry(action.kind).or_default() += 1;

@@ -61,8 +61,10 @@ fn one_cluster_gives_one_report_in_every_form_and_is_only_ever_read() {
     let verbs: Vec<_> = scene.sandbox.audit_log().into_iter().map(|mut entry| entry["verb"].take()).collect();
     assert!(verbs.len() > 20 && verbs.iter().all(|verb| verb == "get" || verb == "list"), "{verbs:?}");
 
-    // No quota exists, and only a typed list can say that none does.
+    // No quota or attachment exists, and only a typed list can say that none does.
     let no_quotas = save("quotas.json", &kubectl(&scene, "get --raw /api/v1/resourcequotas"));
+    let no_attachments =
+        save("attachments.json", &kubectl(&scene, "get --raw /apis/storage.k8s.io/v1/volumeattachments"));
     let yaml = kubectl(&scene, &format!("get {KINDS} -A -o yaml"));
     let powershell: Vec<u8> = format!("\u{feff}{}", String::from_utf8_lossy(&yaml).replace('\n', "\r\n"))
         .encode_utf16()
@@ -80,7 +82,7 @@ fn one_cluster_gives_one_report_in_every_form_and_is_only_ever_read() {
         save("powershell.yaml", &powershell),
         format!("-f {}/each", folder.path().display()),
     ] {
-        assert_eq!(reports(&format!("{source} {no_quotas}")), live, "{source}");
+        assert_eq!(reports(&format!("{source} {no_quotas} {no_attachments}")), live, "{source}");
     }
     let mut piped = decant(&scene, "plan --all -f - -o json");
     piped.stdin(fs::File::open(folder.path().join("snapshot.json")).unwrap());

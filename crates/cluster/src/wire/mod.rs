@@ -12,6 +12,7 @@ mod node;
 mod pod;
 mod pod_needs;
 mod pod_security;
+mod pod_spec;
 mod pool;
 mod service;
 mod shape;

@@ -4,8 +4,8 @@ use decant_model::objects::{self, Kind, Object, Phase, Trouble};
 use decant_model::{Name, keys};
 
 use super::meta::{Condition, Metadata};
-use super::pod_needs::PodSpec;
 use super::pod_security;
+use super::pod_spec::PodSpec;
 use super::shape::{Wire, shapes};
 
 shapes! {

@@ -4,33 +4,9 @@
 //! counts, so that no pod is said to be refused that the server might admit. That leaves out the ban on a `host`
 //! in probes and hooks, which is new in 1.34.
 
-use decant_model::Name;
 use decant_model::objects::SecurityLevel;
 
-use super::pod_needs::{Container, PodSpec, Volume};
-use super::shape::shapes;
-
-shapes! {
-    /// A pod's or a container's. Each has only some of these fields.
-    pub(super) struct SecurityContext {
-        privileged: bool,
-        allow_privilege_escalation: Option<bool>,
-        run_as_non_root: Option<bool>,
-        run_as_user: Option<i64>,
-        proc_mount: Option<Name>,
-        capabilities: Capabilities,
-        seccomp_profile: Option<Profile>,
-        app_armor_profile: Option<Profile>,
-        se_linux_options: SeLinuxOptions,
-        windows_options: WindowsOptions,
-        sysctls: Vec<Named>,
-    }
-    pub(super) struct Capabilities { add: Vec<Name>, drop: Vec<Name> }
-    pub(super) struct Profile { r#type: Name }
-    pub(super) struct SeLinuxOptions { r#type: Name, user: Name, role: Name }
-    pub(super) struct WindowsOptions { host_process: bool }
-    pub(super) struct Named { name: Name }
-}
+use super::pod_spec::{Container, PodSpec, SecurityContext, Volume};
 
 const BASELINE_CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",

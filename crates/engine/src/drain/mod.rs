@@ -1,5 +1,6 @@
 //! Draining nodes and restoring them.
 
+mod losses;
 mod node_run;
 mod node_writes;
 mod restore;
@@ -12,3 +13,6 @@ pub use self::restore::Restore;
 pub use self::run::Drain;
 pub use self::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};
 pub use self::uninstall::Uninstall;
+
+#[cfg(test)]
+mod tests;

@@ -15,6 +15,7 @@ use decant_rules::{advice, attachments, filters};
 use super::node_writes;
 use super::task::{DrainOptions, DrainPhase, NodeState};
 use crate::action::ActionKind;
+use crate::controller::Context;
 use crate::moves::{MoveProgress, Stage};
 use crate::outbox::Outbox;
 
@@ -169,11 +170,12 @@ impl NodeRun {
     /// Moves the node on to its next phase, by where its moves stand.
     pub fn review(
         &mut self,
-        view: &ClusterView<'_>,
+        context: &Context<'_, '_>,
         options: &DrainOptions,
         progress: &[MoveProgress],
         outbox: &mut Outbox,
     ) {
+        let view = context.view;
         let now = view.now;
         if !view.need(Kind::Pod, Scope::Node(self.name.clone())) {
             return;
@@ -207,7 +209,7 @@ impl NodeRun {
                 self.block(vec![failure], now, outbox);
             }
         } else if moves.is_empty() {
-            self.await_volumes(view, options, outbox);
+            self.await_volumes(context, options, outbox);
         } else {
             // Asking again for a blocked pod is no progress.
             let is_still_blocked =
@@ -218,7 +220,8 @@ impl NodeRun {
     }
 
     /// The node's pods have left. It is drained once their volumes are detached too.
-    fn await_volumes(&mut self, view: &ClusterView<'_>, options: &DrainOptions, outbox: &mut Outbox) {
+    fn await_volumes(&mut self, context: &Context<'_, '_>, options: &DrainOptions, outbox: &mut Outbox) {
+        let view = context.view;
         let now = view.now;
         let attached = view.when_read(|| {
             let Some(node) = view.cluster.node(&self.name) else { return Vec::new() };
@@ -228,7 +231,7 @@ impl NodeRun {
         });
         let Some(attached) = attached else { return };
         if attached.is_empty() {
-            return self.enter(DrainPhase::Drained, now, outbox);
+            return self.confirm_drained(context, outbox);
         }
         self.findings = attached;
         if self.phase == DrainPhase::Blocked {
@@ -240,5 +243,20 @@ impl NodeRun {
             self.enter(DrainPhase::Blocked, now, outbox);
         }
         outbox.wake_if_due_later(deadline);
+    }
+
+    /// The view shows the node empty. It is drained once a fresh read agrees.
+    fn confirm_drained(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let view = context.view;
+        let is_confirmed =
+            context.made.iter().any(|it| it.kind == ActionKind::Confirmed && it.node == self.name);
+        match view.cluster.node(&self.name) {
+            Some(node) if !is_confirmed => {
+                if let Err(failure) = outbox.write_with_retry(node_writes::confirm_empty(view, node)) {
+                    self.block(vec![failure], view.now, outbox);
+                }
+            }
+            _ => self.enter(DrainPhase::Drained, view.now, outbox),
+        }
     }
 }

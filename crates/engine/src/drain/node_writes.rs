@@ -2,13 +2,14 @@
 
 use decant_model::keys;
 use decant_model::marks::Surge;
-use decant_model::objects::{Kind, Meta, Node, Object, Taint};
+use decant_model::objects::{Kind, Meta, Node, Object, Stored, Taint};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
 use decant_rules::view::ClusterView;
 use serde_json::Value;
 
-use crate::action::{Action, ActionKind, Patch};
+use crate::action::{Action, ActionKind, Patch, Write};
+use crate::fresh_check::{FreshCheck, Precondition, Query};
 
 const TAINTS: &[&str] = &["spec", "taints"];
 const UNSCHEDULABLE: &[&str] = &["spec", "unschedulable"];
@@ -38,6 +39,17 @@ pub(super) fn exclude_from_load_balancers(node: &Node) -> Option<Action> {
     }
     let patch = Patch::default().set(EXCLUSION, "true").annotate(keys::EXCLUDED, "true");
     Some(Action::on_node(ActionKind::Excluded, node, patch).saying("excluded from load balancers"))
+}
+
+/// A pod can be bound just before the cordon, and reach our watch only after the node has looked empty.
+pub(super) fn confirm_empty(view: &ClusterView<'_>, node: &Node) -> Action {
+    let name = &node.meta.name;
+    let staying = view.cluster.pods_on(name).map(|pod| pod.meta.uid.clone()).collect();
+    let check = FreshCheck::default()
+        .reading(Query::one(node.key()))
+        .reading(Query::all_of((Kind::Pod, Scope::Node(name.clone()))))
+        .requiring(Precondition::OnlyPods(staying));
+    Action::on(ActionKind::Confirmed, Kind::Node, &node.meta, Write::Nothing).for_node(name).checked_by(check)
 }
 
 /// Removes the marks that mean nothing once the drain has exited.

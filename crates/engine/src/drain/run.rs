@@ -10,6 +10,7 @@ use decant_rules::finding::{Code, Finding, ranked};
 use decant_rules::view::ClusterView;
 use decant_rules::{filters, room};
 
+use super::losses::Losses;
 use super::node_run::{Attendance, Cordon, NodeRun};
 use super::node_writes;
 use super::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};
@@ -28,8 +29,7 @@ pub struct Drain {
     is_paused: bool,
     /// The workloads whose moves have failed are tried again at the next step.
     retries_failures: bool,
-    /// What the pods' departure loses, which the user has accepted.
-    losses: Vec<Finding>,
+    losses: Losses,
     /// Those of the pods that it has asked for. Whatever else it has read is none of its business.
     namespaces: BTreeSet<Name>,
     /// The pods that this step does not ask for.
@@ -64,7 +64,7 @@ impl Drain {
             state: State::Preparing,
             is_paused: false,
             retries_failures: true,
-            losses: Vec::new(),
+            losses: Losses::default(),
             namespaces: BTreeSet::new(),
             withheld: Vec::new(),
             progress: Vec::new(),
@@ -147,12 +147,7 @@ impl Drain {
                     self.withheld.push(withheld);
                     continue;
                 }
-                if pod.is_terminating() {
-                    let losses = filters::losses(pod, &options.filters).into_iter();
-                    let new: Vec<_> =
-                        losses.filter(|loss| !loss.blocks() && !self.losses.contains(loss)).collect();
-                    self.losses.extend(new);
-                }
+                self.losses.stake(pod, &options.filters);
                 let DrainOptions { policy, max_extra_pods, .. } = *options;
                 orders.request(MoveRequest { pod, cause: Cause::Drain, policy, max_extra_pods });
             }
@@ -184,8 +179,9 @@ impl Drain {
     /// Warns of local data as each node starts, whether or not it takes a cordon of ours.
     fn note_unused_volumes(&mut self, view: &ClusterView<'_>) {
         for run in self.nodes.iter().filter(|run| run.is_active() && !run.is_being_emptied()) {
-            let unused = view.cluster.node(&run.name).map(|node| room::unused_local_volumes(view, node));
-            self.losses = ranked(self.losses.iter().chain(unused.iter().flatten()));
+            if let Some(node) = view.cluster.node(&run.name) {
+                self.losses.add_unused_volumes(view, node);
+            }
         }
     }
 
@@ -197,7 +193,7 @@ impl Drain {
 
         if matches!(self.state, State::Moving) {
             for node in self.nodes.iter_mut().filter(|node| node.is_being_emptied()) {
-                node.review(view, &self.options, &self.progress, outbox);
+                node.review(context, &self.options, &self.progress, outbox);
             }
         }
         if self.prepare_nodes(view, outbox) && matches!(self.state, State::Preparing) {
@@ -245,6 +241,7 @@ impl Controller for Drain {
     }
 
     fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        self.losses.observe(context.view.cluster);
         match &mut self.state {
             State::Preparing | State::Moving => self.advance(context, outbox),
             State::WindingDown(_, wind_down) => {
@@ -275,7 +272,7 @@ impl Task for Drain {
         let State::WindingDown(result, wind_down) = &self.state else { return None };
         let leftovers = wind_down.leftovers()?;
         let of_nodes = self.nodes.iter().flat_map(|node| &node.findings);
-        let findings = ranked(of_nodes.chain(leftovers).chain(&self.losses));
+        let findings = ranked(of_nodes.chain(leftovers).chain(self.losses.incurred()));
         let result = if *result == Ended::Done && !leftovers.is_empty() { Ended::Blocked } else { *result };
         Some(Conclusion { result, findings })
     }

@@ -65,6 +65,11 @@ impl Decision {
         Self::new(state, Next::Write { actions, reason, findings: Vec::new(), patience })
     }
 
+    /// Writes nothing now. The last failure is reported, and the next step comes when another try is due.
+    pub fn back_off(state: MoveState, reason: &'static str, patience: Period) -> Self {
+        Self::write(state, Vec::new(), reason, patience)
+    }
+
     pub fn stuck(state: MoveState, finding: Finding) -> Self {
         Self::new(state, Next::Stuck(vec![finding]))
     }

@@ -38,12 +38,12 @@ pub(super) struct Eviction<'e> {
 }
 
 impl<'e> Eviction<'e> {
-    pub fn new(policy: &'e Policy, message: impl Into<String>) -> Self {
+    pub fn new(policy: &'e Policy, quorum: Quorum, message: impl Into<String>) -> Self {
         Self {
             policy,
             message: message.into(),
             warnings: Vec::new(),
-            quorum: Quorum::Serving(0),
+            quorum,
             check: FreshCheck::default(),
             patience: policy.ready_timeout,
         }
@@ -59,7 +59,7 @@ enum EvictionState {
     /// Earlier intents have taken all the slack.
     Outranked(Finding),
     /// Admission refused the last eviction. Until the next try, an intent would only hold up its siblings.
-    Resting,
+    BackingOff,
     Undeclared,
     /// Later intents take the slack, and their processes will drop them.
     AwaitingOthers(Finding),
@@ -83,7 +83,7 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>)
     }
     let denial = |kind| pass.failure_on(pod, kind).filter(|failure| failure.is_denial());
     if denial(ActionKind::Evicted).is_some_and(|failure| failure.retry_at(LONGEST_RETRY) > pass.now) {
-        return EvictionState::Resting;
+        return EvictionState::BackingOff;
     }
     if let Some(failure) = denial(ActionKind::Declared) {
         return EvictionState::Undeclarable(undeclarable(pass, failure));
@@ -106,9 +106,9 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Ev
                 FreshCheck::default().reading(Query::pods_of(pass.replicas)).requiring(Precondition::Unready);
             send(pass, pod, eviction, Some(check))
         }
-        EvictionState::BudgetClosed => ask_in_vain(pass, pod, eviction),
+        EvictionState::BudgetClosed => request_despite_closed_budget(pass, pod, eviction),
         EvictionState::Outranked(finding) => Decision::wait(MoveState::Declaring, finding, patience),
-        EvictionState::Resting => Decision::write(MoveState::Declaring, Vec::new(), "evicting", patience),
+        EvictionState::BackingOff => Decision::back_off(MoveState::Declaring, "evicting", patience),
         EvictionState::Undeclared => {
             let declaration = declare(pod, &Intent::new(pass.identity, pass.now));
             Decision::write(MoveState::Declaring, vec![declaration], "evicting", patience).keeping_intent()
@@ -130,7 +130,11 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Ev
 
 /// Asks for an eviction that the budget will refuse, since webhooks and operators often act on the request.
 /// It takes no intent, and is not sent if a fresh read shows that it would be granted.
-pub(super) fn ask_in_vain<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Eviction<'_>) -> Decision {
+pub(super) fn request_despite_closed_budget<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    eviction: Eviction<'_>,
+) -> Decision {
     let budgets = pass.view.cluster.budgets_of(pod).into_iter().map(|budget| Query::one(budget.key()));
     let check =
         budgets.fold(FreshCheck::default(), FreshCheck::reading).requiring(Precondition::BudgetClosed);
@@ -156,9 +160,13 @@ fn slack_check<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Evictio
         check = check.reading(Query::matching(Kind::Pod, &pod.meta.namespace, selector));
     }
     let is_undeclared = |other: &&Pod| !other.meta.annotations.has(keys::EVICTING);
-    let leaving =
+    let leaving_without_intent =
         pass.ledger.ahead_of(pod).filter(is_undeclared).map(|other| other.meta.uid.clone()).collect();
-    let slack = Precondition::Slack { quorum: eviction.quorum, budget: budget.map(Stored::key), leaving };
+    let slack = Precondition::Slack {
+        quorum: eviction.quorum,
+        budget: budget.map(Stored::key),
+        leaving_without_intent,
+    };
     check.reading(Query::pods_of(pass.replicas)).requiring(slack)
 }
 

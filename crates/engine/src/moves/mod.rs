@@ -22,6 +22,7 @@ mod pod;
 mod progress;
 mod queued;
 mod scale;
+mod siblings;
 mod timers;
 mod workload;
 

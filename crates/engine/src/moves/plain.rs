@@ -1,14 +1,14 @@
 //! Evicting a pod before its replacement runs, at a pace that its workload can bear.
 
 use decant_model::keys;
-use decant_model::objects::{Kind, Pod, Stored, Trouble, Workload};
+use decant_model::objects::{Kind, Pod, Stored, Workload};
 use decant_model::policy::{Downtime, Policy};
 use decant_model::state::Scope;
-use decant_model::time::Period;
+
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::{Old, Placement};
 use decant_rules::route::EvictReason;
-use decant_rules::workload_pods::{Quorum, Readiness, WorkloadPods};
+use decant_rules::workload_pods::{Quorum, WorkloadPods};
 use decant_rules::{advice, allowance, downtime, room, settled};
 
 use super::decision::{Decision, Next};
@@ -16,11 +16,9 @@ use super::eviction::{self, Eviction};
 use super::notes::Note;
 use super::pass::WorkloadPass;
 use super::progress::{MoveMethod, MoveState};
+use super::siblings::Siblings;
 use super::timers::TimerKind;
 use crate::fresh_check::{FreshCheck, Precondition, Query};
-
-/// How long a pod that is not ready is taken for the replacement in some earlier drain, at the least.
-const EARLIER_DRAIN: Period = Period::seconds(600);
 
 enum PlainState {
     /// It is not ready, or is no replica of anything.
@@ -31,70 +29,6 @@ enum PlainState {
     Kept { finding: Finding, nowhere: Option<Finding> },
     /// It may go. If it is the last that serves, there is a warning.
     Evicting { last_ready: Option<Finding> },
-}
-
-/// The pod's siblings, as they will be once those ahead of it have gone.
-struct Siblings {
-    serving: i32,
-    /// Those that are down or about to be, and can be expected back.
-    coming_back: i32,
-    /// How many may be down at once, the pod included.
-    may_be_down: i32,
-    /// How long a sibling that is not ready counts as starting.
-    patience: Period,
-}
-
-impl Siblings {
-    fn of<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy, reason: &EvictReason) -> Self {
-        let replicas = pass.replicas;
-        let is_ahead = |other: &Pod| pass.ledger.is_ahead(other, pod);
-        let is_sibling = |other: &Pod| other.meta.uid != pod.meta.uid && !is_ahead(other);
-        let serving = replicas.count_lasting(|other| is_sibling(other) && replicas.serves(other));
-        let guards_last_pod = serving == 0 && policy.downtime != Downtime::Any;
-
-        let (patience, waits_for_failing_pods) = match reason {
-            // Its last pod is kept anyway, and a rollout's pods are no drain's replacements.
-            EvictReason::Unsettled(_) => (settled::start_patience(policy), false),
-            _ => (policy.ready_timeout.max(EARLIER_DRAIN), guards_last_pod),
-        };
-        let is_starting = |other: &Pod| {
-            let is_young = other.is_active() && patience.after(other.meta.created) > pass.now;
-            match replicas.readiness(other) {
-                Readiness::Serving => false,
-                Readiness::WithinMinReadySeconds => true,
-                // If the Service does not list this pod either, it may never list any.
-                Readiness::NotInService(_) => is_young && replicas.serves(pod),
-                Readiness::NotReady => match other.trouble {
-                    None => is_young,
-                    Some(Trouble::Failing(_)) => is_young && waits_for_failing_pods,
-                    Some(Trouble::Unschedulable(_)) => false,
-                },
-            }
-        };
-        let on_their_way =
-            replicas.count(|other| !is_ahead(other) && is_starting(other)) + replicas.missing();
-        // What our own evictions have cost is waited for however it fares, unless it has no node to start on.
-        let owed = pass.notes.owed.min(replicas.desired().unwrap_or(i32::MAX));
-        let unplaced = replicas.count(|other| other.is_active() && other.is_unschedulable());
-        let still_owed = owed - replicas.count(|other| replicas.serves(other)) - unplaced;
-
-        let budget = allowance::governing(pass.view, pod, policy);
-        let tolerance = budget.map_or(1, |budget| pass.view.budget(budget).tolerance().max(1));
-        Self {
-            serving,
-            coming_back: on_their_way.max(still_owed).saturating_add(replicas.count(is_ahead)),
-            // However much a budget allows, the last pod waits for those on their way.
-            may_be_down: if guards_last_pod { 1 } else { tolerance },
-            patience,
-        }
-    }
-
-    /// How many must still serve at the fresh read.
-    fn quorum(&self, policy: &Policy) -> Quorum {
-        let may_fail_meanwhile = self.may_be_down - self.coming_back - 1;
-        let keeps_one = self.serving > 0 && policy.downtime != Downtime::Any;
-        Quorum::Serving((self.serving - may_fail_meanwhile).max(keeps_one.into()))
-    }
 }
 
 fn state<'a>(
@@ -135,7 +69,10 @@ pub(super) fn decide<'a>(
     let serving_now = || pass.replicas.count(|other| pass.replicas.serves(other));
     let decision = match state(pass, pod, policy, reason, &siblings) {
         PlainState::NothingToKeep => {
-            let eviction = Eviction { warnings: about_pod().collect(), ..Eviction::new(policy, "evicted") };
+            let eviction = Eviction {
+                warnings: about_pod().collect(),
+                ..Eviction::new(policy, Quorum::NONE, "evicted")
+            };
             eviction::decide(pass, pod, eviction).with_findings(budget_blocker)
         }
         PlainState::AwaitingSiblings(awaited) => {
@@ -154,9 +91,13 @@ pub(super) fn decide<'a>(
             let message = cause.as_ref().map(|finding| finding.message.as_str()).unwrap_or_default();
             let eviction = Eviction {
                 warnings: about_pod().chain(cause.clone()).chain(last_ready).collect(),
-                quorum: siblings.quorum(policy),
+
                 check: surge_check(pass.replicas, policy),
-                ..Eviction::new(policy, format!("evicted before its replacement: {message}"))
+                ..Eviction::new(
+                    policy,
+                    siblings.quorum(policy),
+                    format!("evicted before its replacement: {message}"),
+                )
             };
             let held_up_by = match (budget_blocker, cause) {
                 // The budget's finding may be the cause itself, at a higher severity.

@@ -10,6 +10,7 @@ use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
 use decant_rules::remedy::Remedy;
 use decant_rules::route::{self, EvictReason, Route};
+use decant_rules::workload_pods::Quorum;
 use decant_rules::{advice, allowance, quota, settled};
 
 use super::decision::Decision;
@@ -264,7 +265,8 @@ fn ask_anyway<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy, ba
     if policy.downtime == Downtime::Never || may_open || !allowance::would_refuse(pass.view, pod, policy) {
         return Decision::wait(MoveState::Queued, barred, policy.ready_timeout);
     }
-    eviction::ask_in_vain(pass, pod, Eviction::new(policy, "evicted")).with_findings([barred])
+    let eviction = Eviction::new(policy, Quorum::NONE, "evicted");
+    eviction::request_despite_closed_budget(pass, pod, eviction).with_findings([barred])
 }
 
 fn has_come_back<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> bool {

@@ -2,6 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meta::Meta;
 use crate::quantity::Resources;
+use crate::time::Timestamp;
 use crate::{Name, keys};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,6 +51,12 @@ impl Node {
 
     pub fn has_our_cordon(&self) -> bool {
         self.cordoned && !self.foreign_cordon && self.meta.annotations.has(keys::CORDONED)
+    }
+
+    /// When Decant cordoned it, if that cordon is still there.
+    pub fn our_cordon_since(&self) -> Option<Timestamp> {
+        let text = self.meta.annotations.get(keys::CORDONED).filter(|_| self.has_our_cordon())?;
+        text.parse().ok()
     }
 
     pub fn has_our_exclusion(&self) -> bool {

@@ -37,7 +37,9 @@ impl SimCluster {
     fn roll(&mut self, deployment: &Workload, current: &mut Workload, old_sets: &mut [Workload]) {
         let desired = deployment.desired();
         let (surge, may_be_unavailable) = match deployment.max_surge {
+            // Recreate.
             None => (0, desired),
+            // `maxUnavailable` is not in the model, so this takes the least that lets a rollout go on.
             Some(surge) if surge.is_zero() => (0, 1),
             Some(surge) => (surge.of(desired), 0),
         };

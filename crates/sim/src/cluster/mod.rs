@@ -7,6 +7,7 @@
 mod api;
 mod budgets;
 mod chore;
+mod creations;
 mod deployments;
 mod endpoints;
 mod kubelet;
@@ -19,5 +20,5 @@ mod triggers;
 mod under_way;
 
 pub use self::chore::{Chore, Timing};
-pub use self::pod_creation::Setback;
+pub use self::creations::Setback;
 pub use self::store::{Change, SimCluster};

@@ -11,6 +11,8 @@ use decant_model::{Name, keys};
 use super::chore::Chore;
 use super::store::SimCluster;
 
+const NOTHING_TO_COPY: &str = "it has no pod for the simulation to copy";
+
 impl SimCluster {
     pub(super) fn sync_owner(&mut self, namespace: &Name, owner: &Arc<Owner>) {
         let workload = self.state.owner(namespace, owner).cloned();
@@ -50,7 +52,7 @@ impl SimCluster {
             victims.iter().for_each(|victim| self.delete_pod(victim));
         }
         for _ in active..workload.desired() {
-            let Some(original) = self.pod_to_copy(workload, owner) else { break };
+            let original = self.pod_to_copy(workload, owner).ok_or(NOTHING_TO_COPY)?;
             self.create_pod(owner, &original, None)?;
         }
         Ok(())
@@ -89,7 +91,7 @@ impl SimCluster {
         let newcomer = || Some(Pod { claims: Box::default(), ..self.sibling_to_copy(set)? });
         match predecessor.or_else(newcomer) {
             Some(original) => self.create_pod(owner, &original, Some(name)),
-            None => Err("it has no pod for the simulation to copy".to_owned()),
+            None => Err(NOTHING_TO_COPY.to_owned()),
         }
     }
 
@@ -109,7 +111,7 @@ impl SimCluster {
     }
 }
 
-/// A ReplicaSet sheds its least valuable pods first.
+/// A ReplicaSet sheds its least valuable pods first. The real one also prefers a node that has several of them.
 fn worth(pod: &Pod) -> impl Ord + use<> {
     let cost = pod.meta.annotations.get(keys::DELETION_COST).and_then(|cost| cost.parse::<i32>().ok());
     let is_running = pod.phase == Phase::Running;

@@ -1,6 +1,5 @@
 //! New pods, and their admission. The model keeps no pod templates, so a new pod copies an existing one.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use decant_model::Name;
@@ -10,70 +9,11 @@ use decant_rules::fit::Old;
 use decant_rules::view::ClusterView;
 use decant_rules::{pod_security, quota};
 
+use super::creations::Setback;
 use super::store::SimCluster;
 
 /// More than any drain needs. It keeps an absurd `spec.replicas` from running away with the simulation.
 const MOST_NEW_PODS_PER_OWNER: usize = 2_000;
-
-/// Why a pod's replacement does not run.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Setback {
-    /// With how many nodes each rule turns away.
-    Unschedulable(String),
-    /// With admission's words.
-    Refused(String),
-}
-
-#[derive(Default)]
-pub(super) struct Creations {
-    /// By the owner's UID.
-    owners: HashMap<Name, OwnerRecord>,
-    /// The UID of the pod that each new one copies, by the new one's UID.
-    originals: HashMap<Name, Name>,
-    /// By the UID of the pod that was copied.
-    setbacks: HashMap<Name, Setback>,
-}
-
-#[derive(Default)]
-struct OwnerRecord {
-    /// The pods that it has lost and not replaced.
-    vacancies: VecDeque<Pod>,
-    created: usize,
-    start_failure: Option<Name>,
-    refusal: Option<Name>,
-}
-
-impl Creations {
-    pub fn note_vacancy(&mut self, pod: &Pod) {
-        if let Some(owner) = &pod.meta.controller {
-            self.of(&owner.uid).vacancies.push_back(pod.clone());
-        }
-    }
-
-    pub fn vacancies(&self, owner: &Owner) -> impl Iterator<Item = &Pod> {
-        self.owners.get(&owner.uid).into_iter().flat_map(|record| &record.vacancies)
-    }
-
-    pub fn note_placed(&mut self, pod: &Pod) {
-        if let Some(original) = self.originals.get(&pod.meta.uid) {
-            self.setbacks.remove(original);
-        }
-    }
-
-    pub fn note_unplaced(&mut self, pod: &Pod, objections: &str) {
-        if let Some(original) = self.originals.get(&pod.meta.uid) {
-            self.setbacks.insert(original.clone(), Setback::Unschedulable(objections.to_owned()));
-        }
-    }
-
-    pub fn start_failure(&self, pod: &Pod) -> Option<Name> {
-        self.owners.get(&pod.meta.controller.as_ref()?.uid)?.start_failure.clone()
-    }
-
-    fn of(&mut self, owner_uid: &Name) -> &mut OwnerRecord {
-        self.owners.entry(owner_uid.clone()).or_default()
-    }
-}
 
 impl SimCluster {
     /// From now on this owner's pods start, but never become ready.

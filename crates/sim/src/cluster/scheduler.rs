@@ -11,40 +11,50 @@ use super::store::SimCluster;
 /// Stands for whichever node takes a pod whose placement cannot be predicted.
 const SOME_NODE: &str = "(some node)";
 
+enum Scheduling {
+    On(Name),
+    /// The pod needs something that is not modelled, such as another scheduler. It is taken to find a node.
+    Unpredictable,
+    Nowhere {
+        objections: String,
+    },
+}
+
 impl SimCluster {
     pub(super) fn schedule(&mut self, key: &Key) {
         let Some(mut pod) = self.copy_of::<Pod>(key).filter(|pod| pod.is_active() && pod.node.is_none())
         else {
             return;
         };
-        match self.find_node(&pod) {
-            Ok(node) => {
-                self.creations.note_placed(&pod);
-                pod.node = Some(node.unwrap_or_else(|| self.some_node()));
-                pod.trouble = None;
-            }
-            Err(objections) => {
+        let node = match self.find_node(&pod) {
+            Scheduling::On(node) => node,
+            Scheduling::Unpredictable => self.some_node(),
+            Scheduling::Nowhere { objections } => {
                 self.creations.note_unplaced(&pod, &objections);
                 self.awaiting_room.push(Chore::Schedule(key.clone()));
                 pod.trouble = Some(Trouble::Unschedulable(objections.into()));
+                return self.put(pod);
             }
-        }
-        self.put(pod);
+        };
+        self.creations.note_placed(&pod);
+        self.put(Pod { node: Some(node), trouble: None, ..pod });
     }
 
-    /// A node, none that can be named, or the objections to every node.
-    fn find_node(&self, pod: &Pod) -> Result<Option<Name>, String> {
+    fn find_node(&self, pod: &Pod) -> Scheduling {
         if let Some(node) = self.state.controller_of(&pod.meta).and_then(|owner| owner.template_node.clone())
         {
-            return Ok(Some(node));
+            return Scheduling::On(node);
         }
         let view = ClusterView::new(&self.state, self.now);
         match Placement::as_scheduler(&view).find(pod, Old::Running) {
-            Room::None(objections) => Err(objections),
-            room => Ok(room.node().map(|node| node.meta.name.clone())),
+            Room::None(objections) => Scheduling::Nowhere { objections },
+            room => {
+                room.node().map_or(Scheduling::Unpredictable, |node| Scheduling::On(node.meta.name.clone()))
+            }
         }
     }
 
+    /// It has no allocatable resources, so no pod whose placement can be predicted fits there.
     fn some_node(&mut self) -> Name {
         let meta = Meta { name: SOME_NODE.into(), uid: SOME_NODE.into(), ..Meta::default() };
         self.put(Node { meta, ready: true, ..Node::default() });

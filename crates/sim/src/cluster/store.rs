@@ -5,7 +5,7 @@ use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 
 use super::chore::{Chore, Timetable, Timing};
-use super::pod_creation::Creations;
+use super::creations::Creations;
 
 pub struct SimCluster {
     pub(super) state: ClusterState,

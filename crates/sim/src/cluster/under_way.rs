@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use decant_model::Name;
-use decant_model::objects::{Budget, Kind, Pod, Stored, Volume, Workload};
+use decant_model::objects::{Budget, Kind, Phase, Pod, Stored, Volume, Workload};
 use decant_model::state::Scope;
-use decant_model::time::{Period, Timestamp};
+use decant_model::time::Period;
 use decant_rules::advice;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::{Readiness, WorkloadPods};
@@ -48,7 +48,7 @@ impl SimCluster {
         }
     }
 
-    fn resume_workload(&mut self, view: &ClusterView<'_>, replicas: &WorkloadPods<'_>) {
+    fn resume_workload<'a>(&mut self, view: &ClusterView<'a>, replicas: &WorkloadPods<'a>) {
         let knows_slices = view.cluster.knows(Kind::EndpointSlice, &replicas.object.namespace);
         for pod in &replicas.pods {
             self.resume_pod(view, pod);
@@ -58,10 +58,8 @@ impl SimCluster {
                 self.resume(Chore::Publish(pod.key()));
             }
         }
-        for pod in replicas
-            .pods
-            .iter()
-            .filter(|pod| pod.is_active() && !pod.is_ready() && !is_starting(pod, view.now))
+        for pod in
+            replicas.pods.iter().filter(|pod| pod.is_active() && !pod.is_ready() && !is_starting(view, pod))
         {
             let Some(owner) = &pod.meta.controller else { continue };
             let has_working_copy =
@@ -103,7 +101,7 @@ impl SimCluster {
         }
     }
 
-    fn resume_pod(&mut self, view: &ClusterView<'_>, pod: &Pod) {
+    fn resume_pod<'a>(&mut self, view: &ClusterView<'a>, pod: &'a Pod) {
         if pod.is_terminating() {
             if advice::stuck_terminating(view, pod).is_none() {
                 self.resume(Chore::Stop(pod.key()));
@@ -112,7 +110,7 @@ impl SimCluster {
             self.resume(Chore::Schedule(pod.key()));
         } else if pod.is_unschedulable() {
             self.awaiting_room.push(Chore::Schedule(pod.key()));
-        } else if is_starting(pod, view.now) {
+        } else if is_starting(view, pod) {
             self.resume(Chore::Start(pod.key()));
         }
     }
@@ -122,11 +120,14 @@ impl SimCluster {
     }
 }
 
-fn is_starting(pod: &Pod, now: Timestamp) -> bool {
-    pod.is_active()
-        && !pod.is_ready()
-        && pod.trouble.is_none()
-        && START_PATIENCE.after(pod.meta.created) > now
+/// A running pod that is not ready may be starting or may have failed its probe, and its status does not say which.
+/// It is given the benefit of the doubt only if one of its siblings is ready.
+fn is_starting<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
+    let is_young = START_PATIENCE.after(pod.meta.created) > view.now;
+    if !is_young || !pod.is_active() || pod.is_ready() || pod.trouble.is_some() {
+        return false;
+    }
+    pod.phase == Phase::Pending || view.workload_pods(pod).count(Pod::is_ready) > 0
 }
 
 /// A quota's refusal ends when room is freed. Any other is taken to last.

@@ -10,9 +10,9 @@ use decant_model::time::{Period, Timestamp};
 
 use super::Round;
 use crate::faults::Fault;
+use crate::occurrence::Occurrence;
 use crate::process::Role;
 use crate::scenario::Incident;
-use crate::tally::Occurrence;
 
 impl Round {
     pub(super) fn play_next_incident(&mut self) {
@@ -21,10 +21,8 @@ impl Round {
         match incident {
             Incident::Drain(nodes) => {
                 let command = format!("drain-{}", nodes.concat());
-                self.start(
-                    &command,
-                    Role::Drain(Drain::new(nodes.into_iter().map(Name::from).collect(), options, now)),
-                );
+                let drain = Drain::new(nodes.into_iter().map(Name::from).collect(), options, now);
+                self.start(&command, Role::Drain(Box::new(drain)));
             }
             Incident::OperatorStarts => {
                 let DrainOptions { policy, filters, max_extra_pods, .. } = options;
@@ -36,7 +34,7 @@ impl Round {
                     has_gate: false,
                     own_namespace: "decant-system".into(),
                 };
-                self.start("operator", Role::Operator(SurgeController::new(options)));
+                self.start("operator", Role::Operator(Box::new(SurgeController::new(options))));
             }
             Incident::Cordon(name) => {
                 if let Some(node) = self.cluster.state().node(name).filter(|node| !node.cordoned).cloned() {
@@ -55,6 +53,12 @@ impl Round {
                 }
             }
         }
+    }
+
+    pub(super) fn lay_ambush(&mut self) {
+        let time = Period::millis(self.rng.u64(..100)).after(self.cluster.now());
+        let position = self.script.partition_point(|(other, _)| *other > time);
+        self.script.insert(position, (time, Incident::Fault(Fault::random_timed(&mut self.rng))));
     }
 
     pub(super) fn lift_foreign_cordons(&mut self) {

@@ -19,10 +19,10 @@ use fastrand::Rng;
 use self::trace::Trace;
 pub use self::trace::Tracing;
 use crate::faults::{Safeguard, Unsteady};
+use crate::occurrence::Occurrence;
 use crate::process::{Process, Role};
 use crate::promises::{Kept, Promises};
 use crate::scenario::{Incident, NODES, Scenario};
-use crate::tally::Occurrence;
 
 /// Far more than the timeouts of a scenario's pods add up to.
 const LONGEST_COMMAND: Period = Period::seconds(1_800);
@@ -33,6 +33,8 @@ const REST: Period = Period::seconds(30);
 pub struct Report {
     /// The first promise that was broken.
     pub broken: Option<String>,
+    /// How each drain ended, in the order in which they did.
+    pub drains: Vec<Ended>,
     pub occurrences: Vec<Occurrence>,
     pub trace: Vec<String>,
 }
@@ -46,8 +48,8 @@ struct Round {
     script: Vec<(Timestamp, Incident)>,
     processes: Vec<Process>,
     started: usize,
-    /// How the command that ended last did.
-    last_result: Option<Ended>,
+    drains: Vec<Ended>,
+    is_restored: bool,
     promises: Promises,
     occurrences: Vec<Occurrence>,
     trace: Trace,
@@ -59,13 +61,14 @@ pub fn play(scenario: Scenario, without: Option<Safeguard>, tracing: Tracing) ->
     round.say(|| {
         broken.as_ref().map_or("every promise was kept".to_owned(), |breach| format!("BROKEN: {breach}"))
     });
-    Report { broken, occurrences: round.occurrences, trace: round.trace.lines }
+    Report { broken, drains: round.drains, occurrences: round.occurrences, trace: round.trace.lines }
 }
 
 impl Round {
     fn new(scenario: Scenario, without: Option<Safeguard>, tracing: Tracing) -> Self {
         let mut rng = Rng::with_seed(!scenario.seed);
-        let mut cluster = SimCluster::new(&scenario.cluster(), NOW, Unsteady(rng.fork()));
+        let timing = Unsteady { rng: rng.fork(), start_millis: scenario.start_millis.clone() };
+        let mut cluster = SimCluster::new(&scenario.cluster(), NOW, timing);
         for app in scenario.apps.iter().filter(|app| app.is_broken) {
             cluster.fail_new_pods_of(&app.pod_owner(), "it is in CrashLoopBackOff");
         }
@@ -80,7 +83,8 @@ impl Round {
             script,
             processes: Vec::new(),
             started: 0,
-            last_result: None,
+            drains: Vec::new(),
+            is_restored: false,
             promises: Promises::new(scenario.clone()),
             occurrences: Vec::new(),
             trace: Trace::open(&scenario, tracing),
@@ -91,23 +95,22 @@ impl Round {
     fn drain_and_restore(&mut self) -> Kept {
         let verdict = self.plan();
         self.run_commands()?;
-        if let (Some(verdict), Some(result)) = (verdict, self.last_result) {
+        if let (Some(verdict), Some(&result)) = (verdict, self.drains.first()) {
             Promises::check_plan(verdict, result)?;
         }
         self.processes.clear();
         self.lift_foreign_cordons();
         self.rest()?;
 
+        // The restore meets no faults and has every safeguard, so that what it leaves is its own doing.
         self.scenario.request_faults = 0.0;
+        self.scenario.ambushes = 0.0;
+        self.without = None;
         let nodes = NODES.into_iter().map(Name::from).collect();
         self.start("restore", Role::Restore(Restore::new(nodes, Vec::new(), self.cluster.now())));
         self.run_commands()?;
         self.rest()?;
-        if self.last_result == Some(Ended::Done) {
-            self.promises.check_restored(self.cluster.state())
-        } else {
-            Ok(())
-        }
+        if self.is_restored { self.promises.check_restored(self.cluster.state()) } else { Ok(()) }
     }
 
     /// What `decant plan` says, where it can know. That new pods will fail, or who gets the last room, it cannot.
@@ -179,8 +182,11 @@ impl Round {
             || conclusion.findings.iter().filter(|finding| finding.blocks()).map(|finding| finding.code);
         self.say(|| format!("{} ends {:?} {}", process.name, conclusion.result, join(blockers(), " ")));
         self.occurrences.extend(blockers().map(Occurrence::Blocker));
-        self.last_result = Some(conclusion.result);
-        let Role::Drain(drain) = &process.engine.controller else { return Ok(()) };
+        let Role::Drain(drain) = &process.engine.controller else {
+            self.is_restored = conclusion.result == Ended::Done;
+            return Ok(());
+        };
+        self.drains.push(conclusion.result);
         let mut drained = drain.nodes().into_iter().filter(|node| node.phase == DrainPhase::Drained);
         drained.try_for_each(|node| Promises::check_drained(self.cluster.state(), &node.name))
     }
@@ -198,7 +204,13 @@ impl Round {
                 );
             }
         }
-        if changes.is_empty() { Ok(()) } else { self.promises.check_availability(self.cluster.state()) }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        if self.started == 1 {
+            self.promises.check_extra_pods(self.cluster.state())?;
+        }
+        self.promises.check_availability(self.cluster.state())
     }
 
     fn start(&mut self, command: &str, role: Role) {

@@ -9,9 +9,9 @@ use decant_model::time::{Period, Timestamp};
 
 use super::Round;
 use crate::faults::Fault;
+use crate::occurrence::Occurrence;
 use crate::process::{BatchInFlight, Process};
 use crate::promises::Kept;
-use crate::tally::Occurrence;
 
 impl Round {
     /// Makes the next request of each batch whose last one has been answered.
@@ -50,6 +50,9 @@ impl Round {
                 self.occurrences.extend(fault.map(Occurrence::Fault));
                 let outcome = self.write(&action, version.as_ref(), fault, batch.listed_at)?;
                 batch.run.answered(outcome);
+                if self.rng.f64() < self.scenario.ambushes {
+                    self.lay_ambush();
+                }
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use decant_engine::moves::MoveProgress;
 use decant_fixtures::*;
 use decant_model::Name;
 use decant_model::objects::{Object, ObjectRef};
+use decant_model::policy::Policy;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp};
 use decant_sim::cluster::Change;
@@ -29,11 +30,21 @@ pub(super) struct Trace {
 impl Trace {
     pub fn open(scenario: &Scenario, tracing: Tracing) -> Self {
         let mut trace = Self { lines: Vec::new(), tracing, told: HashMap::new() };
-        let Scenario { seed, is_tight, watch_lag_millis, request_faults, options, .. } = scenario;
-        trace.say(NOW, || format!("seed {seed}: tight {is_tight}, watches lag up to {watch_lag_millis} ms, request faults {request_faults}"));
-        trace.say(NOW, || format!("{:?}, max extra pods {}", options.policy, options.max_extra_pods));
+        let Scenario { seed, is_tight, watch_lag_millis, request_faults, ambushes, options, .. } = scenario;
+        let room = if *is_tight { "little" } else { "ample" };
+        let Policy { downtime, allow_zero_budgets, .. } = options.policy;
+        trace.say(NOW, || format!("seed {seed}: {room} room, and watches up to {watch_lag_millis} ms late"));
+        trace.say(NOW, || {
+            format!("a fault meets {request_faults} of requests, and follows {ambushes} of writes")
+        });
+        trace.say(NOW, || {
+            format!(
+                "--downtime={downtime} --allow-zero-budgets={allow_zero_budgets} --parallel={} --max-extra-pods={}",
+                options.parallel, options.max_extra_pods
+            )
+        });
         for app in &scenario.apps {
-            trace.say(NOW, || format!("{app:?}"));
+            trace.say(NOW, || app.to_string());
         }
         trace
     }

@@ -55,18 +55,14 @@ pub(super) fn decide<'a>(
 }
 
 fn evict<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Decision {
+    let quorum = Quorum::Ready(pass.replicas.desired().unwrap_or(0));
     let eviction = Eviction {
-        quorum: Quorum::Ready(pass.replicas.desired().unwrap_or(0)),
         check: writes::ending_check(pass.replicas, Ending::Evict),
         patience: Period::FOREVER,
-        ..Eviction::new(policy, "evicted: its replacement is ready")
+        ..Eviction::new(policy, quorum, "evicted: its replacement is ready")
     };
-    eviction::decide(pass, pod, eviction).with_findings(allowance::blocker(
-        pass.view,
-        pod,
-        policy,
-        Extra::Serving,
-    ))
+    let budget_blocker = allowance::blocker(pass.view, pod, policy, Extra::Serving);
+    eviction::decide(pass, pod, eviction).with_findings(budget_blocker)
 }
 
 /// An ending that something refuses is reported as held, so that nothing waits for it. It is still tried.

@@ -102,7 +102,7 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
     let decision = match state(pass, pod, mark, replacement, settled_at) {
         HandoverState::HandedBack => return clean_up(pass, pod, mark),
         HandoverState::Finished => {
-            eviction::decide(pass, pod, Eviction::new(policy, "evicted: it has finished"))
+            eviction::decide(pass, pod, Eviction::new(policy, Quorum::NONE, "evicted: it has finished"))
         }
         HandoverState::GivingUp { failure } => give_up::decide(pass, pod, mark, settled_at, failure),
         HandoverState::TakenOver(request) => {
@@ -149,7 +149,7 @@ fn beside_full_deployment<'e>(
     message: &str,
 ) -> Eviction<'e> {
     let quorum = Quorum::Serving(pass.replicas.desired().unwrap_or(0));
-    Eviction { quorum, patience: Period::FOREVER, ..Eviction::new(policy, message) }
+    Eviction { patience: Period::FOREVER, ..Eviction::new(policy, quorum, message) }
 }
 
 /// Whether the replacement is on a leaving node because it tolerates the cordon, so that the next would be too.

@@ -185,14 +185,13 @@ pub(in crate::moves) fn next_to_evict<'a>(pass: &WorkloadPass<'_, 'a>) -> Option
 pub(in crate::moves) fn evict<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, surge: &Surge) -> Decision {
     let record = pass.replicas.workload.map(|workload| Query::one(workload.key()));
     let eviction = Eviction {
-        quorum: Quorum::Serving(surge.raised - 1),
         check: record
             .into_iter()
             .fold(FreshCheck::default(), FreshCheck::reading)
             .requiring(Precondition::Surging),
         // Only the surge's own deadline ends this wait.
         patience: Period::FOREVER,
-        ..Eviction::new(&surge.policy, "evicted: an extra pod serves")
+        ..Eviction::new(&surge.policy, Quorum::Serving(surge.raised - 1), "evicted: an extra pod serves")
     };
     let budget_blocker = allowance::blocker(pass.view, pod, &surge.policy, Extra::Later);
     eviction::decide(pass, pod, eviction).with_findings(budget_blocker).by(MoveMethod::Scale)

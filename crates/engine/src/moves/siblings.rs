@@ -1,0 +1,121 @@
+//! Counts the pods that a plain eviction leaves behind: those that serve, and those worth waiting for.
+
+use decant_model::objects::{Node, Pod, Trouble};
+use decant_model::policy::{Downtime, Policy};
+use decant_model::time::Period;
+use decant_rules::route::EvictReason;
+use decant_rules::workload_pods::{Quorum, Readiness};
+use decant_rules::{allowance, settled};
+
+use super::pass::WorkloadPass;
+
+/// How long a pod that is not ready is taken for the replacement in some earlier drain, at the least.
+const EARLIER_DRAIN: Period = Period::seconds(600);
+
+/// A pod's siblings, as they will be once those ahead of it have gone.
+pub(super) struct Siblings {
+    pub serving: i32,
+    /// Those that are down or about to be, and can be expected back.
+    pub coming_back: i32,
+    /// How many may be down at once, the pod included.
+    pub may_be_down: i32,
+    /// How long a sibling that is not ready counts as starting.
+    pub patience: Period,
+}
+
+/// Which young siblings are waited for though their containers are failing.
+#[derive(Clone, Copy)]
+enum AwaitedFailures {
+    None,
+    /// If a drain's replacement fails, so will the next, whichever process evicts it.
+    ReplacementsOfDrains,
+    All,
+}
+
+impl Siblings {
+    pub fn of<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy, reason: &EvictReason) -> Self {
+        let replicas = pass.replicas;
+        let is_ahead = |other: &Pod| pass.ledger.is_ahead(other, pod);
+        let is_sibling = |other: &Pod| other.meta.uid != pod.meta.uid && !is_ahead(other);
+        let serving = replicas.count_lasting(|other| is_sibling(other) && replicas.serves(other));
+        let guards_last_pod = serving == 0 && policy.downtime != Downtime::Any;
+
+        // In a rollout the last pod is kept anyway, and new pods are no drain's replacements.
+        let is_unsettled = matches!(reason, EvictReason::Unsettled(_));
+        let patience = if is_unsettled {
+            settled::start_patience(policy)
+        } else {
+            policy.ready_timeout.max(EARLIER_DRAIN)
+        };
+        let awaited_failures = if is_unsettled || policy.downtime == Downtime::Any {
+            AwaitedFailures::None
+        } else if guards_last_pod {
+            AwaitedFailures::All
+        } else {
+            AwaitedFailures::ReplacementsOfDrains
+        };
+        let starting = replicas
+            .count(|other| !is_ahead(other) && is_starting(pass, other, pod, patience, awaited_failures));
+        let down = still_owed(pass).max(starting + replicas.missing());
+
+        let budget = allowance::governing(pass.view, pod, policy);
+        let tolerance = budget.map_or(1, |budget| pass.view.budget(budget).tolerance().max(1));
+        Self {
+            serving,
+            coming_back: down.saturating_add(replicas.count(is_ahead)),
+            // However much a budget allows, the last pod waits for those on their way.
+            may_be_down: if guards_last_pod { 1 } else { tolerance },
+            patience,
+        }
+    }
+
+    /// How many must still serve at the fresh read.
+    pub fn quorum(&self, policy: &Policy) -> Quorum {
+        let may_fail_meanwhile = self.may_be_down - self.coming_back - 1;
+        let keeps_one = self.serving > 0 && policy.downtime != Downtime::Any;
+        Quorum::Serving((self.serving - may_fail_meanwhile).max(keeps_one.into()))
+    }
+}
+
+/// Whether a sibling that does not serve is worth waiting for before `leaving` is evicted.
+fn is_starting(
+    pass: &WorkloadPass<'_, '_>,
+    sibling: &Pod,
+    leaving: &Pod,
+    patience: Period,
+    awaited_failures: AwaitedFailures,
+) -> bool {
+    let is_young = sibling.is_active() && patience.after(sibling.meta.created) > pass.now;
+    match pass.replicas.readiness(sibling) {
+        Readiness::Serving => false,
+        Readiness::WithinMinReadySeconds => true,
+        _ if !is_young => false,
+        // If the Service does not list the leaving pod either, it may never list any.
+        Readiness::NotInService(_) => pass.replicas.serves(leaving),
+        Readiness::NotReady => match (&sibling.trouble, awaited_failures) {
+            (None, _) => true,
+            (Some(Trouble::Unschedulable(_)), _) => false,
+            (Some(Trouble::Failing(_)), AwaitedFailures::None) => false,
+            (Some(Trouble::Failing(_)), AwaitedFailures::ReplacementsOfDrains) => {
+                is_from_a_drain(pass, sibling)
+            }
+            (Some(Trouble::Failing(_)), AwaitedFailures::All) => true,
+        },
+    }
+}
+
+/// Whether the pod was created after Decant cordoned a node that is still cordoned.
+fn is_from_a_drain(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> bool {
+    let mut cordons = pass.view.cluster.all::<Node>().filter_map(Node::our_cordon_since);
+    // A creation time has no fraction of a second.
+    cordons.any(|since| since.as_second() <= pod.meta.created.as_second())
+}
+
+/// What our own evictions have cost is waited for however it fares, unless it has no node to start on.
+fn still_owed(pass: &WorkloadPass<'_, '_>) -> i32 {
+    let replicas = pass.replicas;
+    let owed = pass.notes.owed.min(replicas.desired().unwrap_or(i32::MAX));
+    let serving = replicas.count(|pod| replicas.serves(pod));
+    let unplaced = replicas.count(|pod| pod.is_active() && pod.is_unschedulable());
+    owed - serving - unplaced
+}

@@ -1,0 +1,56 @@
+//! What a round can meet with.
+
+use std::fmt;
+
+use decant_engine::moves::{MoveMethod, MoveProgress, MoveState};
+use decant_rules::finding::{Code, Severity};
+
+use crate::faults::Fault;
+
+/// The blockers that the scenarios are made to reach.
+const BLOCKERS: [Code; 11] = [
+    Code::BudgetExhausted,
+    Code::BudgetUnreachable,
+    Code::BudgetZero,
+    Code::EvictionRefused,
+    Code::ExtraPodLimit,
+    Code::LastReadyPod,
+    Code::NoSecondCopy,
+    Code::PodEmptyDir,
+    Code::PodHeld,
+    Code::ReplacementNotReady,
+    Code::RolloutInProgress,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Occurrence {
+    Method(MoveMethod),
+    State(MoveState),
+    Blocker(Code),
+    Fault(Fault),
+}
+
+impl Occurrence {
+    pub(crate) fn in_move(progress: &MoveProgress) -> impl Iterator<Item = Self> {
+        let findings = progress.findings.iter().filter(|finding| finding.severity >= Severity::Waiting);
+        let blockers = findings.map(|finding| Self::Blocker(finding.code));
+        blockers.chain(progress.method.map(Self::Method)).chain([Self::State(progress.state)])
+    }
+
+    pub(crate) fn expected() -> impl Iterator<Item = Self> {
+        let methods = [MoveMethod::Handover, MoveMethod::Scale, MoveMethod::Evict].map(Self::Method);
+        let others = MoveState::ALL.map(Self::State).into_iter().chain(BLOCKERS.map(Self::Blocker));
+        methods.into_iter().chain(others).chain(Fault::all().map(Self::Fault))
+    }
+}
+
+impl fmt::Display for Occurrence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match self {
+            Self::Method(method) => format!("method   {method:?}"),
+            Self::State(state) => format!("state    {state:?}"),
+            Self::Blocker(code) => format!("blocker  {code}"),
+            Self::Fault(fault) => format!("fault    {fault:?}"),
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! The seeded rounds that every test run plays, and proof that they can fail.
+
+use decant_simtest::faults::Safeguard;
+use decant_simtest::round::{self, Tracing};
+use decant_simtest::scenario::Scenario;
+use decant_simtest::tally::Tally;
+
+const ROUNDS: u64 = 500;
+
+#[test]
+fn every_promise_is_kept_and_everything_occurs() {
+    let tally = Tally::of_seeds(0..ROUNDS, None);
+    println!("{tally}");
+    assert!(tally.has_passed(), "replay a seed with `cargo xtask simulate --seed N`");
+}
+
+#[test]
+fn a_tally_fails_if_something_never_occurred() {
+    let tally = Tally::of_seeds(0..1, None);
+    assert!(tally.broken.is_empty());
+    assert!(!tally.has_passed());
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let trace = |seed| round::play(Scenario::random(seed), None, Tracing::On).trace;
+    for seed in 0..50 {
+        assert_eq!(trace(seed), trace(seed), "seed {seed}");
+        assert_ne!(trace(seed)[1..], trace(seed + 1)[1..], "seed {seed}");
+    }
+}
+
+#[test]
+fn without_any_one_safeguard_a_workload_loses_pods() {
+    for safeguard in [Safeguard::Intent, Safeguard::FreshRead, Safeguard::ServingCheck] {
+        let loses_pods = |seed| {
+            let report = round::play(Scenario::random(seed), Some(safeguard), Tracing::Off);
+            report.broken.is_some_and(|breach| breach.contains("must keep") || breach.contains("must leave"))
+        };
+        assert!((0..ROUNDS).any(loses_pods), "{safeguard:?}");
+    }
+}
