@@ -11,7 +11,7 @@ use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::{self, Api, ApiError, JSON, MERGE_PATCH, STRATEGIC_PATCH};
 use crate::mirror::Mirror;
@@ -131,7 +131,8 @@ async fn send(api: &Api, action: &Action, path: &str, version: Option<Name>) -> 
         Write::Patch(patch) => {
             // Only a pod's patch edits a list by key.
             let content_type = if *kind == Kind::Pod { STRATEGIC_PATCH } else { MERGE_PATCH };
-            api.send(Method::PATCH, &as_ours(path), Some((content_type, patch))).await?
+            let stored = api.send(Method::PATCH, &as_ours(path), Some((content_type, patch))).await?;
+            return Ok(outcome_of_patch(patch, &serde_json::from_str(&stored)?));
         }
         Write::Status(patch) => {
             // Custom kinds take no strategic patch.
@@ -167,6 +168,15 @@ async fn send(api: &Api, action: &Action, path: &str, version: Option<Name>) -> 
     Ok(Outcome::Done)
 }
 
+/// A mutating webhook can undo a patch's annotations and let it succeed. Trying again would never end.
+fn outcome_of_patch(patch: &Value, stored: &Value) -> Outcome {
+    let mut written = patch["metadata"]["annotations"].as_object().into_iter().flatten();
+    match written.find(|(key, value)| stored["metadata"]["annotations"][key] != **value) {
+        Some((key, _)) => Refusal::Denied(format!("admission undid the change to annotation {key}")).into(),
+        None => Outcome::Done,
+    }
+}
+
 /// What an error says about whether the write was made.
 fn outcome_of(error: ApiError) -> Outcome {
     let ApiError::Refused { code, message, causes } = error else {
@@ -190,6 +200,24 @@ fn outcome_of(error: ApiError) -> Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_patch_is_done_only_if_its_annotations_were_stored() {
+        let object = |annotations: Value| json!({"metadata": {"annotations": annotations}});
+        let patch = object(json!({"added": "1", "removed": null}));
+        for (stored, is_done) in [
+            (json!({"added": "1", "other": "2"}), true),
+            (json!({"added": "2"}), false),
+            (json!({"added": "1", "removed": "1"}), false),
+            (Value::Null, false),
+        ] {
+            assert_eq!(
+                outcome_of_patch(&patch, &object(stored.clone())) == Outcome::Done,
+                is_done,
+                "{stored}"
+            );
+        }
+    }
 
     #[test]
     fn only_an_answer_that_rules_the_write_out_is_a_refusal() {

@@ -16,8 +16,11 @@ use crate::fresh_check::FreshCheck;
 #[serde(rename_all = "kebab-case")]
 pub enum ActionKind {
     Cordoned,
+    /// A node that waits its turn was tainted.
     Queued,
+    /// A node was labelled to leave its load balancers.
     Excluded,
+    /// A node's cordon and marks were removed.
     Restored,
     HandedOver,
     HandedBack,
@@ -28,10 +31,12 @@ pub enum ActionKind {
     Evicted,
     ScaledUp,
     ScaledBack,
+    /// A surge's record was changed to say that it failed.
     GaveUp,
     Marked,
     Unmarked,
     Created,
+    /// The status of one of our own kinds, or a condition, was written.
     Recorded,
     /// A budget's status was written.
     Counted,
@@ -157,15 +162,15 @@ impl Action {
         Self { node: node.clone(), ..self }
     }
 
-    pub fn saying(self, message: impl Into<String>) -> Self {
+    pub fn with_message(self, message: impl Into<String>) -> Self {
         Self { message: message.into(), ..self }
     }
 
-    pub fn telling(self, events: impl IntoIterator<Item = Event>) -> Self {
+    pub fn with_events(self, events: impl IntoIterator<Item = Event>) -> Self {
         Self { events: events.into_iter().collect(), ..self }
     }
 
-    pub fn warning_of(self, warnings: impl IntoIterator<Item = Finding>) -> Self {
+    pub fn with_warnings(self, warnings: impl IntoIterator<Item = Finding>) -> Self {
         Self { warnings: warnings.into_iter().collect(), ..self }
     }
 

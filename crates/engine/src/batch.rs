@@ -47,11 +47,15 @@ pub struct BatchRun {
 }
 
 /// One read serves every check that is left in the batch.
-struct FreshRead {
-    asked_at: Timestamp,
-    was_used: bool,
-    /// For each action of the batch, its object's fresh version, or why it must not be made.
-    verdicts: Vec<Result<Name, Refusal>>,
+enum FreshRead {
+    /// It does not grow old, since asking again at once would not help.
+    Failed(String),
+    Listed {
+        asked_at: Timestamp,
+        was_used: bool,
+        /// For each action of the batch, its object's fresh version, or why it must not be made.
+        verdicts: Vec<Result<Name, Refusal>>,
+    },
 }
 
 impl BatchRun {
@@ -92,12 +96,17 @@ impl BatchRun {
             return Err(Refusal::Contradicted("our intent to evict it has run out"));
         }
         self.forget_old_read(now);
-        let Some(read) = &mut self.read else {
-            self.asked_at = now;
-            return Ok(NextRequest::List(self.queries_left()));
+        let version = match &mut self.read {
+            None => {
+                self.asked_at = now;
+                return Ok(NextRequest::List(self.queries_left()));
+            }
+            Some(FreshRead::Failed(error)) => return Err(Refusal::ViewBehind(error.clone())),
+            Some(FreshRead::Listed { was_used, verdicts, .. }) => {
+                *was_used = true;
+                verdicts.get(self.outcomes.len()).cloned().unwrap_or(Err(Refusal::Conflict))?
+            }
         };
-        read.was_used = true;
-        let version = read.verdicts.get(self.outcomes.len()).cloned().unwrap_or(Err(Refusal::Conflict))?;
         // Under a budget a stale version would spend the allowance and then fail, so the budget is the fence.
         let is_fenced_by_version = matches!(action.write, Write::Evict { budget: None, .. });
         Ok(NextRequest::Write {
@@ -107,11 +116,14 @@ impl BatchRun {
     }
 
     fn forget_old_read(&mut self, now: Timestamp) {
-        let freshness = self.freshness;
-        let old = self.read.take_if(|read| freshness.after(read.asked_at) < now);
+        let Some(FreshRead::Listed { asked_at, was_used, .. }) = self.read else { return };
+        if self.freshness.after(asked_at) >= now {
+            return;
+        }
+        self.read = None;
         // An API server whose lists take this long must still get its writes.
-        if old.is_some_and(|read| !read.was_used) {
-            self.freshness = freshness.backed_off(2, Period::FOREVER);
+        if !was_used {
+            self.freshness = Period(self.freshness.0.saturating_mul(2));
         }
     }
 
@@ -124,17 +136,14 @@ impl BatchRun {
 
     /// Takes the cluster as the lists show it, or why they failed.
     pub fn listed(&mut self, fresh: Result<&ClusterState, String>, now: Timestamp) {
-        let verdicts = match fresh {
+        self.read = Some(match fresh {
+            Err(error) => FreshRead::Failed(error),
             Ok(cluster) => {
                 let view = ClusterView::new(cluster, now);
-                self.batch.actions.iter().map(|action| verdict(&view, action)).collect()
+                let verdicts = self.batch.actions.iter().map(|action| verdict(&view, action)).collect();
+                FreshRead::Listed { asked_at: self.asked_at, was_used: false, verdicts }
             }
-            Err(error) => vec![Err(Refusal::ViewBehind(error)); self.batch.actions.len()],
-        };
-        // A failure has no age: asking again at once would not help.
-        let has_failed = verdicts.iter().all(Result::is_err);
-        let asked_at = if has_failed { Timestamp::MAX } else { self.asked_at };
-        self.read = Some(FreshRead { asked_at, was_used: false, verdicts });
+        });
     }
 
     pub fn answered(&mut self, outcome: Outcome) {

@@ -7,6 +7,7 @@ use decant_model::marks::{Intent, Surge};
 use decant_model::objects::{Budget, Key, Kind, Object, Pod, Stored, Workload};
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::{Name, keys};
+use decant_rules::budget::Answer;
 use decant_rules::ending::Ending;
 use decant_rules::stranded::{Authority, may_delete};
 use decant_rules::view::ClusterView;
@@ -153,7 +154,11 @@ impl Precondition {
                 has_slack(fresh, pod, *quorum, budget.as_ref(), leaving_without_intent)
             }
             (Self::Unready, Object::Pod(pod)) => !pod.is_ready(),
-            (Self::BudgetClosed, Object::Pod(pod)) => !budget::predict(fresh.cluster, pod).is_granted(),
+            (Self::BudgetClosed, Object::Pod(pod)) => {
+                let answer = budget::predict(fresh.cluster, pod);
+                // A budget that has just been edited may be about to open.
+                !answer.is_granted() && answer != Answer::Unobserved
+            }
             (Self::Ending(ending), Object::Pod(pod)) => {
                 Ending::of(&fresh.workload_pods(pod), pod) == Some(*ending)
             }
@@ -179,7 +184,7 @@ impl Precondition {
             Self::Declared(_) => "our intent to evict it is gone",
             Self::Slack { .. } => "too few of its siblings serve",
             Self::Unready => "it has become ready",
-            Self::BudgetClosed => "its budget has opened",
+            Self::BudgetClosed => "its budget has opened or changed",
             Self::Ending(_) => "its handover must end another way",
             Self::Surging => "its surge has ended",
             Self::NotSurging => "its workload is in a surge",

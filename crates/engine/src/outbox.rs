@@ -63,7 +63,8 @@ impl Outbox {
         self.batches.push(batch);
     }
 
-    /// Sends a write, unless it is under way or has just failed. Fails once it has failed for too long.
+    /// Sends a write, unless it is under way or has just failed. Call it at each step until the view shows it.
+    /// `Ok` means that it is still being tried, and `Err` that it has failed for too long.
     pub(crate) fn write_with_retry(&mut self, action: Action) -> Result<(), Finding> {
         if let Some(failure) = self.writes.failure_of(&action) {
             let retry_at = failure.retry_at(LONGEST_RETRY);

@@ -15,16 +15,19 @@ use crate::batch::{Batch, Lane};
 use crate::outcome::{Outcome, Refusal};
 
 /// How long a lane stays closed while the view has yet to show a write that was made.
-const ECHO: Period = Period::seconds(5);
+const WATCH_LAG: Period = Period::seconds(5);
 /// The same for a write that may have been made, and so may never show.
-const UNKNOWN_ECHO: Period = Period::seconds(2);
+const WATCH_LAG_IF_UNKNOWN: Period = Period::seconds(2);
 /// How long after its answer was lost a write can still take effect.
-const UNKNOWN_DOUBT: Period = Period::seconds(30);
+const LOST_WRITE_WINDOW: Period = Period::seconds(30);
 /// How long a write that the view never shows is remembered.
 const UNSEEN_MEMORY: Period = Period::seconds(600);
+/// The same for an eviction. One that a webhook has taken over can be long in showing.
+pub(crate) const EVICTION_MEMORY: Period = Period::seconds(3_600);
+/// How long a failure sets the pace of the next try. After that, the write starts with a clean record.
 const FAILURE_MEMORY: Period = Period::seconds(60);
-/// Longer than an API server takes to restart.
-const PERSISTENCE: Period = Period::seconds(45);
+/// How long a write is tried before its failure is taken to last. An API server restarts in less.
+const GIVE_UP_AFTER: Period = Period::seconds(45);
 
 #[derive(Debug, Default)]
 pub struct WriteLog {
@@ -63,18 +66,22 @@ impl Unseen {
     fn closes_lane_until(&self) -> Timestamp {
         match self.answer {
             Answered::NotYet => Timestamp::MAX,
-            Answered::Done(at) => ECHO.after(at),
-            Answered::Unknown(at) => UNKNOWN_ECHO.after(at),
+            Answered::Done(at) => WATCH_LAG.after(at),
+            Answered::Unknown(at) => WATCH_LAG_IF_UNKNOWN.after(at),
         }
     }
 
     fn counts_as_made_until(&self) -> Timestamp {
         match self.answer {
             Answered::NotYet => Timestamp::MAX,
-            Answered::Done(at) => UNSEEN_MEMORY.after(at),
-            Answered::Unknown(at) => UNKNOWN_DOUBT.after(at),
+            Answered::Done(at) => memory_of(&self.action).after(at),
+            Answered::Unknown(at) => LOST_WRITE_WINDOW.after(at),
         }
     }
+}
+
+fn memory_of(action: &Action) -> Period {
+    if action.kind == ActionKind::Evicted { EVICTION_MEMORY } else { UNSEEN_MEMORY }
 }
 
 impl WriteLog {
@@ -133,7 +140,7 @@ impl WriteLog {
                 if is_shown && *answer == Answered::Unknown(at) && action.has_taken_effect(cluster) {
                     made.push(Arc::clone(action));
                 }
-                !is_shown && UNSEEN_MEMORY.after(at) > now
+                !is_shown && memory_of(action).after(at) > now
             });
         }
         self.unseen.retain(|_, lane| !lane.is_empty());
@@ -220,7 +227,7 @@ impl Failure {
     }
 
     pub(crate) fn is_persistent(&self) -> bool {
-        PERSISTENCE.after(self.first_at) <= self.at
+        GIVE_UP_AFTER.after(self.first_at) <= self.at
     }
 
     pub(crate) fn is_denial(&self) -> bool {

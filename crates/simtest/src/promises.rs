@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use decant_engine::action::Action;
-use decant_engine::drain::Ended;
+use decant_engine::drain::{Conclusion, Ended};
 use decant_engine::fresh_check::Precondition;
+use decant_model::marks::Intent;
 use decant_model::objects::{Kind, Node, Pod, Stored};
 use decant_model::policy::Downtime;
 use decant_model::quantity::{Amount, tally};
@@ -12,6 +13,7 @@ use decant_model::state::ClusterState;
 use decant_model::text::join;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
+use decant_rules::finding::Code;
 use decant_sim::plan::Verdict;
 
 use crate::apps::{App, Shape};
@@ -118,6 +120,16 @@ impl Promises {
     pub fn check_drained(cluster: &ClusterState, node: &Name) -> Kept {
         let pods = join(cluster.pods_on(node).map(|pod| &pod.meta.name), ", ");
         require(pods.is_empty(), || format!("node {node} was called drained, and still has {pods}"))
+    }
+
+    /// A drain removes its intents before it ends, or says that it could not.
+    pub fn check_no_intent_left(cluster: &ClusterState, process: &Name, conclusion: &Conclusion) -> Kept {
+        let is_told =
+            conclusion.findings.iter().any(|it| matches!(it.code, Code::WriteFailed | Code::PodHeld));
+        let has_its_intent =
+            |pod: &&Pod| pod.is_active() && Intent::on(pod).is_some_and(|it| it.by == *process);
+        let pods = join(cluster.all::<Pod>().filter(has_its_intent).map(|pod| &pod.meta.name), ", ");
+        require(is_told || pods.is_empty(), || format!("a drain ended in silence, with its intent on {pods}"))
     }
 
     /// A drain that meets nothing unforeseen ends as its plan said.

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use decant_engine::action::Action;
 use decant_engine::drain::DrainOptions;
+use decant_engine::outcome::Outcome;
 use decant_fixtures::*;
 use decant_model::objects::{Meta, Namespace};
 use decant_model::policy::{Downtime, Policy};
@@ -15,6 +17,8 @@ use crate::apps::App;
 use crate::faults::Fault;
 
 pub const NODES: [&str; 4] = ["a", "b", "c", "d"];
+
+pub type Webhook = fn(&Action) -> Option<Outcome>;
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -31,6 +35,8 @@ pub struct Scenario {
     pub request_faults: f64,
     /// The share of writes that a timed fault follows at once. Few random times fall in so short a window.
     pub ambushes: f64,
+    /// Answers a write in the API server's place, until the restore.
+    pub webhook: Option<Webhook>,
     /// By milliseconds from the start.
     pub script: Vec<(u64, Incident)>,
 }
@@ -62,6 +68,7 @@ impl Scenario {
             watch_lag_millis: 20,
             request_faults: 0.0,
             ambushes: 0.0,
+            webhook: None,
             script: Vec::new(),
         }
     }
@@ -110,7 +117,7 @@ impl Scenario {
     pub fn lone_drain(&self) -> Option<&[&'static str]> {
         let is_steady = self.request_faults == 0.0 && self.ambushes == 0.0 && self.watch_lag_millis <= 20;
         match &self.script[..] {
-            [(_, Incident::Drain(nodes))] if is_steady => Some(nodes),
+            [(_, Incident::Drain(nodes))] if is_steady && self.webhook.is_none() => Some(nodes),
             _ => None,
         }
     }

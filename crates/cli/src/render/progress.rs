@@ -153,7 +153,7 @@ impl Progress {
             let known = earlier.remove(&progress.object).filter(|(reason, ..)| *reason == progress.reason);
             let (reason, since, was_told) =
                 known.unwrap_or_else(|| (progress.reason.clone(), Instant::now(), false));
-            let is_blocked = progress.stage <= Stage::Blocked;
+            let is_blocked = progress.stage <= Stage::BlockedButRetrying;
             // A terminal shows waits in its live block.
             let tells = !was_told && (is_blocked || self.live.is_none() && since.elapsed() >= WORTH_TELLING);
             if tells {
@@ -168,7 +168,7 @@ impl Progress {
                     json!({"findings": findings}),
                 );
                 if let Some(first) =
-                    findings.first().filter(|_| progress.stage == Stage::Blocked && !self.is_json)
+                    findings.first().filter(|_| progress.stage == Stage::BlockedButRetrying && !self.is_json)
                 {
                     self.print(&format!("          to unblock: {}\n", printable(&first.remedy.to_string())));
                 }
@@ -184,7 +184,7 @@ impl Progress {
             .values()
             .filter_map(|all| Some((*all.iter().min_by_key(|it| it.stage)?, all.len())))
             .collect();
-        leads.sort_by_key(|(lead, _)| lead.stage > Stage::Blocked);
+        leads.sort_by_key(|(lead, _)| lead.stage > Stage::BlockedButRetrying);
         let row = |(lead, left): &(&MoveProgress, usize)| {
             vec![lead.workload.path(), left.to_string(), lead.reason.clone()]
         };

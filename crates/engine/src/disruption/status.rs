@@ -47,7 +47,7 @@ fn synced(
         let patch = Patch::default().set(&["status"], fields);
         let patch =
             ended().fold(patch, |patch, pod| patch.set(&["status", "disruptedPods", pod], Value::Null));
-        write(budget, patch, status.disruptions_allowed).telling(not_deleted)
+        write(budget, patch, status.disruptions_allowed).with_events(not_deleted)
     });
 
     let counts_owners = !matches!(budget.limit, Limit::Neither | Limit::MinAvailable(Amount::Count(_)));

@@ -14,7 +14,7 @@ use decant_rules::{advice, attachments, filters};
 
 use super::node_writes;
 use super::task::{DrainOptions, DrainPhase, NodeState};
-use crate::action::ActionKind;
+use crate::action::{Action, ActionKind};
 use crate::controller::Context;
 use crate::moves::{MoveProgress, Stage};
 use crate::outbox::Outbox;
@@ -33,6 +33,15 @@ pub(super) enum Cordon {
     Seen,
     /// It was seen, and someone has removed it since.
     Lifted,
+}
+
+/// What stands between a node and being drained.
+enum Remaining {
+    MovingPods,
+    BlockedPods,
+    /// Its last pod has been evicted, so it can leave its load balancers with this write.
+    Exclusion(Box<Action>),
+    NoPods,
 }
 
 pub(super) struct NodeRun {
@@ -181,11 +190,63 @@ impl NodeRun {
             return;
         }
         let moves: Vec<_> = progress.iter().filter(|progress| progress.node == self.name).collect();
-        let all_are = |stages: &[Stage]| moves.iter().all(|progress| stages.contains(&progress.stage));
         self.findings = ranked(moves.iter().flat_map(|progress| &progress.findings));
-        let evictions = outbox.writes.made_but_unseen().filter(|action| action.kind == ActionKind::Evicted);
-        self.evicted
-            .extend(evictions.filter(|action| action.node == self.name).map(|action| action.uid.clone()));
+        self.note_evictions(view, options, &moves, outbox);
+
+        let has_other_work = moves.iter().any(|it| it.stage != Stage::Deferred && !it.stage.needs_a_person());
+        if !self.is_down_to_critical && !has_other_work {
+            self.is_down_to_critical = true;
+            outbox.wake_by(now);
+        }
+        match self.remaining(view, options, &moves) {
+            Remaining::Exclusion(action) => {
+                if let Err(failure) = outbox.write_with_retry(*action) {
+                    self.block(vec![failure], now, outbox);
+                }
+            }
+            Remaining::NoPods => self.await_volumes(context, options, outbox),
+            Remaining::BlockedPods => self.enter(DrainPhase::Blocked, now, outbox),
+            Remaining::MovingPods => self.enter(DrainPhase::Draining, now, outbox),
+        }
+    }
+
+    fn remaining(
+        &self,
+        view: &ClusterView<'_>,
+        options: &DrainOptions,
+        moves: &[&MoveProgress],
+    ) -> Remaining {
+        let has_running_pods = moves.iter().any(|progress| progress.stage != Stage::Terminating);
+        if options.exclude_from_load_balancers
+            && !has_running_pods
+            && let Some(action) =
+                view.cluster.node(&self.name).and_then(node_writes::exclude_from_load_balancers)
+        {
+            return Remaining::Exclusion(Box::new(action));
+        }
+        // Asking again for a blocked pod is no progress.
+        let is_still_blocked = self.phase == DrainPhase::Blocked && self.findings.iter().any(Finding::blocks);
+        if moves.is_empty() {
+            Remaining::NoPods
+        } else if is_still_blocked || moves.iter().all(|progress| progress.stage == Stage::Stuck) {
+            Remaining::BlockedPods
+        } else {
+            Remaining::MovingPods
+        }
+    }
+
+    fn note_evictions(
+        &mut self,
+        view: &ClusterView<'_>,
+        options: &DrainOptions,
+        moves: &[&MoveProgress],
+        outbox: &mut Outbox,
+    ) {
+        for action in outbox.writes.made_but_unseen() {
+            if action.kind == ActionKind::Evicted && action.node == self.name {
+                self.evicted.insert(action.uid.clone());
+            }
+        }
         for pod in view.cluster.pods_on(&self.name).filter(|pod| pod.is_terminating()) {
             if moves.iter().any(|progress| progress.object == pod.reference()) {
                 self.evicted.insert(pod.meta.uid.clone());
@@ -194,28 +255,6 @@ impl NodeRun {
             if let Some(time) = filters::waited_out_at(pod, &options.filters) {
                 outbox.wake_if_due_later(time);
             }
-        }
-        if !self.is_down_to_critical && all_are(&[Stage::Deferred, Stage::Stuck, Stage::Blocked]) {
-            self.is_down_to_critical = true;
-            outbox.wake_by(now);
-        }
-
-        let may_exclude = options.exclude_from_load_balancers && all_are(&[Stage::Terminating]);
-        let node = view.cluster.node(&self.name);
-        if let Some(exclusion) =
-            node.filter(|_| may_exclude).and_then(node_writes::exclude_from_load_balancers)
-        {
-            if let Err(failure) = outbox.write_with_retry(exclusion) {
-                self.block(vec![failure], now, outbox);
-            }
-        } else if moves.is_empty() {
-            self.await_volumes(context, options, outbox);
-        } else {
-            // Asking again for a blocked pod is no progress.
-            let is_still_blocked =
-                self.phase == DrainPhase::Blocked && self.findings.iter().any(Finding::blocks);
-            let is_blocked = all_are(&[Stage::Stuck]) || is_still_blocked;
-            self.enter(if is_blocked { DrainPhase::Blocked } else { DrainPhase::Draining }, now, outbox);
         }
     }
 
@@ -226,7 +265,7 @@ impl NodeRun {
         let attached = view.when_read(|| {
             let Some(node) = view.cluster.node(&self.name) else { return Vec::new() };
             // A surge can outlast its pods, and is seen only once its namespace has been read.
-            node_writes::ended_surges(view, node);
+            node_writes::need_surge_namespaces(view, node);
             attachments::blockers(view, node)
         });
         let Some(attached) = attached else { return };

@@ -21,7 +21,7 @@ pub(super) fn cordon(node: &Node, now: Timestamp) -> Option<Action> {
         return None;
     }
     let patch = without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
-    Some(Action::on_node(ActionKind::Cordoned, node, patch).saying("cordoned"))
+    Some(Action::on_node(ActionKind::Cordoned, node, patch).with_message("cordoned"))
 }
 
 /// Steers replacements away from a node that is waiting its turn, so that they move only once.
@@ -30,7 +30,7 @@ pub(super) fn queue(node: &Node) -> Option<Action> {
         return None;
     }
     let patch = Patch::default().set(TAINTS, [&node.taints[..], &[Taint::queued()]].concat());
-    Some(Action::on_node(ActionKind::Queued, node, patch).saying("queued"))
+    Some(Action::on_node(ActionKind::Queued, node, patch).with_message("queued"))
 }
 
 pub(super) fn exclude_from_load_balancers(node: &Node) -> Option<Action> {
@@ -38,7 +38,7 @@ pub(super) fn exclude_from_load_balancers(node: &Node) -> Option<Action> {
         return None;
     }
     let patch = Patch::default().set(EXCLUSION, "true").annotate(keys::EXCLUDED, "true");
-    Some(Action::on_node(ActionKind::Excluded, node, patch).saying("excluded from load balancers"))
+    Some(Action::on_node(ActionKind::Excluded, node, patch).with_message("excluded from load balancers"))
 }
 
 /// A pod can be bound just before the cordon, and reach our watch only after the node has looked empty.
@@ -58,7 +58,8 @@ pub(super) fn tidy(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
     if !node.cordoned && node.meta.annotations.has(keys::CORDONED) {
         patch = patch.unannotate(keys::CORDONED);
     }
-    (!patch.is_empty()).then(|| Action::on_node(ActionKind::Unmarked, node, patch).saying("marks removed"))
+    (!patch.is_empty())
+        .then(|| Action::on_node(ActionKind::Unmarked, node, patch).with_message("marks removed"))
 }
 
 /// Undoes what we did, where the value is still our own.
@@ -74,24 +75,37 @@ pub(super) fn restore(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
         patch = patch.set(EXCLUSION, Value::Null);
     }
     let message = if node.has_our_cordon() { "uncordoned" } else { "marks removed" };
-    (!patch.is_empty()).then(|| Action::on_node(ActionKind::Restored, node, patch).saying(message))
+    (!patch.is_empty()).then(|| Action::on_node(ActionKind::Restored, node, patch).with_message(message))
 }
 
-/// Asks for the namespaces in which the node's marks point to a surge, and returns the marks whose surge is over.
-pub(super) fn ended_surges<'n>(view: &ClusterView<'_>, node: &'n Node) -> Vec<&'n str> {
+/// Each of the node's marks that points to a surge, with the namespace that it names.
+fn surge_pointers(node: &Node) -> impl Iterator<Item = (&str, &str)> {
+    node.meta
+        .annotations
+        .iter()
+        .filter_map(|(key, _)| Some((key.as_str(), key.strip_prefix(keys::SCALING_IN)?)))
+}
+
+pub(super) fn need_surge_namespaces(view: &ClusterView<'_>, node: &Node) {
+    for (_, namespace) in surge_pointers(node) {
+        for kind in [Kind::Pod, Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::CustomOwner] {
+            view.need(kind, Scope::Namespace(namespace.into()));
+        }
+    }
+}
+
+/// The node's marks that point to a surge that is over.
+fn ended_surges<'n>(view: &ClusterView<'_>, node: &'n Node) -> Vec<&'n str> {
+    need_surge_namespaces(view, node);
     let may_be_its_surge = |meta: &Meta| match Surge::on(meta) {
         Some(surge) => surge.node == node.meta.name,
         None => meta.annotations.has(keys::SCALE),
     };
     let has_ended = |namespace: &str| {
-        for kind in [Kind::Pod, Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::CustomOwner] {
-            view.need(kind, Scope::Namespace(namespace.into()));
-        }
         let marked = view.cluster.marked().map(Object::meta);
         !marked.filter(|meta| meta.namespace == namespace).any(may_be_its_surge)
     };
-    let marks = node.meta.annotations.iter().map(|(key, _)| key.as_str());
-    marks.filter(|key| key.strip_prefix(keys::SCALING_IN).is_some_and(has_ended)).collect()
+    surge_pointers(node).filter(|(_, namespace)| has_ended(namespace)).map(|(key, _)| key).collect()
 }
 
 fn without_passing_marks(view: &ClusterView<'_>, node: &Node) -> Patch {

@@ -31,19 +31,23 @@ pub struct Restore {
 
 impl Restore {
     pub fn new(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
-        Self {
-            wind_down: WindDown::new(nodes, now),
-            kept,
-            is_alone: true,
-            is_interrupted: false,
-            unreadable: Vec::new(),
-            progress: Vec::new(),
-        }
+        Self::of(nodes, kept, true, now)
     }
 
     /// A restore inside the operator, where other controllers see to everything but these nodes.
     pub(crate) fn in_operator(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
-        Self { is_alone: false, ..Self::new(nodes, kept, now) }
+        Self::of(nodes, kept, false, now)
+    }
+
+    fn of(nodes: Vec<Name>, kept: Vec<Name>, is_alone: bool, now: Timestamp) -> Self {
+        Self {
+            wind_down: WindDown::new(nodes, is_alone, now),
+            kept,
+            is_alone,
+            is_interrupted: false,
+            unreadable: Vec::new(),
+            progress: Vec::new(),
+        }
     }
 
     /// The nodes on which Decant has left anything.

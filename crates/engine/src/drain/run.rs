@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use decant_model::Name;
 use decant_model::marks::Cause;
 use decant_model::state::Scope;
-use decant_model::time::Timestamp;
+use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, ranked};
 use decant_rules::view::ClusterView;
 use decant_rules::{filters, room};
@@ -19,9 +19,13 @@ use crate::controller::{Context, Controller};
 use crate::moves::{MoveProgress, MoveRequest, Orders};
 use crate::outbox::Outbox;
 
+/// How long the first moves wait for the queued nodes' taints.
+const QUEUE_PATIENCE: Period = Period::seconds(30);
+
 pub struct Drain {
     options: DrainOptions,
     attendance: Attendance,
+    started: Timestamp,
     deadline: Option<Timestamp>,
     nodes: Vec<NodeRun>,
     state: State,
@@ -57,6 +61,7 @@ impl Drain {
 
     fn of(nodes: Vec<NodeState>, options: DrainOptions, attendance: Attendance, now: Timestamp) -> Self {
         Self {
+            started: now,
             deadline: options.timeout.map(|timeout| timeout.after(now)),
             options,
             attendance,
@@ -108,7 +113,8 @@ impl Drain {
             node.phase = DrainPhase::Stopped;
         }
         let names = self.nodes.iter().map(|node| node.name.clone()).collect();
-        self.state = State::WindingDown(result, WindDown::new(names, now));
+        let is_last = self.attendance == Attendance::Attended;
+        self.state = State::WindingDown(result, WindDown::new(names, is_last, now));
     }
 
     fn fill_free_slots(&mut self, now: Timestamp) {
@@ -163,11 +169,13 @@ impl Drain {
                 // The taint is only a preference, so a node that cannot be given it holds nothing up.
                 let is_being_written =
                     node_writes::queue(node).is_some_and(|it| outbox.write_with_retry(it).is_ok());
-                is_prepared &= !is_being_written;
+                let deadline = QUEUE_PATIENCE.after(self.started);
+                outbox.wake_if_due_later(deadline);
+                is_prepared &= !is_being_written || deadline <= view.now;
             } else if run.is_active() && !run.is_being_emptied() {
                 let unused = room::unused_local_volumes(view, node);
                 let Some(cordon) = node_writes::cordon(node, view.now) else { continue };
-                match outbox.write_with_retry(cordon.warning_of(unused)) {
+                match outbox.write_with_retry(cordon.with_warnings(unused)) {
                     Ok(()) => is_prepared = false,
                     Err(failure) => run.block(vec![failure], view.now, outbox),
                 }
@@ -224,7 +232,8 @@ impl Controller for Drain {
         match &self.state {
             State::Preparing => {}
             State::Moving => self.request_pods(view, orders),
-            State::WindingDown(_, wind_down) => return wind_down.order_moves(orders),
+            State::WindingDown(..) if self.is_finished() => return,
+            State::WindingDown(_, wind_down) => wind_down.order_moves(orders),
         }
         let retries_failures = std::mem::take(&mut self.retries_failures);
         for node in &self.nodes {

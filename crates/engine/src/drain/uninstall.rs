@@ -48,10 +48,12 @@ impl Uninstall {
 fn removal(object: &Object, now: Timestamp) -> Option<Action> {
     let meta = object.meta();
     let deletion = || {
-        let action = Action::on(ActionKind::Deleted, object.kind(), meta, Write::Delete).saying("deleted");
+        let action =
+            Action::on(ActionKind::Deleted, object.kind(), meta, Write::Delete).with_message("deleted");
         meta.deleted.is_none().then_some(action)
     };
-    let unmarking = |action: Action| Action { kind: ActionKind::Unmarked, ..action.saying("marks removed") };
+    let unmarking =
+        |action: Action| Action { kind: ActionKind::Unmarked, ..action.with_message("marks removed") };
     match object {
         Object::Budget(budget) if budget.is_standing() => deletion(),
         Object::Scaler(scaler) if is_discovered(scaler) => deletion(),

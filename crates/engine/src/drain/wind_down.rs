@@ -20,14 +20,16 @@ const COURTESY: Period = Period::seconds(10);
 
 pub(super) struct WindDown {
     nodes: Vec<Name>,
+    /// The process ends with it, so it also sees off what the process has begun on other nodes.
+    is_last: bool,
     started: Timestamp,
     /// What was left undone, once there is nothing more to wait for.
     leftovers: Option<Vec<Finding>>,
 }
 
 impl WindDown {
-    pub fn new(nodes: Vec<Name>, started: Timestamp) -> Self {
-        Self { nodes, started, leftovers: None }
+    pub fn new(nodes: Vec<Name>, is_last: bool, started: Timestamp) -> Self {
+        Self { nodes, is_last, started, leftovers: None }
     }
 
     pub fn nodes(&self) -> &[Name] {
@@ -61,12 +63,10 @@ impl WindDown {
         outbox.wake_if_due_later(patience_ends);
 
         let mut leftovers = Vec::new();
-        // A write that the view does not show yet may still need undoing.
-        let is_ours = |action: &Action| self.nodes.contains(&action.node);
+        // A write that the view does not show yet may still need undoing, even if its answer was lost.
+        let is_ours = |action: &Action| self.is_last || self.nodes.contains(&action.node);
         let mut is_waiting = outbox.writes.is_busy_with(is_ours);
-        for action in
-            outbox.writes.made_but_unseen().filter(|it| is_ours(it) && it.kind != ActionKind::Evicted)
-        {
+        for action in outbox.writes.pending().filter(|it| is_ours(it) && leaves_a_mark(it)) {
             is_waiting = true;
             leftovers.push(still_marked(action));
         }
@@ -86,8 +86,9 @@ impl WindDown {
             }
         }
 
-        let moves: Vec<_> =
-            context.moves.iter().filter(|it| self.nodes.contains(&it.node)).cloned().collect();
+        let is_awaited =
+            |it: &&MoveProgress| self.nodes.contains(&it.node) || (self.is_last && it.has_our_intent);
+        let moves: Vec<_> = context.moves.iter().filter(is_awaited).cloned().collect();
         for progress in &moves {
             match progress.stage {
                 Stage::Terminating => is_waiting |= courtesy_ends > view.now,
@@ -103,6 +104,10 @@ impl WindDown {
         }
         moves
     }
+}
+
+fn leaves_a_mark(action: &Action) -> bool {
+    !matches!(action.kind, ActionKind::Evicted | ActionKind::Confirmed)
 }
 
 fn still_marked(action: &Action) -> Finding {

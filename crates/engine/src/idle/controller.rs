@@ -165,7 +165,10 @@ impl Idle {
             Reason::IdleNodeReleased,
             format!("it has been {reason}, so NodeDrain {} empties it", meta.name),
         );
-        Some(Action::on(ActionKind::Created, Kind::NodeDrain, &meta, Write::Create(object)).telling([event]))
+        Some(
+            Action::on(ActionKind::Created, Kind::NodeDrain, &meta, Write::Create(object))
+                .with_events([event]),
+        )
     }
 
     fn give_back(
@@ -216,7 +219,8 @@ impl Idle {
                 format!("it is given back, since {cause}"),
             );
             Some(
-                Action::on(ActionKind::Deleted, Kind::NodeDrain, &drain.meta, Write::Delete).telling([event]),
+                Action::on(ActionKind::Deleted, Kind::NodeDrain, &drain.meta, Write::Delete)
+                    .with_events([event]),
             )
         })
     }

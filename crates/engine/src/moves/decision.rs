@@ -24,16 +24,16 @@ pub(super) enum Next {
     /// Nothing to do or to say.
     Nothing,
     /// A wait, in these words, that the state bounds by itself.
-    Pause(String),
+    WaitForDeadline(String),
     /// A wait that ends after `patience` without progress, with these findings to blame.
-    Wait { findings: Vec<Finding>, patience: Period },
+    WaitUntilStalled { findings: Vec<Finding>, patience: Period },
     /// Writes, of which each is made only if the one before it was. If they fail, they are tried until
     /// `patience` has passed without progress. `findings` say what may refuse them.
     Write { actions: Vec<Action>, reason: &'static str, findings: Vec<Finding>, patience: Period },
     /// Nothing more will be tried.
     Stuck(Vec<Finding>),
     /// Reported as stuck, though these writes are still tried for as long as this process runs.
-    Hold { actions: Vec<Action>, finding: Finding },
+    StuckButRetrying { actions: Vec<Action>, finding: Finding },
 }
 
 impl Decision {
@@ -54,18 +54,18 @@ impl Decision {
     }
 
     pub fn pause(state: MoveState, reason: impl Into<String>) -> Self {
-        Self::new(state, Next::Pause(reason.into()))
+        Self::new(state, Next::WaitForDeadline(reason.into()))
     }
 
     pub fn wait(state: MoveState, finding: Finding, patience: Period) -> Self {
-        Self::new(state, Next::Wait { findings: vec![finding], patience })
+        Self::new(state, Next::WaitUntilStalled { findings: vec![finding], patience })
     }
 
     pub fn write(state: MoveState, actions: Vec<Action>, reason: &'static str, patience: Period) -> Self {
         Self::new(state, Next::Write { actions, reason, findings: Vec::new(), patience })
     }
 
-    /// Writes nothing now. The last failure is reported, and the next step comes when another try is due.
+    /// A write whose next try is not due: its last failure is reported, and nothing is sent.
     pub fn back_off(state: MoveState, reason: &'static str, patience: Period) -> Self {
         Self::write(state, Vec::new(), reason, patience)
     }
@@ -81,8 +81,9 @@ impl Decision {
 
     /// Adds findings beside its own.
     pub fn with_findings(mut self, more: impl IntoIterator<Item = Finding>) -> Self {
-        if let Next::Write { findings, .. } | Next::Wait { findings, .. } | Next::Stuck(findings) =
-            &mut self.next
+        if let Next::Write { findings, .. }
+        | Next::WaitUntilStalled { findings, .. }
+        | Next::Stuck(findings) = &mut self.next
         {
             findings.extend(more);
         }
@@ -109,7 +110,8 @@ impl Decision {
         Self { keeps_intent: true, ..self }
     }
 
-    pub fn is_write(&self) -> bool {
-        matches!(self.next, Next::Write { .. })
+    /// Whether it is on its way to a write, and not waiting for anything but its own retries and turn.
+    pub fn is_going_ahead(&self) -> bool {
+        matches!(self.next, Next::Write { .. }) || self.keeps_intent
     }
 }

@@ -91,7 +91,7 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>)
     let Some(intent) = Intent::on(pod).filter(|intent| intent.leaves_time_to_evict(pass.now)) else {
         return EvictionState::Undeclared;
     };
-    match shortage(pass, pod, eviction, |other| pass.ledger.is_leaving(other)) {
+    match shortage(pass, pod, eviction, |other| pass.ledger.has_intent(other)) {
         Some(finding) => EvictionState::AwaitingOthers(finding),
         None => EvictionState::Declared(intent),
     }
@@ -123,7 +123,8 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Ev
         EvictionState::Undeclarable(warning) => {
             let check = slack_check(pass, pod, &eviction);
             let warnings = [eviction.warnings, vec![warning]].concat();
-            send(pass, pod, Eviction { warnings, ..eviction }, Some(check))
+            // An earlier intent could not be removed now either.
+            send(pass, pod, Eviction { warnings, ..eviction }, Some(check)).keeping_intent()
         }
     }
 }
@@ -149,7 +150,8 @@ fn send(
 ) -> Decision {
     let Eviction { policy, message, warnings, patience, .. } = eviction;
     let budget = allowance::governing(pass.view, pod, policy);
-    let action = Action { check, ..Action::evict(pod, policy, budget).saying(message).warning_of(warnings) };
+    let action =
+        Action { check, ..Action::evict(pod, policy, budget).with_message(message).with_warnings(warnings) };
     Decision::write(MoveState::Evicting, vec![action], "evicting", patience)
 }
 
@@ -205,10 +207,10 @@ fn undeclarable(pass: &WorkloadPass<'_, '_>, failure: &Failure) -> Finding {
 
 fn declare(pod: &Pod, intent: &Intent) -> Action {
     let patch = Patch::default().annotate(keys::EVICTING, marks::encode(intent));
-    Action::on_pod(ActionKind::Declared, pod, patch).saying("intent declared")
+    Action::on_pod(ActionKind::Declared, pod, patch).with_message("intent declared")
 }
 
 pub(super) fn undeclare(pod: &Pod) -> Action {
     Action::on_pod(ActionKind::Undeclared, pod, Patch::default().unannotate(keys::EVICTING))
-        .saying("intent removed")
+        .with_message("intent removed")
 }

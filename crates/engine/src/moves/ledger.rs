@@ -18,11 +18,11 @@ pub(super) struct Ledger<'a> {
     /// Running or asked for, by any process.
     pub extra_pods: i32,
     /// Pods whose handover has been asked for and does not show yet.
-    starting: HashSet<Name>,
+    unseen_handovers: HashSet<Name>,
     /// Pods whose second copy a quota's status may not count yet.
-    pub copied: Vec<&'a Pod>,
+    pub uncounted_by_quota: Vec<&'a Pod>,
     /// The ready pods that some process is about to evict, each with the time of its intent.
-    leaving: BTreeMap<&'a Name, (Timestamp, &'a Pod)>,
+    with_intent: BTreeMap<&'a Name, (Timestamp, &'a Pod)>,
     /// The workloads and budgets that have had a pod evicted since the last step.
     progressed: HashSet<Key>,
     has_any_progress: bool,
@@ -48,20 +48,20 @@ impl<'a> Ledger<'a> {
         let cluster = view.cluster;
         let mut ledger = Self {
             extra_pods: extra_pods(cluster),
-            starting: HashSet::new(),
-            copied: Vec::new(),
-            leaving: BTreeMap::new(),
+            unseen_handovers: HashSet::new(),
+            uncounted_by_quota: Vec::new(),
+            with_intent: BTreeMap::new(),
             progressed: HashSet::new(),
             has_any_progress: false,
         };
         for pod in cluster.marked().filter_map(Pod::within) {
             if let Some(intent) = Intent::on(pod) {
-                ledger.add_leaving(pod, intent.since);
+                ledger.add_intent(pod, intent.since);
             }
             let has_quota = || cluster.all_in::<Quota>(&pod.meta.namespace).next().is_some();
             let is_recent = |mark: Handover| QUOTA_LAG.after(mark.started) > view.now;
             if pod.is_active() && has_quota() && Handover::on(pod).is_some_and(is_recent) {
-                ledger.copied.push(pod);
+                ledger.uncounted_by_quota.push(pod);
             }
         }
         for action in writes.pending().filter(|action| !action.is_shown_in(cluster)) {
@@ -82,35 +82,36 @@ impl<'a> Ledger<'a> {
         let is_expected_to_fail = action.check.as_ref().is_some_and(FreshCheck::expects_refusal);
         match (action.kind, pod) {
             (ActionKind::HandedOver, Some(pod)) => {
-                if self.starting.insert(pod.meta.uid.clone()) {
-                    self.copied.push(pod);
+                if self.unseen_handovers.insert(pod.meta.uid.clone()) {
+                    self.uncounted_by_quota.push(pod);
                     self.extra_pods = self.extra_pods.saturating_add(1);
                 }
             }
             (ActionKind::Declared | ActionKind::Evicted, Some(pod)) if !is_expected_to_fail => {
-                self.add_leaving(pod, now)
+                self.add_intent(pod, now)
             }
             _ => self.extra_pods = self.extra_pods.saturating_add(action.extra_pods),
         }
     }
 
-    fn add_leaving(&mut self, pod: &'a Pod, since: Timestamp) {
+    fn add_intent(&mut self, pod: &'a Pod, since: Timestamp) {
         if pod.is_ready() {
-            self.leaving.entry(&pod.meta.uid).or_insert((since, pod));
+            self.with_intent.entry(&pod.meta.uid).or_insert((since, pod));
         }
     }
 
-    pub fn is_starting(&self, pod: &Pod) -> bool {
-        self.starting.contains(&pod.meta.uid)
+    pub fn is_being_handed_over(&self, pod: &Pod) -> bool {
+        self.unseen_handovers.contains(&pod.meta.uid)
     }
 
-    pub fn is_leaving(&self, pod: &Pod) -> bool {
-        self.leaving.contains_key(&pod.meta.uid)
+    pub fn has_intent(&self, pod: &Pod) -> bool {
+        self.with_intent.contains_key(&pod.meta.uid)
     }
 
-    /// Whether `other` is leaving, and has the better claim to do so. Every process orders intents alike.
+    /// Whether `other` has an intent that outranks the pod's. Every process orders intents alike.
     pub fn is_ahead(&self, other: &Pod, pod: &Pod) -> bool {
-        let place = |pod: &Pod| self.leaving.get(&pod.meta.uid).map(|&(since, pod)| (since, &pod.meta.name));
+        let place =
+            |pod: &Pod| self.with_intent.get(&pod.meta.uid).map(|&(since, pod)| (since, &pod.meta.name));
         match (place(other), place(pod)) {
             (Some(theirs), Some(ours)) => theirs < ours,
             (Some(_), None) => true,
@@ -119,7 +120,11 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn ahead_of(&self, pod: &Pod) -> impl Iterator<Item = &'a Pod> {
-        self.leaving.values().map(|(_, other)| *other).filter(|other| self.is_ahead(other, pod))
+        self.with_intent().filter(|other| self.is_ahead(other, pod))
+    }
+
+    pub fn with_intent(&self) -> impl Iterator<Item = &'a Pod> {
+        self.with_intent.values().map(|(_, pod)| *pod)
     }
 
     pub fn has_progressed(&self, key: &Key) -> bool {

@@ -5,22 +5,25 @@
 //! makes Decant wait longer and loses no move.
 //!
 //! Start at `pod`, which picks the state machine for a pod: `queued` for one that is not moving yet, then
-//! `handover`, `scale` or `plain`. All three end in `eviction`.
+//! `handover`, `scale` or `plain`. All three end in `eviction`. `resolution` then weighs a decision against
+//! earlier failures, and `workload` applies it.
 
 mod agenda;
 mod decision;
 mod eviction;
-mod floor;
 mod handover;
 mod ledger;
+mod min_replicas;
 mod mover;
 mod notes;
 mod orders;
+mod own_intent;
 mod pass;
 mod plain;
 mod pod;
 mod progress;
 mod queued;
+mod resolution;
 mod scale;
 mod siblings;
 mod timers;

@@ -10,13 +10,13 @@ use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
 
 use super::agenda::Agenda;
-use super::floor;
 use super::ledger::Ledger;
+use super::min_replicas;
 use super::notes::{Note, WorkloadNotes};
 use super::orders::Orders;
 use super::progress::MoveProgress;
 use super::timers::Timers;
-use super::workload::{StepTotals, WorkloadStep};
+use super::workload::{StepTotals, WorkloadReconciler};
 use crate::action::{Action, ActionKind, Write};
 use crate::batch::Lane;
 use crate::outbox::Outbox;
@@ -58,7 +58,7 @@ impl Mover {
             let notes = self.notes.entry(replicas.id.clone()).or_default();
             notes.observe(replicas, view.now);
             note_raised_count(notes, replicas, made);
-            let workload = WorkloadStep {
+            let workload = WorkloadReconciler {
                 view,
                 replicas,
                 agenda,
@@ -73,7 +73,7 @@ impl Mover {
             };
             workload.run();
         }
-        floor::lower_orphans(view, outbox);
+        min_replicas::lower_orphans(view, outbox);
         self.timers = step.timers;
         step.progress
     }

@@ -12,7 +12,7 @@ use decant_rules::workload_pods::WorkloadPods;
 #[derive(Debug, Default)]
 pub(super) struct WorkloadNotes {
     /// How many pods must serve again before the plain evictions so far count as made good.
-    pub owed: i32,
+    pub serving_target: i32,
     /// The node off which a move failed, and why. The pod's siblings would fail the same way.
     failure: Option<(Name, Finding)>,
     /// The handovers that we saw in flight, by pod: the deadline, and what to report if it passes.
@@ -27,7 +27,7 @@ pub(super) struct WorkloadNotes {
 
 /// Something that a decision wants remembered.
 pub(super) enum Note {
-    Owed(i32),
+    ServingTarget(i32),
     Failed {
         node: Name,
         failure: Finding,
@@ -70,7 +70,7 @@ impl WorkloadNotes {
 
     pub fn take(&mut self, note: Note) {
         match note {
-            Note::Owed(pods) => self.owed = self.owed.max(pods),
+            Note::ServingTarget(pods) => self.serving_target = self.serving_target.max(pods),
             Note::Failed { node, failure } => self.failure = Some((node, failure)),
             Note::TryingAgain => self.forget_failure(),
             Note::Watched { pod, deadline, failure } => drop(self.watched.insert(pod, (deadline, failure))),

@@ -5,6 +5,7 @@ use decant_model::objects::{Kind, Pod, Stored, Workload};
 use decant_model::policy::{Downtime, Policy};
 use decant_model::state::Scope;
 
+use decant_model::time::Period;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::{Old, Placement};
 use decant_rules::route::EvictReason;
@@ -17,8 +18,14 @@ use super::notes::Note;
 use super::pass::WorkloadPass;
 use super::progress::{MoveMethod, MoveState};
 use super::siblings::Siblings;
-use super::timers::TimerKind;
+use super::timers::{Timer, TimerKind};
 use crate::fresh_check::{FreshCheck, Precondition, Query};
+
+/// The serving target of a last pod that has begun to wait for a sibling.
+const ITSELF_AND_ONE_SIBLING: i32 = 2;
+
+/// Longer than a StatefulSet takes to recreate a member that has just gone.
+const RECREATION: Period = Period::seconds(2);
 
 enum PlainState {
     /// It is not ready, or is no replica of anything.
@@ -27,6 +34,10 @@ enum PlainState {
     AwaitingSiblings(Finding),
     /// It is the last that serves, and `--downtime` keeps it. `nowhere` says why it could not come back.
     Kept { finding: Finding, nowhere: Option<Finding> },
+    /// It is the last that serves, and later intents would take its room. They are about to be used or dropped.
+    AwaitingOtherIntents(Finding),
+    /// Room has just appeared for it. That may be the place of a pod that is about to be recreated.
+    ConfirmingRoom(Timer),
     /// It may go. If it is the last that serves, there is a warning.
     Evicting { last_ready: Option<Finding> },
 }
@@ -48,13 +59,26 @@ fn state<'a>(
         return PlainState::Evicting { last_ready: None };
     }
     let room_matters = policy.downtime == Downtime::Brief && !matches!(reason, EvictReason::Unsettled(_));
-    let nowhere = if room_matters { nowhere_to_go(pass, pod, reason) } else { None };
+    let nowhere_after = |goes_first: &dyn Fn(&Pod) -> bool| {
+        if room_matters { nowhere_to_go(pass, pod, reason, goes_first) } else { None }
+    };
+    let nowhere = nowhere_after(&|other| pass.ledger.is_ahead(other, pod));
     let finding = downtime::last_ready(pass.replicas, pod, policy.downtime, reason, nowhere.is_none());
     if finding.blocks() {
-        PlainState::Kept { finding, nowhere }
-    } else {
-        PlainState::Evicting { last_ready: Some(finding) }
+        return PlainState::Kept { finding, nowhere };
     }
+    let room_found = pass.timer(TimerKind::RoomFound, &pod.meta);
+    if pass.timers.is_running(TimerKind::NoRoom, &pod.meta.uid) && room_found.reaches(RECREATION) > pass.now {
+        return PlainState::ConfirmingRoom(room_found);
+    }
+    // A later intent can have been stored first, by a process that has not seen ours.
+    let is_later = |other: &Pod| pass.ledger.is_ahead(pod, other);
+    if pass.ledger.with_intent().any(is_later)
+        && let Some(taken) = nowhere_after(&|other| other.meta.uid != pod.meta.uid)
+    {
+        return PlainState::AwaitingOtherIntents(taken.at(Severity::Waiting));
+    }
+    PlainState::Evicting { last_ready: Some(finding) }
 }
 
 pub(super) fn decide<'a>(
@@ -77,15 +101,24 @@ pub(super) fn decide<'a>(
         }
         PlainState::AwaitingSiblings(awaited) => {
             // Having begun to wait, the last pod does not go just because its sibling has grown old.
-            let owed = (siblings.serving == 0).then_some(Note::Owed(2));
+            let target = (siblings.serving == 0).then_some(Note::ServingTarget(ITSELF_AND_ONE_SIBLING));
             let findings = budget_blocker.into_iter().chain([awaited]).collect();
-            Decision::new(MoveState::Queued, Next::Wait { findings, patience: policy.ready_timeout })
-                .waking_at(settled::patience_ends(pass.replicas, siblings.patience, pass.now))
-                .noting(owed)
+            Decision::new(
+                MoveState::Queued,
+                Next::WaitUntilStalled { findings, patience: policy.ready_timeout },
+            )
+            .waking_at(settled::patience_ends(pass.replicas, siblings.patience, pass.now))
+            .noting(target)
         }
         PlainState::Kept { finding, nowhere } => keep(pass, pod, policy, reason, finding, nowhere)
             .with_findings(budget_blocker)
             .with_findings(reason.finding().cloned()),
+        PlainState::AwaitingOtherIntents(taken) => {
+            Decision::wait(MoveState::Declaring, taken, policy.ready_timeout).keeping_intent()
+        }
+        PlainState::ConfirmingRoom(timer) => Decision::pause(MoveState::Queued, "room has appeared for it")
+            .keeping([timer, pass.timer(TimerKind::NoRoom, &pod.meta)])
+            .waking_at([timer.reaches(RECREATION)]),
         PlainState::Evicting { last_ready } => {
             let cause = reason.finding().map(|finding| finding.clone().at(Severity::Warning));
             let message = cause.as_ref().map(|finding| finding.message.as_str()).unwrap_or_default();
@@ -106,7 +139,7 @@ pub(super) fn decide<'a>(
             };
             eviction::decide(pass, pod, eviction)
                 .with_findings(held_up_by)
-                .noting([Note::Owed(serving_now())])
+                .noting([Note::ServingTarget(serving_now())])
         }
     };
     decision.by(MoveMethod::Evict)
@@ -147,7 +180,13 @@ fn surge_check(replicas: &WorkloadPods<'_>, policy: &Policy) -> FreshCheck {
 }
 
 /// Why the pod's replacement could not start, once every pod already on its way has taken its room.
-fn nowhere_to_go<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, reason: &EvictReason) -> Option<Finding> {
+/// `goes_first` picks those to count among the pods with an intent.
+fn nowhere_to_go<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    reason: &EvictReason,
+    goes_first: &dyn Fn(&Pod) -> bool,
+) -> Option<Finding> {
     let view = pass.view;
     // The scheduler's own word outranks our reckoning.
     if let Some(refused) = reason.finding().filter(|finding| finding.code == Code::NoRoom) {
@@ -164,7 +203,8 @@ fn nowhere_to_go<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, reason: &EvictRe
         .terminating_pods()
         .filter(|other| view.is_on_leaving_node(other) && view.workload_pods(other).missing() > 0);
     // A handed-over pod's replacement exists already.
-    let to_be_evicted = pass.ledger.ahead_of(pod).filter(|other| !other.is_handed_over());
+    let to_be_evicted =
+        pass.ledger.with_intent().filter(|other| goes_first(other) && !other.is_handed_over());
     let mut placement = Placement::new(view, &pod.node);
     for other in being_scheduled.chain(to_be_recreated).chain(to_be_evicted) {
         placement.commit(other, &placement.find(other, Old::Gone));

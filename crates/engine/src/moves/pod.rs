@@ -16,9 +16,10 @@ use super::progress::MoveState;
 use super::timers::{Timer, TimerKind};
 use super::{eviction, handover, queued, scale};
 use crate::action::{Action, ActionKind, Patch};
+use crate::write_log::EVICTION_MEMORY;
 
 /// The longest that another process's intent is respected, whatever its clock made it say.
-const LONGEST_CLAIM: Period = Period::seconds(60);
+const LONGEST_FOREIGN_INTENT: Period = Period::seconds(60);
 /// How long a mark that only needs removing may hold a drain up.
 const CLEAN_UP_PATIENCE: Period = Period::seconds(5);
 
@@ -27,12 +28,12 @@ enum PodState<'p, 'a> {
     /// The API server accepted its eviction, and it shows no sign of going yet.
     Evicted,
     /// Another process is about to evict it.
-    Claimed {
+    ForeignIntent {
         until: Timestamp,
         timer: Timer,
     },
     /// It carries an intent that its process can no longer act on.
-    ClaimExpired,
+    ForeignIntentExpired,
     /// Its workload's surge serves, and it is the next to go.
     NextInSurge(Surge),
     /// It replaces a handed-over pod, and has landed on a node that is leaving.
@@ -58,13 +59,13 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Decision 
     let decision = match state(pass, pod) {
         PodState::Terminating => await_exit(pass, pod),
         PodState::Evicted => await_deletion(pass, pod),
-        PodState::Claimed { until, timer } => {
+        PodState::ForeignIntent { until, timer } => {
             let reason = "another Decant process is evicting it";
             Decision::pause(MoveState::Declaring, reason).keeping([timer]).waking_at([until])
         }
-        PodState::ClaimExpired => {
+        PodState::ForeignIntentExpired => {
             let removal = vec![eviction::undeclare(pod)];
-            let timer = pass.timer(TimerKind::Claimed, &pod.meta);
+            let timer = pass.timer(TimerKind::ForeignIntent, &pod.meta);
             Decision::write(MoveState::CleaningUp, removal, "removing an expired intent", CLEAN_UP_PATIENCE)
                 .keeping([timer])
         }
@@ -72,7 +73,7 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Decision 
         PodState::Misplaced(policy) => handover::evict_misplaced(pass, pod, &policy),
         PodState::InHandover(mark) => handover::decide(pass, pod, &mark),
         PodState::HasOldMarks(patch) => {
-            let removal = Action::on_pod(ActionKind::Unmarked, pod, patch).saying("marks removed");
+            let removal = Action::on_pod(ActionKind::Unmarked, pod, patch).with_message("marks removed");
             Decision::write(MoveState::CleaningUp, vec![removal], "removing our marks", CLEAN_UP_PATIENCE)
         }
         PodState::Requested(request) => queued::decide(pass, request),
@@ -92,9 +93,13 @@ fn state<'p, 'a>(pass: &WorkloadPass<'p, 'a>, pod: &'a Pod) -> PodState<'p, 'a> 
         return PodState::Evicted;
     }
     if let Some(intent) = Intent::on(pod).filter(|intent| intent.by != *pass.identity) {
-        let timer = pass.timer(TimerKind::Claimed, &pod.meta);
-        let until = intent.expires.min(timer.reaches(LONGEST_CLAIM));
-        return if until > pass.now { PodState::Claimed { until, timer } } else { PodState::ClaimExpired };
+        let timer = pass.timer(TimerKind::ForeignIntent, &pod.meta);
+        let until = intent.expires.min(timer.reaches(LONGEST_FOREIGN_INTENT));
+        return if until > pass.now {
+            PodState::ForeignIntent { until, timer }
+        } else {
+            PodState::ForeignIntentExpired
+        };
     }
     if let Some((_, surge)) = scale::next_to_evict(pass).filter(|(next, _)| is_this_pod(next)) {
         return PodState::NextInSurge(surge);
@@ -136,7 +141,9 @@ fn await_exit(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Decision {
 /// A webhook can accept an eviction and delete the pod only later.
 fn await_deletion(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Decision {
     let timer = pass.timer(TimerKind::Terminating, &pod.meta);
-    let deadline = timer.reaches(ready_timeout(pass, pod));
+    // It must be reported well before the eviction is forgotten, and so made again.
+    let longest = Period(EVICTION_MEMORY.0 / 2);
+    let deadline = timer.reaches(ready_timeout(pass, pod).min(longest));
     let decision = if deadline > pass.now {
         Decision::pause(MoveState::Terminating, "evicted")
     } else {

@@ -18,6 +18,8 @@ pub struct MoveProgress {
     /// What it waits for, in words.
     pub reason: String,
     pub findings: Vec<Finding>,
+    /// The pod is running, and carries this process's intent.
+    pub has_our_intent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +45,7 @@ pub enum MoveState {
     GivingUp,
     /// The count is being put back, or marks are being removed.
     CleaningUp,
-    /// It can be neither finished nor undone without losing a ready pod.
+    /// It cannot end: either way would lose a ready pod, the write is refused, or its record cannot be read.
     Held,
 }
 
@@ -64,10 +66,10 @@ impl MoveState {
 /// What a move means for its node's drain, the most pressing first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
-    /// Nothing more will be tried.
+    /// A person is needed, and nothing more will be tried. A node is blocked once all its moves are stuck.
     Stuck,
-    /// Still being asked for, but a person is needed.
-    Blocked,
+    /// A person is needed. Writes are still being made, so the drain does not end yet.
+    BlockedButRetrying,
     /// Handed over, or being written to.
     Moving,
     Waiting,
@@ -78,7 +80,7 @@ pub enum Stage {
 
 impl Stage {
     pub fn needs_a_person(self) -> bool {
-        matches!(self, Self::Stuck | Self::Blocked)
+        matches!(self, Self::Stuck | Self::BlockedButRetrying)
     }
 }
 
@@ -100,6 +102,7 @@ impl MoveProgress {
             stage,
             reason: reason.to_owned(),
             findings,
+            has_our_intent: false,
         }
     }
 }

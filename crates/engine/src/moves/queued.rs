@@ -146,14 +146,15 @@ fn patience(request: &MoveRequest<'_>) -> Period {
 fn start_handover<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, cap: i32) -> Decision {
     let pod = request.pod;
     // A retry has been counted against every limit already.
-    if !pass.ledger.is_starting(pod) {
-        let in_flight = pass
-            .replicas
-            .count(|other| other.is_active() && (other.is_handed_over() || pass.ledger.is_starting(other)));
+    if !pass.ledger.is_being_handed_over(pod) {
+        let in_flight = pass.replicas.count(|other| {
+            other.is_active() && (other.is_handed_over() || pass.ledger.is_being_handed_over(other))
+        });
         if in_flight >= cap {
             return behind_handovers(pass, request);
         }
-        if let Some(finding) = quota::exceeded(pass.view, pod, Old::Running, &pass.ledger.copied) {
+        if let Some(finding) = quota::exceeded(pass.view, pod, Old::Running, &pass.ledger.uncounted_by_quota)
+        {
             let wait = Decision::wait(MoveState::Queued, finding.at(Severity::Waiting), patience(request));
             return wait.waking_at([QUOTA_LAG.after(pass.now)]);
         }

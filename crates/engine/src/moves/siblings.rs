@@ -56,7 +56,7 @@ impl Siblings {
         };
         let starting = replicas
             .count(|other| !is_ahead(other) && is_starting(pass, other, pod, patience, awaited_failures));
-        let down = still_owed(pass).max(starting + replicas.missing());
+        let down = short_of_target(pass).max(starting + replicas.missing());
 
         let budget = allowance::governing(pass.view, pod, policy);
         let tolerance = budget.map_or(1, |budget| pass.view.budget(budget).tolerance().max(1));
@@ -69,7 +69,8 @@ impl Siblings {
         }
     }
 
-    /// How many must still serve at the fresh read.
+    /// How many must still serve at the fresh read. With 4 serving, 1 coming back and 3 allowed down, the pod
+    /// itself takes the second place, so one more may fail and the quorum is 3.
     pub fn quorum(&self, policy: &Policy) -> Quorum {
         let may_fail_meanwhile = self.may_be_down - self.coming_back - 1;
         let keeps_one = self.serving > 0 && policy.downtime != Downtime::Any;
@@ -112,10 +113,10 @@ fn is_from_a_drain(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> bool {
 }
 
 /// What our own evictions have cost is waited for however it fares, unless it has no node to start on.
-fn still_owed(pass: &WorkloadPass<'_, '_>) -> i32 {
+fn short_of_target(pass: &WorkloadPass<'_, '_>) -> i32 {
     let replicas = pass.replicas;
-    let owed = pass.notes.owed.min(replicas.desired().unwrap_or(i32::MAX));
+    let target = pass.notes.serving_target.min(replicas.desired().unwrap_or(i32::MAX));
     let serving = replicas.count(|pod| replicas.serves(pod));
     let unplaced = replicas.count(|pod| pod.is_active() && pod.is_unschedulable());
-    owed - serving - unplaced
+    (target - serving - unplaced).max(0)
 }

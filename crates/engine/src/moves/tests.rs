@@ -116,7 +116,7 @@ fn a_refused_eviction_is_asked_for_until_the_ready_timeout() {
     for seconds in [0, 599] {
         let output = step_at(&mut engine, &cluster, seconds, &[]);
         assert_eq!(kinds(&output), [ActionKind::Evicted], "after {seconds} s");
-        assert_eq!(stages(&output), [Stage::Blocked], "after {seconds} s");
+        assert_eq!(stages(&output), [Stage::BlockedButRetrying], "after {seconds} s");
         answer(&mut engine, &output, seconds, Refusal::OverBudget.into());
     }
     let output = step_at(&mut engine, &cluster, 600, &[]);

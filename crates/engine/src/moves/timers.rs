@@ -11,8 +11,12 @@ pub(super) enum TimerKind {
     Stalled,
     /// Its extra pods have served.
     Serving,
-    /// Its replacement has had no room.
+    /// Its replacement has found no node.
+    Unplaced,
+    /// It has been kept, since a replacement would find none.
     NoRoom,
+    /// It has had room again.
+    RoomFound,
     /// A quota has been full.
     QuotaFull,
     /// A surge has been on record, and the count not raised.
@@ -20,7 +24,7 @@ pub(super) enum TimerKind {
     GivingUp,
     Terminating,
     /// Another process's intent has been on the pod.
-    Claimed,
+    ForeignIntent,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +52,10 @@ impl Timers {
     /// The timer that the last step kept, or else a new one.
     pub fn get(&self, kind: TimerKind, uid: &Name, now: Timestamp) -> Timer {
         Timer { kind, since: self.0.get(&(kind, uid.clone())).copied().unwrap_or(now) }
+    }
+
+    pub fn is_running(&self, kind: TimerKind, uid: &Name) -> bool {
+        self.0.contains_key(&(kind, uid.clone()))
     }
 
     pub fn keep(&mut self, uid: &Name, timer: Timer) {

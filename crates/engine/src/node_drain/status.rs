@@ -100,7 +100,7 @@ pub(super) fn next(
     }
     *reported = now;
     let write = Patch::default().set(&["status"], status).guarded_status(&drain.meta);
-    Some(Action::on(ActionKind::Recorded, Kind::NodeDrain, &drain.meta, write).telling(events)).into()
+    Some(Action::on(ActionKind::Recorded, Kind::NodeDrain, &drain.meta, write).with_events(events)).into()
 }
 
 fn event(drain: &NodeDrain, node: &NodeStatus) -> Option<Event> {

@@ -145,9 +145,13 @@ impl SurgeController {
             let mut objections = filters::losses(pod, &options.filters);
             objections.extend(advice::do_not_disrupt(pod).map(|finding| finding.at(Severity::Blocking)));
             match objections.iter().find(|finding| finding.blocks()).map(|finding| finding.message.clone()) {
-                Some(reason) => {
-                    self.withheld.push(MoveProgress::withheld(view, pod, Stage::Blocked, &reason, objections))
-                }
+                Some(reason) => self.withheld.push(MoveProgress::withheld(
+                    view,
+                    pod,
+                    Stage::BlockedButRetrying,
+                    &reason,
+                    objections,
+                )),
                 None => orders.request(MoveRequest {
                     pod,
                     cause: Cause::Marker(marker.into()),

@@ -116,7 +116,7 @@ fn decide<'a>(
             Reason::ProtectionRemoved,
             format!("deleted budget {name}: {cause}"),
         );
-        Action::on(ActionKind::Deleted, Kind::Budget, &budget.meta, Write::Delete).telling([event])
+        Action::on(ActionKind::Deleted, Kind::Budget, &budget.meta, Write::Delete).with_events([event])
     };
     if !is_marked {
         return ours.map(|budget| remove(budget, "the Deployment is no longer marked or enabled")).into();
@@ -213,5 +213,5 @@ fn create(deployment: &Workload, name: &str) -> Action {
         Reason::Protected,
         format!("created budget {name}, which Decant opens by handover"),
     );
-    Action::on(ActionKind::Created, Kind::Budget, &meta, Write::Create(object)).telling([event])
+    Action::on(ActionKind::Created, Kind::Budget, &meta, Write::Create(object)).with_events([event])
 }

@@ -101,6 +101,7 @@ impl Controller for Recover {
                     stage: Stage::Waiting,
                     reason: finding.message,
                     findings: Vec::new(),
+                    has_our_intent: false,
                 });
             }
         }

@@ -28,7 +28,7 @@ pub(super) enum Step {
 
 /// Each step is told on the StatefulSet, which outlasts the claim and the pod.
 fn told(action: Action, set: &Workload, reason: Reason, message: String) -> Action {
-    Action { message: message.clone(), ..action }.telling([Event::normal(set.key(), reason, message)])
+    Action { message: message.clone(), ..action }.with_events([Event::normal(set.key(), reason, message)])
 }
 
 fn annotate(set: &Workload, patch: Patch, reason: Reason, message: String) -> Action {
@@ -234,5 +234,5 @@ fn end(cluster: &ClusterState, set: &Workload, recovery: &Recovery) -> Action {
         });
     let action =
         annotate(set, Patch::default().unannotate(keys::RECOVERY), Reason::RecoveryFinished, message);
-    Action { kind: ActionKind::Unmarked, ..action }.warning_of(left_behind)
+    Action { kind: ActionKind::Unmarked, ..action }.with_warnings(left_behind)
 }

@@ -105,6 +105,7 @@ impl Round {
         // The restore meets no faults and has every safeguard, so that what it leaves is its own doing.
         self.scenario.request_faults = 0.0;
         self.scenario.ambushes = 0.0;
+        self.scenario.webhook = None;
         self.without = None;
         let nodes = NODES.into_iter().map(Name::from).collect();
         self.start("restore", Role::Restore(Restore::new(nodes, Vec::new(), self.cluster.now())));
@@ -187,6 +188,7 @@ impl Round {
             return Ok(());
         };
         self.drains.push(conclusion.result);
+        Promises::check_no_intent_left(self.cluster.state(), &process.name, conclusion)?;
         let mut drained = drain.nodes().into_iter().filter(|node| node.phase == DrainPhase::Drained);
         drained.try_for_each(|node| Promises::check_drained(self.cluster.state(), &node.name))
     }

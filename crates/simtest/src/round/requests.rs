@@ -65,6 +65,9 @@ impl Round {
         fault: Option<Fault>,
         listed_at: Timestamp,
     ) -> Result<Outcome, String> {
+        if let Some(outcome) = self.scenario.webhook.and_then(|webhook| webhook(action)) {
+            return Ok(outcome);
+        }
         let is_eviction = action.kind == ActionKind::Evicted;
         let no_answer = || Outcome::Unknown("the connection was reset".to_owned());
         match fault {

@@ -22,6 +22,24 @@ use crate::moves::timers::TimerKind;
 /// How long giving up waits for EndpointSlices or a budget's status to catch up with a Ready replacement.
 const CATCH_UP: Period = Period::seconds(5);
 
+enum GiveUpState {
+    HandingBack,
+    /// The replacement is ready, so the move is finished instead.
+    Evicting,
+    /// A younger move's ending, or a moment's lag, may yet decide this one.
+    CatchingUp,
+    Held,
+}
+
+fn state(ending: Option<Ending>, has_settled: bool, has_caught_up: bool) -> GiveUpState {
+    match ending {
+        Some(Ending::HandBack) => GiveUpState::HandingBack,
+        Some(Ending::Evict) if has_settled || has_caught_up => GiveUpState::Evicting,
+        Some(Ending::Hold) | None if has_caught_up => GiveUpState::Held,
+        Some(Ending::Evict | Ending::Hold) | None => GiveUpState::CatchingUp,
+    }
+}
+
 /// `settled_at` is when the replacement has served for `--settle`, if it serves.
 pub(super) fn decide<'a>(
     pass: &WorkloadPass<'_, 'a>,
@@ -31,27 +49,26 @@ pub(super) fn decide<'a>(
     failure: Option<Finding>,
 ) -> Decision {
     let timer = pass.timer(TimerKind::GivingUp, &pod.meta);
-    let last_call = timer.reaches(Period(CATCH_UP.0 + mark.policy.settle.min(CATCH_UP).0));
-    let has_waited = last_call <= pass.now;
+    let caught_up_at = mark.policy.settle.min(CATCH_UP).after(timer.reaches(CATCH_UP));
+    let has_caught_up = caught_up_at <= pass.now;
     let has_settled = settled_at.is_some_and(|time| time <= pass.now);
 
-    let decision = match Ending::of(pass.replicas, pod) {
-        Some(Ending::HandBack) => {
+    let decision = match state(Ending::of(pass.replicas, pod), has_settled, has_caught_up) {
+        GiveUpState::HandingBack => {
             let action = writes::hand_back(pass, pod, mark, failure.as_ref());
             let failed = failure.map(|failure| Note::Failed { node: pod.node_name(), failure });
             Decision::write(MoveState::GivingUp, vec![action], "finishing its move", Period::FOREVER)
                 .noting(failed)
         }
-        Some(Ending::Evict) if has_settled || has_waited => evict(pass, pod, &mark.policy),
-        // A younger move's ending, or a moment's lag, may yet decide this one.
-        _ if !has_waited => Decision::pause(MoveState::GivingUp, "finishing its move"),
-        _ => {
+        GiveUpState::Evicting => evict(pass, pod, &mark.policy),
+        GiveUpState::CatchingUp => Decision::pause(MoveState::GivingUp, "finishing its move"),
+        GiveUpState::Held => {
             let reason = "its ReplicaSet no longer wants it, and the Deployment is not available without it";
             Decision::stuck(MoveState::Held, held(pod, reason)).with_findings(failure)
         }
     };
-    let decision = if has_waited { hold_if_refused(pass, pod, decision) } else { decision };
-    decision.keeping([timer]).waking_at(settled_at.into_iter().chain([last_call]))
+    let decision = if has_caught_up { hold_if_refused(pass, pod, decision) } else { decision };
+    decision.keeping([timer]).waking_at(settled_at.into_iter().chain([caught_up_at]))
 }
 
 fn evict<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Decision {
@@ -74,7 +91,7 @@ fn hold_if_refused(pass: &WorkloadPass<'_, '_>, pod: &Pod, decision: Decision) -
         (Next::Write { actions, findings, .. }, Some(refusal)) => {
             (actions.clone(), findings.first().cloned().unwrap_or(refusal))
         }
-        (Next::Wait { findings, .. }, _)
+        (Next::WaitUntilStalled { findings, .. }, _)
             if !decision.keeps_intent
                 && let Some(finding) = findings.first() =>
         {
@@ -84,7 +101,7 @@ fn hold_if_refused(pass: &WorkloadPass<'_, '_>, pod: &Pod, decision: Decision) -
     };
     Decision {
         state: MoveState::Held,
-        next: Next::Hold { actions, finding: held(pod, &finding.message) },
+        next: Next::StuckButRetrying { actions, finding: held(pod, &finding.message) },
         ..decision
     }
 }

@@ -116,7 +116,7 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
         }
         HandoverState::Starting => starting(),
         HandoverState::WithoutRoom { reason, patience } => {
-            let timer = pass.timer(TimerKind::NoRoom, &pod.meta);
+            let timer = pass.timer(TimerKind::Unplaced, &pod.meta);
             let due = timer.reaches(patience);
             let fallback = (due <= pass.now).then(|| evict_plainly(pass, pod, policy, reason)).flatten();
             fallback.unwrap_or_else(starting).keeping([timer]).waking_at([due])
@@ -166,10 +166,11 @@ pub(in crate::moves) fn misplaced_replacement<'a>(pass: &WorkloadPass<'_, 'a>) -
         return None;
     }
     let status = ReplacementStatus::of(pass.view, pass.replicas, oldest);
-    match (status, state(pass, oldest, mark, status, None)) {
-        (ReplacementStatus::Misplaced(pod), HandoverState::Starting) => Some((pod, mark.policy)),
-        _ => None,
-    }
+    let ReplacementStatus::Misplaced(pod) = status else { return None };
+    // A handover that is ending needs no better replacement. This one does not serve, so it is not settling.
+    let settled_at = None;
+    let is_still_starting = matches!(state(pass, oldest, mark, status, settled_at), HandoverState::Starting);
+    is_still_starting.then_some((pod, mark.policy))
 }
 
 pub(in crate::moves) fn evict_misplaced<'a>(
@@ -230,7 +231,7 @@ fn evict_plainly<'a>(
         return None;
     }
     let decision = plain::decide(pass, pod, policy, &EvictReason::Obstacle(reason));
-    (decision.is_write() || decision.keeps_intent).then_some(decision)
+    decision.is_going_ahead().then_some(decision)
 }
 
 /// Takes our marks off a pod that is back with its ReplicaSet, once that has shed its surplus.

@@ -39,8 +39,8 @@ pub(in crate::moves) fn begin(pass: &WorkloadPass<'_, '_>, request: &MoveRequest
     if mark.added_safe_to_evict {
         patch = patch.annotate(keys::SAFE_TO_EVICT, "true");
     }
-    let action = Action::on_pod(ActionKind::HandedOver, pod, patch).saying("starting its replacement");
-    action.warning_of(advice::do_not_disrupt(pod))
+    let action = Action::on_pod(ActionKind::HandedOver, pod, patch).with_message("starting its replacement");
+    action.with_warnings(advice::do_not_disrupt(pod))
 }
 
 /// Puts the move under our drain's policy, with a deadline of its own.
@@ -49,7 +49,7 @@ pub(super) fn take_over(pod: &Pod, mark: &Handover, request: &MoveRequest<'_>, n
     let mark =
         Handover { cause: Cause::Drain, policy, deadline: policy.ready_timeout.after(now), ..mark.clone() };
     let patch = Patch::default().annotate(keys::MOVE, marks::encode(&mark));
-    Action::on_pod(ActionKind::Marked, pod, patch).saying("took its handover over")
+    Action::on_pod(ActionKind::Marked, pod, patch).with_message("took its handover over")
 }
 
 /// With a `failure`, the workload is not tried again soon.
@@ -81,8 +81,8 @@ pub(super) fn hand_back(
     // A drain of ours reports the failure as the pod's own. In any other, nobody would.
     let unreported = failure.filter(|_| mark.cause != Cause::Drain).cloned();
     Action::on_pod(ActionKind::HandedBack, pod, patch)
-        .saying("handed back to its ReplicaSet")
-        .warning_of(unreported)
+        .with_message("handed back to its ReplicaSet")
+        .with_warnings(unreported)
         .checked_by(ending_check(pass.replicas, Ending::HandBack))
 }
 
@@ -109,7 +109,7 @@ pub(super) fn unmark(pod: &Pod, mark: &Handover) -> Action {
     if mark.added_safe_to_evict && annotations.is(keys::SAFE_TO_EVICT, "true") {
         patch = patch.unannotate(keys::SAFE_TO_EVICT);
     }
-    Action::on_pod(ActionKind::Unmarked, pod, patch).saying("marks removed")
+    Action::on_pod(ActionKind::Unmarked, pod, patch).with_message("marks removed")
 }
 
 /// Owner references merge by UID, so any other owners stay.

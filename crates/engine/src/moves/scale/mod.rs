@@ -4,8 +4,8 @@
 //! holds only if the count is still what we left, so a user's own change is kept, and only if the record
 //! is the one that it was decided on, so a process with an old view undoes no later surge.
 
+mod scale_back;
 mod states;
-mod wind_up;
 mod writes;
 
 pub(super) use self::states::{decide, evict, next_to_evict};

@@ -10,7 +10,7 @@ use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::workload_pods::{Quorum, WorkloadPods};
 
-use super::{wind_up, writes};
+use super::{scale_back, writes};
 use crate::action::ActionKind;
 use crate::fresh_check::{FreshCheck, Precondition, Query};
 use crate::moves::decision::Decision;
@@ -50,7 +50,7 @@ enum SurgeState<'p, 'a> {
 struct SurgeView<'a> {
     workload: &'a Workload,
     surge: Surge,
-    leaving: Vec<&'a Pod>,
+    to_move: Vec<&'a Pod>,
     /// It runs while as many pods serve as the raised count asks for.
     serving_timer: Option<Timer>,
 }
@@ -58,32 +58,32 @@ struct SurgeView<'a> {
 impl<'a> SurgeView<'a> {
     fn of(pass: &WorkloadPass<'_, 'a>, workload: &'a Workload) -> Option<Self> {
         let surge = Surge::on(&workload.meta)?;
-        let is_leaving = |pod: &&Pod| {
+        let is_to_move = |pod: &&Pod| {
             pod.is_active()
                 && surge.pods.contains(&pod.meta.uid)
                 && !pass.agenda.gives_up(pod)
                 && pass.cause_holds(pod, &surge.cause)
         };
-        let leaving = pass.replicas.pods.iter().copied().filter(is_leaving).collect();
+        let to_move = pass.replicas.pods.iter().copied().filter(is_to_move).collect();
         let is_serving = pass.replicas.count(|pod| pass.replicas.serves(pod)) >= surge.raised;
         let serving_timer = is_serving.then(|| pass.timer(TimerKind::Serving, &workload.meta));
-        Some(Self { workload, surge, leaving, serving_timer })
+        Some(Self { workload, surge, to_move, serving_timer })
     }
 
     fn state<'p>(&self, pass: &WorkloadPass<'p, 'a>) -> SurgeState<'p, 'a> {
-        let Self { workload, surge, leaving, serving_timer } = self;
+        let Self { workload, surge, to_move, serving_timer } = self;
         let count = workload.desired();
         let is_opted_in = workload.meta.annotations.is(keys::SURGE, "scale");
         let is_overridden = count < surge.raised && count != surge.original;
-        let Some(&next) = leaving.first().filter(|_| is_opted_in && !is_overridden) else {
+        let Some(&next) = to_move.first().filter(|_| is_opted_in && !is_overridden) else {
             return SurgeState::Over;
         };
         if surge.cause != Cause::Drain
-            && let Some(request) = leaving.iter().find_map(|pod| pass.agenda.drain_of(pod))
+            && let Some(request) = to_move.iter().find_map(|pod| pass.agenda.drain_of(pod))
         {
             return SurgeState::TakenOver(request);
         }
-        if leaving.len() < surge.pods.len() {
+        if to_move.len() < surge.pods.len() {
             return SurgeState::Progressed;
         }
         if surge.deadline <= pass.now {
@@ -122,29 +122,29 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Wo
         let unreadable = advice::unreadable_mark(&workload.reference(), &workload.meta);
         return match unreadable {
             Some(finding) if !workload.inherits_annotations() => Decision::stuck(MoveState::Held, finding),
-            _ => wind_up::release_copy(pass, workload, &Surge::default()),
+            _ => scale_back::release_copy(pass, workload, &Surge::default()),
         };
     };
     let surge = &current.surge;
     if workload.inherits_annotations() {
-        return wind_up::release_copy(pass, workload, surge);
+        return scale_back::release_copy(pass, workload, surge);
     }
     // Asked for here, so that nothing is undone before the autoscalers have been read.
     let _ = decant_rules::scale::autoscaler(pass.view, workload);
     let timeout = surge.policy.ready_timeout;
     let rewrite = |record: Surge, message: &str| {
-        let action = writes::record(workload, &record).saying(message);
+        let action = writes::record(workload, &record).with_message(message);
         Decision::write(MoveState::Starting, vec![action], "scaled up", timeout)
     };
 
     let decision = match current.state(pass) {
-        SurgeState::Over => return wind_up::decide(pass, workload, surge).by(MoveMethod::Scale),
+        SurgeState::Over => return scale_back::decide(pass, workload, surge).by(MoveMethod::Scale),
         SurgeState::TakenOver(request) => {
             let policy = request.policy;
             let deadline = policy.ready_timeout.after(pass.now);
             let record = Surge { cause: Cause::Drain, policy, deadline, ..surge.clone() };
             let pointer = writes::point_node_at(pass, workload, &record);
-            let action = writes::record(workload, &record).saying("took its surge over");
+            let action = writes::record(workload, &record).with_message("took its surge over");
             Decision::write(
                 MoveState::Starting,
                 pointer.into_iter().chain([action]).collect(),
@@ -153,7 +153,7 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Wo
             )
         }
         SurgeState::Progressed => {
-            let pods: Vec<_> = current.leaving.iter().map(|pod| pod.meta.uid.clone()).collect();
+            let pods: Vec<_> = current.to_move.iter().map(|pod| pod.meta.uid.clone()).collect();
             let message = writes::pods_to_move(&pods);
             // The next pod's settle starts afresh, so the timer is not kept.
             let record = Surge { pods, deadline: timeout.after(pass.now), ..surge.clone() };
@@ -233,12 +233,12 @@ fn reverted(workload: &Workload, surge: &Surge) -> Finding {
 
 /// What is to blame for a surge that has reached its deadline.
 fn overdue<'a>(pass: &WorkloadPass<'_, 'a>, current: &SurgeView<'a>) -> Finding {
-    let SurgeView { workload, surge, leaving, serving_timer } = current;
+    let SurgeView { workload, surge, to_move, serving_timer } = current;
     let object = workload.reference();
     let refusal = |failure: &Failure| failure.finding(ActionKind::ScaledUp, &object);
     let refused_raise =
         pass.writes.failure_on(workload.key(), &workload.meta, ActionKind::ScaledUp).and_then(refusal);
-    let next_pod = leaving.first().filter(|_| serving_timer.is_some());
+    let next_pod = to_move.first().filter(|_| serving_timer.is_some());
     let closed_budget =
         next_pod.and_then(|pod| allowance::blocker(pass.view, pod, &surge.policy, Extra::Later));
     if let Some(finding) = refused_raise.or(closed_budget) {
@@ -251,8 +251,8 @@ fn overdue<'a>(pass: &WorkloadPass<'_, 'a>, current: &SurgeView<'a>) -> Finding 
 }
 
 fn fail<'a>(pass: &WorkloadPass<'_, 'a>, current: &SurgeView<'a>, failure: Finding) -> Decision {
-    let SurgeView { workload, surge, leaving, .. } = current;
-    let actions = writes::give_up(pass, workload, surge, leaving, &failure);
+    let SurgeView { workload, surge, to_move, .. } = current;
+    let actions = writes::give_up(pass, workload, surge, to_move, &failure);
     let failed = Note::Failed { node: surge.node.clone(), failure };
     Decision::write(MoveState::GivingUp, actions, "giving up", surge.policy.ready_timeout).noting([failed])
 }

@@ -9,7 +9,7 @@ use decant_rules::workload_pods::WorkloadPods;
 
 use crate::action::{Action, ActionKind, Patch, Write};
 use crate::fresh_check::{FreshCheck, Precondition, Query};
-use crate::moves::floor;
+use crate::moves::min_replicas;
 use crate::moves::orders::MoveRequest;
 use crate::moves::pass::WorkloadPass;
 
@@ -53,7 +53,7 @@ pub(super) fn point_node_at(
     }
     Some(
         Action::on_node(ActionKind::Marked, node, Patch::default().annotate(&key, "true"))
-            .saying("noted a surge"),
+            .with_message("noted a surge"),
     )
 }
 
@@ -68,13 +68,13 @@ pub(super) fn raise(pass: &WorkloadPass<'_, '_>, workload: &Workload, surge: &Su
         }
     };
     if let Ok(Some(autoscaler)) = decant_rules::scale::autoscaler(pass.view, workload) {
-        actions.extend(floor::raise(autoscaler, surge, pass.now));
+        actions.extend(min_replicas::raise(autoscaler, surge, pass.now));
     }
     // An autoscaler would get there too, but only at its next tick.
     let from = workload.desired();
     let write = Write::Scale { from, to: surge.raised, record: text };
     let scale_up = Action::on_workload(ActionKind::ScaledUp, workload, write).for_node(&surge.node);
-    actions.push(scale_up.saying(format!("scaled from {from} to {}", surge.raised)));
+    actions.push(scale_up.with_message(format!("scaled from {from} to {}", surge.raised)));
     actions
 }
 
@@ -82,7 +82,7 @@ pub(super) fn record(workload: &Workload, surge: &Surge) -> Action {
     let write = Patch::default().annotate(keys::SCALE, marks::encode(surge)).guarded(&workload.meta);
     Action::on_workload(ActionKind::Marked, workload, write)
         .for_node(&surge.node)
-        .saying(pods_to_move(&surge.pods))
+        .with_message(pods_to_move(&surge.pods))
 }
 
 pub(super) fn pods_to_move(pods: &[Name]) -> String {
@@ -106,12 +106,12 @@ pub(super) fn give_up(
         let failures = RetryAfter::on(&pod.meta).map_or(0, |retry| retry.failures);
         let patch = Patch::default()
             .annotate(keys::RETRY_AFTER, marks::encode(&RetryAfter::following(failures, pass.now)));
-        actions.push(Action::on_pod(ActionKind::Marked, pod, patch).saying("will be retried later"));
+        actions.push(Action::on_pod(ActionKind::Marked, pod, patch).with_message("will be retried later"));
     }
     let ended = Surge { pods: Vec::new(), deadline: pass.now, cancelled: Some(pass.now), ..surge.clone() };
     // A drain of ours reports the failure as its pods' own. In any other, nobody would.
     let unreported = (surge.cause != Cause::Drain).then(|| failure.clone());
-    let ending = record(workload, &ended).saying(&failure.message).warning_of(unreported);
+    let ending = record(workload, &ended).with_message(&failure.message).with_warnings(unreported);
     actions.push(Action { kind: ActionKind::GaveUp, ..ending });
     actions
 }
@@ -121,7 +121,7 @@ pub(super) fn scale_back(replicas: &WorkloadPods<'_>, workload: &Workload, surge
     let check = FreshCheck::default().reading(Query::pods_of(replicas)).requiring(Precondition::MayScaleBack);
     Action::on_workload(ActionKind::ScaledBack, workload, write)
         .for_node(&surge.node)
-        .saying(format!("scaled back to {}", surge.original))
+        .with_message(format!("scaled back to {}", surge.original))
         .checked_by(check)
 }
 
@@ -130,5 +130,7 @@ pub(super) fn release(workload: &Workload, surge: &Surge) -> Action {
     let is_original = !workload.inherits_annotations();
     let still_needed_at = (is_original && surge.extra_pods() > 0).then_some(surge.raised);
     let write = Write::release(keys::SCALE, &workload.meta, still_needed_at);
-    Action::on_workload(ActionKind::Unmarked, workload, write).for_node(&surge.node).saying("marks removed")
+    Action::on_workload(ActionKind::Unmarked, workload, write)
+        .for_node(&surge.node)
+        .with_message("marks removed")
 }

@@ -1,35 +1,13 @@
-//! Races that once cost a workload its pods. Each is played under many seeds, which vary only its timing.
+//! Two drains at once.
 
 use decant_engine::drain::Ended;
 use decant_model::policy::Downtime;
 use decant_model::time::Period;
 use decant_simtest::apps::{App, Shape};
 use decant_simtest::faults::Safeguard;
-use decant_simtest::round::{self, Report, Tracing};
 use decant_simtest::scenario::{Incident, Scenario};
 
-const SEEDS: u64 = 30;
-
-fn play(scenario: &Scenario, without: Option<Safeguard>) -> impl Iterator<Item = Report> {
-    (0..SEEDS).map(move |seed| round::play(Scenario { seed, ..scenario.clone() }, without, Tracing::On))
-}
-
-#[track_caller]
-fn assert_ends(scenario: &Scenario, expected: &[Ended]) {
-    for report in play(scenario, None) {
-        let trace = report.trace.join("\n");
-        assert_eq!(report.broken, None, "{trace}");
-        assert_eq!(report.drains, expected, "{trace}");
-    }
-}
-
-fn database(nodes: &[&'static str]) -> App {
-    App::new("db", Shape::StatefulSet, nodes)
-}
-
-fn drain(at_millis: u64, node: &'static str) -> (u64, Incident) {
-    (at_millis, Incident::Drain(vec![node]))
-}
+use crate::support::*;
 
 #[test]
 fn two_drains_that_start_together_take_one_member_at_a_time() {
@@ -56,6 +34,18 @@ fn a_second_drain_stops_where_the_first_ones_replacement_crashes() {
     let app = App { is_broken: true, ..App::new("web", Shape::RecreateDeployment, &["b", "c", "d"]) };
     let mut scenario = Scenario::calm(0, vec![app]);
     scenario.script = vec![drain(0, "c"), drain(20_000, "d")];
+
+    assert_ends(&scenario, &[Ended::Done, Ended::Blocked]);
+}
+
+#[test]
+fn two_last_pods_do_not_both_count_on_one_free_place() {
+    let lone = |name, node| App::new(name, Shape::StatefulSet, &[node]);
+    let mut scenario = Scenario::calm(0, vec![lone("db", "a"), lone("cache", "c")]);
+    // That leaves one place, on `b`.
+    scenario.is_tight = true;
+    scenario.script = vec![(0, Incident::Cordon("d")), drain(10, "a"), drain(10, "c")];
+    scenario.watch_lag_millis = 500;
 
     assert_ends(&scenario, &[Ended::Done, Ended::Blocked]);
 }

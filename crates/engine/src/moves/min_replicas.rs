@@ -23,7 +23,7 @@ pub(super) fn raise(autoscaler: &Autoscaler, surge: &Surge, now: Timestamp) -> O
     let patch =
         Patch::default().set(&["spec", field], surge.raised).annotate(keys::FLOOR, marks::encode(&mark));
     let action = on(autoscaler, ActionKind::Marked, patch.guarded(&autoscaler.meta));
-    Some(action.for_node(&surge.node).saying(format!("raised spec.{field} to {}", surge.raised)))
+    Some(action.for_node(&surge.node).with_message(format!("raised spec.{field} to {}", surge.raised)))
 }
 
 /// Puts the minimum back if it is still ours, and then removes the mark. One that was absent becomes absent again.
@@ -35,11 +35,13 @@ pub(super) fn lower(autoscaler: &Autoscaler, node: &Name) -> Vec<Action> {
         let field = autoscaler.min_field();
         let patch = Patch::default().set(&["spec", field], floor.original).guarded(meta);
         actions.push(
-            on(autoscaler, ActionKind::Marked, patch).for_node(node).saying(format!("restored spec.{field}")),
+            on(autoscaler, ActionKind::Marked, patch)
+                .for_node(node)
+                .with_message(format!("restored spec.{field}")),
         );
     }
     let release = on(autoscaler, ActionKind::Unmarked, Write::release(keys::FLOOR, meta, None));
-    actions.push(release.for_node(node).saying("marks removed"));
+    actions.push(release.for_node(node).with_message("marks removed"));
     actions
 }
 

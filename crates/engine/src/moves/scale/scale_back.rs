@@ -9,7 +9,7 @@ use decant_rules::workload_pods::WorkloadPods;
 
 use super::writes;
 use crate::moves::decision::Decision;
-use crate::moves::floor;
+use crate::moves::min_replicas;
 use crate::moves::pass::WorkloadPass;
 use crate::moves::progress::MoveState;
 
@@ -18,7 +18,7 @@ const EVICTION_LAG: Period = Period::seconds(5);
 /// How long the copy of a record can be in our view before the original is.
 const COPY_LAG: Period = Period::seconds(2);
 
-enum WindUpState<'a> {
+enum ScaleBackState<'a> {
     /// Someone has changed the count, which is theirs to keep, or it was never raised.
     CountNotOurs,
     /// The record still lists pods, and another process could evict one on the strength of that.
@@ -34,25 +34,25 @@ enum WindUpState<'a> {
     ScalingBack,
 }
 
-fn state<'a>(pass: &WorkloadPass<'_, 'a>, workload: &Workload, surge: &Surge) -> WindUpState<'a> {
+fn state<'a>(pass: &WorkloadPass<'_, 'a>, workload: &Workload, surge: &Surge) -> ScaleBackState<'a> {
     let replicas = pass.replicas;
     if workload.desired() != surge.raised {
-        return WindUpState::CountNotOurs;
+        return ScaleBackState::CountNotOurs;
     }
     let lacks_member =
         workload.kind() == Kind::StatefulSet && !has_original_members(replicas, workload, surge);
     // Emptying the list also gives the wait for the member a deadline of its own.
     if lists_running_pod(replicas, surge) || (lacks_member && !surge.pods.is_empty()) {
-        return WindUpState::Listed;
+        return ScaleBackState::Listed;
     }
     let until = surge.cancelled.map(|time| EVICTION_LAG.after(time)).filter(|time| *time > pass.now);
-    if until.is_some() || replicas.pods.iter().any(|pod| pass.ledger.is_leaving(pod)) {
-        return WindUpState::AwaitingEvictions { until };
+    if until.is_some() || replicas.pods.iter().any(|pod| pass.ledger.has_intent(pod)) {
+        return ScaleBackState::AwaitingEvictions { until };
     }
     if lacks_member && surge.deadline > pass.now {
-        return WindUpState::AwaitingMember;
+        return ScaleBackState::AwaitingMember;
     }
-    stand_in(replicas, surge).map_or(WindUpState::ScalingBack, WindUpState::Held)
+    stand_in(replicas, surge).map_or(ScaleBackState::ScalingBack, ScaleBackState::Held)
 }
 
 fn lists_running_pod(replicas: &WorkloadPods<'_>, surge: &Surge) -> bool {
@@ -62,13 +62,13 @@ fn lists_running_pod(replicas: &WorkloadPods<'_>, surge: &Surge) -> bool {
 pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Workload, surge: &Surge) -> Decision {
     let timeout = surge.policy.ready_timeout;
     let autoscalers = pass.view.cluster.autoscalers_of(workload);
-    let lower_floors = autoscalers.flat_map(|autoscaler| floor::lower(autoscaler, &surge.node));
+    let lower_minimums = autoscalers.flat_map(|autoscaler| min_replicas::lower(autoscaler, &surge.node));
     match state(pass, workload, surge) {
-        WindUpState::CountNotOurs => {
-            let actions = lower_floors.chain([writes::release(workload, surge)]).collect();
+        ScaleBackState::CountNotOurs => {
+            let actions = lower_minimums.chain([writes::release(workload, surge)]).collect();
             Decision::write(MoveState::CleaningUp, actions, "scaling back", timeout)
         }
-        WindUpState::Listed => {
+        ScaleBackState::Listed => {
             let is_cancelled = lists_running_pod(pass.replicas, surge);
             let record = Surge {
                 pods: Vec::new(),
@@ -83,24 +83,24 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Workload, su
             };
             Decision::write(state, vec![writes::record(workload, &record)], reason, timeout)
         }
-        WindUpState::AwaitingEvictions { until } => {
+        ScaleBackState::AwaitingEvictions { until } => {
             Decision::pause(MoveState::CleaningUp, "scaling back").waking_at(until)
         }
-        WindUpState::AwaitingMember => {
+        ScaleBackState::AwaitingMember => {
             let reason = "waiting for the moved member before scaling back";
             Decision::pause(MoveState::CleaningUp, reason).waking_at([surge.deadline])
         }
-        WindUpState::Held(extra) => {
+        ScaleBackState::Held(extra) => {
             let reason = "it stands in for a member that is not available";
             Decision::stuck(MoveState::Held, advice::held(&extra.reference(), &surge.node, reason))
         }
-        WindUpState::ScalingBack => {
+        ScaleBackState::ScalingBack => {
             // Lowering the floor alone never scales back while an HPA's metrics are failing.
             let undoing =
                 [writes::scale_back(pass.replicas, workload, surge), writes::release(workload, surge)];
             Decision::write(
                 MoveState::CleaningUp,
-                lower_floors.chain(undoing).collect(),
+                lower_minimums.chain(undoing).collect(),
                 "scaling back",
                 timeout,
             )

@@ -1,0 +1,5 @@
+//! Set scenarios, each played under many seeds, which vary only its timing.
+
+mod races;
+mod support;
+mod webhooks;
