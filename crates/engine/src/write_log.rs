@@ -108,6 +108,14 @@ impl WriteLog {
                 lane.retain(|unseen| (&unseen.action.uid, unseen.action.kind) != (&action.uid, action.kind));
                 lane.push(Unseen { action: Arc::clone(action), answer });
             }
+            if *outcome == Outcome::Refused(Refusal::Conflict) {
+                // The view is behind, and what it has missed may be a write whose answer was lost.
+                for unseen in lane.iter_mut().filter(|unseen| unseen.action.uid == action.uid) {
+                    if let Answered::Unknown(at) = &mut unseen.answer {
+                        *at = now;
+                    }
+                }
+            }
             match outcome {
                 Outcome::Done => {
                     self.failures.remove(&id);
