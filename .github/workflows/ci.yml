@@ -21,7 +21,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
-      - run: .ci/run
+      # Not .ci/real: these runners have only cgroup v2.
+      - run: .ci/check
 
   release:
     runs-on: ubuntu-latest

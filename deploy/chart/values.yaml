@@ -22,6 +22,8 @@ policy:
   maxExtraPods: 100
   readyTimeout: 10m
   settle: 2s
+  # How long proxies get to notice that a pod has left its Services. At most 8s, or 0s for off.
+  withdraw: 5s
 
 # More flags for `decant operator`, such as --downtime=never.
 extraArgs: []

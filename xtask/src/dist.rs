@@ -15,7 +15,7 @@ const FILES: [&str; 4] = ["kubectl-decant", "decant", "LICENSE", "README.md"];
 pub fn run(decant: &Path, base_url: Option<String>, verify: bool) -> Result<()> {
     // As Go, and so krew, names them.
     let os = std::env::consts::OS.replace("macos", "darwin");
-    let arch = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+    let arch = go_architecture();
     let (folder, name) = (Path::new("target/dist"), format!("decant-{VERSION}-{os}-{arch}.tar.gz"));
     let (archive, staging) = (folder.join(&name), tempfile::tempdir()?);
     fs::create_dir_all(folder)?;
@@ -26,8 +26,7 @@ pub fn run(decant: &Path, base_url: Option<String>, verify: bool) -> Result<()> 
     documents.iter().try_for_each(|file| fs::copy(file, staging.path().join(file)).map(drop))?;
     succeed(Command::new("tar").arg("-czf").arg(&archive).arg("-C").arg(staging.path()).args(FILES));
 
-    let sha256: String =
-        Sha256::digest(fs::read(&archive)?).iter().map(|byte| format!("{byte:02x}")).collect();
+    let sha256 = sha256(&fs::read(&archive)?);
     fs::write(folder.join(format!("{name}.sha256")), format!("{sha256}  {name}\n"))?;
     let platform = json!({
         "selector": {"matchLabels": {"os": os, "arch": arch}}, "sha256": sha256, "bin": plugin,
@@ -44,10 +43,18 @@ pub fn run(decant: &Path, base_url: Option<String>, verify: bool) -> Result<()> 
     if verify { try_installs(&archive) } else { Ok(()) }
 }
 
+pub fn go_architecture() -> String {
+    std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64")
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn try_installs(archive: &Path) -> Result<()> {
     let (unpacked, installed, here) = (tempfile::tempdir()?, tempfile::tempdir()?, std::env::current_dir()?);
     succeed(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(unpacked.path()));
-    let mut install = crate::cargo();
+    let mut install = crate::build::cargo();
     install
         .args([
             "install",

@@ -1,15 +1,19 @@
 //! `cargo xtask`: the project's demo, tests, benchmarks and generators.
 
 mod bench;
+mod build;
 mod demo;
 mod dist;
 mod generate;
+mod image;
+mod real;
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use clap::{Parser, Subcommand};
+use anyhow::{Result, ensure};
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::build::{Profile, build, cargo};
 
 const DRAIN_TESTS: [&str; 4] = ["promises::", "hazards::", "cases_drain::", "scaling::"];
 
@@ -21,12 +25,18 @@ enum Task {
         /// Leave the cluster up to play with, until Ctrl-C
         #[arg(long)]
         keep: bool,
+        /// Use real nodes, and count failed requests; needs root
+        #[arg(long, conflicts_with = "keep")]
+        real: bool,
     },
     /// Run all tests, installing the control plane if need be
     Test {
         /// Run this many rounds of the differential tests
         #[arg(long, value_name = "N")]
         rounds: Option<u32>,
+        /// Also run the tests on real nodes, or only those; needs root
+        #[arg(long, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "too")]
+        real: Option<RealTests>,
         /// Run only the tests whose names contain this
         filter: Option<String>,
     },
@@ -54,6 +64,8 @@ enum Task {
         #[arg(long)]
         verify: bool,
     },
+    /// Build the operator's image, as an OCI archive in target/dist
+    Image,
     /// Measure a release build
     #[command(subcommand)]
     Bench(Bench),
@@ -65,8 +77,20 @@ enum Task {
     },
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum RealTests {
+    Too,
+    Only,
+}
+
 #[derive(Subcommand)]
 enum Bench {
+    /// Failed requests on real nodes, under kubectl drain, decant drain and the gate; needs root
+    Requests {
+        /// How often each drainer drains
+        #[arg(long, value_name = "N", default_value_t = 10)]
+        drains: usize,
+    },
     /// decant drain beside kubectl drain
     Drain,
     /// decant plan --all on snapshots of 500 and 5,000 nodes
@@ -92,13 +116,23 @@ enum Bench {
 fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     match Task::parse() {
-        Task::Demo { keep } => demo::run(&build("dev")?, keep),
-        Task::Test { rounds, filter } => test(rounds, filter),
-        Task::Bench(Bench::Drain) => bench::drain::run(&build("release")?),
-        Task::Bench(Bench::Plan) => bench::plan::run(&build("release")?),
-        Task::Bench(Bench::React) => bench::react::run(&build("release")?),
+        Task::Demo { real: true, .. } => real::run(Profile::Dev, demo::real::run),
+        Task::Demo { keep, .. } => demo::simulated::run(&build(Profile::Dev)?, keep),
+        Task::Test { rounds, real, filter } => {
+            if real.is_some() {
+                real::test(filter.as_deref())?;
+            }
+            if real == Some(RealTests::Only) { Ok(()) } else { test(rounds, filter) }
+        }
+        Task::Image => image::run(),
+        Task::Bench(Bench::Requests { drains }) => {
+            real::run(Profile::Release, |cluster, decant| bench::requests::run(cluster, decant, drains))
+        }
+        Task::Bench(Bench::Drain) => bench::drain::run(&build(Profile::Release)?),
+        Task::Bench(Bench::Plan) => bench::plan::run(&build(Profile::Release)?),
+        Task::Bench(Bench::React) => bench::react::run(&build(Profile::Release)?),
         Task::Bench(Bench::Footprint { pods, one_namespace }) => {
-            bench::footprint::run(&build("release")?, pods, one_namespace)
+            bench::footprint::run(&build(Profile::Release)?, pods, one_namespace)
         }
         Task::Bench(Bench::Mirror) if cfg!(debug_assertions) => {
             let status = cargo()
@@ -108,11 +142,11 @@ fn main() -> Result<()> {
             Ok(())
         }
         Task::Bench(Bench::Mirror) => bench::mirror::run(),
-        Task::Bench(Bench::Pool) => bench::pool::run(&build("release")?),
-        Task::Bench(Bench::Gate) => bench::gate::run(&build("release")?),
+        Task::Bench(Bench::Pool) => bench::pool::run(&build(Profile::Release)?),
+        Task::Bench(Bench::Gate) => bench::gate::run(&build(Profile::Release)?),
         Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
         Task::Simulate { arguments } => simulate(&arguments),
-        Task::Dist { base_url, verify } => dist::run(&build("release")?, base_url, verify),
+        Task::Dist { base_url, verify } => dist::run(&build(Profile::Release)?, base_url, verify),
         Task::Gen { check } => generate::run(check),
     }
 }
@@ -141,7 +175,7 @@ fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
         eprintln!("The drain tests again, with Decant in place of Kubernetes' disruption controller");
         let mut again = tests(&DRAIN_TESTS);
         ensure!(
-            again.env(decant_sandbox::DISRUPTION_VARIABLE, build("dev")?).status()?.success(),
+            again.env(decant_sandbox::DISRUPTION_VARIABLE, build(Profile::Dev)?).status()?.success(),
             "some tests failed"
         );
         soak(0..6)?;
@@ -153,31 +187,6 @@ fn soak(seeds: std::ops::Range<u64>) -> Result<()> {
     // A copy, so that a build meanwhile does not change what is being tested.
     let folder = tempfile::tempdir()?;
     let decant = folder.path().join("decant");
-    std::fs::copy(build("dev")?, &decant)?;
+    std::fs::copy(build(Profile::Dev)?, &decant)?;
     decant_sandbox::soak::run(&decant, seeds, Path::new("target/soak"))
-}
-
-/// Builds `decant`, and returns its path.
-fn build(profile: &str) -> Result<PathBuf> {
-    let mut command = cargo();
-    command.args(["build", "--locked", "--message-format=json-render-diagnostics", "--profile", profile]);
-    // The workspace's features match what this program was built with, which saves a rebuild.
-    command.args((profile == "dev").then_some("--workspace")).args(["--bin", "decant"]);
-    let output = command.stderr(std::process::Stdio::inherit()).output()?;
-    let messages =
-        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
-    let built = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last();
-    built.filter(|_| output.status.success()).context("decant did not build")
-}
-
-fn cargo() -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // Build scripts that watch these would rerun each time cargo is started from here and then from a shell.
-    for (key, _) in std::env::vars_os() {
-        if key.to_str().is_some_and(|key| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_"))
-        {
-            command.env_remove(key);
-        }
-    }
-    command
 }

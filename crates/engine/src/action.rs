@@ -28,6 +28,10 @@ pub enum ActionKind {
     Declared,
     /// An intent was taken off again.
     Undeclared,
+    /// A pod's Ready condition was set to false, to take it out of its Services.
+    Withdrawn,
+    /// A withdrawn pod was given its readiness back.
+    Rejoined,
     Evicted,
     ScaledUp,
     ScaledBack,
@@ -141,6 +145,10 @@ impl Action {
         Self::on(kind, Kind::Pod, &pod.meta, patch.guarded(&pod.meta)).for_node(&pod.node_name())
     }
 
+    pub fn on_pod_status(kind: ActionKind, pod: &Pod, patch: Patch) -> Self {
+        Self::on(kind, Kind::Pod, &pod.meta, patch.guarded_status(&pod.meta)).for_node(&pod.node_name())
+    }
+
     pub fn on_node(kind: ActionKind, node: &Node, patch: Patch) -> Self {
         Self::on(kind, Kind::Node, &node.meta, patch.guarded(&node.meta)).for_node(&node.meta.name)
     }
@@ -183,7 +191,9 @@ impl Action {
         match self.kind {
             ActionKind::HandedOver | ActionKind::ScaledBack => true,
             // Giving a move up reads all that it goes by afresh, so that it can end without its watches.
-            ActionKind::Evicted => !self.check.as_ref().is_some_and(FreshCheck::is_for_ending),
+            ActionKind::Withdrawn | ActionKind::Evicted => {
+                !self.check.as_ref().is_some_and(FreshCheck::is_for_ending)
+            }
             ActionKind::Counted => matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload(),
             _ => false,
         }
@@ -208,6 +218,9 @@ impl Action {
 
     /// Whether a view from after the write shows its effect. A new version alone may be someone else's patch.
     pub fn has_taken_effect(&self, cluster: &ClusterState) -> bool {
+        if self.kind == ActionKind::Withdrawn {
+            return cluster.object(&self.key).and_then(Pod::within).is_some_and(|pod| pod.is_withdrawn);
+        }
         let Write::Patch(patch) = &self.write else { return !matches!(self.write, Write::Status(_)) };
         let Some(object) = cluster.object(&self.key) else { return false };
         let annotations = &object.meta().annotations;

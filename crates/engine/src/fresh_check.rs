@@ -12,7 +12,7 @@ use decant_rules::ending::Ending;
 use decant_rules::stranded::{Authority, may_delete};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::{Quorum, WorkloadPods};
-use decant_rules::{budget, scale};
+use decant_rules::{allowance, budget, scale};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FreshCheck {
@@ -38,6 +38,8 @@ pub enum Precondition {
     /// The pod's workload keeps its quorum, and its budget is met, with the pod gone and with every other
     /// pod gone that carries an intent. Those that we are evicting without one count as gone too.
     Slack { quorum: Quorum, budget: Option<Key>, leaving_without_intent: Vec<Name> },
+    /// The kubelet has not given the pod its readiness back.
+    Withdrawn,
     /// The pod is not ready, so nothing counts on it.
     Unready,
     /// The pod's budget will refuse the eviction.
@@ -153,11 +155,14 @@ impl Precondition {
             (Self::Slack { quorum, budget, leaving_without_intent }, Object::Pod(pod)) => {
                 has_slack(fresh, pod, *quorum, budget.as_ref(), leaving_without_intent)
             }
+            (Self::Withdrawn, Object::Pod(pod)) => pod.is_withdrawn,
             (Self::Unready, Object::Pod(pod)) => !pod.is_ready(),
             (Self::BudgetClosed, Object::Pod(pod)) => {
                 let answer = budget::predict(fresh.cluster, pod);
                 // A budget that has just been edited may be about to open.
-                !answer.is_granted() && answer != Answer::Unobserved
+                !answer.is_granted()
+                    && answer != Answer::Unobserved
+                    && allowance::about_to_open(fresh, pod).is_none()
             }
             (Self::Ending(ending), Object::Pod(pod)) => {
                 Ending::of(&fresh.workload_pods(pod), pod) == Some(*ending)
@@ -183,6 +188,7 @@ impl Precondition {
         match self {
             Self::Declared(_) => "our intent to evict it is gone",
             Self::Slack { .. } => "too few of its siblings serve",
+            Self::Withdrawn => "it is back in its Services",
             Self::Unready => "it has become ready",
             Self::BudgetClosed => "its budget has opened or changed",
             Self::Ending(_) => "its handover must end another way",

@@ -7,6 +7,8 @@ pub const FIELD_MANAGER: &str = "decant";
 pub const BASELINE: (&str, &str, &str) = ("kube-system", "decant-baseline", "baseline.json");
 /// The reason of the conditions that we set on nodes.
 pub const NODE_DRAIN_REASON: &str = "DecantNodeDrain";
+/// The reason of a withdrawn pod's Ready condition.
+pub const WITHDRAWN_REASON: &str = "DecantWithdrawn";
 
 /// What the manual says about a key.
 pub struct Entry {
@@ -30,6 +32,8 @@ keys! {
         "How an extra pod is started: `handover` (which also consents under a zero budget), `scale` or `none`.";
     MAX_SURGE = "decant.dev/max-surge" on "Workload annotation":
         "A cap on its extra pods, as a count or a percentage.";
+    WITHDRAW = "decant.dev/withdraw" on "Workload or pod annotation":
+        "A duration of at most 8s, in place of `--withdraw`; `0s` for no withdrawal. The pod's own value wins.";
     SKIP = "decant.dev/skip" on "Node annotation":
         "`true` has the `surge`, `gate` and `idle` controllers leave the node alone, as for debugging.";
     PROTECT = "decant.dev/protect" on "Deployment annotation, Namespace label":
@@ -45,8 +49,8 @@ keys! {
     MOVE = "decant.dev/move" on "Pod annotation":
         "A handover's cause, deadline and policy, which every Decant process obeys.";
     EVICTING = "decant.dev/evicting" on "Pod annotation":
-        "One process is about to evict the pod, so every other counts it as gone. It expires after 20 s.";
-    RETRY_AFTER =  "decant.dev/retry-after" on "Pod annotation":
+        "One process is about to evict the pod, so every other counts it as gone. It expires after 20 s unless renewed.";
+    RETRY_AFTER = "decant.dev/retry-after" on "Pod annotation":
         "A move failed in someone else's drain, and is not tried again yet. `drain` and `restore` clear it.";
     EVICTION_REQUESTED = "decant.dev/eviction-requested" on "Pod annotation":
         "The gate is holding the pod's eviction, until this deadline at most.";

@@ -48,6 +48,9 @@ pub struct Policy {
     pub allow_zero_budgets: bool,
     /// How long a replacement must have served before the old pod goes.
     pub settle: Period,
+    /// How long proxies get to notice that a pod has left its Services. Zero evicts it while it is in them.
+    #[serde(skip_serializing_if = "is_default_withdrawal")]
+    pub withdraw: Period,
     /// The longest one pod may make no progress.
     pub ready_timeout: Period,
     /// How long a replacement may find no node.
@@ -58,12 +61,23 @@ pub struct Policy {
     pub disable_eviction: bool,
 }
 
+/// Traefik can take 2 s to reload, and a request that is under way needs time to finish.
+const DEFAULT_WITHDRAWAL: Period = Period::seconds(5);
+
+/// The kubelet restores a pod's Ready condition every 10 s, so a longer wait would never run out.
+pub const LONGEST_WITHDRAWAL: Period = Period::seconds(8);
+
+fn is_default_withdrawal(period: &Period) -> bool {
+    *period == DEFAULT_WITHDRAWAL
+}
+
 impl Default for Policy {
     fn default() -> Self {
         Self {
             downtime: Downtime::Brief,
             allow_zero_budgets: false,
             settle: Period::seconds(2),
+            withdraw: DEFAULT_WITHDRAWAL,
             ready_timeout: Period::seconds(600),
             room_timeout: Period::seconds(30),
             grace_period: None,

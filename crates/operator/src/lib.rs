@@ -3,7 +3,6 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod control;
-
 mod crd;
 mod events;
 mod gate;
@@ -13,6 +12,7 @@ mod readiness;
 mod role;
 mod server;
 mod settings;
+mod stand_aside;
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -30,6 +30,7 @@ pub use self::role::Role;
 pub use self::settings::{GateSettings, Settings};
 use crate::lease::Election;
 use crate::readiness::synced;
+use crate::stand_aside::StandAside;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {cause}")]
@@ -58,7 +59,13 @@ pub async fn run(
         Mirror::new(election.as_ref().map_or_else(|| api.clone(), |election| api.fenced(election.fence())));
     let metrics = Arc::new(Metrics::default());
     info!(address = %listener.local_addr().unwrap_or(address), "serving metrics and probes");
-    tokio::spawn(server::serve(listener, mirror.clone(), settings.roles.clone(), Arc::clone(&metrics)));
+    tokio::spawn(server::serve(
+        listener,
+        mirror.clone(),
+        settings.roles.clone(),
+        StandAside::new(&settings),
+        Arc::clone(&metrics),
+    ));
 
     if let Some(listener) = gate {
         gate::start(listener, api, mirror.clone(), &settings, Arc::clone(&metrics))

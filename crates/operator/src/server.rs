@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use decant_cluster::mirror::Mirror;
+use decant_cluster::mirror::{Mirror, State};
+use decant_model::time::Timestamp;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
@@ -13,11 +14,22 @@ use tokio::net::TcpListener;
 use crate::metrics::Metrics;
 use crate::readiness::unreadiness;
 use crate::role::Role;
+use crate::stand_aside::StandAside;
 
-pub async fn serve(listener: TcpListener, mirror: Mirror, roles: BTreeSet<Role>, metrics: Arc<Metrics>) {
+pub async fn serve(
+    listener: TcpListener,
+    mirror: Mirror,
+    roles: BTreeSet<Role>,
+    stand_aside: StandAside,
+    metrics: Arc<Metrics>,
+) {
     let watched = mirror.clone();
+    let stand_aside = Arc::new(stand_aside);
+    let objection = move |state: &State| {
+        unreadiness(state, &roles).or_else(|| stand_aside.probe(&state.cluster, Timestamp::now()))
+    };
     // A standby is ready too, or a rollout of the operator would never finish.
-    let ready = async move || match watched.read(|state| unreadiness(state, &roles)) {
+    let ready = async move || match watched.read(objection) {
         None => (StatusCode::OK, "ok".to_owned()),
         Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
     };

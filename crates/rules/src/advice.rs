@@ -16,16 +16,6 @@ pub fn notes<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Vec<Finding> {
     if pod.tolerates_cordon() && replicas.is_replicated {
         notes.push(tolerates_cordon(&replicas.object));
     }
-    if let Some(service) =
-        view.cluster.services_of(pod).first().filter(|_| !pod.has_pre_stop && pod.is_ready())
-    {
-        let message = format!(
-            "no container has lifecycle.preStop, so proxies of service {} can lag behind its exit",
-            service.meta.name
-        );
-        let remedy = Remedy::run(replicas.object.kubectl("edit")).note("add preStop: {sleep: {seconds: 5}}");
-        notes.push(Finding::new(Code::NoPrestop, Severity::Info, replicas.object.clone(), message, remedy));
-    }
     notes
 }
 

@@ -36,6 +36,13 @@ pub fn would_refuse(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> bool 
     !policy.disable_eviction && !budget::predict(view.cluster, pod).is_granted()
 }
 
+/// The pod's budget, if its stored status refuses an eviction only because its controller has yet to count again.
+pub fn about_to_open<'a>(view: &ClusterView<'a>, pod: &Pod) -> Option<&'a Budget> {
+    let is_refused = matches!(budget::predict(view.cluster, pod), Answer::Exhausted | Answer::Unobserved);
+    let budget = view.cluster.budgets_of(pod).pop().filter(|_| is_refused)?;
+    (view.budget(budget).status().disruptions_allowed > 0).then_some(budget)
+}
+
 pub fn blocker<'a>(
     view: &ClusterView<'a>,
     pod: &'a Pod,

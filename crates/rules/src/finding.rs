@@ -57,7 +57,7 @@ macro_rules! catalogue {
 
 catalogue! {
     BadAnnotation "bad-annotation":
-        "A `decant.dev/` annotation has a value that Decant cannot read. No extra pod is started for that workload. \
+        "A `decant.dev/` annotation has a value that Decant cannot read. If it is about extra pods, none is started. \
          If it is Decant's own record of a raised count or minimum, it is kept, and is `blocking`."
         => "Correct or remove the annotation. Before removing a record, put the count or the minimum back yourself.";
     BudgetExhausted "budget-exhausted":
@@ -102,7 +102,8 @@ catalogue! {
          is evicted (`warning`) or kept (`blocking`)."
         => "Run a second replica, or accept the outage with `--downtime`.";
     NoPrestop "no-prestop":
-        "A Service sends traffic to the pod, which has no `preStop` hook. Proxies can lag behind its exit."
+        "A Service sends traffic to the pod, which cannot be withdrawn first and has no `preStop` hook. Proxies can \
+         lag behind its exit."
         => "Add a `preStop` sleep of a few seconds, unless the program already keeps serving after SIGTERM.";
     NoRoom "no-room":
         "No staying node can take the replacement. That is not final where a node autoscaler runs."
@@ -114,6 +115,10 @@ catalogue! {
     NodeUncordoned "node-uncordoned":
         "Someone lifted the cordon during the drain, so Decant stopped and handed its pods back."
         => "Find out who and why, then drain again.";
+    NotWithdrawn "not-withdrawn":
+        "The pod should have left its Services before its eviction, and did not: Decant may not patch `pods/status`, \
+         its readiness kept coming back, or an earlier eviction was refused. Requests to it may have failed."
+        => "Allow patch on `pods/status`, or add a `preStop` sleep of a few seconds.";
     PodDoNotDisrupt "pod-do-not-disrupt":
         "The pod is marked `karpenter.sh/do-not-disrupt` or `safe-to-evict: \"false\"`. `decant drain` moves it, \
          as kubectl does; node autoscalers will not."

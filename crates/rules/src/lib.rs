@@ -24,6 +24,8 @@ pub mod room;
 pub mod route;
 pub mod scale;
 pub mod settled;
+pub mod stand_aside;
 pub mod stranded;
 pub mod view;
+pub mod withdrawal;
 pub mod workload_pods;

@@ -42,7 +42,7 @@ impl<'a> ReplacementStatus<'a> {
         // With room for only some replacements, the full count never comes. The oldest moves then finish
         // on those that serve, while the younger ones' pods make up the number.
         let younger = replicas.handovers().iter().skip_while(|(pod, _)| pod.meta.uid != old.meta.uid).skip(1);
-        let standing_in = tally(younger.filter(|(pod, _)| replicas.serves(pod)));
+        let standing_in = tally(younger.filter(|(pod, _)| replicas.serves_until_evicted(pod)));
         if lacks_room && is_enough(serving.saturating_add(standing_in)) { Self::Serving } else { status }
     }
 

@@ -2,13 +2,13 @@
 
 use std::cell::{OnceCell, RefCell};
 
-use decant_model::Name;
 use decant_model::labels::Labels;
 use decant_model::marks::{Handover, RetryAfter};
 use decant_model::objects::{EndpointSlice, Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, keys};
 
 pub struct WorkloadPods<'a> {
     /// The UID of the top owner, or of a pod that has none.
@@ -35,6 +35,8 @@ type ServiceSlices<'a> = (&'a Service, Vec<&'a EndpointSlice>);
 pub enum Readiness<'a> {
     NotReady,
     WithinMinReadySeconds,
+    /// Decant has taken it out of its Services, to evict it.
+    Withdrawn,
     /// This Service selects it, and its EndpointSlices do not show it serving.
     NotInService(&'a Service),
     Serving,
@@ -149,6 +151,9 @@ impl<'a> WorkloadPods<'a> {
         if !pod.is_ready() {
             return Readiness::NotReady;
         }
+        if pod.is_withdrawn {
+            return Readiness::Withdrawn;
+        }
         if !self.is_available(pod) {
             return Readiness::WithinMinReadySeconds;
         }
@@ -165,6 +170,12 @@ impl<'a> WorkloadPods<'a> {
         matches!(self.readiness(pod), Readiness::Serving)
     }
 
+    /// Whether it serves, or would if its eviction were called off. Withdrawal takes a pod that carries an intent
+    /// out of its Services, and the kubelet may put it back. Neither must change what is decided about it.
+    pub fn serves_until_evicted(&self, pod: &Pod) -> bool {
+        self.serves(pod) || (self.is_available(pod) && pod.meta.annotations.has(keys::EVICTING))
+    }
+
     fn services_of(&self, pod: &Pod) -> Vec<ServiceSlices<'a>> {
         // A deleted Service that a load balancer's finalizer holds gets no more updates to wait for.
         let services =
@@ -177,6 +188,7 @@ impl<'a> WorkloadPods<'a> {
         match self.readiness(pod) {
             Readiness::NotReady => not_ready_reason(pod),
             Readiness::WithinMinReadySeconds => "is within minReadySeconds".to_owned(),
+            Readiness::Withdrawn => "is withdrawn from its Services".to_owned(),
             Readiness::NotInService(service) => {
                 format!("does not serve in service {} yet", service.meta.name)
             }
@@ -220,7 +232,9 @@ impl<'a> WorkloadPods<'a> {
     pub fn keeps(&self, quorum: Quorum, is_gone: impl Fn(&Pod) -> bool) -> bool {
         match quorum {
             Quorum::Serving(least) => self.count_lasting(|pod| !is_gone(pod) && self.serves(pod)) >= least,
-            Quorum::Ready(least) => self.count_lasting(|pod| !is_gone(pod) && pod.is_ready()) >= least,
+            Quorum::Ready(least) => {
+                self.count_lasting(|pod| !is_gone(pod) && pod.has_ready_condition()) >= least
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::control_plane::free_port;
+use crate::flags::free_port;
 use crate::{Client, RUNTIME, Sandbox, wait_for};
 
 pub const GATE: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/decant-gate";

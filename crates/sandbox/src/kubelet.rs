@@ -1,13 +1,13 @@
-//! Plays every node's kubelet: starts the pods that are bound, and completes their deletion.
+//! Plays every node's kubelet: starts the pods that are bound, restores their readiness, and completes their deletion.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::{Client, is_terminating, name_of};
+use crate::{Client, has_condition, is_terminating, name_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Start {
@@ -24,11 +24,17 @@ pub struct Behaviour {
     pub start: Start,
     /// How long it takes to shut down; `None` for ever, as on a node that is unreachable.
     pub stop: Option<Duration>,
+    /// Whether the kubelet's tick undoes a Ready condition that someone else has set to false.
+    pub restores_readiness: bool,
 }
 
 impl Default for Behaviour {
     fn default() -> Self {
-        Self { start: Start::ReadyAfter(Duration::from_millis(200)), stop: Some(Duration::ZERO) }
+        Self {
+            start: Start::ReadyAfter(Duration::from_millis(200)),
+            stop: Some(Duration::ZERO),
+            restores_readiness: true,
+        }
     }
 }
 
@@ -41,9 +47,13 @@ impl From<Start> for Behaviour {
 /// By namespace and `app` label; an empty label stands for the namespace's other pods.
 pub(crate) type Behaviours = Arc<Mutex<HashMap<(String, String), Behaviour>>>;
 
+/// How often a kubelet compares its pods' stored status with its own.
+const STATUS_TICK: Duration = Duration::from_secs(10);
+
 pub(crate) async fn run(client: Client, behaviours: Behaviours) {
     let (mut started, mut stopped) = (HashSet::new(), HashSet::new());
     let writer = client.clone();
+    let booted = Instant::now();
     let on_change = move |pods: &crate::client::Objects, changed: Option<&Value>| {
         let all = changed.is_none().then(|| pods.values());
         for pod in changed
@@ -70,6 +80,10 @@ pub(crate) async fn run(client: Client, behaviours: Behaviours) {
                         write_after(delay, writer, Method::DELETE, path, move || options).await
                     });
                 }
+            } else if is_overruled(pod) && behaviour.restores_readiness {
+                let since_tick = booted.elapsed().as_secs_f64() % STATUS_TICK.as_secs_f64();
+                let until_tick = STATUS_TICK - Duration::from_secs_f64(since_tick);
+                tokio::spawn(restore_readiness_after(until_tick, writer.clone(), path));
             } else if pod["status"]["phase"] == "Pending"
                 && behaviour.start != Start::Never
                 && started.insert(uid.clone())
@@ -83,6 +97,25 @@ pub(crate) async fn run(client: Client, behaviours: Behaviours) {
         }
     };
     client.follow("/api/v1/pods".to_owned(), on_change).await;
+}
+
+/// Whether someone else has called a pod unready whose containers are ready.
+fn is_overruled(pod: &Value) -> bool {
+    has_condition(pod, "Ready", "False") && has_condition(pod, "ContainersReady", "True")
+}
+
+async fn restore_readiness_after(delay: Duration, client: Client, path: String) {
+    tokio::time::sleep(delay).await;
+    // A conflict means that the pod has changed, and so has to be looked at again.
+    while let Ok(pod) = client.call(Method::GET, &path, &Value::Null).await
+        && is_overruled(&pod)
+    {
+        let patch = json!({"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": readiness(true)});
+        let answer = client.call(Method::PATCH, &format!("{path}/status"), &patch).await;
+        if !answer.is_err_and(|refusal| refusal.code == 409) {
+            return;
+        }
+    }
 }
 
 /// A real pod takes longer to stop than its budget takes to notice. If a StatefulSet's next pod came first, the
@@ -143,5 +176,5 @@ fn status(start: Start, container: &Value, number: usize) -> Value {
 pub(crate) fn readiness(is_ready: bool) -> Value {
     let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let condition = |name, holds| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
-    json!({"conditions": [condition("PodScheduled", true), condition("Ready", is_ready)]})
+    json!({"conditions": [condition("PodScheduled", true), condition("ContainersReady", is_ready), condition("Ready", is_ready)]})
 }

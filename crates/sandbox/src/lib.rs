@@ -1,4 +1,5 @@
 //! A real Kubernetes control plane on loopback, with simulated kubelets, for tests, benchmarks and the demo.
+//! The `real` module gives it real nodes instead.
 //!
 //! It shares no code with the product, so what it observes is an independent account. Its calls block, and
 //! panic when the cluster misbehaves: whoever uses it wants to stop there.
@@ -6,7 +7,9 @@
 mod app;
 mod client;
 mod control_plane;
+mod credentials;
 mod download;
+mod flags;
 mod flaky;
 mod gate;
 mod kubelet;
@@ -15,6 +18,8 @@ mod pool;
 mod process;
 mod programs;
 mod proxy;
+#[cfg(target_os = "linux")]
+pub mod real;
 mod release;
 mod scene;
 mod server;
@@ -27,7 +32,8 @@ use std::time::{Duration, Instant};
 
 pub use self::app::{App, merge};
 pub use self::client::{Client, Refusal};
-pub use self::control_plane::{AUDITED_USER, DISRUPTION_VARIABLE, Sandbox};
+pub use self::control_plane::{DISRUPTION_VARIABLE, Sandbox};
+pub use self::credentials::AUDITED_USER;
 pub use self::gate::{GATE, eviction_review, gate_flags};
 pub use self::kubelet::{Behaviour, Start};
 pub use self::observer::Observer;
@@ -129,4 +135,10 @@ pub fn has_condition(object: &serde_json::Value, name: &str, status: &str) -> bo
 
 pub fn is_ready(pod: &serde_json::Value) -> bool {
     has_condition(pod, "Ready", "True") && !is_terminating(pod)
+}
+
+/// Whether Decant has taken the pod out of its Services.
+pub fn is_withdrawn(pod: &serde_json::Value) -> bool {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|it| it["type"] == "Ready" && it["status"] == "False" && it["reason"] == "DecantWithdrawn")
 }

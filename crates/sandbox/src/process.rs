@@ -6,9 +6,21 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
+
+/// Runs its arguments, and kills them once its own input closes.
+const GUARD: &str = r#"
+    exec 3<&0
+    "$@" </dev/null 3<&- &
+    charge=$!
+    (read _ <&3; kill -9 $charge) &
+    wait $charge
+    status=$?
+    kill $! 2>/dev/null
+    exit $status
+"#;
 
 /// The process, and how to start it again.
 pub struct Guarded(Child, Command);
@@ -21,18 +33,36 @@ pub struct Usage {
 
 impl Guarded {
     pub fn run(program: &Path, args: &[String], log: &Path) -> Result<Self> {
-        let script = r#"exec 3<&0; "$@" </dev/null 3<&- & pid=$!; (read _ <&3; kill -9 $pid) & wait $pid; kill $! 2>/dev/null"#;
         let log = File::options().create(true).append(true).open(log)?;
-        let mut shell = shell(script, [program.as_os_str()]);
+        let mut shell = shell(GUARD, [program.as_os_str()]);
         shell.args(args).stdout(log.try_clone()?).stderr(log);
         Ok(Self(shell.spawn().with_context(|| format!("cannot start {}", program.display()))?, shell))
     }
 
+    /// Runs a command to its end, with our output as its own.
+    pub fn run_to_end(command: &Command) -> Result<ExitStatus> {
+        let mut shell = shell(GUARD, [command.get_program()].into_iter().chain(command.get_args()));
+        for (key, value) in command.get_envs() {
+            match value {
+                Some(value) => shell.env(key, value),
+                None => shell.env_remove(key),
+            };
+        }
+        let mut child = shell.spawn()?;
+        // Waiting would close it, and so end the command.
+        let _pipe = child.stdin.take();
+        Ok(child.wait()?)
+    }
+
+    /// Runs a script once we are gone.
+    pub fn run_later<'a>(script: &str, args: impl IntoIterator<Item = &'a OsStr>) -> Result<Self> {
+        let mut shell = shell(&format!("read _; {script}"), args);
+        Ok(Self(shell.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, shell))
+    }
+
     /// Removes the folder once we are gone. The second try catches what a dying process still wrote.
     pub fn remove_later(folder: &Path) -> Result<Self> {
-        let script = r#"read _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#;
-        let mut shell = shell(script, [folder.as_os_str()]);
-        Ok(Self(shell.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, shell))
+        Self::run_later(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, [folder.as_os_str()])
     }
 
     /// From Linux's `/proc`, for a program started by [`Self::run`].

@@ -31,15 +31,16 @@ impl Programs {
             version => version.unwrap_or_else(|_| DEFAULT_VERSION.to_owned()),
         };
         let prefix = cached(&format!("kubernetes-{version}"), |prefix| {
-            match ["micromamba", "mamba", "conda"].iter().find_map(|name| on_path.locate(name)) {
-                Some(installer) => from_conda_forge(&installer, prefix, &version),
-                None => Releases::official()?.install(&version, &prefix.join("bin")),
+            if conda().is_none() {
+                return Releases::official()?.install(&version, &prefix.join("bin"));
             }
+            let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+            from_conda_forge(prefix, &[&server, &client, "etcd", "kubernetes-helm>=4"])
         })?;
         Ok(Self(vec![prefix.join("bin")]))
     }
 
-    fn on_path() -> Self {
+    pub fn on_path() -> Self {
         Self(env::var_os("PATH").map(|path| env::split_paths(&path).collect()).unwrap_or_default())
     }
 
@@ -47,7 +48,7 @@ impl Programs {
         self.locate(name).unwrap_or_else(|| name.into())
     }
 
-    fn locate(&self, name: &str) -> Option<PathBuf> {
+    pub fn locate(&self, name: &str) -> Option<PathBuf> {
         self.0.iter().map(|folder| folder.join(name)).find(|path| path.is_file())
     }
 
@@ -56,18 +57,30 @@ impl Programs {
     }
 }
 
-fn from_conda_forge(installer: &Path, prefix: &Path, version: &str) -> Result<()> {
-    let mut command = Command::new(installer);
-    command
-        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
-        .arg(prefix);
-    command.args([
-        &format!("kubernetes-server={version}"),
-        &format!("kubernetes-client={version}"),
-        "etcd",
-        "kubernetes-helm>=4",
-    ]);
-    run(&mut command).map(drop)
+fn conda() -> Option<PathBuf> {
+    ["micromamba", "mamba", "conda"].iter().find_map(|name| Programs::on_path().locate(name))
+}
+
+pub fn from_conda_forge(prefix: &Path, packages: &[&str]) -> Result<()> {
+    let mut command = Command::new(conda().context("micromamba, mamba or conda must be on PATH")?);
+    command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+    run(command.arg("--prefix").arg(prefix).args(packages)).map(drop)
+}
+
+/// Unpacks the first of these sets of packages that Debian has. Nothing is installed, so no service starts.
+pub fn from_debian(prefix: &Path, alternatives: &[&str]) -> Result<()> {
+    // Package lists of our own, so that this needs no root.
+    let script = r#"
+        set -e
+        mkdir -p lists/partial cache
+        apt() { apt-get -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache" "$@"; }
+        apt update
+        for packages in "$@"; do apt download $packages && break; done
+        for package in ./*.deb; do dpkg -x "$package" .; done
+        rm -r lists cache ./*.deb
+    "#;
+    fs::create_dir_all(prefix)?;
+    run(Command::new("sh").args(["-c", script, "unpack"]).args(alternatives).current_dir(prefix)).map(drop)
 }
 
 /// From PATH, from Debian's package (unpacked, not installed), or from the official release.
@@ -80,18 +93,13 @@ pub fn promtool() -> Result<PathBuf> {
         if on_path.locate("apt-get").is_none() {
             return Releases::official()?.install_promtool(&prefix.join("usr/bin"));
         }
-        // Package lists of our own, so that this needs no root.
-        let script = "mkdir -p lists/partial cache && own=\"-o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD/cache\" &&
-            apt-get $own update && { apt-get $own download promtool || apt-get $own download prometheus; } &&
-            dpkg -x ./*.deb . && rm -r lists cache ./*.deb";
-        fs::create_dir_all(prefix)?;
-        run(Command::new("sh").args(["-c", script]).current_dir(prefix)).map(drop)
+        from_debian(prefix, &["promtool", "prometheus"])
     })?;
     Ok(prefix.join("usr/bin/promtool"))
 }
 
 /// A folder in the user's cache, filled by `install` unless an earlier run completed it.
-fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache =
         env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = cache.context("there is no home folder to cache programs in")?.join("decant");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{App, Behaviour, Client, Observer, Sandbox, is_ready, kubelet, merge, name_of, wait_until};
 
 /// The node label that keeps a scene's pods on its own nodes.
-const POOL: &str = "pool";
+pub(crate) const POOL: &str = "pool";
 
 pub struct Scene {
     pub sandbox: Arc<Sandbox>,
@@ -70,6 +70,7 @@ impl Scene {
             Some("endpointslices") => "apis/discovery.k8s.io/v1",
             Some("horizontalpodautoscalers") => "apis/autoscaling/v2",
             Some("evictionautoscalers") => "apis/decant.dev/v1alpha1",
+            Some("ingresses") => "apis/networking.k8s.io/v1",
             Some("jobs") => "apis/batch/v1",
             _ => "api/v1",
         };

@@ -96,7 +96,7 @@ impl App {
     /// Whether requests reach the pod.
     pub fn is_served_by(&self, cluster: &ClusterState, pod: &Pod) -> bool {
         let is_listed = cluster.all::<EndpointSlice>().any(|slice| slice.serves(&pod.meta.uid));
-        pod.is_ready() && (is_listed || !self.has_service)
+        pod.has_ready_condition() && (is_listed || !self.has_service)
     }
 
     pub fn install(&self, cluster: &mut ClusterState) {
@@ -132,7 +132,11 @@ impl App {
 
     fn install_service(&self, cluster: &mut ClusterState, pod_uids: Vec<Name>) {
         let meta = meta(&self.name, &self.name);
-        cluster.put(Service { meta: meta.clone(), selector: Some(labels(&self.name).into()) });
+        cluster.put(Service {
+            meta: meta.clone(),
+            selector: Some(labels(&self.name).into()),
+            ..Service::default()
+        });
         let serving = |pod_uid| Endpoint { pod_uid, ready: true, serving: true, terminating: false };
         let labels = Labels::from_iter([(keys::SERVICE_NAME, self.name.as_str())]);
         cluster.put(EndpointSlice {

@@ -90,7 +90,8 @@ impl Timing for Unsteady {
             Chore::Stop(_) | Chore::Detach(_) => 100..4_000,
             // Often longer than `--settle`, so that being Ready is not enough.
             Chore::Publish(_) => 10..3_000,
-            Chore::SyncOwner { .. }
+            Chore::ResyncStatus(_)
+            | Chore::SyncOwner { .. }
             | Chore::SyncDeployment(_)
             | Chore::SyncBudget(_)
             | Chore::Schedule(_) => 5..300,

@@ -7,6 +7,7 @@ pub mod faults;
 pub mod occurrence;
 mod process;
 pub mod promises;
+mod proxy;
 pub mod round;
 pub mod scenario;
 pub mod tally;

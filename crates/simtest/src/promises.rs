@@ -6,17 +6,19 @@ use decant_engine::action::Action;
 use decant_engine::drain::{Conclusion, Ended};
 use decant_engine::fresh_check::Precondition;
 use decant_model::marks::Intent;
-use decant_model::objects::{Kind, Node, Pod, Stored};
+use decant_model::objects::{Kind, Node, Object, Pod, Stored};
 use decant_model::policy::Downtime;
 use decant_model::quantity::{Amount, tally};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
-use decant_model::time::Timestamp;
+use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_rules::finding::Code;
+use decant_sim::cluster::Change;
 use decant_sim::plan::Verdict;
 
 use crate::apps::{App, Shape};
+use crate::proxy::Proxy;
 use crate::scenario::Scenario;
 
 /// The promise that was broken, and how.
@@ -28,11 +30,30 @@ pub(crate) struct Promises {
     disturbed_at: BTreeMap<String, Timestamp>,
     /// The apps that have had a pod with no node to start on. A drain does not wait for such a pod.
     short_of_room: BTreeSet<String>,
+    proxy: Proxy,
+    /// When each pod last came back from a withdrawal, by UID.
+    rejoined_at: BTreeMap<Name, Timestamp>,
 }
 
 impl Promises {
     pub fn new(scenario: Scenario) -> Self {
-        Self { scenario, disturbed_at: BTreeMap::new(), short_of_room: BTreeSet::new() }
+        Self {
+            disturbed_at: BTreeMap::new(),
+            short_of_room: BTreeSet::new(),
+            proxy: Proxy::new(Period::millis(scenario.proxy_lag_millis)),
+            rejoined_at: BTreeMap::new(),
+            scenario,
+        }
+    }
+
+    pub fn note_change(&mut self, change: &Change, now: Timestamp) {
+        self.proxy.follow(change, now);
+        if let (Some(Object::Pod(old)), Some(Object::Pod(new))) = (&change.old, &change.new)
+            && old.is_withdrawn
+            && !new.is_withdrawn
+        {
+            self.rejoined_at.insert(new.meta.uid.clone(), now);
+        }
     }
 
     pub fn note_disturbance(&mut self, app: &App, until: Timestamp) {
@@ -50,7 +71,7 @@ impl Promises {
             if self.disturbed_at.contains_key(&app.name) {
                 continue;
             }
-            let ready = tally(pods.iter().filter(|pod| pod.is_ready()));
+            let ready = tally(pods.iter().filter(|pod| pod.has_ready_condition()));
             let fewest = self.fewest_ready(app);
             require(ready >= fewest, || {
                 format!("{} has {ready} ready pods, and must keep {fewest}", app.name)
@@ -79,7 +100,7 @@ impl Promises {
         i32::from(self.scenario.options.policy.downtime == Downtime::Never)
     }
 
-    /// Before an eviction is made. What has happened since its fresh read at `listed_at`, nobody could know.
+    /// Before a withdrawal or an eviction. What has happened since its fresh read at `listed_at`, nobody could know.
     pub fn check_eviction(&self, cluster: &ClusterState, action: &Action, listed_at: Timestamp) -> Kept {
         let pod = cluster.object(&action.key).and_then(Pod::within).filter(|pod| pod.meta.uid == action.uid);
         let Some(pod) = pod.filter(|pod| pod.is_active()) else { return Ok(()) };
@@ -89,14 +110,16 @@ impl Promises {
             format!("{name} was evicted with its emptyDir, which nobody accepted")
         })?;
         let is_disturbed = self.disturbed_at.get(&app.name).is_some_and(|time| *time >= listed_at);
-        if is_disturbed || !app.is_served_by(cluster, pod) || pod.ready_since >= Some(listed_at) {
+        let was_serving = pod.is_withdrawn || app.is_served_by(cluster, pod);
+        if is_disturbed || !was_serving || pod.ready_since >= Some(listed_at) {
             return Ok(());
         }
         // A move that is being given up does not wait for a Service that may never list the replacement.
         let mut preconditions = action.check.iter().flat_map(|check| &check.preconditions);
         let is_given_up = preconditions.any(|it| matches!(it, Precondition::Ending(_)));
-        let is_up =
-            |other: &Pod| if is_given_up { other.is_ready() } else { app.is_served_by(cluster, other) };
+        let is_up = |other: &Pod| {
+            if is_given_up { other.has_ready_condition() } else { app.is_served_by(cluster, other) }
+        };
         let left = tally(
             app.pods(cluster).into_iter().filter(|other| other.meta.uid != pod.meta.uid && is_up(other)),
         );
@@ -104,6 +127,34 @@ impl Promises {
         let fewest = if is_replaced_first { app.replicas() } else { self.fewest_by_downtime() };
         require(left >= fewest, || {
             format!("evicting {name} leaves {left} pods serving, and must leave {fewest}")
+        })
+    }
+
+    /// Traffic leaves a ready pod before it is evicted, unless it has nowhere else to go or the drain says why not.
+    pub fn check_traffic_has_left(
+        &self,
+        cluster: &ClusterState,
+        action: &Action,
+        listed_at: Timestamp,
+        now: Timestamp,
+    ) -> Kept {
+        let pod = cluster.object(&action.key).and_then(Pod::within).filter(|pod| pod.meta.uid == action.uid);
+        let Some(pod) = pod.filter(|pod| pod.is_ready()) else { return Ok(()) };
+        let Some(app) = self.scenario.apps.iter().find(|app| app.owns(pod)) else { return Ok(()) };
+        let has_just_rejoined = self.rejoined_at.get(&pod.meta.uid).is_some_and(|time| *time >= listed_at);
+        let takes_over = |other: &&Pod| other.meta.uid != pod.meta.uid && app.is_served_by(cluster, other);
+        if has_just_rejoined
+            || pod.ready_since >= Some(listed_at)
+            || !app.pods(cluster).iter().any(takes_over)
+        {
+            return Ok(());
+        }
+        // With nothing going wrong, there is no excuse.
+        let is_told =
+            action.warnings.iter().any(|it| matches!(it.code, Code::NotWithdrawn | Code::NoPrestop));
+        let is_excused = is_told && self.scenario.lone_drain().is_none();
+        require(is_excused || !self.proxy.sends_traffic_to(cluster, &pod.meta.uid, now), || {
+            format!("{} was evicted while a proxy still sent it traffic", pod.meta.name)
         })
     }
 

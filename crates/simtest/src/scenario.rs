@@ -31,6 +31,8 @@ pub struct Scenario {
     pub start_millis: Range<u64>,
     /// The most that a watch is behind, when it is not stalled.
     pub watch_lag_millis: u64,
+    /// How long proxies go on sending traffic to a pod that the EndpointSlices have dropped.
+    pub proxy_lag_millis: u64,
     /// The share of requests that meet a fault.
     pub request_faults: f64,
     /// The share of writes that a timed fault follows at once. Few random times fall in so short a window.
@@ -66,6 +68,7 @@ impl Scenario {
             options,
             start_millis: 500..6_000,
             watch_lag_millis: 20,
+            proxy_lag_millis: 4_900,
             request_faults: 0.0,
             ambushes: 0.0,
             webhook: None,
@@ -106,6 +109,8 @@ impl Scenario {
 
     fn add_faults(&mut self, rng: &mut Rng) {
         self.watch_lag_millis = [20, 500, 4_000][rng.usize(..3)];
+        // `--withdraw` must cover both, since a late watch can still show the gap of an earlier try.
+        self.proxy_lag_millis = 4_900 - self.watch_lag_millis;
         self.request_faults = [0.0, 0.05, 0.25][rng.usize(..3)];
         self.ambushes = [0.0, 0.1, 0.3][rng.usize(..3)];
         for _ in 0..rng.usize(..=4) {

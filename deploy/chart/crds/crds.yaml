@@ -388,6 +388,11 @@ spec:
                 maxItems: 32
                 nullable: true
                 type: array
+              withdraw:
+                description: As --withdraw. More than 8s is taken as 8s.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
             type: object
             x-kubernetes-validations:
             - message: set either nodeNames or nodeSelector

@@ -45,7 +45,7 @@ securityContext:
 
 {{/* What starting or ending a move writes. */}}
 {{- define "decant.rules.move" -}}
-- {apiGroups: [""], resources: [pods], verbs: [patch]}
+- {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 - apiGroups: [apps]

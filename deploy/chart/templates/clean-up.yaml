@@ -1,7 +1,7 @@
 {{- define "decant.rules.clean-up" -}}
 {{ include "decant.rules.read" . }}
 {{ include "decant.rules.move" . }}
-- {apiGroups: [""], resources: [nodes, nodes/status, pods/status, persistentvolumeclaims], verbs: [patch]}
+- {apiGroups: [""], resources: [nodes, nodes/status, persistentvolumeclaims], verbs: [patch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [delete]}
 - {apiGroups: [decant.dev], resources: [nodedrains, evictionautoscalers], verbs: [list, watch, patch, delete]}
 {{- end }}

@@ -1,4 +1,4 @@
-# No budget, no emptyDir and only a preferred anti-affinity, so that these pods never block a drain.
+# No emptyDir, and only a preferred anti-affinity, so that these pods can always be moved.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -34,6 +34,9 @@ spec:
             - --max-extra-pods={{ int .Values.policy.maxExtraPods }}
             - --ready-timeout={{ .Values.policy.readyTimeout }}
             - --settle={{ .Values.policy.settle }}
+            {{- with .Values.policy.withdraw }}
+            - --withdraw={{ . }}
+            {{- end }}
             - --volume-grace={{ .Values.volumes.grace }}
             - --volume-recoveries-per-hour={{ int .Values.volumes.recoveriesPerHour }}
             - --metrics-addr=:8080
@@ -49,6 +52,12 @@ spec:
             - {{ printf "--leaving-taint=%s" . | quote }}
             {{- end }}
           {{- include "decant.container" . | nindent 10 }}
+          {{- if has "gate" .Values.controllers }}
+          # The gate fails open, so it must answer until the API server's proxy has dropped this pod.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: gate, containerPort: 8443}
@@ -57,4 +66,5 @@ spec:
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
             timeoutSeconds: 5

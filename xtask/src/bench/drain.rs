@@ -53,7 +53,7 @@ fn measure(decant: Option<&Path>, apps: &[App]) -> Result<Measured> {
     scene.add_node("old");
     scene.deploy(apps);
     scene.add_node("new");
-    scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP) });
+    scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP), ..Behaviour::default() });
     let observer = scene.observe();
 
     let mut command = decant.map_or_else(|| scene.sandbox.kubectl(), |decant| scene.sandbox.command(decant));

@@ -6,6 +6,8 @@ pub mod plan;
 pub mod pool;
 mod population;
 pub mod react;
+pub mod requests;
+mod withdrawals;
 
 fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "MISSED" }

@@ -57,7 +57,7 @@ fn measure(tool: &str, prepare: impl for<'s> FnOnce(&'s Scene) -> Box<dyn FnOnce
         })
         .collect();
     scene.add_pools(NODES, &apps);
-    scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP) });
+    scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP), ..Behaviour::default() });
     let (work, observer) = (prepare(&scene), scene.observe());
     let started = Instant::now();
     work();

@@ -6,7 +6,7 @@ use decant_model::labels::Selector;
 use decant_model::policy::{Downtime, Filters, Policy};
 use decant_model::time::Period;
 
-use super::values::{positive_period, switch};
+use super::values::{positive_period, switch, withdrawal};
 
 #[derive(Args)]
 #[allow(clippy::duplicated_attributes, reason = "each names another argument")]
@@ -27,6 +27,9 @@ pub struct PolicyArgs {
     /// How long a replacement must have served before the old pod goes
     #[arg(long, value_name = "DURATION", default_value_t = Policy::default().settle)]
     settle: Period,
+    /// How long proxies get to notice that a pod has left its Services, before it is evicted; at most 8s, or 0 for off
+    #[arg(long, value_name = "DURATION", default_value_t = Policy::default().withdraw, value_parser = withdrawal)]
+    withdraw: Period,
     /// The longest one pod may make no progress
     #[arg(long, value_name = "DURATION", default_value_t = Policy::default().ready_timeout, value_parser = positive_period)]
     ready_timeout: Period,
@@ -74,6 +77,7 @@ impl PolicyArgs {
             downtime: self.downtime,
             allow_zero_budgets: self.allow_zero_budgets,
             settle: self.settle,
+            withdraw: self.withdraw,
             ready_timeout: self.ready_timeout,
             room_timeout: self.room_timeout,
             grace_period: Some(self.grace_period).filter(|seconds| *seconds >= 0),

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use decant_model::Name;
 use decant_model::labels::Selector;
+use decant_model::policy::LONGEST_WITHDRAWAL;
 use decant_model::time::{BadPeriod, Period};
 
 /// kubectl's switches also take `=true` and `=false`.
@@ -50,6 +51,17 @@ pub fn seconds_or_period(text: &str) -> Result<Period, BadPeriod> {
 pub fn positive_period(text: &str) -> Result<Period, String> {
     let period = text.parse::<Period>().map_err(|error| error.to_string())?;
     if period == Period::ZERO { Err("every wait needs a deadline above zero".to_owned()) } else { Ok(period) }
+}
+
+pub fn withdrawal(text: &str) -> Result<Period, String> {
+    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
+    if period > LONGEST_WITHDRAWAL {
+        return Err(format!(
+            "it can be at most {LONGEST_WITHDRAWAL}, since the kubelet restores a pod's readiness every 10s; \
+             a longer wait needs a preStop sleep"
+        ));
+    }
+    Ok(period)
 }
 
 /// The bounds are in seconds.

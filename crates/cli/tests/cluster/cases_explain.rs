@@ -87,14 +87,15 @@ fn a_single_replica_on_a_read_write_once_claim_cannot_open_its_budget() {
 
 /// kubernetes/kubernetes#64510
 #[test]
-fn a_pod_behind_a_service_without_pre_stop_gets_a_note() {
+fn a_pod_behind_a_service_without_pre_stop_gets_a_note_unless_it_is_withdrawn() {
     let hook = json!({"lifecycle": {"preStop": {"exec": {"command": ["sleep", "5"]}}}});
     let scene = on_a(&[
         web(),
         App::deployment("careful", 1).with_service().container(hook),
         App::deployment("worker", 1),
     ]);
-    let plan = report(&scene, "plan @a", 0);
+    assert_eq!(planned(&report(&scene, "plan @a", 0), "web")["findings"], json!([]));
+    let plan = report(&scene, "plan @a --withdraw 0", 0);
     finding(planned(&plan, "web"), "no-prestop", "info");
     assert_eq!(
         [&planned(&plan, "careful")["findings"], &planned(&plan, "worker")["findings"]],

@@ -96,7 +96,7 @@ fn assert_our_controller_writes_the_same(scene: &Scene) {
 }
 
 fn populate(scene: &Scene, random: &mut Rng) {
-    scene.behave("", Behaviour { start: Start::Never, stop: None });
+    scene.behave("", Behaviour { start: Start::Never, stop: None, ..Behaviour::default() });
     let owners: Vec<_> = (0..8).map(|number| owner(scene, random, &format!("owner-{number}"))).collect();
     for group in 0..GROUPS {
         let (name, usual) = (format!("g{group}"), pick(random, &owners));

@@ -6,7 +6,10 @@ use std::sync::LazyLock;
 use crate::support::*;
 
 fn install() -> Release {
-    Release::install(Sandbox::start().unwrap(), &["controllers={gate}", "policy.settle=100ms"])
+    Release::install(
+        Sandbox::start().unwrap(),
+        &["controllers={gate}", "policy.settle=100ms", "policy.withdraw=100ms"],
+    )
 }
 
 /// The registered gate is a standby's, so every handover here is started by another process.
@@ -185,4 +188,22 @@ fn no_request_is_dropped_while_certificates_rotate() {
         (0..5).for_each(|_| assert_eq!(evict(&scene, name_of(&pod), false).unwrap_err().code, 429));
         bundles.len() > 3
     });
+}
+
+#[test]
+fn an_eviction_is_held_until_the_pod_has_been_withdrawn() {
+    let scene = shared(&[App::deployment("web", 1).with_service().annotated("decant.dev/withdraw", "2s")]);
+    let pod = scene.pods().remove(0);
+    let changes = scene.client.changes(scene.path("pods"));
+    let mut was_held_while_withdrawn = false;
+    wait_until("the pod to go", || match evict(&scene, name_of(&pod), false) {
+        Err(refusal) if refusal.code == 429 => {
+            was_held_while_withdrawn |= scene.pods().iter().any(is_withdrawn);
+            false
+        }
+        _ => true,
+    });
+    let versions = changes.iter().map(|(_, it)| it).filter(|it| name_of(it) == name_of(&pod));
+    let last_running = versions.take_while(|it| !is_terminating(it)).last().unwrap();
+    assert!(was_held_while_withdrawn && is_withdrawn(&last_running));
 }

@@ -93,7 +93,13 @@ fn an_idle_node_is_released_and_given_back_when_work_arrives() {
     scene.deploy(&[large("first")]);
     scene.cordon("a", false);
     assert_mentions(run(&scene, "operator --controllers=surge,idle").exits(2).stderr, "--idle-selector");
-    let values = ["controllers={idle}", "idle.selector=pool=s", "idle.after=3s", "policy.settle=100ms"];
+    let values = [
+        "controllers={idle}",
+        "idle.selector=pool=s",
+        "idle.after=3s",
+        "policy.settle=100ms",
+        "policy.withdraw=100ms",
+    ];
     let (observer, release) =
         (scene.observe(), Release::install(scene.sandbox.clone(), &[&values[..], &["replicas=0"]].concat()));
     let _operator = release.start(DECANT, &[]);

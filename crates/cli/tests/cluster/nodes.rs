@@ -12,7 +12,7 @@ fn a_pool_is_drained_in_turn_and_each_pod_moves_once() {
     scene.deploy(&apps);
     scene.add_node("new");
     let observer = scene.observe();
-    let ran = run(&scene, "drain -l retire=@ --parallel 2 --settle 100ms -o json").exits(0);
+    let ran = run(&scene, "drain -l retire=@ --parallel 2 --settle 100ms --withdraw 100ms -o json").exits(0);
 
     for App { name, replicas, .. } in &apps {
         assert_eq!((observer.lowest_ready()[name], observer.created(name)), (*replicas, *replicas));

@@ -8,7 +8,7 @@ use crate::support::*;
 static OPERATOR: LazyLock<(Release, Replica)> = LazyLock::new(|| {
     let release = Release::install(
         Sandbox::start().unwrap(),
-        &["policy.settle=100ms", "leavingTaints={example.com/retiring}"],
+        &["policy.settle=100ms", "policy.withdraw=100ms", "leavingTaints={example.com/retiring}"],
     );
     let replica = release.start(DECANT, &[]);
     replica.await_log("leading");

@@ -10,7 +10,13 @@ const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/decant/leases/decan
 
 fn installed(apps: &[App]) -> (Release, Scene) {
     let scene = on_a_in(alone(), apps);
-    (Release::install(scene.sandbox.clone(), &["allNamespaces=true", "policy.settle=100ms"]), scene)
+    (
+        Release::install(
+            scene.sandbox.clone(),
+            &["allNamespaces=true", "policy.settle=100ms", "policy.withdraw=100ms"],
+        ),
+        scene,
+    )
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::support::*;
 fn installed(size: usize, apps: &[App]) -> (Release, Scene) {
     let scene = alone();
     scene.add_pools(size, apps);
-    (Release::install(scene.sandbox.clone(), &["policy.settle=100ms"]), scene)
+    (Release::install(scene.sandbox.clone(), &["policy.settle=100ms", "policy.withdraw=100ms"]), scene)
 }
 
 fn start(release: &Release) -> Replica {

@@ -14,7 +14,10 @@ fn standing_budgets_carry_single_replicas_through_kubectl_drain_and_go_when_they
         web(),
     ];
     let scene = on_a_in(alone(), &[ten_single_replicas(), others.to_vec()].concat());
-    let release = Release::install(scene.sandbox.clone(), &["controllers={protect}", "policy.settle=100ms"]);
+    let release = Release::install(
+        scene.sandbox.clone(),
+        &["controllers={protect}", "policy.settle=100ms", "policy.withdraw=100ms"],
+    );
     let _operator = release.start(DECANT, &[]);
     [ENABLED, PROTECT].iter().for_each(|key| label_namespace(&scene, key, Some("true")));
     let await_ours = |count: usize| {

@@ -1,16 +1,13 @@
-//! Running `decant`, and the set-up that most tests begin with.
+//! The set-up that most tests begin with.
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 
 use decant_model::time::{Period, Timestamp};
 pub use decant_sandbox::*;
-use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};
 
-pub const DECANT: &str = env!("CARGO_BIN_EXE_decant");
+pub use crate::running::*;
+
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// The apps running on node `a`, and an empty node `b`.
@@ -35,118 +32,13 @@ pub fn web() -> App {
     App::deployment("web", 1).min_available(1).with_service()
 }
 
-/// In `line`, `@a` stands for the scene's node `a`, and a lone `@` for its namespace.
-pub fn decant(scene: &Scene, line: &str) -> Command {
-    let mut command = scene.sandbox.command(DECANT);
-    command.args(line.split_whitespace().map(|word| match word.split_once('@') {
-        Some((before, "")) => format!("{before}{}", scene.name),
-        Some((before, node)) => format!("{before}{}", scene.node_name(node)),
-        None => word.to_owned(),
-    }));
-    command
-}
-
-pub fn run(scene: &Scene, line: &str) -> Ran {
-    Running::start(decant(scene, line)).finish()
-}
-
-/// Starts draining node `a` with JSON events and a short settle.
+/// Starts draining node `a` with JSON events, and a short settle and withdrawal.
 pub fn start_drain(scene: &Scene, flags: &str) -> Running {
-    Running::start(decant(scene, &format!("drain @a -o json --settle 100ms {flags}")))
+    Running::start(decant(scene, &format!("drain @a -o json --settle 100ms --withdraw 100ms {flags}")))
 }
 
 pub fn drain(scene: &Scene, flags: &str) -> Ran {
     start_drain(scene, flags).finish()
-}
-
-pub struct Running {
-    child: Child,
-    stdout: Arc<Mutex<String>>,
-    reader: Option<JoinHandle<()>>,
-}
-
-impl Running {
-    pub fn start(mut command: Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (lines, stdout) =
-            (BufReader::new(child.stdout.take().unwrap()).lines(), Arc::<Mutex<String>>::default());
-        let collected = Arc::clone(&stdout);
-        let reader = std::thread::spawn(move || {
-            lines.for_each(|line| *collected.lock().unwrap() += &(line.unwrap() + "\n"))
-        });
-        Self { child, stdout, reader: Some(reader) }
-    }
-
-    #[track_caller]
-    pub fn await_output(&self, text: &str) {
-        wait_until(&format!("decant to print {text:?}"), || self.stdout.lock().unwrap().contains(text));
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    #[track_caller]
-    pub fn finish(mut self) -> Ran {
-        let status = wait_for("decant to exit", || self.child.try_wait().unwrap());
-        self.reader.take().unwrap().join().unwrap();
-        let mut stderr = String::new();
-        self.child.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
-        Ran { code: status.code(), stdout: self.stdout.lock().unwrap().clone(), stderr }
-    }
-}
-
-/// Dropping it is a `kill -9`.
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        // Shown only if the test fails.
-        println!("{}", self.stdout.lock().unwrap());
-    }
-}
-
-#[derive(Debug)]
-pub struct Ran {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "{}", self.stderr);
-        self
-    }
-
-    pub fn events(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    }
-
-    /// The names of the objects in the events of one type, in order.
-    pub fn subjects(&self, event_type: &str) -> Vec<String> {
-        let events = self.events().into_iter().filter(|event| event["type"] == event_type);
-        events.map(|event| event["object"]["name"].as_str().unwrap().to_owned()).collect()
-    }
-
-    /// A finding of the drain's summary.
-    #[track_caller]
-    pub fn finding(&self, code: &str, severity: &str) -> Value {
-        let summary = self.events().pop().unwrap();
-        assert_eq!(summary["type"], "summary");
-        finding(&summary, code, severity)
-    }
-}
-
-#[track_caller]
-pub fn finding(holder: &Value, code: &str, severity: &str) -> Value {
-    let found = holder["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|it| it["code"] == code && it["severity"] == severity);
-    found.unwrap_or_else(|| panic!("no {severity} {code} in {holder:#}")).clone()
 }
 
 #[track_caller]

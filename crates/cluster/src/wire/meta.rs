@@ -35,7 +35,9 @@ shapes! {
         status: Name,
         reason: Option<Name>,
         message: Option<Name>,
-        last_transition_time: Option<Time>, observed_generation: Option<i64>,
+        last_probe_time: Option<Time>,
+        last_transition_time: Option<Time>,
+        observed_generation: Option<i64>,
     }
 }
 

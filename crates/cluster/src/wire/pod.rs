@@ -34,15 +34,28 @@ impl ContainerStatus {
     }
 }
 
+impl Status {
+    /// The Ready condition that Decant wrote, unless a container has failed since.
+    fn withdrawal(&self) -> Option<&Condition> {
+        let is_ours = |it: &&Condition| it.reason.as_deref() == Some(keys::WITHDRAWN_REASON);
+        let withdrawal = Condition::find(&self.conditions, "Ready", "False").filter(is_ours)?;
+        Condition::find(&self.conditions, "ContainersReady", "True").and(Some(withdrawal))
+    }
+}
+
 impl Wire for Pod {
     fn project(mut self, _: Kind) -> Object {
         let (spec, status) = (&self.spec, &self.status);
-        let ready = Condition::find(&status.conditions, "Ready", "True");
+        let withdrawal = status.withdrawal();
+        let ready_since = match withdrawal {
+            Some(withdrawal) => Some(withdrawal.last_probe_time),
+            None => Condition::find(&status.conditions, "Ready", "True").map(|it| it.last_transition_time),
+        };
         let unschedulable = Condition::find(&status.conditions, "PodScheduled", "False")
             .filter(|it| spec.node_name.is_none() && it.reason.as_deref() == Some("Unschedulable"))
             .map(|it| Trouble::Unschedulable(it.message.clone().unwrap_or_default()));
         let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
-        let failing = containers.find_map(ContainerStatus::failure).filter(|_| ready.is_none());
+        let failing = containers.find_map(ContainerStatus::failure).filter(|_| ready_since.is_none());
         let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         objects::Pod {
             node: spec.node_name.clone().filter(|name| !name.is_empty()),
@@ -51,7 +64,8 @@ impl Wire for Pod {
                 "Succeeded" | "Failed" => Phase::Finished,
                 _ => Phase::Running,
             },
-            ready_since: ready.map(|it| it.last_transition_time.unwrap_or_default().0),
+            ready_since: ready_since.map(|time| time.unwrap_or_default().0),
+            is_withdrawn: withdrawal.is_some(),
             trouble: unschedulable.or(failing.cloned().map(Trouble::Failing)),
             targeted_since: Condition::find(&status.conditions, "DisruptionTarget", "True")
                 .filter(|it| it.reason.as_deref() != Some("TerminationByKubelet"))
@@ -62,6 +76,7 @@ impl Wire for Pod {
             priority: spec.priority.unwrap_or(0),
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             has_pre_stop: spec.has_pre_stop(),
+            pre_stop_sleep_seconds: spec.pre_stop_sleep_seconds(),
             is_flagged_stranded: Condition::find(&status.conditions, keys::VOLUME_UNSCHEDULABLE, "True")
                 .is_some(),
             finalizers: std::mem::take(&mut self.metadata.finalizers).into(),
@@ -73,9 +88,12 @@ impl Wire for Pod {
     fn trim(&mut self) {
         self.spec.security_level = pod_security::level(&self.spec).map(|level| level.name().into());
         let status = &mut self.status;
-        status
-            .conditions
-            .retain(|it| matches!((&*it.r#type, &*it.status), ("Ready", "True") | ("PodScheduled", "False")));
+        let is_withdrawn = status.withdrawal().is_some();
+        status.conditions.retain(|it| match (&*it.r#type, &*it.status) {
+            ("Ready", "True") | ("PodScheduled", "False") => true,
+            ("Ready" | "ContainersReady", _) => is_withdrawn,
+            _ => false,
+        });
         status.init_container_statuses.retain(|container| container.failure().is_some());
         status.container_statuses.retain(|container| container.failure().is_some());
         self.spec

@@ -11,6 +11,11 @@ impl Container {
     fn is_sidecar(&self) -> bool {
         self.restart_policy.as_deref() == Some("Always")
     }
+
+    fn pre_stop_sleep_seconds(&self) -> Option<u32> {
+        let sleep = self.lifecycle.as_ref()?.pre_stop.as_ref()?.sleep.as_ref()?;
+        sleep.seconds.try_into().ok()
+    }
 }
 
 impl PodSpec {
@@ -21,6 +26,12 @@ impl PodSpec {
 
     pub fn has_pre_stop(&self) -> bool {
         self.lasting().any(|container| container.lifecycle.as_ref().is_some_and(|it| it.pre_stop.is_some()))
+    }
+
+    /// Sidecars are left out, since they are stopped only after the other containers.
+    pub fn pre_stop_sleep_seconds(&self) -> u32 {
+        let sleeps = self.containers.iter().map(|container| container.pre_stop_sleep_seconds().unwrap_or(0));
+        sleeps.min().unwrap_or(0)
     }
 
     pub fn needs(&self) -> Needs {

@@ -50,7 +50,9 @@ shapes! {
         #[serde(rename = "hostIP")]
         host_ip: Option<Name>,
     }
-    pub(super) struct Lifecycle { pre_stop: Option<Present> }
+    pub(super) struct Lifecycle { pre_stop: Option<Hook> }
+    pub(super) struct Hook { sleep: Option<Sleep> }
+    pub(super) struct Sleep { seconds: i64 }
     pub(super) struct Volume {
         empty_dir: Option<Present>,
         persistent_volume_claim: Option<ClaimSource>,

@@ -7,7 +7,13 @@ use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct Service { metadata: Metadata, spec: Spec }
-    pub(super) struct Spec { r#type: Name, selector: Labels }
+    pub(super) struct Spec {
+        r#type: Name,
+        selector: Labels,
+        publish_not_ready_addresses: Option<bool>,
+        internal_traffic_policy: Option<Name>,
+        external_traffic_policy: Option<Name>,
+    }
 
     pub(super) struct EndpointSlice { metadata: Metadata, endpoints: Vec<Endpoint> }
     pub(super) struct Endpoint { target_ref: TargetRef, conditions: Conditions }
@@ -18,8 +24,11 @@ shapes! {
 impl Wire for Service {
     fn project(self, _: Kind) -> Object {
         let has_slices = self.spec.r#type != "ExternalName" && !self.spec.selector.is_empty();
+        let traffic_policies = [&self.spec.internal_traffic_policy, &self.spec.external_traffic_policy];
         objects::Service {
             meta: self.metadata.into(),
+            publishes_unready: self.spec.publish_not_ready_addresses == Some(true),
+            has_local_traffic: traffic_policies.iter().any(|policy| policy.as_deref() == Some("Local")),
             selector: has_slices.then(|| self.spec.selector.into()),
         }
         .into()

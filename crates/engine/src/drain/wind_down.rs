@@ -107,7 +107,7 @@ impl WindDown {
 }
 
 fn leaves_a_mark(action: &Action) -> bool {
-    !matches!(action.kind, ActionKind::Evicted | ActionKind::Confirmed)
+    !matches!(action.kind, ActionKind::Evicted | ActionKind::Rejoined | ActionKind::Confirmed)
 }
 
 fn still_marked(action: &Action) -> Finding {

@@ -18,6 +18,8 @@ pub(super) struct Decision {
     pub notes: Vec<Note>,
     /// Our intent to evict the pod stays. Without this it is removed.
     pub keeps_intent: bool,
+    /// A withdrawn pod stays so. Without this it is given its readiness back.
+    pub keeps_withdrawal: bool,
 }
 
 pub(super) enum Next {
@@ -46,6 +48,7 @@ impl Decision {
             wake_at: Vec::new(),
             notes: Vec::new(),
             keeps_intent: false,
+            keeps_withdrawal: false,
         }
     }
 
@@ -108,6 +111,10 @@ impl Decision {
 
     pub fn keeping_intent(self) -> Self {
         Self { keeps_intent: true, ..self }
+    }
+
+    pub fn keeping_withdrawal(self) -> Self {
+        Self { keeps_withdrawal: true, ..self }
     }
 
     /// Whether it is on its way to a write, and not waiting for anything but its own retries and turn.

@@ -1,4 +1,4 @@
-//! How every method ends: declare the intent, read afresh, evict.
+//! How every method ends: declare the intent, withdraw the pod, read afresh, evict.
 //!
 //! A process writes its intent before it reads, and evicts only if the read leaves slack with every other
 //! intent counted as a pod gone. Of two processes, at least one therefore sees the other's intent, with no
@@ -6,18 +6,20 @@
 
 use decant_model::keys;
 use decant_model::marks::{self, Intent};
-use decant_model::objects::{Kind, Pod, Stored};
+use decant_model::objects::{Budget, Kind, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::time::Period;
 use decant_rules::allowance;
 use decant_rules::budget::faults;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
+use decant_rules::withdrawal::{Withdrawal, bad_annotation};
 use decant_rules::workload_pods::Quorum;
 
 use super::decision::Decision;
 use super::pass::WorkloadPass;
 use super::progress::MoveState;
+use super::withdrawal::{self, Clocks, WithdrawalState};
 use crate::action::{Action, ActionKind, Patch};
 use crate::fresh_check::{FreshCheck, Precondition, Query};
 use crate::outbox::LONGEST_RETRY;
@@ -51,16 +53,20 @@ impl<'e> Eviction<'e> {
 }
 
 enum EvictionState {
-    /// It has finished, or is no replica of anything, so nothing counts on it.
+    /// It has finished, or is no replica of anything and needs no withdrawal, so nothing counts on it.
     Dispensable,
     /// The view may be out of date, so a fresh read must agree.
     Unready,
+    /// Its budget is about to open, as when it still counts a pod that is back from a withdrawal as unready.
+    BudgetCatchingUp(Finding),
     BudgetClosed,
     /// Earlier intents have taken all the slack.
     Outranked(Finding),
     /// Admission refused the last eviction. Until the next try, an intent would only hold up its siblings.
     BackingOff,
     Undeclared,
+    /// Our intent is about to run out.
+    Expiring(Intent),
     /// Later intents take the slack, and their processes will drop them.
     AwaitingOthers(Finding),
     Declared(Intent),
@@ -69,14 +75,18 @@ enum EvictionState {
 }
 
 fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>) -> EvictionState {
-    if !pod.is_active() || !pass.replicas.is_replicated {
+    let needs_withdrawal = || matches!(withdrawal::choose(pass, pod, eviction.policy), Withdrawal::For(_));
+    if !pod.is_active() || (!pass.replicas.is_replicated && !needs_withdrawal()) {
         return EvictionState::Dispensable;
     }
     if !pod.is_ready() {
         return EvictionState::Unready;
     }
     if allowance::would_refuse(pass.view, pod, eviction.policy) {
-        return EvictionState::BudgetClosed;
+        return match allowance::about_to_open(pass.view, pod) {
+            Some(budget) => EvictionState::BudgetCatchingUp(faults::stale(budget)),
+            None => EvictionState::BudgetClosed,
+        };
     }
     if let Some(finding) = shortage(pass, pod, eviction, |other| pass.ledger.is_ahead(other, pod)) {
         return EvictionState::Outranked(finding);
@@ -88,9 +98,10 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>)
     if let Some(failure) = denial(ActionKind::Declared) {
         return EvictionState::Undeclarable(undeclarable(pass, failure));
     }
-    let Some(intent) = Intent::on(pod).filter(|intent| intent.leaves_time_to_evict(pass.now)) else {
-        return EvictionState::Undeclared;
-    };
+    let Some(intent) = Intent::on(pod) else { return EvictionState::Undeclared };
+    if !intent.leaves_time_to_evict(pass.now) {
+        return EvictionState::Expiring(intent);
+    }
     match shortage(pass, pod, eviction, |other| pass.ledger.has_intent(other)) {
         Some(finding) => EvictionState::AwaitingOthers(finding),
         None => EvictionState::Declared(intent),
@@ -99,12 +110,18 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>)
 
 pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Eviction<'_>) -> Decision {
     let patience = eviction.patience;
-    match state(pass, pod, &eviction) {
+    let refusal = withdrawal::note_refusal(pass, pod);
+    let decision = match state(pass, pod, &eviction) {
         EvictionState::Dispensable => send(pass, pod, eviction, None),
         EvictionState::Unready => {
             let check =
                 FreshCheck::default().reading(Query::pods_of(pass.replicas)).requiring(Precondition::Unready);
             send(pass, pod, eviction, Some(check))
+        }
+        EvictionState::BudgetCatchingUp(finding) => {
+            let is_under_way = Intent::on(pod).is_some_and(|intent| intent.leaves_time_to_evict(pass.now));
+            let wait = Decision::wait(MoveState::Declaring, finding, patience);
+            if is_under_way { wait.keeping_intent() } else { wait }
         }
         EvictionState::BudgetClosed => request_despite_closed_budget(pass, pod, eviction),
         EvictionState::Outranked(finding) => Decision::wait(MoveState::Declaring, finding, patience),
@@ -113,32 +130,72 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Ev
             let declaration = declare(pod, &Intent::new(pass.identity, pass.now));
             Decision::write(MoveState::Declaring, vec![declaration], "evicting", patience).keeping_intent()
         }
+        EvictionState::Expiring(intent) => {
+            let renewal = declare(pod, &intent.renewed(pass.now));
+            let decision = Decision::write(MoveState::Declaring, vec![renewal], "evicting", patience);
+            decision.keeping_intent().keeping_withdrawal().keeping(Clocks::of(pass, pod).running())
+        }
         EvictionState::AwaitingOthers(finding) => {
             Decision::wait(MoveState::Declaring, finding, patience).keeping_intent()
         }
-        EvictionState::Declared(intent) => {
-            let check = slack_check(pass, pod, &eviction).requiring(Precondition::Declared(intent));
-            send(pass, pod, eviction, Some(check)).keeping_intent()
-        }
+        EvictionState::Declared(intent) => withdraw_and_evict(pass, pod, eviction, intent).keeping_intent(),
         EvictionState::Undeclarable(warning) => {
             let check = slack_check(pass, pod, &eviction);
-            let warnings = [eviction.warnings, vec![warning]].concat();
+            let risk = withdrawal::risk_without_intent(pass, pod, eviction.policy);
+            let warnings = eviction.warnings.into_iter().chain([warning]).chain(risk).collect();
             // An earlier intent could not be removed now either.
-            send(pass, pod, Eviction { warnings, ..eviction }, Some(check)).keeping_intent()
+            send(pass, pod, Eviction { warnings, ..eviction }, Some(check))
+                .keeping_intent()
+                .keeping_withdrawal()
         }
-    }
+    };
+    decision.noting(refusal)
+}
+
+/// No budget is asked about a withdrawal, so it needs the same fresh read as the eviction.
+fn withdraw_and_evict<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    mut eviction: Eviction<'_>,
+    intent: Intent,
+) -> Decision {
+    let renew_at = intent.usable_until();
+    let check = slack_check(pass, pod, &eviction).requiring(Precondition::Declared(intent));
+    let clocks = Clocks::of(pass, pod);
+    eviction.warnings.extend(bad_annotation(pass.view, pod));
+    let decision = match withdrawal::state(pass, pod, eviction.policy, &clocks) {
+        WithdrawalState::Skipped(risk) => {
+            eviction.warnings.extend(risk);
+            send(pass, pod, eviction, Some(check))
+        }
+        WithdrawalState::Due => {
+            let action = withdrawal::withdraw(pod, pass.now).checked_by(check);
+            Decision::write(MoveState::Withdrawing, vec![action], "leaving its Services", eviction.patience)
+        }
+        WithdrawalState::Waiting { reason, until } => {
+            Decision::pause(MoveState::Withdrawing, reason).waking_at([until, renew_at])
+        }
+        WithdrawalState::Complete => {
+            send(pass, pod, eviction, Some(check.requiring(Precondition::Withdrawn)))
+        }
+        WithdrawalState::InVain => {
+            return Decision::back_off(MoveState::Evicting, "evicting", eviction.patience);
+        }
+    };
+    decision.keeping_withdrawal().keeping(clocks.running())
 }
 
 /// Asks for an eviction that the budget will refuse, since webhooks and operators often act on the request.
-/// It takes no intent, and is not sent if a fresh read shows that it would be granted.
+/// It takes no intent, and is not sent if a fresh read shows that it would be granted, or is about to be.
 pub(super) fn request_despite_closed_budget<'a>(
     pass: &WorkloadPass<'_, 'a>,
     pod: &'a Pod,
     eviction: Eviction<'_>,
 ) -> Decision {
-    let budgets = pass.view.cluster.budgets_of(pod).into_iter().map(|budget| Query::one(budget.key()));
-    let check =
-        budgets.fold(FreshCheck::default(), FreshCheck::reading).requiring(Precondition::BudgetClosed);
+    let mut check = FreshCheck::default().requiring(Precondition::BudgetClosed);
+    for budget in pass.view.cluster.budgets_of(pod) {
+        check = reading_pods_of(check, budget).reading(Query::one(budget.key()));
+    }
     send(pass, pod, eviction, Some(check))
 }
 
@@ -158,8 +215,12 @@ fn send(
 fn slack_check<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>) -> FreshCheck {
     let budget = allowance::governing(pass.view, pod, eviction.policy);
     let mut check = eviction.check.clone();
-    if let Some(selector) = budget.and_then(|budget| budget.selector.as_ref()) {
-        check = check.reading(Query::matching(Kind::Pod, &pod.meta.namespace, selector));
+    // The Eviction API may let an unready pod go without asking its budget, so the budget must be up to date here.
+    if let Some(budget) = budget.filter(|_| pod.is_withdrawn) {
+        check = check.reading(Query::one(budget.key()));
+    }
+    if let Some(budget) = budget {
+        check = reading_pods_of(check, budget);
     }
     let is_undeclared = |other: &&Pod| !other.meta.annotations.has(keys::EVICTING);
     let leaving_without_intent =
@@ -170,6 +231,13 @@ fn slack_check<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Evictio
         leaving_without_intent,
     };
     check.reading(Query::pods_of(pass.replicas)).requiring(slack)
+}
+
+fn reading_pods_of(check: FreshCheck, budget: &Budget) -> FreshCheck {
+    match &budget.selector {
+        Some(selector) => check.reading(Query::matching(Kind::Pod, &budget.meta.namespace, selector)),
+        None => check,
+    }
 }
 
 /// Why the pod could not go if these others went too.

@@ -5,8 +5,8 @@
 //! makes Decant wait longer and loses no move.
 //!
 //! Start at `pod`, which picks the state machine for a pod: `queued` for one that is not moving yet, then
-//! `handover`, `scale` or `plain`. All three end in `eviction`. `resolution` then weighs a decision against
-//! earlier failures, and `workload` applies it.
+//! `handover`, `scale` or `plain`. All three end in `eviction`, which waits for `withdrawal`. `resolution` then
+//! weighs a decision against earlier failures, and `workload` applies it.
 
 mod agenda;
 mod decision;
@@ -23,10 +23,12 @@ mod plain;
 mod pod;
 mod progress;
 mod queued;
+mod rejoin;
 mod resolution;
 mod scale;
 mod siblings;
 mod timers;
+mod withdrawal;
 mod workload;
 
 pub use self::ledger::extra_pods;

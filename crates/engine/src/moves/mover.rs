@@ -58,6 +58,7 @@ impl Mover {
             let notes = self.notes.entry(replicas.id.clone()).or_default();
             notes.observe(replicas, view.now);
             note_raised_count(notes, replicas, made);
+            note_withdrawals(notes, replicas, made);
             let workload = WorkloadReconciler {
                 view,
                 replicas,
@@ -102,6 +103,15 @@ fn note_raised_count(notes: &mut WorkloadNotes, replicas: &WorkloadPods<'_>, mad
             && let Ok(surge) = serde_json::from_str::<Surge>(record)
         {
             notes.take(Note::Raised { started: surge.started, attempt: surge.attempts });
+        }
+    }
+}
+
+/// The kubelet may restore a pod's readiness before our view has shown it withdrawn.
+fn note_withdrawals(notes: &mut WorkloadNotes, replicas: &WorkloadPods<'_>, made: &[Arc<Action>]) {
+    for action in made.iter().filter(|action| action.kind == ActionKind::Withdrawn) {
+        if replicas.pods.iter().any(|pod| pod.meta.uid == action.uid) {
+            notes.take(Note::Withdrawn { pod: action.uid.clone() });
         }
     }
 }

@@ -23,6 +23,10 @@ pub(super) struct WorkloadNotes {
     latecomers: HashSet<Name>,
     /// The start and the attempt of the surge whose count we know to have been raised.
     raised: Option<(Timestamp, u32)>,
+    /// How often we have withdrawn each pod.
+    withdrawals: BTreeMap<Name, u32>,
+    /// The pods whose eviction was refused after they had been withdrawn.
+    withdrawn_in_vain: HashSet<Name>,
 }
 
 /// Something that a decision wants remembered.
@@ -42,6 +46,12 @@ pub(super) enum Note {
     Raised {
         started: Timestamp,
         attempt: u32,
+    },
+    Withdrawn {
+        pod: Name,
+    },
+    WithdrawnInVain {
+        pod: Name,
     },
 }
 
@@ -68,6 +78,14 @@ impl WorkloadNotes {
         self.latecomers.len()
     }
 
+    pub fn withdrawals_of(&self, pod: &Pod) -> u32 {
+        self.withdrawals.get(&pod.meta.uid).copied().unwrap_or(0)
+    }
+
+    pub fn was_withdrawn_in_vain(&self, pod: &Pod) -> bool {
+        self.withdrawn_in_vain.contains(&pod.meta.uid)
+    }
+
     pub fn take(&mut self, note: Note) {
         match note {
             Note::ServingTarget(pods) => self.serving_target = self.serving_target.max(pods),
@@ -75,6 +93,8 @@ impl WorkloadNotes {
             Note::TryingAgain => self.forget_failure(),
             Note::Watched { pod, deadline, failure } => drop(self.watched.insert(pod, (deadline, failure))),
             Note::Raised { started, attempt } => self.raised = Some((started, attempt)),
+            Note::Withdrawn { pod } => *self.withdrawals.entry(pod).or_default() += 1,
+            Note::WithdrawnInVain { pod } => drop(self.withdrawn_in_vain.insert(pod)),
         }
     }
 

@@ -63,11 +63,5 @@ pub(super) fn remove_unless_needed(
         IntentState::RemovableAt(time) => (Vec::new(), Some(time)),
         IntentState::Removable => (vec![eviction::undeclare(pod)], None),
     };
-    let mut resolution = resolution.unwrap_or_else(|| Resolution::moving("removing our marks"));
-    resolution.actions = actions;
-    resolution.wake_at.extend(wake_at);
-    if is_stuck {
-        resolution.stage = Stage::BlockedButRetrying;
-    }
-    Some(resolution)
+    Some(Resolution::tidying(resolution, "removing our marks", actions, wake_at))
 }

@@ -58,10 +58,13 @@ pub(super) fn to_reconcile<'a>(pass: &WorkloadPass<'_, 'a>) -> Vec<&'a Pod> {
 pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Decision {
     let decision = match state(pass, pod) {
         PodState::Terminating => await_exit(pass, pod),
-        PodState::Evicted => await_deletion(pass, pod),
+        PodState::Evicted => await_deletion(pass, pod).keeping_withdrawal(),
         PodState::ForeignIntent { until, timer } => {
             let reason = "another Decant process is evicting it";
-            Decision::pause(MoveState::Declaring, reason).keeping([timer]).waking_at([until])
+            Decision::pause(MoveState::Declaring, reason)
+                .keeping([timer])
+                .keeping_withdrawal()
+                .waking_at([until])
         }
         PodState::ForeignIntentExpired => {
             let removal = vec![eviction::undeclare(pod)];

@@ -39,6 +39,8 @@ pub enum MoveState {
     Settling,
     /// The intent to evict is being written, or waits for other intents.
     Declaring,
+    /// It is being taken out of its Services, and `--withdraw` is running.
+    Withdrawing,
     Evicting,
     Terminating,
     /// It is ending without having moved the pod as planned.
@@ -50,11 +52,12 @@ pub enum MoveState {
 }
 
 impl MoveState {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Queued,
         Self::Starting,
         Self::Settling,
         Self::Declaring,
+        Self::Withdrawing,
         Self::Evicting,
         Self::Terminating,
         Self::GivingUp,

@@ -153,6 +153,15 @@ fn start_handover<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, ca
         if in_flight >= cap {
             return behind_handovers(pass, request);
         }
+        // One more missing replacement would send them back to wait for it, and into their Services again.
+        if pass.has_timely_handovers()
+            && pass.replicas.handovers().iter().any(|(it, _)| pass.ledger.has_intent(it))
+        {
+            return Decision::pause(
+                MoveState::Queued,
+                "waiting for its turn: a sibling is about to be evicted",
+            );
+        }
         if let Some(finding) = quota::exceeded(pass.view, pod, Old::Running, &pass.ledger.uncounted_by_quota)
         {
             let wait = Decision::wait(MoveState::Queued, finding.at(Severity::Waiting), patience(request));

@@ -128,7 +128,10 @@ fn last_setback(
     for action in actions {
         failures.extend(pass.writes.failure_of(action).map(|failure| (failure, action.kind, &action.object)));
     }
-    let leads_to_eviction = matches!(state, MoveState::Declaring | MoveState::Evicting | MoveState::Held);
+    let leads_to_eviction = matches!(
+        state,
+        MoveState::Declaring | MoveState::Withdrawing | MoveState::Evicting | MoveState::Held
+    );
     if let Some(pod) = subject.pod.filter(|_| leads_to_eviction) {
         let failure = pass.failure_on(pod, ActionKind::Evicted);
         failures.extend(failure.map(|failure| (failure, ActionKind::Evicted, &subject.object)));
@@ -153,7 +156,7 @@ impl Resolution {
         Self { stage, reason, findings, actions: Vec::new(), stall_timer: None, wake_at: Vec::new() }
     }
 
-    pub fn moving(reason: &str) -> Self {
+    fn moving(reason: &str) -> Self {
         Self::new(Stage::Moving, reason.to_owned(), Vec::new())
     }
 
@@ -185,6 +188,22 @@ impl Resolution {
             finding.severity = Severity::Blocking;
         }
         Self { stage: Stage::Stuck, ..Self::waiting(findings) }
+    }
+
+    /// Puts these writes in place of a resolution's own. Until they are made, the move is not reported as stuck.
+    pub fn tidying(
+        resolution: Option<Self>,
+        reason: &str,
+        actions: Vec<Action>,
+        wake_at: Option<Timestamp>,
+    ) -> Self {
+        let mut resolution = resolution.unwrap_or_else(|| Self::moving(reason));
+        resolution.actions = actions;
+        resolution.wake_at.extend(wake_at);
+        if resolution.stage == Stage::Stuck {
+            resolution.stage = Stage::BlockedButRetrying;
+        }
+        resolution
     }
 
     /// Sends the writes, unless their last failure was too recent.

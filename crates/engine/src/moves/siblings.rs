@@ -4,6 +4,7 @@ use decant_model::objects::{Node, Pod, Trouble};
 use decant_model::policy::{Downtime, Policy};
 use decant_model::time::Period;
 use decant_rules::route::EvictReason;
+use decant_rules::withdrawal;
 use decant_rules::workload_pods::{Quorum, Readiness};
 use decant_rules::{allowance, settled};
 
@@ -37,7 +38,8 @@ impl Siblings {
         let replicas = pass.replicas;
         let is_ahead = |other: &Pod| pass.ledger.is_ahead(other, pod);
         let is_sibling = |other: &Pod| other.meta.uid != pod.meta.uid && !is_ahead(other);
-        let serving = replicas.count_lasting(|other| is_sibling(other) && replicas.serves(other));
+        let serving =
+            replicas.count_lasting(|other| is_sibling(other) && replicas.serves_until_evicted(other));
         let guards_last_pod = serving == 0 && policy.downtime != Downtime::Any;
 
         // In a rollout the last pod is kept anyway, and new pods are no drain's replacements.
@@ -86,13 +88,22 @@ fn is_starting(
     patience: Period,
     awaited_failures: AwaitedFailures,
 ) -> bool {
+    let replicas = pass.replicas;
     let is_young = sibling.is_active() && patience.after(sibling.meta.created) > pass.now;
-    match pass.replicas.readiness(sibling) {
+    if replicas.serves_until_evicted(sibling) {
+        return false;
+    }
+    match replicas.readiness(sibling) {
         Readiness::Serving => false,
         Readiness::WithinMinReadySeconds => true,
-        _ if !is_young => false,
-        // If the Service does not list the leaving pod either, it may never list any.
-        Readiness::NotInService(_) => pass.replicas.serves(leaving),
+        Readiness::Withdrawn => withdrawal::may_rejoin(pass.view, sibling),
+        Readiness::NotInService(_) => {
+            let may_be_rejoining = pass.view.is_on_leaving_node(sibling);
+            // If the Service does not list the leaving pod either, it may never list any.
+            let lists_pods = replicas.serves(leaving) || leaving.is_withdrawn;
+            (is_young || may_be_rejoining) && lists_pods
+        }
+        Readiness::NotReady if !is_young => false,
         Readiness::NotReady => match (&sibling.trouble, awaited_failures) {
             (None, _) => true,
             (Some(Trouble::Unschedulable(_)), _) => false,
@@ -116,7 +127,7 @@ fn is_from_a_drain(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> bool {
 fn short_of_target(pass: &WorkloadPass<'_, '_>) -> i32 {
     let replicas = pass.replicas;
     let target = pass.notes.serving_target.min(replicas.desired().unwrap_or(i32::MAX));
-    let serving = replicas.count(|pod| replicas.serves(pod));
+    let serving = replicas.count(|pod| replicas.serves_until_evicted(pod));
     let unplaced = replicas.count(|pod| pod.is_active() && pod.is_unschedulable());
     (target - serving - unplaced).max(0)
 }

@@ -21,6 +21,10 @@ pub(super) enum TimerKind {
     QuotaFull,
     /// A surge has been on record, and the count not raised.
     Unraised,
+    /// The pod has been withdrawn, without a break.
+    Withdrawn,
+    /// No EndpointSlice has listed it either.
+    Unlisted,
     GivingUp,
     Terminating,
     /// Another process's intent has been on the pod.
@@ -36,6 +40,10 @@ pub(super) struct Timer {
 impl Timer {
     pub fn starting(kind: TimerKind, now: Timestamp) -> Self {
         Self { kind, since: now }
+    }
+
+    pub fn since(self) -> Timestamp {
+        self.since
     }
 
     /// When it has run for this long.

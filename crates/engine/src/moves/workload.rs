@@ -18,7 +18,7 @@ use super::pass::WorkloadPass;
 use super::progress::{MoveProgress, MoveState, Stage};
 use super::resolution::{self, Resolution, Subject};
 use super::timers::Timers;
-use super::{own_intent, pod, scale};
+use super::{own_intent, pod, rejoin, scale};
 use crate::action::{Action, ActionKind};
 use crate::batch::Lane;
 use crate::outbox::Outbox;
@@ -98,10 +98,11 @@ impl<'a> WorkloadReconciler<'_, 'a> {
             self.notes.take(note);
         }
 
-        let Decision { state, method, keeps_intent, .. } = decision;
+        let Decision { state, method, keeps_intent, keeps_withdrawal, .. } = decision;
         let mut resolution = resolution::resolve(&self.pass(), &subject, decision);
         if let Some(pod) = subject.pod {
             resolution = own_intent::remove_unless_needed(&self.pass(), pod, keeps_intent, resolution);
+            resolution = rejoin::unless_needed(&self.pass(), pod, keeps_withdrawal, resolution);
         }
         let Some(Resolution { mut stage, reason, findings, actions, stall_timer, wake_at }) = resolution
         else {

@@ -13,6 +13,7 @@ pub(super) fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions
             downtime: spec.downtime.unwrap_or(policy.downtime),
             allow_zero_budgets: spec.allow_zero_budgets.unwrap_or(policy.allow_zero_budgets),
             settle: spec.settle.unwrap_or(policy.settle),
+            withdraw: spec.withdraw.unwrap_or(policy.withdraw),
             ready_timeout: spec.ready_timeout.filter(|it| *it > Period::ZERO).unwrap_or(policy.ready_timeout),
             room_timeout: spec.room_timeout.unwrap_or(policy.room_timeout),
             grace_period: spec.grace_period_seconds.or(policy.grace_period),

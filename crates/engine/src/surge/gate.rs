@@ -3,7 +3,7 @@
 //! Any replica answers. It leaves a mark on the pod, and the leader starts the handover from that.
 
 use decant_model::keys;
-use decant_model::marks::{self, Cause, Handover, Requested};
+use decant_model::marks::{self, Cause, Handover, Intent, Requested};
 use decant_model::objects::{Kind, Node, Pod, Scaler, Stored};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
@@ -14,6 +14,7 @@ use decant_rules::quota;
 use decant_rules::replacement::{ReplacementStatus, settling_reason};
 use decant_rules::route::{self, EvictReason, Route};
 use decant_rules::view::ClusterView;
+use decant_rules::withdrawal::{self, Withdrawal};
 use serde_json::json;
 
 use super::consent::{Consent, SurgeOptions, consent, is_own};
@@ -22,6 +23,9 @@ use crate::moves::MoveRequest;
 
 /// How long after a handover's deadline the leader gets to hand the pod back.
 const HAND_BACK: Period = Period::seconds(15);
+
+/// How long the leader gets to begin a withdrawal. A new one is elected, and an old one's intent expires, in less.
+const LEADER_PATIENCE: Period = Period::seconds(45);
 
 #[derive(Debug)]
 pub struct Hold {
@@ -98,7 +102,16 @@ fn awaited<'a>(view: &ClusterView<'a>, pod: &'a Pod, mark: &Handover) -> Option<
     }
     let replacements = replicas.pods.iter().filter(|pod| !mark.preexisting.include(pod));
     let newest = replacements.filter_map(|pod| pod.ready_since).max()?;
-    (mark.policy.settle.after(newest) > view.now).then(|| settling_reason(mark))
+    let settled_at = mark.policy.settle.after(newest);
+    if settled_at > view.now {
+        return Some(settling_reason(mark));
+    }
+    // Only the leader knows how long proxies have had, so the eviction is left to it.
+    let needs_withdrawal =
+        matches!(withdrawal::choose(view, pod, &mark.policy, |_| false), Withdrawal::For(_));
+    let has_live_intent = Intent::on(pod).is_some_and(|intent| intent.expires > view.now);
+    let is_leader_due = has_live_intent || LEADER_PATIENCE.after(settled_at) > view.now;
+    (needs_withdrawal && is_leader_due).then(|| "it is being taken out of its Services".to_owned())
 }
 
 pub(super) fn is_requested(view: &ClusterView<'_>, options: &SurgeOptions, pod: &Pod) -> bool {

@@ -106,8 +106,17 @@ impl Intent {
         decode_over(&pod.meta, keys::EVICTING, cautious, &[])
     }
 
+    /// It keeps its place among other intents.
+    pub fn renewed(self, now: Timestamp) -> Self {
+        Self { expires: Self::LIFETIME.after(now), ..self }
+    }
+
+    pub fn usable_until(&self) -> Timestamp {
+        self.expires.checked_sub(Self::MARGIN.0).unwrap_or(Timestamp::MIN)
+    }
+
     pub fn leaves_time_to_evict(&self, now: Timestamp) -> bool {
-        Self::MARGIN.after(now) < self.expires
+        now < self.usable_until()
     }
 }
 

@@ -52,6 +52,9 @@ pub struct DrainSpec {
     /// As --settle.
     #[schemars(with = "Option<String>", regex(pattern = DURATION))]
     pub settle: Option<Period>,
+    /// As --withdraw. More than 8s is taken as 8s.
+    #[schemars(with = "Option<String>", regex(pattern = DURATION))]
+    pub withdraw: Option<Period>,
     /// As --ready-timeout.
     #[schemars(with = "Option<String>", regex(pattern = DURATION))]
     pub ready_timeout: Option<Period>,

@@ -29,8 +29,10 @@ pub struct Pod {
     pub meta: Meta,
     pub node: Option<Name>,
     pub phase: Phase,
-    /// Since when its Ready condition has been true.
+    /// Since when its Ready condition has been true, or had been until it was withdrawn.
     pub ready_since: Option<Timestamp>,
+    /// Its containers are ready, and Decant has set its Ready condition to false to take it out of its Services.
+    pub is_withdrawn: bool,
     pub trouble: Option<Trouble>,
     /// Since when someone other than its kubelet has marked it as a `DisruptionTarget`.
     pub targeted_since: Option<Timestamp>,
@@ -41,6 +43,8 @@ pub struct Pod {
     pub priority: i32,
     pub has_empty_dir: bool,
     pub has_pre_stop: bool,
+    /// The shortest `preStop` sleep action among its containers. Zero if one has none.
+    pub pre_stop_sleep_seconds: u32,
     /// It has the condition [`keys::VOLUME_UNSCHEDULABLE`].
     pub is_flagged_stranded: bool,
 }
@@ -63,8 +67,14 @@ impl Pod {
         !self.is_terminating() && self.phase != Phase::Finished
     }
 
+    /// A withdrawn pod still counts, so that withdrawing a pod does not change how it is moved.
     pub fn is_ready(&self) -> bool {
         self.ready_since.is_some() && self.is_active()
+    }
+
+    /// Ready as Kubernetes' own controllers see it, which a withdrawn pod is not.
+    pub fn has_ready_condition(&self) -> bool {
+        self.is_ready() && !self.is_withdrawn
     }
 
     /// When it has been, or will have been, ready for its workload's `minReadySeconds`.

@@ -9,6 +9,10 @@ pub struct Service {
     pub meta: Meta,
     /// `None` where Kubernetes makes no slices for it: no selector, or `ExternalName`.
     pub selector: Option<Selector>,
+    /// `publishNotReadyAddresses`: proxies send traffic to its pods whether or not they are ready.
+    pub publishes_unready: bool,
+    /// Its internal or external traffic policy is `Local`, so a node's proxy uses only that node's pods.
+    pub has_local_traffic: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

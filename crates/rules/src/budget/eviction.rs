@@ -40,7 +40,7 @@ pub fn predict(cluster: &ClusterState, pod: &Pod) -> Answer {
     };
     let stored = &budget.stored;
     let is_met = stored.current_healthy >= stored.desired_healthy && stored.desired_healthy > 0;
-    if !pod.is_ready() && (budget.always_allows_unhealthy || is_met) {
+    if !pod.has_ready_condition() && (budget.always_allows_unhealthy || is_met) {
         Answer::Free
     } else if !budget.is_observed() {
         Answer::Unobserved

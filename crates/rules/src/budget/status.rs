@@ -59,7 +59,8 @@ pub fn compute(
         .map(|(name, granted)| (name.clone(), *granted))
         .collect();
     let is_healthy = |pod: &&&Pod| {
-        pod.ready_since.is_some() && !pod.is_terminating() && !disrupted.contains_key(&pod.meta.name)
+        let is_ready = pod.ready_since.is_some() && !pod.is_withdrawn;
+        is_ready && !pod.is_terminating() && !disrupted.contains_key(&pod.meta.name)
     };
     let current_healthy = tally(pods.iter().filter(is_healthy));
     let desired_healthy = budget.limit.desired_healthy(expected_pods);

@@ -44,7 +44,8 @@ impl<'a> BudgetView<'a> {
     /// API is left to say.
     pub fn is_met_without(&self, is_gone: impl Fn(&Pod) -> bool) -> bool {
         let Ok(computed) = &self.computed else { return true };
-        let is_counted = |pod: &Pod| pod.is_ready() && !computed.disrupted.contains_key(&pod.meta.name);
+        let is_counted =
+            |pod: &Pod| pod.has_ready_condition() && !computed.disrupted.contains_key(&pod.meta.name);
         let gone = tally(self.pods.iter().filter(|pod| is_counted(pod) && is_gone(pod)));
         computed.status.current_healthy - gone >= computed.status.desired_healthy
     }

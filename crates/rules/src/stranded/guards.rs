@@ -117,7 +117,7 @@ fn recoveries(cluster: &ClusterState, now: Timestamp) -> impl Iterator<Item = (&
 
 /// A pod stays Ready for a while after its node has died or gone.
 pub fn is_alive(cluster: &ClusterState, pod: &Pod) -> bool {
-    pod.is_ready() && cluster.node_of(pod).is_some_and(|node| node.ready)
+    pod.has_ready_condition() && cluster.node_of(pod).is_some_and(|node| node.ready)
 }
 
 fn refused(stranded: &Stranded<'_>, message: &str) -> Finding {

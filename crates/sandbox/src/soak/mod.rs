@@ -78,6 +78,7 @@ impl<'s> Stage<'s> {
             "controllers={surge,drains,volumes}",
             "replicas=0",
             "policy.settle=200ms",
+            "policy.withdraw=200ms",
             "policy.readyTimeout=10s",
             "volumes.grace=2s",
         ];

@@ -74,7 +74,10 @@ impl<'r> Round<'r> {
     fn let_pods_start(&self) {
         for app in &self.script.apps {
             let [start, stop] = [app.start_millis, app.start_millis / 4].map(Duration::from_millis);
-            self.scene.behave(&app.name, Behaviour { start: Start::ReadyAfter(start), stop: Some(stop) });
+            self.scene.behave(
+                &app.name,
+                Behaviour { start: Start::ReadyAfter(start), stop: Some(stop), ..Behaviour::default() },
+            );
         }
     }
 
@@ -124,7 +127,11 @@ impl<'r> Round<'r> {
             Drainer::Cli => (
                 self.decant.to_owned(),
                 self.proxy.port,
-                vec!["--settle=200ms".to_owned(), format!("--ready-timeout={ready_timeout}")],
+                vec![
+                    "--settle=200ms".to_owned(),
+                    "--withdraw=200ms".to_owned(),
+                    format!("--ready-timeout={ready_timeout}"),
+                ],
             ),
             Drainer::Kubectl => (
                 sandbox.kubectl().get_program().into(),

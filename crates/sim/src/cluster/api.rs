@@ -36,6 +36,7 @@ impl SimCluster {
                 return Ok(());
             }
             (Write::Patch(patch), _) => patch::apply(&mut object, patch)?,
+            (Write::Status(patch), Object::Pod(pod)) => patch::apply_to_status(Arc::make_mut(pod), patch)?,
             (Write::Scale { from, to, record }, Object::Workload(workload)) => {
                 if workload.desired() != *from || !workload.meta.annotations.is(keys::SCALE, record) {
                     return Err(Refusal::Conflict);

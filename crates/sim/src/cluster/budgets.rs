@@ -25,7 +25,7 @@ impl SimCluster {
             // The real controller can read the owners, so the number that it wants healthy stands.
             Err(SyncFailure::Unread(_)) if budget.stored.expected_pods > 0 => {
                 let stored = &mut budget.stored;
-                stored.current_healthy = tally(pods.iter().filter(|pod| pod.is_ready()));
+                stored.current_healthy = tally(pods.iter().filter(|pod| pod.has_ready_condition()));
                 stored.disruptions_allowed =
                     stored.current_healthy.saturating_sub(stored.desired_healthy).max(0);
                 budget.disrupted.clear();

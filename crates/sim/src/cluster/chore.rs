@@ -20,6 +20,8 @@ pub enum Chore {
     Schedule(Key),
     /// A pod's containers start, and it becomes Ready.
     Start(Key),
+    /// The kubelet puts its own idea of a pod's status back.
+    ResyncStatus(Key),
     /// The EndpointSlices catch up with a pod.
     Publish(Key),
     /// A terminating pod's containers exit, and it is removed.

@@ -9,23 +9,32 @@ use decant_model::{Name, keys};
 use super::store::SimCluster;
 
 impl SimCluster {
-    /// Lists a ready pod in a slice of the simulator's own. A pod that is not ready serves nowhere, whatever
-    /// a slice says, so the slices that were read are left as they are.
+    /// Lists a ready pod in a slice of the simulator's own, and takes any other pod out of every slice.
     pub(super) fn publish(&mut self, key: &Key) {
         let Some(pod) = self.copy_of::<Pod>(key) else { return };
-        let endpoint =
-            Endpoint { pod_uid: pod.meta.uid.clone(), ready: true, serving: true, terminating: false };
-        let services = self.state.services_of(&pod);
-        let slices: Vec<_> = services.into_iter().map(|service| self.own_slice_of(service)).collect();
-        for mut slice in slices {
-            let has_changed = if pod.is_ready() {
-                slice.endpoints.insert(endpoint.clone())
-            } else {
-                slice.endpoints.remove(&endpoint)
-            };
-            if has_changed {
-                self.put(slice);
+        let uid = &pod.meta.uid;
+        let mut changed = Vec::new();
+        for service in self.state.services_of(&pod) {
+            let mut listing = self.state.slices_of(service);
+            listing.retain(|slice| slice.serves(uid));
+            if !pod.has_ready_condition() {
+                for mut slice in listing.into_iter().cloned() {
+                    slice.endpoints.retain(|endpoint| endpoint.pod_uid != *uid);
+                    changed.push(slice);
+                }
+            } else if listing.is_empty() {
+                let mut slice = self.own_slice_of(service);
+                slice.endpoints.insert(Endpoint {
+                    pod_uid: uid.clone(),
+                    ready: true,
+                    serving: true,
+                    terminating: false,
+                });
+                changed.push(slice);
             }
+        }
+        for slice in changed {
+            self.put(slice);
         }
     }
 

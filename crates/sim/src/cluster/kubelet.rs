@@ -1,10 +1,14 @@
 //! The kubelets, and the controller that detaches volumes after them.
 
 use decant_model::objects::{Attachment, Key, Phase, Pod, Stored, Trouble};
+use decant_model::time::Period;
 use decant_rules::attachments;
 
 use super::chore::Chore;
 use super::store::SimCluster;
+
+/// How often a kubelet compares its pods' stored status with its own.
+const STATUS_TICK_MILLIS: i64 = 10_000;
 
 impl SimCluster {
     pub(super) fn start_pod(&mut self, key: &Key) {
@@ -16,6 +20,21 @@ impl SimCluster {
         pod.trouble = self.creations.start_failure(&pod).map(Trouble::Failing);
         pod.ready_since = pod.trouble.is_none().then_some(self.now);
         self.put(pod);
+    }
+
+    /// A kubelet's ticks count from its node's creation.
+    pub(super) fn await_status_tick(&mut self, pod: &Pod) {
+        let started = self.state.node_of(pod).map(|node| node.meta.created).unwrap_or_default();
+        let since_tick =
+            (self.now.as_millisecond() - started.as_millisecond()).rem_euclid(STATUS_TICK_MILLIS);
+        let until_tick = Period::millis((STATUS_TICK_MILLIS - since_tick).unsigned_abs());
+        self.add_chore_after(until_tick.after(self.now), Chore::ResyncStatus(pod.key()));
+    }
+
+    pub(super) fn resync_status(&mut self, key: &Key) {
+        if let Some(pod) = self.copy_of::<Pod>(key).filter(|pod| pod.is_active() && self.has_kubelet(pod)) {
+            self.put(Pod { is_withdrawn: false, ..pod });
+        }
     }
 
     pub(super) fn stop_pod(&mut self, key: &Key) {

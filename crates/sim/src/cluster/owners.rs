@@ -118,7 +118,7 @@ fn worth(pod: &Pod) -> impl Ord + use<> {
     (
         pod.node.is_some(),
         is_running,
-        pod.is_ready(),
+        pod.has_ready_condition(),
         cost.unwrap_or(0),
         Reverse(pod.ready_since),
         Reverse(pod.meta.created),

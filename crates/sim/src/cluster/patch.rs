@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use decant_engine::outcome::Refusal;
-use decant_model::Name;
 use decant_model::labels::Labels;
-use decant_model::objects::{Kind, Object};
+use decant_model::objects::{Kind, Object, Pod};
+use decant_model::{Name, keys};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -44,6 +44,15 @@ pub(super) fn apply(object: &mut Object, patch: &Value) -> Result<(), Refusal> {
         }
         _ => {}
     }
+    Ok(())
+}
+
+/// Decant writes only the Ready condition.
+pub(super) fn apply_to_status(pod: &mut Pod, patch: &Value) -> Result<(), Refusal> {
+    if patch["metadata"]["resourceVersion"] != pod.meta.version.0.as_str() {
+        return Err(Refusal::Conflict);
+    }
+    pod.is_withdrawn = patch["status"]["conditions"][0]["reason"] == keys::WITHDRAWN_REASON;
     Ok(())
 }
 

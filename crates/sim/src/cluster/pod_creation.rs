@@ -77,6 +77,7 @@ impl SimCluster {
             node: None,
             phase: Phase::Pending,
             ready_since: None,
+            is_withdrawn: false,
             trouble: None,
             targeted_since: None,
             finalizers: Box::default(),

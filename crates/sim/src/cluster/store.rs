@@ -75,6 +75,7 @@ impl SimCluster {
             Chore::SyncBudget(key) => self.sync_budget(&key),
             Chore::Schedule(key) => self.schedule(&key),
             Chore::Start(key) => self.start_pod(&key),
+            Chore::ResyncStatus(key) => self.resync_status(&key),
             Chore::Publish(key) => self.publish(&key),
             Chore::Stop(key) => self.stop_pod(&key),
             Chore::Detach(key) => self.remove(&key),

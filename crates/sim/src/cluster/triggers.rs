@@ -26,8 +26,9 @@ impl SimCluster {
 
     fn pod_changed(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
         let Some(pod) = new.or(old) else { return };
-        let standing =
-            |pod: &Pod| (pod.is_active(), pod.is_ready(), pod.node.clone(), pod.meta.controller.clone());
+        let standing = |pod: &Pod| {
+            (pod.is_active(), pod.has_ready_condition(), pod.node.clone(), pod.meta.controller.clone())
+        };
         if old.map(standing) == new.map(standing) {
             return;
         }
@@ -42,7 +43,7 @@ impl SimCluster {
             self.wake_owners_of(version);
         }
         self.wake_budgets_of(pod);
-        if old.is_some_and(Pod::is_ready) != new.is_some_and(Pod::is_ready) {
+        if old.is_some_and(Pod::has_ready_condition) != new.is_some_and(Pod::has_ready_condition) {
             self.add_chore(Chore::Publish(pod.key()));
         }
         match new {
@@ -58,6 +59,8 @@ impl SimCluster {
             self.add_chore(Chore::Schedule(pod.key()));
         } else if pod.phase == Phase::Pending && pod.trouble.is_none() {
             self.add_chore(Chore::Start(pod.key()));
+        } else if pod.is_withdrawn {
+            self.await_status_tick(pod);
         }
     }
 

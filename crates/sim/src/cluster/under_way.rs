@@ -112,6 +112,8 @@ impl SimCluster {
             self.awaiting_room.push(Chore::Schedule(pod.key()));
         } else if is_starting(view, pod) {
             self.resume(Chore::Start(pod.key()));
+        } else if pod.is_withdrawn {
+            self.await_status_tick(pod);
         }
     }
 

@@ -125,6 +125,7 @@ impl Round {
         self.promises.note_disturbance(app, self.cluster.now());
         self.cluster.put(Pod {
             ready_since: None,
+            is_withdrawn: false,
             trouble: Some(Trouble::Failing("it has crashed".into())),
             ..pod
         });

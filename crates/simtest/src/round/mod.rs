@@ -199,6 +199,7 @@ impl Round {
         let changes = self.cluster.take_changes();
         for change in &changes {
             self.trace.change(now, change);
+            self.promises.note_change(change, now);
             for process in &mut self.processes {
                 process.tell(
                     change,

@@ -83,15 +83,24 @@ impl Round {
             Some(Fault::LostRequest | Fault::HalfEviction) => return Ok(no_answer()),
             _ => {}
         }
-        let promise = if is_eviction {
-            self.promises.check_eviction(self.cluster.state(), action, listed_at)
-        } else {
-            Ok(())
-        };
+        let promise = self.check_write(action, listed_at);
         let outcome = self.cluster.write(action, version);
         if outcome == Outcome::Done {
             promise?;
         }
         Ok(if fault == Some(Fault::LostAnswer) { no_answer() } else { outcome })
+    }
+
+    /// Whether the write would keep the promises, if the API server made it.
+    fn check_write(&self, action: &Action, listed_at: Timestamp) -> Kept {
+        let cluster = self.cluster.state();
+        match action.kind {
+            ActionKind::Withdrawn => self.promises.check_eviction(cluster, action, listed_at),
+            ActionKind::Evicted => {
+                self.promises.check_eviction(cluster, action, listed_at)?;
+                self.promises.check_traffic_has_left(cluster, action, listed_at, self.cluster.now())
+            }
+            _ => Ok(()),
+        }
     }
 }

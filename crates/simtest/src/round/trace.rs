@@ -89,6 +89,7 @@ fn describe(object: &Object) -> String {
     match object {
         Object::Pod(pod) if pod.is_terminating() => "terminating".to_owned(),
         Object::Pod(pod) if pod.node.is_none() => "waiting for a node".to_owned(),
+        Object::Pod(pod) if pod.is_withdrawn => format!("withdrawn on {}", pod.node_name()),
         Object::Pod(pod) => {
             format!("{} on {}", if pod.is_ready() { "ready" } else { "not ready" }, pod.node_name())
         }

@@ -3,3 +3,4 @@
 mod races;
 mod support;
 mod webhooks;
+mod withdrawal;

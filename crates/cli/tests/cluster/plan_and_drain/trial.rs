@@ -15,6 +15,7 @@ use crate::support::*;
 pub fn short_timeouts() -> DrainOptions {
     let policy = Policy {
         settle: Period::millis(300),
+        withdraw: Period::millis(200),
         ready_timeout: Period::seconds(15),
         room_timeout: Period::seconds(3),
         ..Policy::default()
@@ -136,6 +137,7 @@ fn flags(options: &DrainOptions) -> String {
         format!("--downtime={}", policy.downtime),
         format!("--allow-zero-budgets={}", policy.allow_zero_budgets),
         format!("--settle={}", policy.settle),
+        format!("--withdraw={}", policy.withdraw),
         format!("--ready-timeout={}", policy.ready_timeout),
         format!("--room-timeout={}", policy.room_timeout),
         format!("--max-extra-pods={}", options.max_extra_pods),

@@ -151,7 +151,7 @@ fn a_drain_takes_over_the_operators_surge() {
     let scene = on_a_in(alone(), &[surging_db()]);
     label_namespace(&scene, ENABLED, Some("true"));
     let observer = scene.observe();
-    let release = Release::install(scene.sandbox.clone(), &["policy.settle=100ms"]);
+    let release = Release::install(scene.sandbox.clone(), &["policy.settle=100ms", "policy.withdraw=100ms"]);
     let _operator = release.start(DECANT, &["--leader-elect=false"]);
     scene.cordon("a", true);
     scene.await_ready("db", 2);

@@ -49,7 +49,8 @@ fn server_errors_on_scale_are_retried() {
     let proxy = Proxy::start(&scene.sandbox);
     let errors = proxy.refuse(Requests::patch("/scale"), 500, 3);
 
-    let ran = start_drain_through(&proxy, &scene, "a", "--settle 100ms --timeout 30s").finish();
+    let ran =
+        start_drain_through(&proxy, &scene, "a", "--settle 100ms --withdraw 100ms --timeout 30s").finish();
 
     assert_eq!(errors.hits(), 3);
     assert_never_reported(&ran, "surge-reverted");
@@ -64,7 +65,7 @@ fn a_watch_that_is_throttled_at_start_up_is_retried() {
     let proxy = Proxy::start(&scene.sandbox);
     let throttled = proxy.refuse(Requests::watch("/nodes"), 429, 1);
 
-    start_drain_through(&proxy, &scene, "a", "--settle 100ms").finish().exits(0);
+    start_drain_through(&proxy, &scene, "a", "--settle 100ms --withdraw 100ms").finish().exits(0);
 
     assert_eq!(throttled.hits(), 1);
     assert!(scene.pods_on("a").is_empty());
@@ -82,7 +83,7 @@ fn a_list_that_is_still_being_read_is_a_wait_and_no_refusal() {
     let proxy = Proxy::start(&scene.sandbox);
     let list = proxy.hold(Requests::get("/api/v1/pods").without("fieldSelector"));
 
-    let running = start_drain_through(&proxy, &scene, "a", "--settle 100ms");
+    let running = start_drain_through(&proxy, &scene, "a", "--settle 100ms --withdraw 100ms");
     wait_until("the list of all pods to be asked for", || list.hits() >= 1);
     // Long enough for a wait to be printed, with any findings.
     allow_time_for(Duration::from_secs(4), || scene.pods_on("a").is_empty());

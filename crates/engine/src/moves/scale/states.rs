@@ -65,7 +65,7 @@ impl<'a> SurgeView<'a> {
                 && pass.cause_holds(pod, &surge.cause)
         };
         let to_move = pass.replicas.pods.iter().copied().filter(is_to_move).collect();
-        let is_serving = pass.replicas.count(|pod| pass.replicas.serves(pod)) >= surge.raised;
+        let is_serving = pass.replicas.count(|pod| pass.replicas.serves_until_evicted(pod)) >= surge.raised;
         let serving_timer = is_serving.then(|| pass.timer(TimerKind::Serving, &workload.meta));
         Some(Self { workload, surge, to_move, serving_timer })
     }

@@ -26,6 +26,7 @@ pub fn run(decant: &Path, keep: bool) -> Result<()> {
             Behaviour {
                 start: Start::ReadyAfter(Duration::from_secs(2)),
                 stop: Some(Duration::from_secs(1)),
+                ..Behaviour::default()
             },
         );
         scene

@@ -1,0 +1,9 @@
+//! The built program and its image against real nodes. Each test has a cluster of its own.
+
+mod enclosure;
+mod operator;
+mod requests;
+#[path = "../cluster/running.rs"]
+#[allow(dead_code, reason = "the other tests use the rest")]
+mod running;
+mod support;

@@ -1,0 +1,2 @@
+pub mod real;
+pub mod simulated;
