@@ -1,7 +1,7 @@
 //! The record of this process's writes: those in flight, those that its view does not show yet, and those
 //! that failed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use decant_model::Name;
@@ -9,6 +9,7 @@ use decant_model::objects::{Key, Meta, ObjectRef, Pod};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
+use foldhash::HashMap;
 
 use crate::action::{Action, ActionKind};
 use crate::batch::{Batch, Lane};

@@ -1,6 +1,8 @@
 use std::borrow::Borrow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
+
+use foldhash::HashMap;
 
 /// Sorted sets by key. A set goes with its last value, so churn leaves nothing behind.
 #[derive(Clone, Debug)]
@@ -8,7 +10,7 @@ pub(crate) struct MultiMap<K, V>(HashMap<K, BTreeSet<V>>);
 
 impl<K, V> Default for MultiMap<K, V> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(HashMap::default())
     }
 }
 

@@ -2,14 +2,13 @@ use std::sync::Arc;
 
 use decant_fixtures::*;
 use decant_model::labels::Selector;
-use decant_model::objects::{Endpoint, EndpointSlice, Object, Pod, Stored, Version};
+use decant_model::objects::{EndpointSlice, Object, Pod, Stored, Version};
 use decant_model::state::{Applied, ClusterState};
 use proptest::prelude::*;
 
 fn slice(endpoints: &[(&str, bool)]) -> Object {
-    let endpoint =
-        |&(uid, serving): &(&str, bool)| Endpoint { pod_uid: uid.into(), serving, ..Endpoint::default() };
-    EndpointSlice { meta: meta("web", "web"), endpoints: endpoints.iter().map(endpoint).collect() }.into()
+    let serving = endpoints.iter().filter(|(_, serves)| *serves).map(|&(uid, _)| uid.into()).collect();
+    EndpointSlice { meta: meta("web", "web"), serving }.into()
 }
 
 #[test]

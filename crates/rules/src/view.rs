@@ -1,13 +1,14 @@
 //! A cluster at one moment, with each answer that has been worked out kept for the next question.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use decant_model::Name;
 use decant_model::objects::{Budget, Kind, Node, Owner, Pod};
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::time::Timestamp;
+use foldhash::HashMap;
 
 use crate::budget::{BudgetView, SyncFailure};
 use crate::workload_pods::WorkloadPods;

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use decant_fixtures::*;
 use decant_model::labels::Labels;
-use decant_model::objects::{
-    Endpoint, EndpointSlice, Key, Kind, Meta, Needs, Object, Pod, Service, Workload,
-};
+use decant_model::objects::{EndpointSlice, Key, Kind, Meta, Needs, Object, Pod, Service, Workload};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::{Name, keys};
@@ -137,12 +135,8 @@ impl App {
             selector: Some(labels(&self.name).into()),
             ..Service::default()
         });
-        let serving = |pod_uid| Endpoint { pod_uid, ready: true, serving: true, terminating: false };
         let labels = Labels::from_iter([(keys::SERVICE_NAME, self.name.as_str())]);
-        cluster.put(EndpointSlice {
-            meta: Meta { labels, ..meta },
-            endpoints: pod_uids.into_iter().map(serving).collect(),
-        });
+        cluster.put(EndpointSlice { meta: Meta { labels, ..meta }, serving: pod_uids.into_iter().collect() });
     }
 }
 

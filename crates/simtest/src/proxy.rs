@@ -22,8 +22,8 @@ impl Proxy {
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let slice = |object: &Option<Object>| object.as_ref().and_then(EndpointSlice::within).cloned();
         let (Some(old), Some(new)) = (slice(&change.old), slice(&change.new)) else { return };
-        for endpoint in old.endpoints.difference(&new.endpoints) {
-            self.dropped_at.insert(endpoint.pod_uid.clone(), now);
+        for pod_uid in old.serving.difference(&new.serving) {
+            self.dropped_at.insert(pod_uid.clone(), now);
         }
     }
 

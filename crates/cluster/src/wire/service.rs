@@ -18,7 +18,7 @@ shapes! {
     pub(super) struct EndpointSlice { metadata: Metadata, endpoints: Vec<Endpoint> }
     pub(super) struct Endpoint { target_ref: TargetRef, conditions: Conditions }
     pub(super) struct TargetRef { uid: Name }
-    pub(super) struct Conditions { ready: Option<bool>, serving: Option<bool>, terminating: Option<bool> }
+    pub(super) struct Conditions { serving: Option<bool>, terminating: Option<bool> }
 }
 
 impl Wire for Service {
@@ -37,13 +37,11 @@ impl Wire for Service {
 
 impl Wire for EndpointSlice {
     fn project(self, _: Kind) -> Object {
-        let project = |Endpoint { target_ref, conditions }| objects::Endpoint {
-            pod_uid: target_ref.uid,
-            ready: conditions.ready.unwrap_or(true),
-            serving: conditions.serving.unwrap_or(true),
-            terminating: conditions.terminating.unwrap_or(false),
+        // `ready` is no guide: `publishNotReadyAddresses` forces it.
+        let serves = |Endpoint { conditions, .. }: &Endpoint| {
+            conditions.serving != Some(false) && conditions.terminating != Some(true)
         };
-        let endpoints = self.endpoints.into_iter().map(project).collect();
-        objects::EndpointSlice { meta: self.metadata.into(), endpoints }.into()
+        let serving = self.endpoints.into_iter().filter(serves).map(|it| it.target_ref.uid).collect();
+        objects::EndpointSlice { meta: self.metadata.into(), serving }.into()
     }
 }

@@ -1,7 +1,5 @@
 //! One node's turn in a drain: which of its pods are asked for, and what moves it to its next phase.
 
-use std::collections::HashSet;
-
 use decant_model::objects::{Kind, ObjectRef, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::text::shell_word;
@@ -11,6 +9,7 @@ use decant_rules::finding::{Code, Finding, Severity, ranked};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use decant_rules::{advice, attachments, filters};
+use foldhash::HashSet;
 
 use super::node_writes;
 use super::task::{DrainOptions, DrainPhase, NodeState};
@@ -68,7 +67,7 @@ impl NodeRun {
             since: now,
             cordon: Cordon::NotYetSeen,
             is_down_to_critical: false,
-            evicted: HashSet::new(),
+            evicted: HashSet::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Sorts a step's requests, and the moves in flight, by workload.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use decant_model::marks::{Cause, Surge};
@@ -8,6 +8,7 @@ use decant_model::objects::{Object, Pod, Workload};
 use decant_model::{Name, keys};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
+use foldhash::HashSet;
 
 use super::orders::{MoveRequest, Orders};
 

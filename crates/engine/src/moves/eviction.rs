@@ -222,9 +222,10 @@ fn slack_check<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Evictio
     if let Some(budget) = budget {
         check = reading_pods_of(check, budget);
     }
-    let is_undeclared = |other: &&Pod| !other.meta.annotations.has(keys::EVICTING);
+    let goes_undeclared =
+        |other: &Pod| !other.meta.annotations.has(keys::EVICTING) && pass.ledger.is_ahead(other, pod);
     let leaving_without_intent =
-        pass.ledger.ahead_of(pod).filter(is_undeclared).map(|other| other.meta.uid.clone()).collect();
+        pass.ledger.with_intent(goes_undeclared).map(|other| other.meta.uid.clone()).collect();
     let slack = Precondition::Slack {
         quorum: eviction.quorum,
         budget: budget.map(Stored::key),

@@ -1,6 +1,5 @@
 //! What all the moves of a process have taken between them, including what its view does not show yet.
 
-use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use decant_model::marks::{Handover, Intent, Surge};
@@ -9,6 +8,8 @@ use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_rules::view::ClusterView;
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 use crate::action::{Action, ActionKind, Write};
 use crate::fresh_check::FreshCheck;
@@ -22,7 +23,7 @@ pub(super) struct Ledger<'a> {
     /// Pods whose second copy a quota's status may not count yet.
     pub uncounted_by_quota: Vec<&'a Pod>,
     /// The ready pods that some process is about to evict, each with the time of its intent.
-    with_intent: BTreeMap<&'a Name, (Timestamp, &'a Pod)>,
+    with_intent: HashMap<&'a Name, (Timestamp, &'a Pod)>,
     /// The workloads and budgets that have had a pod evicted since the last step.
     progressed: HashSet<Key>,
     has_any_progress: bool,
@@ -48,10 +49,10 @@ impl<'a> Ledger<'a> {
         let cluster = view.cluster;
         let mut ledger = Self {
             extra_pods: extra_pods(cluster),
-            unseen_handovers: HashSet::new(),
+            unseen_handovers: HashSet::default(),
             uncounted_by_quota: Vec::new(),
-            with_intent: BTreeMap::new(),
-            progressed: HashSet::new(),
+            with_intent: HashMap::default(),
+            progressed: HashSet::default(),
             has_any_progress: false,
         };
         for pod in cluster.marked().filter_map(Pod::within) {
@@ -110,21 +111,17 @@ impl<'a> Ledger<'a> {
 
     /// Whether `other` has an intent that outranks the pod's. Every process orders intents alike.
     pub fn is_ahead(&self, other: &Pod, pod: &Pod) -> bool {
-        let place =
-            |pod: &Pod| self.with_intent.get(&pod.meta.uid).map(|&(since, pod)| (since, &pod.meta.name));
-        match (place(other), place(pod)) {
-            (Some(theirs), Some(ours)) => theirs < ours,
-            (Some(_), None) => true,
-            (None, _) => false,
-        }
+        self.place_of(other).is_some_and(|theirs| self.place_of(pod).is_none_or(|ours| theirs < ours))
     }
 
-    pub fn ahead_of(&self, pod: &Pod) -> impl Iterator<Item = &'a Pod> {
-        self.with_intent().filter(|other| self.is_ahead(other, pod))
+    fn place_of(&self, pod: &Pod) -> Option<(Timestamp, &'a Name)> {
+        self.with_intent.get(&pod.meta.uid).map(|&(since, pod)| (since, &pod.meta.name))
     }
 
-    pub fn with_intent(&self) -> impl Iterator<Item = &'a Pod> {
-        self.with_intent.values().map(|(_, pod)| *pod)
+    /// In order of UID.
+    pub fn with_intent(&self, is_wanted: impl Fn(&Pod) -> bool) -> impl Iterator<Item = &'a Pod> {
+        let pods = self.with_intent.values().map(|(_, pod)| *pod);
+        pods.filter(|pod| is_wanted(pod)).sorted_by_key(|pod| &pod.meta.uid)
     }
 
     pub fn has_progressed(&self, key: &Key) -> bool {

@@ -1,6 +1,6 @@
 //! Steps every workload that has a move under way or asked for, and remembers what must outlast the step.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use decant_model::Name;
 use decant_model::marks::Surge;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
+use foldhash::HashSet;
 
 use super::agenda::Agenda;
 use super::ledger::Ledger;

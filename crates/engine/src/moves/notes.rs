@@ -1,6 +1,6 @@
 //! What this process has seen of a workload that the cluster does not show.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use decant_model::Name;
 use decant_model::marks::Surge;
@@ -8,6 +8,7 @@ use decant_model::objects::Pod;
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
 use decant_rules::workload_pods::WorkloadPods;
+use foldhash::HashSet;
 
 #[derive(Debug, Default)]
 pub(super) struct WorkloadNotes {

@@ -1,12 +1,13 @@
 //! What controllers ask of the engine in one step.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use decant_model::Name;
 use decant_model::marks::Cause;
 use decant_model::objects::Pod;
 use decant_model::policy::Policy;
 use decant_model::state::Scope;
+use foldhash::HashSet;
 
 /// A pod that someone wants off its node.
 #[derive(Clone, Debug)]

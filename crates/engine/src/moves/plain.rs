@@ -73,7 +73,7 @@ fn state<'a>(
     }
     // A later intent can have been stored first, by a process that has not seen ours.
     let is_later = |other: &Pod| pass.ledger.is_ahead(pod, other);
-    if pass.ledger.with_intent().any(is_later)
+    if pass.ledger.with_intent(is_later).next().is_some()
         && let Some(taken) = nowhere_after(&|other| other.meta.uid != pod.meta.uid)
     {
         return PlainState::AwaitingOtherIntents(taken.at(Severity::Waiting));
@@ -203,8 +203,7 @@ fn nowhere_to_go<'a>(
         .terminating_pods()
         .filter(|other| view.is_on_leaving_node(other) && view.workload_pods(other).missing() > 0);
     // A handed-over pod's replacement exists already.
-    let to_be_evicted =
-        pass.ledger.with_intent().filter(|other| goes_first(other) && !other.is_handed_over());
+    let to_be_evicted = pass.ledger.with_intent(|other| goes_first(other) && !other.is_handed_over());
     let mut placement = Placement::new(view, &pod.node);
     for other in being_scheduled.chain(to_be_recreated).chain(to_be_evicted) {
         placement.commit(other, &placement.find(other, Old::Gone));

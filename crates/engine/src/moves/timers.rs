@@ -1,9 +1,8 @@
 //! Since when something has been so. A timer runs for as long as each step's decision keeps it.
 
-use std::collections::HashMap;
-
 use decant_model::Name;
 use decant_model::time::{Period, Timestamp};
+use foldhash::HashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum TimerKind {

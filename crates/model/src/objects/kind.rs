@@ -59,7 +59,7 @@ kinds! {
 
 /// The group in an `apiVersion`; empty for the core group.
 pub fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
+    api_version.bytes().position(|byte| byte == b'/').map_or("", |end| &api_version[..end])
 }
 
 impl Kind {
@@ -73,6 +73,17 @@ impl Kind {
 
     pub fn find(api_version: &str, name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.name() == name && kind.group() == group_of(api_version))
+    }
+
+    /// The kind under which an owner of pods is filed.
+    pub fn of_workload(api_version: &str, name: &str) -> Self {
+        match (group_of(api_version), name) {
+            ("apps", "Deployment") => Self::Deployment,
+            ("apps", "ReplicaSet") => Self::ReplicaSet,
+            ("apps", "StatefulSet") => Self::StatefulSet,
+            ("", "ReplicationController") => Self::ReplicationController,
+            _ => Self::CustomOwner,
+        }
     }
 
     pub fn is_workload(self) -> bool {

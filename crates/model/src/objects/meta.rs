@@ -57,14 +57,10 @@ pub struct Owner {
 impl Owner {
     /// The kind under which the owner is filed. Jobs and DaemonSets have no scale, and are not read.
     pub fn workload_kind(&self) -> Option<Kind> {
-        if self.is_job() || self.is("apps", "DaemonSet") || self.is("", "Node") {
-            return None;
+        match Kind::of_workload(&self.api_version, &self.kind) {
+            Kind::CustomOwner if self.is_job() || self.is("apps", "DaemonSet") || self.is("", "Node") => None,
+            kind => Some(kind),
         }
-        Some(
-            Kind::find(&self.api_version, &self.kind)
-                .filter(|kind| kind.is_workload())
-                .unwrap_or(Kind::CustomOwner),
-        )
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

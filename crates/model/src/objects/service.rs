@@ -18,24 +18,12 @@ pub struct Service {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct EndpointSlice {
     pub meta: Meta,
-    /// A set, so that slices compare equal in any order.
-    pub endpoints: BTreeSet<Endpoint>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Endpoint {
-    pub pod_uid: Name,
-    pub ready: bool,
-    pub serving: bool,
-    pub terminating: bool,
+    /// The UIDs of the pods that it lists as serving and not terminating.
+    pub serving: BTreeSet<Name>,
 }
 
 impl EndpointSlice {
-    /// `ready` is no guide: `publishNotReadyAddresses` forces it.
     pub fn serves(&self, pod_uid: &Name) -> bool {
-        self.endpoints
-            .range(Endpoint { pod_uid: pod_uid.clone(), ..Endpoint::default() }..)
-            .take_while(|endpoint| endpoint.pod_uid == *pod_uid)
-            .any(|endpoint| endpoint.serving && !endpoint.terminating)
+        self.serving.contains(pod_uid)
     }
 }

@@ -42,9 +42,7 @@ pub struct Workload {
 
 impl Workload {
     pub fn kind(&self) -> Kind {
-        Kind::find(&self.api_version, &self.kind_name)
-            .filter(|kind| kind.is_workload())
-            .unwrap_or(Kind::CustomOwner)
+        Kind::of_workload(&self.api_version, &self.kind_name)
     }
 
     pub fn key(&self) -> Key {

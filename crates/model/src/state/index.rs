@@ -1,6 +1,8 @@
 //! Look-ups that would otherwise be scans.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::load::NodeLoad;
 use crate::labels::{Selector, SelectorIndex};

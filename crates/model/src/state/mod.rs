@@ -6,6 +6,7 @@ mod load;
 mod queries;
 mod sharing;
 mod store;
+mod table;
 
 pub use self::coverage::{Coverage, Scope, Source};
 pub use self::load::NodeLoad;

@@ -137,12 +137,12 @@ impl ClusterState {
         let labels_of = |(key, values): (&Name, &[Name])| -> Vec<_> {
             values.iter().map(|value| (key.clone(), value.clone())).collect()
         };
-        let pods_with = |label| -> usize {
-            self.namespace_indexes(namespace).map(|index| index.pods_by_label.count(&label)).sum()
+        let pods_with = |label: &(Name, Name)| -> usize {
+            self.namespace_indexes(namespace).map(|index| index.pods_by_label.count(label)).sum()
         };
-        let mut anchors: Vec<_> = selector.anchors().map(labels_of).collect();
-        anchors.sort_by_cached_key(|labels| labels.iter().cloned().map(pods_with).sum::<usize>());
-        let mut pods: Vec<&Pod> = match anchors.first() {
+        let anchors = selector.anchors().map(labels_of);
+        let rarest = anchors.min_by_key(|labels| labels.iter().map(pods_with).sum::<usize>());
+        let mut pods: Vec<&Pod> = match &rarest {
             Some(rarest) => {
                 self.find(namespace, |index| rarest.iter().flat_map(|label| index.pods_by_label.get(label)))
             }

@@ -1,8 +1,9 @@
 //! Lets the pods of one template share one copy of what they have in common.
 
-use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use crate::Name;
 use crate::objects::{Needs, Neighbours, Owner, Pod};
@@ -36,7 +37,7 @@ struct Pool<T: ?Sized> {
 
 impl<T: ?Sized> Default for Pool<T> {
     fn default() -> Self {
-        Self { values: HashSet::new(), sweep_at: 0 }
+        Self { values: HashSet::default(), sweep_at: 0 }
     }
 }
 

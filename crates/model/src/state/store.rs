@@ -1,6 +1,5 @@
 //! The objects of a cluster, and overlays that change a copy of them at no cost to the original.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -8,6 +7,7 @@ use itertools::Itertools;
 use super::coverage::{Coverage, Scope, Source};
 use super::index::Index;
 use super::sharing::Sharing;
+use super::table::Table;
 use crate::Name;
 use crate::objects::{Key, Kind, Object, Stored};
 
@@ -23,18 +23,18 @@ pub struct ClusterState {
 #[derive(Clone, Debug, Default)]
 struct Layer {
     /// By kind and namespace.
-    tables: [BTreeMap<Name, Table>; Kind::ALL.len()],
+    tables: [Table<Objects>; Kind::ALL.len()],
     index: Index,
 }
 
-/// Objects by name. In an overlay, `None` hides the object of that name in the base.
-type Table = BTreeMap<Name, Option<Object>>;
+/// In an overlay, `None` hides the object of that name in the base.
+type Objects = Table<Option<Object>>;
 
 /// The objects of one kind in one namespace.
 #[derive(Clone, Copy)]
 pub(super) struct Tables<'a> {
-    own: Option<&'a Table>,
-    base: Option<&'a Table>,
+    own: Option<&'a Objects>,
+    base: Option<&'a Objects>,
 }
 
 /// What storing an object did.
@@ -85,7 +85,7 @@ impl ClusterState {
         let own = Arc::make_mut(&mut self.own);
         let base = self.base.as_deref();
         let namespaces = &mut own.tables[key.kind as usize];
-        let table = namespaces.entry(key.namespace.clone()).or_default();
+        let table = namespaces.get_or_default(&key.namespace);
         let replaced = if new.is_none() && base.is_none() {
             table.remove(&key.name)
         } else {
@@ -117,8 +117,8 @@ impl ClusterState {
 
     /// The namespaces that hold objects of this kind, in order.
     pub fn namespaces_with(&self, kind: Kind) -> impl Iterator<Item = &Name> {
-        let in_base = self.base.iter().flat_map(move |base| base.tables[kind as usize].keys());
-        self.own.tables[kind as usize].keys().merge(in_base).dedup()
+        let in_base = self.base.iter().flat_map(move |base| base.tables[kind as usize].names());
+        self.own.tables[kind as usize].names().merge(in_base).dedup()
     }
 
     /// The keys of what a source has delivered.
@@ -154,7 +154,7 @@ impl ClusterState {
 }
 
 impl Layer {
-    fn table(&self, kind: Kind, namespace: &str) -> Option<&Table> {
+    fn table(&self, kind: Kind, namespace: &str) -> Option<&Objects> {
         self.tables[kind as usize].get(namespace)
     }
 }
@@ -167,9 +167,8 @@ impl<'a> Tables<'a> {
 
     /// In order of name.
     fn iter(self) -> impl Iterator<Item = &'a Object> {
-        let own = self.own.into_iter().flatten();
-        let base = self.base.into_iter().flatten();
-        let merged = own.merge_join_by(base, |(own, _), (base, _)| own.cmp(base));
-        merged.filter_map(|entry| entry.into_left().1.as_ref())
+        let own = self.own.into_iter().flat_map(Table::names);
+        let base = self.base.into_iter().flat_map(Table::names);
+        own.merge(base).dedup().filter_map(move |name| self.get(name))
     }
 }

@@ -70,7 +70,11 @@ pub fn unreachable(counted: &BudgetView<'_>, with_extra_pod: bool) -> Option<Fin
         format!("spec.{} counts the replicas of the pods' owners, and there are none", budget.limit)
     } else if counted.tolerance().saturating_add(with_extra_pod.into()) <= 0 {
         let wanted = count(status.desired_healthy, "healthy pod");
-        format!("spec.{} asks for {wanted} of {}, so none can be spared", budget.limit, counted.full_strength)
+        format!(
+            "spec.{} asks for {wanted} of {}, so none can be spared",
+            budget.limit,
+            counted.full_strength()
+        )
     } else {
         return None;
     };

@@ -1,6 +1,6 @@
 //! A budget's status, exactly as Kubernetes' disruption controller computes it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use decant_model::Name;
@@ -8,6 +8,8 @@ use decant_model::objects::{Budget, BudgetStatus, Kind, Limit, ObjectRef, Owner,
 use decant_model::quantity::{Amount, tally};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
+use foldhash::HashMap;
+use itertools::Itertools;
 
 /// How long a granted eviction counts against a budget while the pod shows no sign of going.
 pub const DISRUPTION_TIMEOUT: Period = Period::seconds(120);
@@ -78,9 +80,10 @@ pub fn compute(
 }
 
 fn owners_scale(cluster: &ClusterState, pods: &[&Pod]) -> Result<i32, SyncFailure> {
-    let mut scales = HashMap::new();
+    let mut scales = HashMap::default();
     let mut unread = None;
-    for pod in pods {
+    // Siblings are mostly next to each other, and one of them tells as much as all.
+    for pod in pods.iter().dedup_by(|one, next| one.meta.controller == next.meta.controller) {
         let Some(owner) = &pod.meta.controller else { continue };
         match scaled_owner(cluster, &pod.meta.namespace, owner) {
             Ok(Some(workload)) => drop(scales.insert(&workload.meta.uid, workload.desired())),

@@ -1,11 +1,12 @@
 //! A budget beside the pods that it covers.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
 
 use decant_model::objects::{Budget, BudgetStatus, Key, Object, Pod, Stored};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
+use foldhash::HashMap;
 
 use super::status::{Computed, SyncFailure, compute};
 use crate::workload_pods::WorkloadPods;
@@ -15,24 +16,31 @@ pub struct BudgetView<'a> {
     pub budget: &'a Budget,
     pub pods: Vec<&'a Pod>,
     pub computed: Result<Computed, SyncFailure>,
-    /// How many healthy pods it would count with every workload at full strength.
-    pub full_strength: i32,
+    cluster: &'a ClusterState,
+    full_strength: OnceCell<i32>,
 }
 
 impl<'a> BudgetView<'a> {
     pub(crate) fn new(cluster: &'a ClusterState, budget: &'a Budget, now: Timestamp) -> Self {
         let pods = cluster.pods_covered_by(budget);
-        let mut strengths = HashMap::new();
-        for pod in &pods {
-            let workload = cluster.top_owner(pod).and_then(|owner| cluster.owner(&pod.meta.namespace, owner));
-            let strength: &mut i32 = strengths.entry(WorkloadPods::id_of(cluster, pod)).or_default();
-            match workload.and_then(|workload| workload.replicas) {
-                Some(replicas) if covers_replacement(cluster, budget, pod) => *strength = replicas,
-                _ => *strength = strength.saturating_add(pod.is_active().into()),
+        let computed = compute(cluster, budget, &pods, now);
+        Self { budget, pods, computed, cluster, full_strength: OnceCell::new() }
+    }
+
+    /// How many healthy pods it would count with every workload at full strength.
+    pub fn full_strength(&self) -> i32 {
+        *self.full_strength.get_or_init(|| {
+            let cluster = self.cluster;
+            let mut strengths = HashMap::default();
+            for pod in &self.pods {
+                let strength: &mut i32 = strengths.entry(WorkloadPods::id_of(cluster, pod)).or_default();
+                match cluster.workload_of(pod).and_then(|workload| workload.replicas) {
+                    Some(replicas) if covers_replacement(cluster, self.budget, pod) => *strength = replicas,
+                    _ => *strength = strength.saturating_add(pod.is_active().into()),
+                }
             }
-        }
-        let full_strength = strengths.into_values().fold(0, i32::saturating_add);
-        Self { budget, computed: compute(cluster, budget, &pods, now), pods, full_strength }
+            strengths.into_values().fold(0, i32::saturating_add)
+        })
     }
 
     /// The status as it should be, or as it is stored where that cannot be worked out.
@@ -52,7 +60,7 @@ impl<'a> BudgetView<'a> {
 
     /// How many pods may be missing at once. Negative if the budget can never be met.
     pub fn tolerance(&self) -> i32 {
-        self.full_strength.saturating_sub(self.status().desired_healthy)
+        self.full_strength().saturating_sub(self.status().desired_healthy)
     }
 }
 

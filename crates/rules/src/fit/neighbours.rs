@@ -1,11 +1,12 @@
 //! Required pod affinity and anti-affinity, which works both ways.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use decant_model::labels::Labels;
 use decant_model::objects::{Kind, Namespace, Node, Pod, PodTerm};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::{Name, keys};
+use foldhash::HashMap;
 
 use super::node::{Objection, Shift};
 use crate::view::ClusterView;
@@ -26,7 +27,7 @@ struct Domains<'a> {
 
 impl<'a> Domains<'a> {
     fn new(term: &'a PodTerm) -> Self {
-        Self { key: &term.topology_key, pods: HashMap::new() }
+        Self { key: &term.topology_key, pods: HashMap::default() }
     }
 
     fn count(&mut self, shift: Shift<'a>) {

@@ -1,11 +1,12 @@
 //! Finds a node for one pod after another, and remembers the room that each has taken.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use decant_model::objects::{Claim, Kind, Node, Pod, Volume};
 use decant_model::state::{NodeLoad, Scope};
 use decant_model::text::join;
 use decant_model::{Name, keys};
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::neighbours::Neighbourhood;
@@ -61,7 +62,7 @@ impl<'s, 'a> Placement<'s, 'a> {
     /// Places pods on the nodes that are staying.
     pub fn new(view: &'s ClusterView<'a>, draining: impl IntoIterator<Item = &'s Name>) -> Self {
         let draining = draining.into_iter().collect();
-        Self { view, draining, is_scheduler: false, shifts: Vec::new(), added: HashMap::new() }
+        Self { view, draining, is_scheduler: false, shifts: Vec::new(), added: HashMap::default() }
     }
 
     /// Places pods as the scheduler would, which does not know that a node is leaving.

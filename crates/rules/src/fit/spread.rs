@@ -1,11 +1,12 @@
 //! Topology spread constraints.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use decant_model::Name;
 use decant_model::objects::{Node, Pod, Spread};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
+use foldhash::HashMap;
 
 use super::node::{Objection, Shift};
 
@@ -68,7 +69,7 @@ impl<'a> DomainLimit<'a> {
     ) -> Self {
         let key = &spread.topology_key;
         let namespace = &pod.meta.namespace;
-        let mut pods = HashMap::<&Name, i32>::new();
+        let mut pods = HashMap::<&Name, i32>::default();
         // The scheduler counts no pods for an empty selector.
         if let Some(selector) = spread.selector.as_ref().filter(|selector| !selector.is_empty()) {
             let bound = Shift::of_bound(cluster, cluster.pods_matching(namespace, selector));

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use decant_fixtures::*;
 use decant_model::labels::Labels;
-use decant_model::objects::{Endpoint, EndpointSlice, Node, Workload};
+use decant_model::objects::{EndpointSlice, Node, Workload};
 use decant_model::state::ClusterState;
 
 use super::*;
@@ -29,12 +29,10 @@ fn add_service(cluster: &mut ClusterState, name: &str, serving: &[&str], edit: f
         Service { meta: meta(name, "web"), selector: Some(labels("web").into()), ..Service::default() };
     edit(&mut service);
     cluster.put(service);
-    let endpoint =
-        |uid: &&str| Endpoint { pod_uid: (*uid).into(), ready: true, serving: true, terminating: false };
     let labels = Labels::from_iter([(keys::SERVICE_NAME, name)]);
     cluster.put(EndpointSlice {
         meta: Meta { labels, ..meta(name, "web") },
-        endpoints: serving.iter().map(endpoint).collect(),
+        serving: serving.iter().map(|&uid| uid.into()).collect(),
     });
 }
 

@@ -36,10 +36,10 @@ mount -o remount,bind,ro /
 mount --make-rshared /
 
 containerd --config=containerd.toml 2>/var/log/containerd.log &
+until ctr version >/dev/null 2>&1; do sleep 0.05; done
 for image in "$IMAGES"/*.tar; do
     name=$(basename "$image" .tar)
-    # It waits for containerd's socket by itself.
-    ctr --connect-timeout=60s --namespace=k8s.io images import --base-name="$IMAGE_PREFIX/$name" "$image"
+    ctr --namespace=k8s.io images import --base-name="$IMAGE_PREFIX/$name" "$image"
 done
 kubelet --config=kubelet.json --kubeconfig=kubeconfig.json --node-ip="$NODE_ADDRESS" \
     --node-labels="$NODE_LABELS" 2>/var/log/kubelet.log &

@@ -1,11 +1,12 @@
 //! What a component of the cluster has to do, and when.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use decant_model::Name;
 use decant_model::objects::{Key, Owner};
 use decant_model::time::{Period, Timestamp};
+use foldhash::HashMap;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Chore {

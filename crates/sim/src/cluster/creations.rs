@@ -1,9 +1,10 @@
 //! What the simulation remembers of the pods that it has created, and of those still to be replaced.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use decant_model::Name;
 use decant_model::objects::{Owner, Pod};
+use foldhash::HashMap;
 
 /// Why a pod's replacement does not run.
 #[derive(Clone, Debug, PartialEq)]

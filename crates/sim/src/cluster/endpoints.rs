@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use decant_model::labels::Labels;
-use decant_model::objects::{Endpoint, EndpointSlice, Key, Meta, Pod, Service};
+use decant_model::objects::{EndpointSlice, Key, Meta, Pod, Service};
 use decant_model::{Name, keys};
 
 use super::store::SimCluster;
@@ -19,17 +19,12 @@ impl SimCluster {
             listing.retain(|slice| slice.serves(uid));
             if !pod.has_ready_condition() {
                 for mut slice in listing.into_iter().cloned() {
-                    slice.endpoints.retain(|endpoint| endpoint.pod_uid != *uid);
+                    slice.serving.remove(uid);
                     changed.push(slice);
                 }
             } else if listing.is_empty() {
                 let mut slice = self.own_slice_of(service);
-                slice.endpoints.insert(Endpoint {
-                    pod_uid: uid.clone(),
-                    ready: true,
-                    serving: true,
-                    terminating: false,
-                });
+                slice.serving.insert(uid.clone());
                 changed.push(slice);
             }
         }
@@ -45,7 +40,7 @@ impl SimCluster {
             let labels = Labels::default().with(keys::SERVICE_NAME, Some(service.meta.name.clone()));
             let meta =
                 Meta { uid: name.clone(), name, namespace: namespace.clone(), labels, ..Meta::default() };
-            EndpointSlice { meta, endpoints: BTreeSet::new() }
+            EndpointSlice { meta, serving: BTreeSet::new() }
         })
     }
 }

@@ -1,12 +1,11 @@
 //! What happened to each pod and surge in a dry run.
 
-use std::collections::HashMap;
-
 use decant_engine::Output;
 use decant_engine::moves::{MoveMethod, MoveProgress, MoveState};
 use decant_model::Name;
 use decant_model::objects::ObjectRef;
 use decant_rules::finding::{Code, Finding, Severity};
+use foldhash::HashMap;
 
 #[derive(Default)]
 pub(super) struct History {

@@ -97,7 +97,7 @@ fn describe(object: &Object) -> String {
         Object::Workload(workload) => format!("wants {}", workload.desired()),
         Object::Budget(budget) => format!("allows {}", budget.stored.disruptions_allowed),
         Object::EndpointSlice(slice) => {
-            format!("lists {}", join(slice.endpoints.iter().map(|it| &it.pod_uid), ", "))
+            format!("lists {}", join(&slice.serving, ", "))
         }
         _ => "present".to_owned(),
     }
