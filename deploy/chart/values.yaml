@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build one with the Dockerfile, and name it here.
+  # No image is published. Build one with `cargo xtask image`, and name it here.
   repository: decant
   # Defaults to the chart's appVersion.
   tag: ""
