@@ -7,6 +7,8 @@ image:
   pullSecrets: []
 
 replicas: 2
+# Keep a drain from evicting every replica at once. Turn it off if you have a budget of your own for them.
+podDisruptionBudget: true
 
 # Out of surge, drains, volumes, idle, gate, protect and disruption.
 controllers: [surge, drains]

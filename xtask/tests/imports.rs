@@ -96,7 +96,7 @@ impl Crate {
             let mut path: ItemPath =
                 relative.iter().map(|part| part.to_string_lossy().into_owned()).collect();
             path.pop_if(|last| last == "mod" || last == "lib");
-            if file.is_file() && !path.contains(&"tests".to_owned()) {
+            if file.extension() == Some("rs".as_ref()) && !path.contains(&"tests".to_owned()) {
                 let source = std::fs::read_to_string(&file).unwrap();
                 modules.insert(path.clone(), Module::parse(path, &source));
             }

@@ -19,7 +19,7 @@ pub struct StandAside {
     /// Kubernetes gives a pod its own name as its host name.
     pod_name: String,
     leaving_taints: Vec<Name>,
-    /// As long as the gate holds an eviction.
+    /// Half of `--ready-timeout`, so that a drain which has the same timeout outlasts it.
     patience: Period,
     holding_up_since: Mutex<Option<Timestamp>>,
 }
@@ -30,7 +30,7 @@ impl StandAside {
             namespace: settings.options.own_namespace.clone(),
             pod_name: std::env::var("HOSTNAME").unwrap_or_default(),
             leaving_taints: settings.leaving_taints.clone(),
-            patience: settings.options.policy.ready_timeout,
+            patience: Period(settings.options.policy.ready_timeout.0 / 2),
             holding_up_since: Mutex::default(),
         }
     }
@@ -46,5 +46,36 @@ impl StandAside {
         let has_run_out = self.patience.after((*since)?) <= now;
         has_run_out
             .then(|| format!("standing aside: its budget has held up its node's drain for {}", self.patience))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use decant_fixtures::*;
+    use decant_model::objects::{Budget, Node};
+
+    use super::*;
+
+    #[test]
+    fn it_stands_aside_only_after_an_unbroken_hold_up() {
+        let mut cluster = cluster(&["b"]);
+        cluster.deployment("decant", &["a", "b"]);
+        cluster.edit_pod("decant-1", |pod| pod.ready_since = None);
+        let budget = cluster.budget("decant", "max 1");
+        cluster.put(Budget { always_allows_unhealthy: true, ..budget });
+        let stand_aside = StandAside {
+            namespace: cluster.pod("decant-0").meta.namespace.clone(),
+            pod_name: "decant-0".to_owned(),
+            leaving_taints: Vec::new(),
+            patience: Period::seconds(60),
+            holding_up_since: Mutex::default(),
+        };
+        for (seconds, cordoned, expected) in
+            [(0, true, false), (59, true, false), (60, true, true), (61, false, false), (62, true, false)]
+        {
+            cluster.put(Node { cordoned, ..node("a") });
+            let reason = stand_aside.probe(&cluster, Period::seconds(seconds).after(NOW));
+            assert_eq!(reason.is_some(), expected, "after {seconds} s");
+        }
     }
 }

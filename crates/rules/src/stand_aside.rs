@@ -1,6 +1,6 @@
 //! Whether the operator's own budget is all that keeps one of its replicas on a leaving node.
 
-use decant_model::objects::{Budget, Pod};
+use decant_model::objects::{Budget, Node, Pod};
 use decant_model::quantity::tally;
 
 use crate::view::ClusterView;
@@ -13,13 +13,13 @@ pub fn holds_up_a_drain<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
         let others = tally(counted.pods.iter().filter(is_other_healthy));
         budget.always_allows_unhealthy && others < counted.status().desired_healthy
     };
-    view.is_on_leaving_node(pod) && view.cluster.budgets_of(pod).into_iter().any(keeps_it)
+    let is_skipped = view.cluster.node_of(pod).is_some_and(Node::is_skipped);
+    view.is_on_leaving_node(pod) && !is_skipped && view.cluster.budgets_of(pod).into_iter().any(keeps_it)
 }
 
 #[cfg(test)]
 mod tests {
     use decant_fixtures::*;
-    use decant_model::objects::Node;
 
     use super::*;
 

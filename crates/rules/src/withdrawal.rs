@@ -125,7 +125,7 @@ fn would_close_budget<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy)
 
 /// Whether setting its Ready condition to true again would be the truth. On a lost node, nobody knows.
 pub fn may_rejoin(view: &ClusterView<'_>, pod: &Pod) -> bool {
-    pod.is_withdrawn && pod.is_active() && view.cluster.node_of(pod).is_none_or(|node| node.ready)
+    pod.is_withdrawn && pod.is_active() && view.cluster.node_of(pod).is_some_and(|node| node.ready)
 }
 
 /// A Service whose EndpointSlices still send the pod traffic.

@@ -29,13 +29,14 @@ pub fn run(decant: &Path) -> Result<()> {
             })
         })
     })?;
-    // The default, and then none, since kubectl waits for nothing either.
-    for settle in ["2s", "0s"] {
-        let ours = measure(&format!("NodeDrain, settle: {settle}"), |scene| {
+    // The defaults, and then less and less, since kubectl waits for nothing either.
+    for (settle, withdraw) in [("2s", "5s"), ("2s", "0s"), ("0s", "0s")] {
+        let ours = measure(&format!("settle {settle}, withdraw {withdraw}"), |scene| {
             let operator = Release::install(scene.sandbox.clone(), &[]).start(decant, &[]);
             operator.await_log("leading");
             Box::new(move || {
-                let spec = json!({"nodeSelector": {"matchLabels": {"retiring": scene.name}}, "maxParallel": 3, "settle": settle});
+                let retiring = json!({"matchLabels": {"retiring": scene.name}});
+                let spec = json!({"nodeSelector": retiring, "maxParallel": 3, "settle": settle, "withdraw": withdraw});
                 scene.await_condition(&scene.add_node_drain("pool", spec), "Drained");
                 drop(operator);
             })

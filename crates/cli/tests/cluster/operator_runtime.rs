@@ -127,6 +127,12 @@ fn a_bad_flag_or_value_stops_start_up() {
     };
     assert_mentions(String::from_utf8_lossy(&render("policy.setle=1s").stderr), "setle");
     assert_mentions(String::from_utf8_lossy(&render("monitoring=true").stdout), "DecantHasNoLeader");
+    for (value, has_budget) in [("true", true), ("null", true), ("false", false)] {
+        let chart = render(&format!("podDisruptionBudget={value}")).stdout;
+        let chart = String::from_utf8_lossy(&chart);
+        assert!(chart.contains("kind: Deployment"));
+        assert_eq!(chart.contains("kind: PodDisruptionBudget"), has_budget, "{value}");
+    }
 }
 
 #[test]

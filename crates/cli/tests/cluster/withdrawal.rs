@@ -23,11 +23,11 @@ fn ready_condition(pod: &Value) -> &Value {
     pod["status"]["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Ready").unwrap()
 }
 
-/// For each evicted pod, how long it had been withdrawn without a break.
-fn withdrawn_for(changes: &Receiver<(Instant, Value)>) -> Vec<Option<Duration>> {
+/// For each pod that was evicted from node `a`, how long it had been withdrawn without a break.
+fn withdrawn_for(scene: &Scene, changes: &Receiver<(Instant, Value)>) -> Vec<Option<Duration>> {
     let mut since = std::collections::HashMap::new();
     let mut evicted = std::collections::BTreeMap::new();
-    for (time, pod) in changes.try_iter() {
+    for (time, pod) in changes.try_iter().filter(|(_, pod)| pod["spec"]["nodeName"] == scene.node_name("a")) {
         let uid = pod["metadata"]["uid"].to_string();
         if is_terminating(&pod) {
             evicted.entry(uid.clone()).or_insert(since.get(&uid).map(|since: &Instant| time - *since));
@@ -53,12 +53,10 @@ fn every_method_withdraws_first_and_workloads_wait_side_by_side() {
     scene.cordon("b", false);
     wait_until("the budget to count both", || scene.budget_status("db")["disruptionsAllowed"] == 1);
     let observer = scene.observe();
-    let changes = scene
-        .client
-        .changes(scene.path(&format!("pods?fieldSelector=spec.nodeName%3D{}", scene.node_name("a"))));
+    let changes = scene.client.changes(scene.path("pods"));
 
     let ran = drain(&scene, "--withdraw 4s").exits(0);
-    let waits = withdrawn_for(&changes);
+    let waits = withdrawn_for(&scene, &changes);
     // The watch can be later for a withdrawal than for its eviction.
     assert!(waits.len() == 3 && waits.iter().all(|wait| *wait > Some(Duration::from_secs(3))), "{waits:?}");
     let types: Vec<_> = ran.events().iter().map(|event| event["type"].clone()).collect();
@@ -106,15 +104,6 @@ fn a_replacement_that_fails_gets_the_old_pod_back_though_the_budget_would_let_it
     let last_withdrawn = versions.iter().rposition(is_withdrawn).unwrap();
     let last_in_service = versions[..last_withdrawn].iter().rfind(|pod| is_ready(pod)).unwrap();
     assert_eq!(ready_condition(&versions[last_withdrawn + 1]), ready_condition(last_in_service));
-}
-
-#[test]
-fn after_a_kill_the_kubelet_restores_readiness() {
-    let scene = on_a(&[web()]);
-    let running = start_drain(&scene, LONG);
-    let old = await_withdrawn(&scene);
-    drop(running);
-    wait_until("the kubelet's tick", || is_ready(&scene.get(&format!("pods/{}", name_of(&old)))));
 }
 
 #[test]

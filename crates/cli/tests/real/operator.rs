@@ -87,7 +87,7 @@ fn a_move_outlasts_an_upgrade_and_a_killed_leader_and_an_uninstall_undoes_it() {
 }
 
 #[test]
-fn its_budget_holds_the_last_replica_only_until_the_ready_timeout() {
+fn its_budget_gives_way_when_the_other_replica_has_nowhere_to_start() {
     on_real_nodes(|cluster| {
         let scene = &cluster.scene;
         install_on_a(cluster, &["policy.readyTimeout=1s"]);

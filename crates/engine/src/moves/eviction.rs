@@ -112,7 +112,11 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Ev
     let patience = eviction.patience;
     let refusal = withdrawal::note_refusal(pass, pod);
     let decision = match state(pass, pod, &eviction) {
-        EvictionState::Dispensable => send(pass, pod, eviction, None),
+        EvictionState::Dispensable => {
+            let risk = withdrawal::risk_without_intent(pass, pod, eviction.policy);
+            let warnings = eviction.warnings.into_iter().chain(risk).collect();
+            send(pass, pod, Eviction { warnings, ..eviction }, None)
+        }
         EvictionState::Unready => {
             let check =
                 FreshCheck::default().reading(Query::pods_of(pass.replicas)).requiring(Precondition::Unready);

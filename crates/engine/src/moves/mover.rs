@@ -110,9 +110,14 @@ fn note_raised_count(notes: &mut WorkloadNotes, replicas: &WorkloadPods<'_>, mad
 
 /// The kubelet may restore a pod's readiness before our view has shown it withdrawn.
 fn note_withdrawals(notes: &mut WorkloadNotes, replicas: &WorkloadPods<'_>, made: &[Arc<Action>]) {
-    for action in made.iter().filter(|action| action.kind == ActionKind::Withdrawn) {
+    for action in made {
+        let note = match action.kind {
+            ActionKind::Withdrawn => Note::Withdrawn { pod: action.uid.clone() },
+            ActionKind::Rejoined => Note::Rejoined { pod: action.uid.clone() },
+            _ => continue,
+        };
         if replicas.pods.iter().any(|pod| pod.meta.uid == action.uid) {
-            notes.take(Note::Withdrawn { pod: action.uid.clone() });
+            notes.take(note);
         }
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct WorkloadNotes {
     raised: Option<(Timestamp, u32)>,
     /// How often we have withdrawn each pod.
     withdrawals: BTreeMap<Name, u32>,
+    /// How often we have put each back ourselves.
+    rejoins: BTreeMap<Name, u32>,
     /// The pods whose eviction was refused after they had been withdrawn.
     withdrawn_in_vain: HashSet<Name>,
 }
@@ -49,6 +51,9 @@ pub(super) enum Note {
         attempt: u32,
     },
     Withdrawn {
+        pod: Name,
+    },
+    Rejoined {
         pod: Name,
     },
     WithdrawnInVain {
@@ -83,6 +88,10 @@ impl WorkloadNotes {
         self.withdrawals.get(&pod.meta.uid).copied().unwrap_or(0)
     }
 
+    pub fn rejoins_of(&self, pod: &Pod) -> u32 {
+        self.rejoins.get(&pod.meta.uid).copied().unwrap_or(0)
+    }
+
     pub fn was_withdrawn_in_vain(&self, pod: &Pod) -> bool {
         self.withdrawn_in_vain.contains(&pod.meta.uid)
     }
@@ -95,6 +104,7 @@ impl WorkloadNotes {
             Note::Watched { pod, deadline, failure } => drop(self.watched.insert(pod, (deadline, failure))),
             Note::Raised { started, attempt } => self.raised = Some((started, attempt)),
             Note::Withdrawn { pod } => *self.withdrawals.entry(pod).or_default() += 1,
+            Note::Rejoined { pod } => *self.rejoins.entry(pod).or_default() += 1,
             Note::WithdrawnInVain { pod } => drop(self.withdrawn_in_vain.insert(pod)),
         }
     }

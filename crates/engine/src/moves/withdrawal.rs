@@ -21,6 +21,8 @@ use crate::write_log::Failure;
 
 /// How often a pod is withdrawn before it is evicted as it is.
 const MOST_TRIES: u32 = 3;
+/// How many more it gets for those that we called off ourselves.
+const MOST_CALLED_OFF: u32 = 3;
 /// How long EndpointSlices may go on listing a withdrawn pod.
 const SLICE_PATIENCE: Period = Period::seconds(10);
 
@@ -115,6 +117,8 @@ pub(super) fn note_refusal(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Not
 /// Why a pod that is in its Services is not withdrawn, or not again.
 fn reason_to_go_without(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Finding> {
     let workload = &pass.replicas.object;
+    let withdrawals = pass.notes.withdrawals_of(pod);
+    let called_off = pass.notes.rejoins_of(pod).min(MOST_CALLED_OFF);
     let is_final = |failure: &&Failure| failure.is_denial() || failure.is_persistent();
     if let Some(failure) = pass.failure_on(pod, ActionKind::Withdrawn).filter(is_final) {
         Some(refused(pod, failure))
@@ -123,10 +127,10 @@ fn reason_to_go_without(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Findin
             workload,
             "its first eviction was refused, and withdrawing it again would make it flap",
         ))
-    } else if pass.notes.withdrawals_of(pod) >= MOST_TRIES {
+    } else if withdrawals >= MOST_TRIES + called_off {
         Some(not_withdrawn(
             workload,
-            &format!("it became ready again after each of {MOST_TRIES} withdrawals"),
+            &format!("it became ready again after each of {withdrawals} withdrawals"),
         ))
     } else {
         None

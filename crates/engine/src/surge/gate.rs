@@ -101,7 +101,8 @@ fn awaited<'a>(view: &ClusterView<'a>, pod: &'a Pod, mark: &Handover) -> Option<
         return Some(replacement.describe(&replicas));
     }
     let replacements = replicas.pods.iter().filter(|pod| !mark.preexisting.include(pod));
-    let newest = replacements.filter_map(|pod| pod.ready_since).max()?;
+    let serving_since = |pod: &&Pod| pod.ready_since.max(replicas.available_at(pod));
+    let newest = replacements.filter_map(serving_since).max()?;
     let settled_at = mark.policy.settle.after(newest);
     if settled_at > view.now {
         return Some(settling_reason(mark));

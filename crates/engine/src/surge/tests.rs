@@ -135,11 +135,16 @@ fn the_gate_holds_only_what_a_handover_can_help_and_only_until_its_deadline() {
             ..ready_pod("new", "b", &replica_set("web-set", "web", 1))
         });
     }
+    fn replace_in_service(cluster: &mut ClusterState, ready_for: u64, min_ready: u64) {
+        replace(cluster, NOW - Period::seconds(ready_for).0);
+        cluster.put(Workload { min_ready: Period::seconds(min_ready), ..web("", "") });
+        cluster.service("web", "web", &["web-0", "new"]);
+    }
     fn request(cluster: &mut ClusterState, deadline: Timestamp) {
         mark(cluster, keys::EVICTION_REQUESTED, marks::encode(&Requested { deadline, grace_period: None }));
     }
     // `None` is admitted; otherwise, whether the request is still to be recorded.
-    let cases: [(&str, Edit, Option<bool>); 14] = [
+    let cases: [(&str, Edit, Option<bool>); 17] = [
         ("a ready replica", |_| {}, Some(true)),
         ("asked again", |it| request(it, Timestamp::MAX), Some(false)),
         ("past its deadline", |it| request(it, NOW), None),
@@ -160,6 +165,9 @@ fn the_gate_holds_only_what_a_handover_can_help_and_only_until_its_deadline() {
         ("never handed back", |it| hand_over(it, NOW - Period::seconds(15).0), None),
         ("settling", |it| replace(it, NOW), Some(false)),
         ("replaced", |it| replace(it, Timestamp::UNIX_EPOCH), None),
+        ("to be withdrawn", |it| replace_in_service(it, 10, 0), Some(false)),
+        ("to be withdrawn after minReadySeconds", |it| replace_in_service(it, 70, 60), Some(false)),
+        ("no leader withdraws it", |it| replace_in_service(it, 70, 0), None),
     ];
     for (situation, edit, expected) in cases {
         let mut cluster = enabled();

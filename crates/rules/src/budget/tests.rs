@@ -5,6 +5,7 @@ use decant_model::time::{Period, Timestamp};
 
 use super::eviction::{Answer, predict};
 use super::status::{SyncFailure, compute};
+use super::view::BudgetView;
 
 /// Expected, desired and allowed.
 fn numbers(status: &BudgetStatus) -> (i32, i32, i32) {
@@ -56,6 +57,20 @@ fn an_owner_that_was_not_read_is_unknown_and_one_that_is_gone_fails_the_sync() {
     assert_eq!(failure(&cluster), SyncFailure::Unread(Kind::StatefulSet));
     cluster.coverage.record((Kind::StatefulSet, Scope::All), Ok(()));
     assert!(matches!(failure(&cluster), SyncFailure::NoScale { .. }));
+}
+
+#[test]
+fn with_its_owners_unread_a_budget_is_met_by_its_stored_number() {
+    let mut cluster = ClusterState::default();
+    cluster.coverage.record((Kind::Pod, Scope::All), Ok(()));
+    for name in ["db-0", "db-1"] {
+        cluster.put(ready_pod(name, "a", &workload("StatefulSet", "db", "db", 2)));
+    }
+    let mut budget = cluster.budget("db", "max 1");
+    budget.stored.desired_healthy = 1;
+    let counted = BudgetView::new(&cluster, &budget, NOW);
+    assert!(counted.is_met_without(|pod| pod.meta.name == "db-0"));
+    assert!(!counted.is_met_without(|_| true));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use decant_model::objects::{Budget, BudgetStatus, Key, Object, Pod, Stored};
+use decant_model::objects::{Budget, BudgetStatus, Key, Kind, Object, Pod, Stored};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
@@ -48,14 +48,17 @@ impl<'a> BudgetView<'a> {
         self.computed.as_ref().map_or(&self.budget.stored, |computed| &computed.status)
     }
 
-    /// Whether it would still be met if these pods were gone. Where that cannot be worked out, the Eviction
-    /// API is left to say.
+    /// Whether it would still be met if these pods were gone. The Eviction API may not ask that of a withdrawn pod,
+    /// so where the owners are unread this goes by the stored number that it wants healthy.
     pub fn is_met_without(&self, is_gone: impl Fn(&Pod) -> bool) -> bool {
-        let Ok(computed) = &self.computed else { return true };
-        let is_counted =
-            |pod: &Pod| pod.has_ready_condition() && !computed.disrupted.contains_key(&pod.meta.name);
-        let gone = tally(self.pods.iter().filter(|pod| is_counted(pod) && is_gone(pod)));
-        computed.status.current_healthy - gone >= computed.status.desired_healthy
+        let disrupted = match &self.computed {
+            Ok(computed) => &computed.disrupted,
+            Err(SyncFailure::Unread(Kind::Pod) | SyncFailure::NoScale { .. }) => return true,
+            Err(SyncFailure::Unread(_)) => &self.budget.disrupted,
+        };
+        let is_healthy = |pod: &Pod| pod.has_ready_condition() && !disrupted.contains_key(&pod.meta.name);
+        let staying = tally(self.pods.iter().filter(|pod| is_healthy(pod) && !is_gone(pod)));
+        staying >= self.status().desired_healthy
     }
 
     /// How many pods may be missing at once. Negative if the budget can never be met.

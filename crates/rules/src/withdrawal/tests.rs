@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use decant_fixtures::*;
 use decant_model::labels::Labels;
-use decant_model::objects::{EndpointSlice, Node, Workload};
+use decant_model::objects::{Node, Workload};
 use decant_model::state::ClusterState;
 
 use super::*;
@@ -25,15 +25,9 @@ fn shop() -> ClusterState {
 }
 
 fn add_service(cluster: &mut ClusterState, name: &str, serving: &[&str], edit: fn(&mut Service)) {
-    let mut service =
-        Service { meta: meta(name, "web"), selector: Some(labels("web").into()), ..Service::default() };
+    let mut service = cluster.service(name, "web", serving);
     edit(&mut service);
     cluster.put(service);
-    let labels = Labels::from_iter([(keys::SERVICE_NAME, name)]);
-    cluster.put(EndpointSlice {
-        meta: Meta { labels, ..meta(name, "web") },
-        serving: serving.iter().map(|&uid| uid.into()).collect(),
-    });
 }
 
 fn edit_service(cluster: &mut ClusterState, edit: fn(&mut Service)) {
@@ -202,5 +196,7 @@ fn readiness_is_not_given_back_on_a_lost_node() {
     cluster.edit_pod("web-0", |pod| pod.is_withdrawn = true);
     assert!(may(&cluster));
     cluster.put(Node { ready: false, ..node("a") });
+    assert!(!may(&cluster));
+    cluster.remove(&node("a").key());
     assert!(!may(&cluster));
 }
