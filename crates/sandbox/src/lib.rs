@@ -18,7 +18,6 @@ mod pool;
 mod process;
 mod programs;
 mod proxy;
-#[cfg(target_os = "linux")]
 pub mod real;
 mod release;
 mod scene;

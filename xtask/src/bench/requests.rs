@@ -87,7 +87,7 @@ fn measure(
         scene.cordon(node, false);
     }
     let seconds = draining.as_secs_f64() / drains as f64;
-    print(&format!("{title}: {drains} drains of {seconds:.0} s on average"), apps, &tally);
+    print(&format!("{title}, {drains} times, in {seconds:.0} s on average"), apps, &tally);
     tally
 }
 

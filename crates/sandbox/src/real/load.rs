@@ -1,18 +1,16 @@
 //! An open-loop load: requests start at a steady rate, however the earlier ones fare.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::http::{self, Connection, Target};
+use super::network;
 use super::tally::{Count, Tally, Way};
 
 /// It ends by itself after this long.
@@ -37,8 +35,7 @@ impl Load {
     pub(super) fn start(namespace: PathBuf, streams: Vec<Stream>, rate: u32) -> Self {
         let (running, stopped) = watch::channel(());
         let thread = std::thread::spawn(move || {
-            let namespace = File::open(namespace).expect("a network namespace");
-            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).expect("root");
+            network::enter(&namespace).expect("the client's network namespace");
             // On this thread alone, since only it is in the namespace.
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.expect("a runtime starts").block_on(send_all(&streams, rate, stopped))

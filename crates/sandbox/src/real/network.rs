@@ -1,6 +1,6 @@
 //! The cluster's network: a bridge, and a network namespace for each node. Nothing leads anywhere else.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -62,6 +62,22 @@ fn connect(host: &Host, all: &[Host]) -> Result<()> {
     // The hub has no default route, so this one only gives a Service's packets somewhere to start for.
     on_node(&format!("route add default via {HUB}"))?;
     all.iter().filter(|other| other.number != *number).try_for_each(|other| on_node(&other.route()))
+}
+
+/// Moves the calling thread into the network namespace that this file stands for.
+#[cfg(target_os = "linux")]
+pub(super) fn enter(namespace: &Path) -> Result<()> {
+    use std::os::fd::AsFd;
+
+    use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+    let namespace = std::fs::File::open(namespace)?;
+    Ok(move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn enter(_: &Path) -> Result<()> {
+    anyhow::bail!("only Linux has network namespaces")
 }
 
 fn ip(command: &str) -> Result<()> {

@@ -14,6 +14,7 @@ const TRAEFIK: &str = "traefik=3.7.1";
 
 /// Says why real nodes cannot run here, if they cannot.
 pub(super) fn check_machine() -> Result<()> {
+    ensure!(cfg!(target_os = "linux"), "they need Linux");
     ensure!(rustix::process::geteuid().is_root(), "they need root, to make namespaces and cgroups");
     ensure!(
         Cgroups::own()?.directory_of("cpu").is_some(),
