@@ -38,6 +38,8 @@ pub(super) struct Resolution {
     pub findings: Vec<Finding>,
     /// The writes that are due now.
     pub actions: Vec<Action>,
+    /// Writes that only the lag of our own view has put off. They keep their turn.
+    pub put_off: Vec<Action>,
     pub stall_timer: Option<Timer>,
     pub wake_at: Vec<Timestamp>,
 }
@@ -47,6 +49,8 @@ struct Setback {
     /// What to tell the user, unless it is likely to clear at the next try.
     finding: Option<Finding>,
     retry_at: Timestamp,
+    /// Our view was behind, which says nothing against the write.
+    is_own_lag: bool,
 }
 
 /// How long the subject has made no progress, against how long it may.
@@ -137,7 +141,11 @@ fn last_setback(
         failures.extend(failure.map(|failure| (failure, ActionKind::Evicted, &subject.object)));
     }
     let (failure, kind, object) = failures.into_iter().max_by_key(|(failure, ..)| failure.at)?;
-    Some(Setback { finding: failure.finding(kind, object), retry_at: retry_at(pass, subject, failure) })
+    Some(Setback {
+        finding: failure.finding(kind, object),
+        retry_at: retry_at(pass, subject, failure),
+        is_own_lag: matches!(failure.outcome, Outcome::Refused(Refusal::ViewBehind(_))),
+    })
 }
 
 fn retry_at(pass: &WorkloadPass<'_, '_>, subject: &Subject<'_>, failure: &Failure) -> Timestamp {
@@ -153,7 +161,15 @@ fn retry_at(pass: &WorkloadPass<'_, '_>, subject: &Subject<'_>, failure: &Failur
 
 impl Resolution {
     fn new(stage: Stage, reason: String, findings: Vec<Finding>) -> Self {
-        Self { stage, reason, findings, actions: Vec::new(), stall_timer: None, wake_at: Vec::new() }
+        Self {
+            stage,
+            reason,
+            findings,
+            actions: Vec::new(),
+            put_off: Vec::new(),
+            stall_timer: None,
+            wake_at: Vec::new(),
+        }
     }
 
     fn moving(reason: &str) -> Self {
@@ -209,7 +225,12 @@ impl Resolution {
     /// Sends the writes, unless their last failure was too recent.
     fn sending(mut self, actions: Vec<Action>, setback: Option<&Setback>, now: Timestamp) -> Self {
         match setback {
-            Some(setback) if setback.retry_at > now => self.wake_at.push(setback.retry_at),
+            Some(setback) if setback.retry_at > now => {
+                self.wake_at.push(setback.retry_at);
+                if setback.is_own_lag {
+                    self.put_off = actions;
+                }
+            }
             _ => self.actions = actions,
         }
         self

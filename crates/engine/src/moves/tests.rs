@@ -179,3 +179,25 @@ fn a_surge_is_cancelled_well_before_it_is_scaled_back() {
         assert_eq!(writes.contains(&ActionKind::ScaledBack), scales_back, "{cancelled:?}: {writes:?}");
     }
 }
+
+#[test]
+fn a_pod_keeps_its_turn_while_our_own_lag_puts_its_handover_off() {
+    let lag = Refusal::ViewBehind("still reading resourcequotas".to_owned());
+    let denial = Refusal::Denied("a webhook says no".to_owned());
+    for (refusal, meanwhile) in [(lag, vec![]), (denial, vec!["web-1"])] {
+        let mut cluster = cluster(&["b"]);
+        cluster.put(Node { cordoned: true, ..node("a") });
+        cluster.deployment("web", &["a", "a"]);
+        let written = |output: &Output| -> Vec<String> {
+            actions(output).map(|action| action.key.name.to_string()).collect()
+        };
+        let mut engine = engine(NodeA::Empty);
+        let first = step_at(&mut engine, &cluster, 0, &[]);
+        assert_eq!(written(&first), ["web-0"]);
+        answer(&mut engine, &first, 0, refusal.into());
+        assert_eq!(written(&step_at(&mut engine, &cluster, 0, &[])), meanwhile);
+        if meanwhile.is_empty() {
+            assert_eq!(written(&step_at(&mut engine, &cluster, 1, &[])), ["web-0"]);
+        }
+    }
+}

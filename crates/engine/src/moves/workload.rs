@@ -104,7 +104,8 @@ impl<'a> WorkloadReconciler<'_, 'a> {
             resolution = own_intent::remove_unless_needed(&self.pass(), pod, keeps_intent, resolution);
             resolution = rejoin::unless_needed(&self.pass(), pod, keeps_withdrawal, resolution);
         }
-        let Some(Resolution { mut stage, reason, findings, actions, stall_timer, wake_at }) = resolution
+        let Some(Resolution { mut stage, reason, findings, actions, put_off, stall_timer, wake_at }) =
+            resolution
         else {
             return;
         };
@@ -115,6 +116,10 @@ impl<'a> WorkloadReconciler<'_, 'a> {
             self.outbox.wake_if_due_later(time);
         }
         self.queue(&subject, actions);
+        // Otherwise timing would decide which pod goes first, and a plan could not tell.
+        for action in &put_off {
+            self.count(action);
+        }
         // An answer that is still to come may change everything.
         if stage == Stage::Stuck && self.outbox.writes.is_busy(&self.lane) {
             stage = Stage::BlockedButRetrying;
@@ -164,7 +169,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         decision.unwrap_or_else(|| Decision::pause(MoveState::Queued, "reading what its move depends on"))
     }
 
-    /// Adds writes to the workload's batch, and counts them against what later decisions may take.
+    /// Adds writes to the workload's batch.
     ///
     /// If the batch is full or the lane busy, they are dropped: the answer brings a step that decides again.
     fn queue(&mut self, subject: &Subject<'_>, actions: Vec<Action>) {
@@ -174,12 +179,17 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         for (position, mut action) in actions.into_iter().enumerate() {
             action.follows = position > 0;
             action.workload = self.replicas.workload.map(Workload::key);
-            self.totals.ledger.count(self.view.cluster, &action, self.view.now);
-            self.is_surging |= action.kind == ActionKind::ScaledUp;
+            self.count(&action);
             if matches!(action.kind, ActionKind::HandedOver | ActionKind::Evicted) {
                 self.notes.note_departure(self.replicas, &subject.node);
             }
             self.actions.push(action);
         }
+    }
+
+    /// Counts a write against what later decisions may take.
+    fn count(&mut self, action: &Action) {
+        self.totals.ledger.count(self.view.cluster, action, self.view.now);
+        self.is_surging |= action.kind == ActionKind::ScaledUp;
     }
 }
