@@ -145,8 +145,9 @@ impl Action {
         Self::on(kind, Kind::Pod, &pod.meta, patch.guarded(&pod.meta)).for_node(&pod.node_name())
     }
 
-    pub fn on_pod_status(kind: ActionKind, pod: &Pod, patch: Patch) -> Self {
-        Self::on(kind, Kind::Pod, &pod.meta, patch.guarded_status(&pod.meta)).for_node(&pod.node_name())
+    pub fn on_pod_condition(kind: ActionKind, pod: &Pod, condition: Value) -> Self {
+        let patch = Patch::default().set(&["status", "conditions"], [condition]);
+        Self::on(kind, Kind::Pod, &pod.meta, patch.guarded_status(&pod.meta))
     }
 
     pub fn on_node(kind: ActionKind, node: &Node, patch: Patch) -> Self {

@@ -1,7 +1,6 @@
 //! Whether the operator's own budget is all that keeps one of its replicas on a leaving node.
 
 use decant_model::objects::{Budget, Node, Pod};
-use decant_model::quantity::tally;
 
 use crate::view::ClusterView;
 
@@ -9,9 +8,7 @@ use crate::view::ClusterView;
 pub fn holds_up_a_drain<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
     let keeps_it = |budget: &'a Budget| {
         let counted = view.budget(budget);
-        let is_other_healthy = |other: &&&Pod| other.meta.uid != pod.meta.uid && other.has_ready_condition();
-        let others = tally(counted.pods.iter().filter(is_other_healthy));
-        budget.always_allows_unhealthy && others < counted.status().desired_healthy
+        budget.always_allows_unhealthy && counted.ready_besides(pod) < counted.status().desired_healthy
     };
     let is_skipped = view.cluster.node_of(pod).is_some_and(Node::is_skipped);
     view.is_on_leaving_node(pod) && !is_skipped && view.cluster.budgets_of(pod).into_iter().any(keeps_it)

@@ -119,8 +119,7 @@ fn would_close_budget<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy)
     if budget.always_allows_unhealthy || budget.stored.desired_healthy > 0 {
         return false;
     }
-    let is_other_healthy = |other: &&Pod| other.meta.uid != pod.meta.uid && other.has_ready_condition();
-    !view.budget(budget).pods.iter().any(is_other_healthy)
+    view.budget(budget).ready_besides(pod) == 0
 }
 
 /// Whether setting its Ready condition to true again would be the truth. On a lost node, nobody knows.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use decant_model::Name;
-use decant_model::objects::{Budget, Key, Kind, Object, Pod, Stored};
+use decant_model::objects::{Budget, Key, Object, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp, to_the_second};
@@ -12,7 +12,7 @@ use decant_rules::view::ClusterView;
 use serde_json::json;
 
 use super::status;
-use crate::action::{Action, ActionKind, Patch};
+use crate::action::{Action, ActionKind};
 use crate::controller::{Context, Controller};
 use crate::event::{Event, Reason};
 use crate::outbox::Outbox;
@@ -131,6 +131,5 @@ fn clear_target(pod: &Pod, now: Timestamp) -> Reconciled {
         "type": "DisruptionTarget", "status": "False", "reason": null, "message": null,
         "lastTransitionTime": to_the_second(now),
     });
-    let write = Patch::default().set(&["status", "conditions"], [condition]).guarded_status(&pod.meta);
-    Some(Action::on(ActionKind::Recorded, Kind::Pod, &pod.meta, write)).into()
+    Some(Action::on_pod_condition(ActionKind::Recorded, pod, condition)).into()
 }

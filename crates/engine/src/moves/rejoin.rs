@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::pass::WorkloadPass;
 use super::resolution::Resolution;
-use crate::action::{Action, ActionKind, Patch};
+use crate::action::{Action, ActionKind};
 use crate::outbox::LONGEST_RETRY;
 
 enum RejoinState {
@@ -57,6 +57,7 @@ fn rejoin(pod: &Pod) -> Action {
         "lastProbeTime": null,
         "lastTransitionTime": pod.ready_since.map(to_the_second),
     });
-    let patch = Patch::default().set(&["status", "conditions"], [condition]);
-    Action::on_pod_status(ActionKind::Rejoined, pod, patch).with_message("back in its Services")
+    Action::on_pod_condition(ActionKind::Rejoined, pod, condition)
+        .for_node(&pod.node_name())
+        .with_message("back in its Services")
 }

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::notes::Note;
 use super::pass::WorkloadPass;
 use super::timers::{Timer, TimerKind};
-use crate::action::{Action, ActionKind, Patch};
+use crate::action::{Action, ActionKind};
 use crate::outcome::{Outcome, Refusal};
 use crate::write_log::Failure;
 
@@ -176,6 +176,7 @@ pub(super) fn withdraw(pod: &Pod, now: Timestamp) -> Action {
         "lastProbeTime": pod.ready_since.map(to_the_second),
         "lastTransitionTime": to_the_second(now),
     });
-    let patch = Patch::default().set(&["status", "conditions"], [condition]);
-    Action::on_pod_status(ActionKind::Withdrawn, pod, patch).with_message("withdrawn from its Services")
+    Action::on_pod_condition(ActionKind::Withdrawn, pod, condition)
+        .for_node(&pod.node_name())
+        .with_message("withdrawn from its Services")
 }

@@ -124,8 +124,7 @@ pub(crate) fn flag(pod: &Pod, stranded: Option<&Stranded<'_>>, now: Timestamp) -
         None if pod.is_flagged_stranded => json!({"type": keys::VOLUME_UNSCHEDULABLE, "$patch": "delete"}),
         _ => return None,
     };
-    let write = Patch::default().set(&["status", "conditions"], [condition]).guarded_status(&pod.meta);
-    Some(Action::on(ActionKind::Recorded, Kind::Pod, &pod.meta, write))
+    Some(Action::on_pod_condition(ActionKind::Recorded, pod, condition))
 }
 
 struct Look<'l> {

@@ -61,6 +61,11 @@ impl<'a> BudgetView<'a> {
         staying >= self.status().desired_healthy
     }
 
+    /// How many of its other pods Kubernetes sees as ready.
+    pub fn ready_besides(&self, pod: &Pod) -> i32 {
+        tally(self.pods.iter().filter(|other| other.meta.uid != pod.meta.uid && other.has_ready_condition()))
+    }
+
     /// How many pods may be missing at once. Negative if the budget can never be met.
     pub fn tolerance(&self) -> i32 {
         self.full_strength().saturating_sub(self.status().desired_healthy)

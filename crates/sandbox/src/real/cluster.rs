@@ -68,7 +68,7 @@ impl RealCluster {
         for node in &mut self.nodes {
             let path = format!("/api/v1/nodes/{}", node.name);
             let is_ready = || client.try_get(&path).is_ok_and(takes_pods);
-            crate::allow_time_for(PATIENCE / 2, || node.failure().is_some() || is_ready());
+            crate::allow_time_for(PATIENCE / 2, || node.has_exited() || is_ready());
             if !is_ready() {
                 let logs = ["node.log", "containerd.log", "kubelet.log"].map(|name| node.log(name));
                 bail!("node {} did not start:\n{}", node.name, logs.join("\n"));

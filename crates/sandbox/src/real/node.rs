@@ -48,9 +48,8 @@ pub(super) struct Node {
 }
 
 impl Node {
-    /// What went wrong, if its first process has ended.
-    pub fn failure(&mut self) -> Option<String> {
-        self.process.has_exited().then(|| self.log("node.log"))
+    pub fn has_exited(&mut self) -> bool {
+        self.process.has_exited()
     }
 
     /// The last lines of one of its logs.
