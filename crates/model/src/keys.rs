@@ -127,6 +127,7 @@ pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-do
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// The labels that keep a volume in a zone or a region, each with the label that has taken its place.
 pub const ZONES: [(&str, &str); 4] = [

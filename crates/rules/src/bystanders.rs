@@ -2,6 +2,7 @@
 
 use decant_model::objects::{Kind, Pod, PriorityClass, Stored};
 use decant_model::policy::{Downtime, Filters, Policy};
+use decant_model::state::ClusterState;
 use decant_model::state::Scope;
 use decant_model::text::join;
 use itertools::Itertools;
@@ -87,11 +88,14 @@ fn may_outrank_others(view: &ClusterView<'_>, pod: &Pod) -> bool {
         && (needs.priority > 0 || (view.need(Kind::PriorityClass, Scope::All) && has_lower_class()))
 }
 
-/// A pod of negative priority that no budget covers is a placeholder, which is there to be preempted.
+/// A pod of negative priority that no budget covers is there to be preempted.
+pub fn is_placeholder(cluster: &ClusterState, pod: &Pod) -> bool {
+    pod.needs.priority < 0 && cluster.budgets_of(pod).is_empty()
+}
+
 fn is_a_loss(view: &ClusterView<'_>, victim: &Pod) -> bool {
     view.need(Kind::Budget, Scope::namespace(&victim.meta.namespace));
-    let is_placeholder = victim.needs.priority < 0 && view.cluster.budgets_of(victim).is_empty();
-    victim.is_active() && victim.trouble.is_none() && !is_placeholder
+    victim.is_active() && victim.trouble.is_none() && !is_placeholder(view.cluster, victim)
 }
 
 /// One workload's share of a preemption.

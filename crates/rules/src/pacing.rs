@@ -46,6 +46,16 @@ pub fn sort(cluster: &ClusterState, names: &mut [Name], by: Option<&str>) {
     names.sort_by_key(|name| group_of(cluster, name, by));
 }
 
+/// Whether the nodes exist and none has the label. A misspelled one would put every zone in one group.
+pub fn is_unknown_label<'n>(
+    cluster: &ClusterState,
+    names: impl IntoIterator<Item = &'n Name>,
+    label: &str,
+) -> bool {
+    let nodes: Vec<&Node> = names.into_iter().filter_map(|name| cluster.node(name)).collect();
+    !nodes.is_empty() && !nodes.iter().any(|node| node.meta.labels.has(label))
+}
+
 fn group_of<'a>(cluster: &'a ClusterState, name: &Name, by: Option<&str>) -> Option<&'a Name> {
     cluster.node(name)?.meta.labels.get(by?)
 }

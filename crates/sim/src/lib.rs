@@ -3,6 +3,8 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod cluster;
+pub mod forecast;
+mod node_copy;
 pub mod plan;
 pub mod rehearsal;
 mod simulation;

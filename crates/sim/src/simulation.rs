@@ -2,8 +2,9 @@
 
 use decant_engine::action::ActionKind;
 use decant_engine::batch::{Batch, BatchRun, NextRequest};
+use decant_engine::controller::Controller;
 use decant_engine::drain::Task;
-use decant_engine::moves::Stage;
+use decant_engine::moves::{MoveProgress, Stage};
 use decant_engine::outcome::Refusal;
 use decant_engine::write_log::Denial;
 use decant_engine::{Engine, Output};
@@ -14,16 +15,16 @@ use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
 use decant_rules::view::ClusterView;
 
-use crate::cluster::{Chore, SimCluster, Timing};
+use crate::cluster::{Change, Chore, SimCluster, Timing};
 
 /// Ends a drain whose timeouts are so long that it would ask for the same eviction almost for ever.
 const MOST_STEPS_WITHOUT_PROGRESS: usize = 2_000;
 
 /// Controllers act at once. A pod takes a moment to start or stop, so that waiting for one shows.
-struct Prompt;
+pub(crate) struct Prompt;
 
 impl Timing for Prompt {
-    fn delay(&mut self, chore: &Chore) -> Period {
+    fn delay(&mut self, chore: &Chore, _: &ClusterState) -> Period {
         match chore {
             Chore::Start(_) | Chore::Stop(_) | Chore::Finish(_) => Period::millis(100),
             _ => Period::ZERO,
@@ -31,21 +32,12 @@ impl Timing for Prompt {
     }
 }
 
-pub(crate) struct Simulation<T> {
+pub(crate) struct Simulation<C> {
     pub cluster: SimCluster,
-    engine: Engine<T>,
+    pub engine: Engine<C>,
 }
 
 impl<T: Task> Simulation<T> {
-    /// `state` is the cluster of `start`, with whatever the simulation assumes.
-    pub fn new(task: T, mut state: ClusterState, start: &ClusterView<'_>, nodes: &[Name]) -> Self {
-        // With Events unread, a drain allows for a node autoscaler. The simulated cluster has none.
-        state.coverage.record((Kind::ScaleUp, Scope::All), Ok(()));
-        let mut cluster = SimCluster::new(&state, start.now, Prompt);
-        cluster.resume_around(start, nodes);
-        Self { cluster, engine: Engine::new(task, "plan".into()) }
-    }
-
     pub fn task(&self) -> &T {
         &self.engine.controller
     }
@@ -64,27 +56,37 @@ impl<T: Task> Simulation<T> {
             if self.task().is_finished() {
                 return;
             }
-            for batch in &output.batches {
-                self.perform(batch, denials);
-            }
-            self.let_awaited_pods_finish();
+            let wake_at = self.perform(&output, denials);
+            let_awaited_pods_finish(&mut self.cluster, self.engine.controller.progress());
             let has_progressed = output
                 .made
                 .iter()
                 .any(|action| matches!(action.kind, ActionKind::Evicted | ActionKind::Cordoned));
             idle_steps = if has_progressed { 0 } else { idle_steps + 1 };
-            if output.batches.is_empty() {
-                if !self.await_change(output.wake_at) {
-                    return;
-                }
-            } else {
-                self.cluster.advance_to(self.cluster.now());
-                self.cluster.take_changes();
+            if self.await_changes(wake_at).is_none() {
+                return;
             }
         }
     }
+}
 
-    fn step(&mut self, start: &ClusterView<'_>) -> Output {
+impl<C: Controller> Simulation<C> {
+    /// `state` is the cluster of `start`, with whatever the simulation assumes.
+    pub fn new(
+        controller: C,
+        mut state: ClusterState,
+        start: &ClusterView<'_>,
+        nodes: &[Name],
+        timing: impl Timing + 'static,
+    ) -> Self {
+        // With Events unread, a drain allows for a node autoscaler. The simulated cluster has none.
+        state.coverage.record((Kind::ScaleUp, Scope::All), Ok(()));
+        let mut cluster = SimCluster::new(&state, start.now, timing);
+        cluster.resume_around(start, nodes);
+        Self { cluster, engine: Engine::new(controller, "plan".into()) }
+    }
+
+    pub fn step(&mut self, start: &ClusterView<'_>) -> Output {
         let view = ClusterView::new(self.cluster.state(), self.cluster.now());
         let view = view.with_leaving_taints(start.leaving_taints()).tolerating_gaps();
         let output = self.engine.step(&view, &[]);
@@ -94,22 +96,15 @@ impl<T: Task> Simulation<T> {
         output
     }
 
-    /// Nothing says how long a Job will run, so it is taken to finish in time. A replica never does.
-    fn let_awaited_pods_finish(&mut self) {
-        for progress in self.engine.controller.progress().iter().filter(|it| it.stage == Stage::Waiting) {
-            if !progress.findings.iter().any(|it| matches!(it.code, Code::PodAwaited | Code::PodDoNotDisrupt))
-            {
-                continue;
-            }
-            let view = ClusterView::new(self.cluster.state(), self.cluster.now());
-            let pod = view.cluster.get::<Pod>(&progress.object.namespace, &progress.object.name);
-            if let Some(key) = pod.filter(|pod| !view.workload_pods(pod).is_replicated).map(Stored::key) {
-                self.cluster.let_finish(key);
-            }
+    /// Makes a step's writes, and returns when the engine is next due.
+    pub fn perform(&mut self, output: &Output, denials: &[Denial]) -> Option<Timestamp> {
+        for batch in &output.batches {
+            self.perform_batch(batch, denials);
         }
+        if output.batches.is_empty() { output.wake_at } else { Some(self.cluster.now()) }
     }
 
-    fn perform(&mut self, batch: &Batch, denials: &[Denial]) {
+    fn perform_batch(&mut self, batch: &Batch, denials: &[Denial]) {
         let now = self.cluster.now();
         let mut run = BatchRun::new(batch.clone());
         while let Some(request) = run.next(now, |_| None) {
@@ -129,17 +124,31 @@ impl<T: Task> Simulation<T> {
         self.engine.record(batch, run.outcomes(), now);
     }
 
-    /// Moves the clock on until the cluster changes or the engine is due. Returns whether either will happen.
-    fn await_change(&mut self, wake_at: Option<Timestamp>) -> bool {
+    /// Moves the clock on until the cluster has changed or the engine is due. `None` if neither will happen.
+    pub fn await_changes(&mut self, wake_at: Option<Timestamp>) -> Option<Vec<Change>> {
         let wake_at = wake_at.filter(|time| *time < Timestamp::MAX);
+        let mut next = self.cluster.now();
         loop {
-            let Some(next) = self.cluster.next_chore_at().into_iter().chain(wake_at).min() else {
-                return false;
-            };
             self.cluster.advance_to(next);
-            if !self.cluster.take_changes().is_empty() || Some(next) == wake_at {
-                return true;
+            let changes = self.cluster.take_changes();
+            if !changes.is_empty() || wake_at.is_some_and(|time| time <= next) {
+                return Some(changes);
             }
+            next = self.cluster.next_chore_at().into_iter().chain(wake_at).min()?;
+        }
+    }
+}
+
+/// Nothing says how long a Job will run, so it is taken to finish. A replica never does.
+pub(crate) fn let_awaited_pods_finish(cluster: &mut SimCluster, progress: &[MoveProgress]) {
+    for progress in progress.iter().filter(|it| it.stage == Stage::Waiting) {
+        if !progress.findings.iter().any(|it| matches!(it.code, Code::PodAwaited | Code::PodDoNotDisrupt)) {
+            continue;
+        }
+        let view = ClusterView::new(cluster.state(), cluster.now());
+        let pod = view.cluster.get::<Pod>(&progress.object.namespace, &progress.object.name);
+        if let Some(key) = pod.filter(|pod| !view.workload_pods(pod).is_replicated).map(Stored::key) {
+            cluster.let_finish(key);
         }
     }
 }

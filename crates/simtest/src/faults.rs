@@ -1,5 +1,6 @@
 //! What can go wrong, and what can be taken away from Decant to show that it was needed.
 
+use decant_model::state::ClusterState;
 use std::ops::Range;
 
 use clap::ValueEnum;
@@ -84,7 +85,7 @@ pub(crate) struct Unsteady {
 }
 
 impl Timing for Unsteady {
-    fn delay(&mut self, chore: &Chore) -> Period {
+    fn delay(&mut self, chore: &Chore, _: &ClusterState) -> Period {
         let millis = match chore {
             Chore::Start(_) => self.start_millis.clone(),
             Chore::Stop(_) | Chore::Finish(_) | Chore::Detach(_) => 100..4_000,

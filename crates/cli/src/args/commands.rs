@@ -4,6 +4,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use decant_engine::drain::DrainOptions;
 
 use super::connection::ConnectionArgs;
+use super::forecast::ForecastArgs;
 use super::idle::{BaselineCommand, IdleArgs};
 use super::lint::LintArgs;
 use super::operator::OperatorArgs;
@@ -42,6 +43,8 @@ pub enum Command {
     Uncordon(CordonArgs),
     /// Say what a drain would do and what would block it, from reads alone
     Plan(PlanArgs),
+    /// Play a whole upgrade in advance: who goes down, who blocks, how long it takes, and which nodes to add
+    Forecast(Box<ForecastArgs>),
     /// Show the nodes that are leaving, who is draining each, and what holds that drain
     Status(ReportArgs),
     /// Find what would block a drain, or take a workload down in one, in manifests alone

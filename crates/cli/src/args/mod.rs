@@ -2,9 +2,11 @@
 
 mod commands;
 mod connection;
+mod forecast;
 mod idle;
 mod lint;
 mod operator;
+mod pacing;
 mod policy;
 mod report;
 mod roll;
@@ -17,6 +19,7 @@ mod volumes;
 
 pub use self::commands::{BudgetsArgs, Cli, Command, CordonArgs, DrainArgs, DryRun, PlanArgs, RestoreArgs};
 pub use self::connection::ConnectionArgs;
+pub use self::forecast::{ForecastArgs, ForecastFormat};
 pub use self::idle::{BaselineArgs, BaselineCommand, IdleArgs};
 pub use self::lint::{LintArgs, LintFormat};
 pub use self::operator::OperatorArgs;

@@ -30,6 +30,18 @@ impl Targets {
         Ok(names)
     }
 
+    /// The same, or every node if none is named or selected.
+    pub fn resolve_or_all(&self, cluster: &ClusterState) -> Result<Vec<Name>> {
+        if !self.nodes.is_empty() || self.selector.is_some() {
+            return self.resolve(cluster);
+        }
+        let nodes: Vec<Name> = cluster.all::<Node>().map(|node| node.meta.name.clone()).collect();
+        if nodes.is_empty() {
+            bail!("the cluster has no nodes");
+        }
+        Ok(nodes)
+    }
+
     /// The same, where a selector may match nothing, as in kubectl.
     pub fn resolve_any(&self, cluster: &ClusterState) -> Result<Vec<Name>> {
         if let Some(selector) = &self.selector {

@@ -1,6 +1,7 @@
 mod cordon;
 mod drain;
 mod dry_run;
+mod forecast;
 mod idle;
 mod lint;
 mod operator;
@@ -34,6 +35,7 @@ async fn dispatch(command: Command, connection: &ConnectionArgs) -> Result<Exit>
         Command::Roll(args) => roll::run(connection, &args).await,
         Command::Restore(args) => drain::restore(connection, args).await,
         Command::Plan(args) => reports::plan(connection, &args).await,
+        Command::Forecast(args) => forecast::run(connection, &args).await,
         Command::Status(args) => reports::status(connection, &args).await,
         Command::Lint(args) => lint::run(connection, &args),
         Command::Budgets(args) => reports::budgets(connection, args).await,

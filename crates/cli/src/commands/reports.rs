@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use decant_cluster::{dump, read};
@@ -21,15 +22,9 @@ use crate::exit::Exit;
 use crate::{log, render};
 
 pub async fn plan(connection: &ConnectionArgs, args: &PlanArgs) -> Result<Exit> {
-    let (cluster, now) = match args.report.files.is_empty() {
-        true => (read_live(connection, &read::PLANNED, &Name::default()).await?, Timestamp::now()),
-        false => from_files(&args.report)?,
-    };
-    if args.targets.nodes.is_empty() && !cluster.knows(Kind::Node, &Name::default()) {
-        bail!(
-            "cannot choose nodes: {}",
-            cluster.coverage.failure(Kind::Node, &Scope::All).unwrap_or("the dump holds none")
-        );
+    let (cluster, now) = read_whole(connection, &args.report.files).await?;
+    if args.targets.nodes.is_empty() {
+        require_nodes(&cluster)?;
     }
     let groups = match args.all {
         true => cluster.all::<Node>().map(|node| vec![node.meta.name.clone()]).collect(),
@@ -37,6 +32,26 @@ pub async fn plan(connection: &ConnectionArgs, args: &PlanArgs) -> Result<Exit> 
     };
     let plan = plan::plan(&ClusterView::new(&cluster, now), &groups, &args.options());
     print_plan(connection, plan, cluster, args.report.output, args.all)
+}
+
+/// All that a simulation needs, from the files or else from the cluster.
+pub(super) async fn read_whole(
+    connection: &ConnectionArgs,
+    files: &[PathBuf],
+) -> Result<(ClusterState, Timestamp)> {
+    if files.is_empty() {
+        Ok((read_live(connection, &read::PLANNED, &Name::default()).await?, Timestamp::now()))
+    } else {
+        from_files(files)
+    }
+}
+
+pub(super) fn require_nodes(cluster: &ClusterState) -> Result<()> {
+    if !cluster.knows(Kind::Node, &Name::default()) {
+        let cause = cluster.coverage.failure(Kind::Node, &Scope::All).unwrap_or("the dump holds none");
+        bail!("cannot choose nodes: {cause}");
+    }
+    Ok(())
 }
 
 pub(super) fn print_plan(
@@ -80,7 +95,7 @@ async fn load(
 ) -> Result<(ClusterState, Timestamp, Option<Name>)> {
     let named = connection.namespace.as_deref().filter(|_| !all_namespaces).map(Name::from);
     if !report.files.is_empty() {
-        let (cluster, now) = from_files(report)?;
+        let (cluster, now) = from_files(&report.files)?;
         return Ok((cluster, now, named));
     }
     let api = connection.api().await?;
@@ -168,8 +183,8 @@ pub(super) async fn read_live(
 }
 
 /// A snapshot is judged as of the moment it was taken.
-fn from_files(report: &ReportArgs) -> Result<(ClusterState, Timestamp)> {
-    let dump = dump::read(&report.files, &[])?;
+fn from_files(files: &[PathBuf]) -> Result<(ClusterState, Timestamp)> {
+    let dump = dump::read(files, &[])?;
     Ok((dump.cluster, dump.taken_at.unwrap_or_else(Timestamp::now)))
 }
 

@@ -40,7 +40,7 @@ pub fn text(lint: &Lint) -> String {
     };
     let mut text = paragraph(&format!("{} ", paint(style, word)), &rest);
     for Located { origin, finding: found } in &lint.findings {
-        text += &format!("\n{}:{}\n{}", printable(&origin.file), origin.line, finding(found, &[]));
+        text += &format!("\n{}:{}\n{}", printable(&origin.file), origin.line, finding(found, None));
     }
     text
 }

@@ -1,6 +1,7 @@
 //! Text for people. Whatever came from a cluster passes through `printable` on its way here.
 
 pub mod budgets;
+pub mod forecast;
 pub mod idle;
 pub mod kubectl;
 pub mod lint;
@@ -19,6 +20,7 @@ use std::collections::BTreeSet;
 use anstyle::{AnsiColor, Style};
 use decant_model::Name;
 use decant_model::text::{join, printable};
+use decant_model::time::Period;
 use decant_rules::finding::{Finding, Severity, ranked};
 use textwrap::core::display_width;
 
@@ -49,8 +51,8 @@ fn fill(first: &str, others: &str, text: &str) -> String {
     textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
 }
 
-/// A finding, with the pods that it holds up and a remedy that still runs when pasted.
-fn finding(finding: &Finding, pods: &[String]) -> String {
+/// A finding, with a line on whom it affects, and a remedy that still runs when pasted.
+fn finding(finding: &Finding, affected: Option<String>) -> String {
     let style = match finding.severity {
         Severity::Blocking => BAD,
         Severity::Waiting | Severity::Warning => CAUTION,
@@ -61,9 +63,8 @@ fn finding(finding: &Finding, pods: &[String]) -> String {
         &finding.object.to_string(),
     );
     text += &paragraph("    ", &finding.message);
-    if let [first, rest @ ..] = pods {
-        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        text += &paragraph("    ", &format!("affects pod {first}{more}"));
+    if let Some(affected) = affected {
+        text += &paragraph("    ", &affected);
     }
     let (command, comment) = &finding.remedy.parts();
     if !comment.is_empty() {
@@ -101,7 +102,7 @@ fn pasteable(command: &str) -> String {
 
 /// Each after an empty line.
 pub fn findings<'a>(all: impl IntoIterator<Item = &'a Finding>) -> String {
-    ranked(all).iter().map(|it| format!("\n{}", finding(it, &[]))).collect()
+    ranked(all).iter().map(|it| format!("\n{}", finding(it, None))).collect()
 }
 
 /// All of them if `wide`, and otherwise the first and how many more.
@@ -110,6 +111,20 @@ fn some_of(items: impl IntoIterator<Item = impl ToString>, wide: bool) -> String
         [first, rest @ ..] if !wide && !rest.is_empty() => format!("{first} +{}", rest.len()),
         all => all.join(", "),
     }
+}
+
+/// "a, b and 3 more".
+fn first_of(items: &[impl std::fmt::Display], most: usize) -> String {
+    let named = join(items.iter().take(most), ", ");
+    match items.len().saturating_sub(most) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// To the second below ten minutes, and to the minute from there.
+fn rough_time(seconds: u64) -> Period {
+    Period::seconds(if seconds < 600 { seconds } else { seconds - seconds % 60 })
 }
 
 fn found_none(what: &str, namespace: Option<&Name>, unread: &BTreeSet<String>) -> String {

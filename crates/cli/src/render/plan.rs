@@ -8,7 +8,7 @@ use decant_rules::not_back::NotBack;
 use decant_rules::remedy::Reader;
 use decant_sim::plan::{NodePlan, Plan, PodAction, PodPlan, Verdict};
 
-use super::{BAD, CAUTION, GOOD, finding, paint, paragraph, some_of, table, unchecked, word};
+use super::{BAD, CAUTION, GOOD, finding, first_of, paint, paragraph, some_of, table, unchecked, word};
 
 pub fn text(plan: &Plan, each_alone: bool, wide: bool, reader: &Reader) -> String {
     let body = if each_alone { overview(plan, wide, reader) } else { detail(plan, wide) };
@@ -92,7 +92,12 @@ fn detail(plan: &Plan, wide: bool) -> String {
         .partition(|it| wide || it.severity > Severity::Info);
     let mut text: String = shown
         .iter()
-        .map(|it| format!("\n{}", finding(it, affected.get(it).map_or(&[], Vec::as_slice))))
+        .map(|it| {
+            format!(
+                "\n{}",
+                finding(it, affected.get(it).map(|pods| format!("affects pod {}", first_of(pods, 1))))
+            )
+        })
         .collect();
 
     text.push('\n');

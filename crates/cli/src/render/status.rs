@@ -5,7 +5,7 @@ use decant_model::time::{Period, Timestamp};
 use decant_sim::plan::Verdict;
 use decant_sim::status::{LeavingNode, Move, NodeDrainProgress, Status};
 
-use super::{BAD, CAUTION, GOOD, findings, paint, paragraph, some_of, table, unchecked, word};
+use super::{BAD, CAUTION, GOOD, findings, paint, paragraph, rough_time, some_of, table, unchecked, word};
 
 pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
     let mut text = headline(status);
@@ -56,10 +56,7 @@ fn headline(status: &Status) -> String {
 }
 
 fn node_row(node: &LeavingNode, now: Timestamp, wide: bool) -> Vec<String> {
-    let age = node.since.map(|since| {
-        let seconds = Period::between(since, now).0.as_secs();
-        Period::seconds(if seconds < 600 { seconds } else { seconds - seconds % 60 }).to_string()
-    });
+    let age = node.since.map(|since| rough_time(Period::between(since, now).0.as_secs()).to_string());
     let drainer =
         node.reason.as_ref().map_or(node.drainer.clone(), |reason| format!("{} ({reason})", node.drainer));
     let held_by = some_of(node.findings.iter().map(|finding| &finding.object), wide);

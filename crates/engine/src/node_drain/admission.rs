@@ -8,6 +8,7 @@ use decant_model::objects::{DrainSpec, Node, NodeDrain, NodePhase, NodeStatus};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
 use decant_model::time::{Timestamp, to_the_second};
+use decant_rules::pacing;
 use decant_rules::view::ClusterView;
 
 use super::{finalizer, window};
@@ -66,10 +67,8 @@ fn check_spec(cluster: &ClusterState, spec: &DrainSpec, nodes: &[NodeStatus]) ->
             "spec.deadline takes every node at once, so it cannot go with spec.returnWhen",
         ));
     }
-    // A misspelled label would put every zone in one group.
-    let existing: Vec<&Node> = nodes.iter().filter_map(|node| cluster.node(&node.name)).collect();
     match &spec.by {
-        Some(label) if !existing.is_empty() && !existing.iter().any(|node| node.meta.labels.has(label)) => {
+        Some(label) if pacing::is_unknown_label(cluster, nodes.iter().map(|node| &node.name), label) => {
             Err(Hold::fault(
                 "InvalidSpec",
                 format!("none of the nodes has the label {label}, which spec.by names"),

@@ -15,6 +15,7 @@ mod run;
 mod verdict;
 
 pub use self::command::{Command, CommandEnd, Purpose};
+pub use self::node::Help;
 pub use self::options::RollOptions;
 pub use self::resume::Resumption;
 pub use self::run::Roll;

@@ -18,7 +18,7 @@ use super::record::Record;
 use super::recovery::Recovery;
 use super::verdict::{Verdict, blocker};
 use crate::controller::{Context, Controller};
-use crate::drain::{Drain, DrainPhase, Ended, Task};
+use crate::drain::{Drain, DrainPhase, Ended, NodeState, Task};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 
@@ -48,6 +48,14 @@ enum Step {
     Rolled,
     /// It goes no further in this run, and ends in this phase.
     Halted(DrainPhase),
+}
+
+/// What a person has done about a blocked node.
+pub enum Help {
+    /// These workloads are no longer in the way, nor waited for, so the step is tried again.
+    SetAside(Vec<ObjectRef>),
+    /// They have seen to the step themselves.
+    StepDone,
 }
 
 /// How a node's maintenance has failed, with the words for it.
@@ -91,6 +99,10 @@ impl NodeRoll {
         }
     }
 
+    pub fn state(&self) -> NodeState {
+        NodeState { name: self.name.clone(), phase: self.phase() }
+    }
+
     pub fn turn(&self) -> Turn {
         match self.step {
             Step::Queued => Turn::Queued,
@@ -106,6 +118,17 @@ impl NodeRoll {
     pub fn start(&mut self, held: Vec<Held>, now: Timestamp) {
         self.record.edit(|mark| mark.held = held);
         self.enter(Step::Starting, RollStage::Draining, now);
+    }
+
+    pub fn carry_on(&mut self, help: &Help, now: Timestamp) {
+        match (self.record.mark().stage, help) {
+            (RollStage::Draining, Help::SetAside(workloads)) => {
+                self.record.edit(|mark| mark.held.retain(|held| !workloads.contains(&held.workload)));
+                self.enter(Step::Starting, RollStage::Draining, now);
+            }
+            (RollStage::Draining, Help::StepDone) => self.enter(Step::Drained, RollStage::Acting, now),
+            _ => self.finish(now),
+        }
     }
 
     /// A drain still ends its moves.

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use super::check::Check;
 use super::command::{Command, CommandEnd, Purpose};
 use super::marking::{self, Marking};
-use super::node::NodeRoll;
+use super::node::{Help, NodeRoll};
 use super::options::RollOptions;
 use super::resume::{self, Resumption};
 use super::verdict::Verdict;
@@ -34,6 +34,8 @@ pub struct Roll {
     /// Why no further node starts. Those that are out are still seen to.
     stopped: Option<Ended>,
     is_taken_over: bool,
+    /// A blocked node does not stop it, since its caller will [carry on](Self::carry_on).
+    expects_help: bool,
     /// Since when something other than a lack of slots has kept the next node from starting.
     held_since: Option<Timestamp>,
     findings: Vec<Finding>,
@@ -72,6 +74,7 @@ impl Roll {
             state: State::Marking,
             stopped: None,
             is_taken_over: false,
+            expects_help: false,
             held_since: None,
             findings: Vec::new(),
             not_back: Vec::new(),
@@ -87,6 +90,24 @@ impl Roll {
             node.record.edit(|mark| mark.held.clear());
         }
         self
+    }
+
+    /// A roll in which a blocked node keeps its slot until it is helped on. A forecast wants every blocker.
+    pub fn expecting_help(self) -> Self {
+        Self { expects_help: true, ..self }
+    }
+
+    /// Helps a blocked node on. `help` is shown why it is blocked.
+    pub fn carry_on(&mut self, name: &Name, now: Timestamp, help: impl FnOnce(Vec<Finding>) -> Help) {
+        if let Some(node) = self.nodes.iter_mut().find(|node| node.name == *name) {
+            let blockers = node.findings.extract_if(.., |finding| finding.blocks()).collect();
+            node.carry_on(&help(blockers), now);
+        }
+    }
+
+    /// The nodes whose turn has begun and not ended.
+    pub fn out(&self) -> Vec<NodeState> {
+        self.nodes.iter().filter(|node| node.turn() == Turn::Out).map(NodeRoll::state).collect()
     }
 
     pub fn resumption(&self) -> &Resumption {
@@ -190,7 +211,7 @@ impl Roll {
         for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
             node.reconcile(context, &self.options, outbox);
             self.progress.extend_from_slice(&node.progress);
-            if node.phase() == DrainPhase::Blocked {
+            if node.phase() == DrainPhase::Blocked && !self.expects_help {
                 self.stopped.get_or_insert(Ended::Blocked);
             }
         }
@@ -307,7 +328,7 @@ impl Controller for Roll {
 
 impl Task for Roll {
     fn nodes(&self) -> Vec<NodeState> {
-        self.nodes.iter().map(|node| NodeState { name: node.name.clone(), phase: node.phase() }).collect()
+        self.nodes.iter().map(NodeRoll::state).collect()
     }
 
     fn progress(&self) -> &[MoveProgress] {

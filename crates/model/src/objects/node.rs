@@ -55,6 +55,10 @@ impl Node {
         !self.boot_id.is_empty() && self.boot_id != boot_id
     }
 
+    pub fn zone(&self) -> Option<&Name> {
+        self.meta.labels.get(keys::ZONE)
+    }
+
     pub fn is_control_plane(&self) -> bool {
         keys::CONTROL_PLANE.iter().any(|label| self.meta.labels.has(label))
     }
@@ -100,6 +104,10 @@ impl Taint {
     /// Makes the scheduler prefer other nodes to one that is waiting its turn.
     pub fn queued() -> Self {
         Self { key: keys::QUEUED.into(), effect: "PreferNoSchedule".into(), ..Self::default() }
+    }
+
+    pub fn is_a_preference(&self) -> bool {
+        self.effect == "PreferNoSchedule"
     }
 
     pub fn bars_scheduling(&self) -> bool {

@@ -114,6 +114,16 @@ impl<'s, 'a> Placement<'s, 'a> {
         self.objection(&self.filter(&next, self.gone_with(pod, old)), node).is_none()
     }
 
+    /// Those of the candidates that could take a pod that is waiting for a node, in their order.
+    pub fn open_among<'p>(
+        &'p self,
+        pod: &'p Pod,
+        candidates: impl Iterator<Item = &'a Node>,
+    ) -> impl Iterator<Item = &'a Node> {
+        let filter = self.filter(pod, Vec::new());
+        candidates.filter(move |node| self.objection(&filter, node).is_none())
+    }
+
     /// Whether a pod that is waiting could go to this node, if its cordon were lifted and these pods were gone.
     pub fn fits_once_uncordoned<'p>(&'p self, pod: &'p Pod, node: &Node, gone: Vec<&'p Pod>) -> bool {
         let mut taints = node.taints.iter().filter(|taint| taint.bars_scheduling());

@@ -1,5 +1,6 @@
 //! A remedy: one step, and what to know before taking it.
 
+use decant_model::labels::Selector;
 use std::fmt;
 
 use decant_model::objects::{Kind, ObjectRef};
@@ -88,6 +89,16 @@ impl Remedy {
     /// `rest` follows the object, and is quoted for a shell already. No manager minds the change.
     pub fn kubectl_with(verb: &str, object: &ObjectRef, rest: &str) -> Self {
         Self::of(Step::Kubectl(format!("{} {rest}", on(object, verb))))
+    }
+
+    /// A budget of the workload's name, which lets one of its pods go at a time.
+    pub fn create_budget(workload: &ObjectRef, selector: &Selector) -> Self {
+        Self::of(Step::Kubectl(format!(
+            "-n {} create pdb {} --selector {} --max-unavailable 1",
+            shell_word(&workload.namespace),
+            shell_word(&workload.name),
+            shell_word(&selector.to_string()),
+        )))
     }
 
     /// `arguments` are quoted for a shell already.

@@ -13,7 +13,7 @@ use super::chore::Chore;
 use super::patch;
 use super::store::SimCluster;
 
-const DEFAULT_GRACE: Period = Period::seconds(30);
+pub(crate) const DEFAULT_GRACE: Period = Period::seconds(30);
 
 impl SimCluster {
     /// `version` is an eviction's precondition.
@@ -83,7 +83,8 @@ impl SimCluster {
         if pod.node.is_none() || pod.phase == Phase::Finished {
             return self.remove(key);
         }
-        pod.meta.deleted = Some(DEFAULT_GRACE.after(self.now));
+        let grace = pod.grace_seconds.map_or(DEFAULT_GRACE, |seconds| Period::seconds(seconds.into()));
+        pod.meta.deleted = Some(grace.after(self.now));
         self.put(pod);
     }
 }

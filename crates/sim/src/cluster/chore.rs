@@ -1,5 +1,6 @@
 //! What a component of the cluster has to do, and when.
 
+use decant_model::state::ClusterState;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -34,7 +35,7 @@ pub enum Chore {
 
 /// How quick the cluster's components are.
 pub trait Timing {
-    fn delay(&mut self, chore: &Chore) -> Period;
+    fn delay(&mut self, chore: &Chore, cluster: &ClusterState) -> Period;
 }
 
 /// Chores by when they are due. Those due at the same time are done in the order in which they were added.

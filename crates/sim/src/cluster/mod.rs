@@ -11,14 +11,17 @@ mod creations;
 mod deployments;
 mod endpoints;
 mod kubelet;
+mod machines;
 mod owners;
 mod patch;
 mod pod_creation;
 mod scheduler;
+mod scoring;
 mod store;
 mod triggers;
 mod under_way;
 
+pub(crate) use self::api::DEFAULT_GRACE;
 pub use self::chore::{Chore, Timing};
 pub use self::creations::Setback;
 pub use self::store::{Change, SimCluster};

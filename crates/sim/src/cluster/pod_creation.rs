@@ -33,6 +33,11 @@ impl SimCluster {
         self.creations.setbacks.get(&pod.meta.uid)
     }
 
+    /// The UID of the pod in whose place this one was created.
+    pub fn original_of(&self, pod: &Pod) -> Option<&Name> {
+        self.creations.originals.get(&pod.meta.uid)
+    }
+
     /// Creates a pod like `original`, or says why admission refuses it. Without a name, it is given one.
     pub(super) fn create_pod(
         &mut self,

@@ -1,4 +1,4 @@
-//! The scheduler. It filters nodes as the real one does, and takes the first that passes instead of scoring.
+//! The scheduler. It filters nodes as the real one does, and then scores them or takes the first.
 
 use decant_model::Name;
 use decant_model::objects::{Key, Meta, Node, Pod, Stored, Trouble};
@@ -47,7 +47,7 @@ impl SimCluster {
         self.put(Pod { node: Some(node), trouble: None, ..pod });
     }
 
-    fn find_node(&self, pod: &Pod) -> Scheduling {
+    fn find_node(&mut self, pod: &Pod) -> Scheduling {
         if let Some(node) = self.state.controller_of(&pod.meta).and_then(|owner| owner.template_node.clone())
         {
             return Scheduling::On(node);
@@ -56,6 +56,9 @@ impl SimCluster {
             return Scheduling::Nowhere { objections };
         }
         let view = ClusterView::new(&self.state, self.now);
+        if let Some(best) = self.scoring.as_mut().and_then(|scoring| scoring.choose(&view, pod)) {
+            return Scheduling::On(best);
+        }
         match Placement::as_scheduler(&view).find(pod, Old::Running) {
             Room::None(objections) => Scheduling::Nowhere { objections },
             Room::Preempting(node, victims) => {

@@ -6,6 +6,7 @@ use decant_model::time::Timestamp;
 
 use super::chore::{Chore, Timetable, Timing};
 use super::creations::Creations;
+use super::scoring::Scoring;
 
 pub struct SimCluster {
     pub(super) state: ClusterState,
@@ -13,6 +14,8 @@ pub struct SimCluster {
     pub(super) creations: Creations,
     /// Pods that found no node, and owners whose pods were refused. They try again when something leaves.
     pub(super) awaiting_room: Vec<Chore>,
+    /// Without it, the scheduler takes the first node that passes its filters.
+    pub(super) scoring: Option<Scoring>,
     timetable: Timetable,
     timing: Box<dyn Timing>,
     revision: u64,
@@ -35,11 +38,17 @@ impl SimCluster {
             now,
             creations: Creations::default(),
             awaiting_room: Vec::new(),
+            scoring: None,
             timetable: Timetable::default(),
             timing: Box::new(timing),
             revision: 0,
             changes: Vec::new(),
         }
+    }
+
+    /// From now on the scheduler scores nodes. Seed 0 is its likeliest choice each time, and any other adds chance.
+    pub fn score_nodes(&mut self, seed: u64) {
+        self.scoring = Some(Scoring::new(&self.state, seed));
     }
 
     pub fn state(&self) -> &ClusterState {
@@ -118,11 +127,14 @@ impl SimCluster {
     }
 
     pub(super) fn add_chore_after(&mut self, time: Timestamp, chore: Chore) {
-        let due = self.timing.delay(&chore).after(time);
+        let due = self.timing.delay(&chore, &self.state).after(time);
         self.timetable.add(chore, due);
     }
 
     fn announce(&mut self, change: Change) {
+        if let Some(scoring) = &mut self.scoring {
+            scoring.observe(&self.state, change.old.iter().chain(&change.new));
+        }
         self.react_to(&change);
         self.changes.push(change);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use decant_model::Name;
 use decant_model::objects::{Budget, Kind, Phase, Pod, Stored, Volume, Workload};
-use decant_model::state::Scope;
+use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Period;
 use decant_rules::advice;
 use decant_rules::arrivals::{self, InFlight};
@@ -51,6 +51,12 @@ impl SimCluster {
                 self.resume(Chore::Detach(attachment.key()));
             }
         }
+    }
+
+    /// Lets every pod that has found no node try again, whenever room is made.
+    pub fn resume_unschedulable(&mut self, cluster: &ClusterState) {
+        let waiting = cluster.unscheduled_pods().filter(|pod| pod.is_unschedulable());
+        self.awaiting_room.extend(waiting.map(|pod| Chore::Schedule(pod.key())));
     }
 
     fn resume_workload<'a>(&mut self, view: &ClusterView<'a>, replicas: &WorkloadPods<'a>) {

@@ -13,7 +13,7 @@ use decant_rules::view::ClusterView;
 use super::history::History;
 use super::starting_point;
 use crate::cluster::SimCluster;
-use crate::simulation::Simulation;
+use crate::simulation::{Prompt, Simulation};
 
 /// How long after the drain its last replacements are given to find a node.
 const AFTERMATH: Period = Period::seconds(1);
@@ -32,7 +32,8 @@ impl DryRun {
     pub fn of(start: &ClusterView<'_>, nodes: &[Name], options: &DrainOptions, denials: &[Denial]) -> Self {
         let options = DrainOptions { timeout: None, ..options.clone() };
         let drain = Drain::new(nodes.to_vec(), options, start.now).presuming_consent();
-        let mut simulation = Simulation::new(drain, starting_point::of(start.cluster, nodes), start, nodes);
+        let mut simulation =
+            Simulation::new(drain, starting_point::of(start.cluster, nodes), start, nodes, Prompt);
         let mut history = History::default();
         let mut made = Vec::new();
         simulation.finish(start, denials, |drain, output| {

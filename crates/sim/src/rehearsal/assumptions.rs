@@ -1,13 +1,14 @@
 //! The clusters that a rehearsal starts from.
 
-use decant_model::labels::Labels;
+use decant_model::keys;
 use decant_model::marks::{RollMark, RollStage};
-use decant_model::objects::{Meta, Node};
+use decant_model::objects::Node;
 use decant_model::state::ClusterState;
-use decant_model::{Name, keys};
+
+use crate::node_copy;
 
 /// The nodes that an earlier run has left in their maintenance are Ready again.
-pub(super) fn nodes_return(cluster: &ClusterState) -> ClusterState {
+pub(crate) fn nodes_return(cluster: &ClusterState) -> ClusterState {
     let mut start = cluster.overlay();
     for node in cluster.all::<Node>() {
         let mut node = node.clone();
@@ -28,20 +29,7 @@ pub(super) fn nodes_return(cluster: &ClusterState) -> ClusterState {
 pub(super) fn nodes_are_added(cluster: &ClusterState) -> ClusterState {
     let mut start = nodes_return(cluster);
     for node in cluster.all::<Node>() {
-        start.apply(empty_copy(node).into());
+        start.apply(node_copy::of(cluster, node, format!("(a node like {})", node.meta.name).into()).into());
     }
     start
-}
-
-fn empty_copy(node: &Node) -> Node {
-    let name = Name::from(format!("(a node like {})", node.meta.name));
-    let labels: Labels = node.meta.labels.with(keys::HOSTNAME, Some(name.clone()));
-    let is_passing = |key: &str| key == keys::QUEUED || keys::LAGGING_TAINTS.contains(&key);
-    Node {
-        meta: Meta { uid: name.clone(), name, labels, ..Meta::default() },
-        ready: true,
-        taints: node.taints.iter().filter(|taint| !is_passing(&taint.key)).cloned().collect(),
-        allocatable: node.allocatable.clone(),
-        ..Node::default()
-    }
 }

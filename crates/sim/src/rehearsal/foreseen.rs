@@ -9,7 +9,7 @@ use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 
-pub(super) fn not_ready(cluster: &ClusterState, name: &Name) -> Option<Finding> {
+pub(crate) fn not_ready(cluster: &ClusterState, name: &Name) -> Option<Finding> {
     let node = cluster.node(name).filter(|node| !node.ready)?.reference();
     let remedy = Remedy::describe(&node).note("fix it, or leave it out of the roll");
     Some(Finding::new(Code::NodeNotBack, Severity::Blocking, node, "it is not Ready now", remedy))

@@ -1,8 +1,8 @@
 //! What a roll would do. The roll itself is played on a simulated copy of the cluster, in which each node is
 //! back as soon as it is empty.
 
-mod assumptions;
-mod foreseen;
+pub(crate) mod assumptions;
+pub(crate) mod foreseen;
 mod report;
 
 use std::collections::HashMap;
@@ -18,7 +18,7 @@ use decant_rules::view::ClusterView;
 use itertools::Itertools;
 
 pub use self::report::{NodeResult, Rehearsal, RehearsedNode};
-use crate::simulation::Simulation;
+use crate::simulation::{Prompt, Simulation};
 use crate::verdict::{Unread, Verdict};
 
 pub fn rehearse(view: &ClusterView<'_>, nodes: &[Name], options: &RollOptions) -> Rehearsal {
@@ -74,7 +74,7 @@ fn play(view: &ClusterView<'_>, start: ClusterState, nodes: &[Name], options: &R
         options.drain.filters.delete_emptydir_data = true;
     }
 
-    let mut simulation = Simulation::new(new_roll(options).rehearsing(), start, view, nodes);
+    let mut simulation = Simulation::new(new_roll(options).rehearsing(), start, view, nodes, Prompt);
     let mut evictions = HashMap::<Name, usize>::new();
     simulation.finish(view, &[], |roll, output| {
         for action in &output.made {

@@ -1,0 +1,74 @@
+//! Folds the findings of many workloads, so that a cause is told once.
+
+use std::cmp::Reverse;
+
+use decant_model::objects::ObjectRef;
+use decant_rules::finding::{Code, Finding};
+use decant_sim::forecast::WorkloadForecast;
+use itertools::Itertools;
+
+use crate::render::first_of;
+
+pub(super) struct Cause<'f> {
+    /// That of the first workload, which stands for the others.
+    pub finding: &'f Finding,
+    /// Each with its own finding.
+    sharers: Vec<(&'f Finding, &'f ObjectRef)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Folding {
+    /// Nothing is lost: only findings with the same words and the same remedy are folded.
+    Exact,
+    /// Every blocker keeps its remedy, and of the others one is an example.
+    Brief,
+}
+
+/// Those of outages first, then the gravest.
+pub(super) fn of<'f>(
+    workloads: impl IntoIterator<Item = &'f WorkloadForecast>,
+    folding: Folding,
+) -> Vec<Cause<'f>> {
+    let key = |finding: &'f Finding| {
+        let (message, remedy) = match folding {
+            Folding::Exact => (Some(&finding.message), Some(&finding.remedy)),
+            Folding::Brief if finding.blocks() => (None, Some(&finding.remedy)),
+            Folding::Brief if is_an_outage(finding) => (Some(&finding.message), None),
+            Folding::Brief => (None, None),
+        };
+        (finding.code, finding.severity, message, remedy)
+    };
+    let with_findings = |it: &'f WorkloadForecast| it.findings.iter().map(|finding| (finding, &it.workload));
+    let all = workloads.into_iter().flat_map(with_findings).collect_vec();
+    let mut sharers =
+        all.iter().map(|&(finding, workload)| (key(finding), (finding, workload))).into_group_map();
+    let cause =
+        |&(finding, _): &(&'f Finding, _)| Some(Cause { finding, sharers: sharers.remove(&key(finding))? });
+    let mut causes = all.iter().filter_map(cause).collect_vec();
+    causes.sort_by_key(|cause| Reverse((is_an_outage(cause.finding), cause.finding.severity)));
+    causes
+}
+
+fn is_an_outage(finding: &Finding) -> bool {
+    finding.code == Code::LastReadyPod
+}
+
+impl Cause<'_> {
+    /// Names up to `most` workloads of each sort, unless the finding is about the only one.
+    pub fn affected(&self, most: usize) -> Option<String> {
+        let paths = |has_same_words: bool| {
+            let sharers =
+                self.sharers.iter().filter(|(it, _)| (it.message == self.finding.message) == has_same_words);
+            sharers.map(|(_, workload)| workload.path()).collect_vec()
+        };
+        let (same, similar) = (paths(true), paths(false));
+        let mut parts = Vec::new();
+        if same != [self.finding.object.path()] {
+            parts.push(format!("affects {}", first_of(&same, most)));
+        }
+        if !similar.is_empty() {
+            parts.push(format!("is like what -o wide shows for {}", first_of(&similar, most)));
+        }
+        (!parts.is_empty()).then(|| format!("this {}", parts.join(", and ")))
+    }
+}

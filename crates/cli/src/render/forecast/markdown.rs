@@ -1,0 +1,119 @@
+//! A forecast for a ticket, in GitHub's Markdown.
+//!
+//! What could be taken for markup goes in a code span. A backslash would not do, since a mention, an issue
+//! number or an address becomes a link in spite of it.
+
+use decant_model::text::printable;
+use decant_model::time::Timestamp;
+use decant_rules::finding::Finding;
+use decant_sim::forecast::{Forecast, WorkloadForecast};
+use itertools::Itertools;
+
+use super::causes::{self, Folding};
+use super::words::{self, Toll};
+use super::workloads::{Owner, by_owner, outcome_titles, outcomes};
+use crate::render::rough_time;
+
+pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
+    let headline = words::headline(forecast);
+    let mut blocks = vec![
+        "## Upgrade forecast".to_owned(),
+        format!("**{}:** {}", headline.word, prose(&headline.sentences)),
+        format!("{} {}", words::subject(forecast, as_of), words::movement(forecast)),
+    ];
+    blocks.extend(words::unchecked(forecast).map(|it| prose(&it)));
+    blocks.extend(comparison(forecast));
+    blocks.extend(words::placement_note(forecast).map(str::to_owned));
+    if !forecast.shortfall.is_empty() {
+        blocks.push("### Nodes to add".to_owned());
+        blocks.push(list(forecast.shortfall.iter().map(|it| prose(&words::nodes_to_add(it)))));
+    }
+    for owner in by_owner(forecast) {
+        blocks.extend(section(forecast, &owner));
+    }
+    if !forecast.findings.is_empty() {
+        blocks.push("### The cluster".to_owned());
+        blocks.push(list(forecast.findings.iter().map(|it| finding(it, None))));
+    }
+    blocks.push("### Assumptions".to_owned());
+    blocks.push(list(
+        forecast.assumptions.iter().map(|it| format!("{}: {}", code(&it.flags), prose(&it.meaning))),
+    ));
+    blocks.join("\n\n") + "\n"
+}
+
+fn comparison(forecast: &Forecast) -> Option<String> {
+    let rows = forecast.comparison.iter().map(|it| {
+        let toll = Toll::of(it.workloads.iter().map(|workload| &workload.fate));
+        let time = rough_time(it.seconds);
+        vec![it.drainer.name().to_owned(), toll.down.to_string(), toll.blocking.to_string(), time.to_string()]
+    });
+    (!forecast.comparison.is_empty()).then(|| table(&["drainer", "go down", "block", "takes"], rows))
+}
+
+fn section(forecast: &Forecast, owner: &Owner<'_>) -> Vec<String> {
+    let header = [vec!["workload", "kind", "ready", "lowest"], outcome_titles(forecast)].concat();
+    let row = |it: &&WorkloadForecast| {
+        let mut row = vec![code(&it.workload.path()), prose(&it.workload.kind)];
+        row.extend([it.ready.to_string(), it.lowest_ready.to_string()]);
+        row.extend(outcomes(forecast, it).iter().map(words::fate));
+        row
+    };
+    let mut blocks =
+        vec![format!("### {}", code(owner.name)), table(&header, owner.workloads.iter().map(row))];
+    let causes = causes::of(owner.workloads.iter().copied(), Folding::Exact);
+    if !causes.is_empty() {
+        blocks.push(list(causes.iter().map(|cause| finding(cause.finding, cause.affected(usize::MAX)))));
+    }
+    blocks
+}
+
+fn finding(finding: &Finding, affected: Option<String>) -> String {
+    let object = code(&finding.object.to_string());
+    let mut text =
+        format!("**{} {}**, {object}: {}", finding.severity, finding.code, prose(&finding.message));
+    if let Some(affected) = affected {
+        text += &format!("\n  - {}", prose(&affected));
+    }
+    let (command, notes) = finding.remedy.parts();
+    if !command.is_empty() || !notes.is_empty() {
+        text += &format!(
+            "\n  - remedy: {}",
+            [code(&command), prose(&notes)].iter().filter(|it| !it.is_empty()).join("; ")
+        );
+    }
+    text
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    items.map(|item| format!("- {item}")).join("\n")
+}
+
+fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    // A pipe ends a cell even inside a code span.
+    let line =
+        |cells: Vec<String>| format!("| {} |", cells.iter().map(|cell| cell.replace('|', "\\|")).join(" | "));
+    let titles = header.iter().map(|title| (*title).to_owned()).collect();
+    let rule = vec!["---".to_owned(); header.len()];
+    [titles, rule].into_iter().chain(rows).map(line).join("\n")
+}
+
+/// For the middle of a line, where a leading digit or dash begins no list.
+fn prose(text: &str) -> String {
+    let safe_word = |word: &str| {
+        let stem = word.trim_end_matches([',', '.', ':', ';']);
+        let is_plain = stem.chars().all(|c| c.is_alphanumeric() || "-/.,()'\"%=+".contains(c));
+        let is_a_link_or_a_flag = stem.to_lowercase().contains("www.") || stem.starts_with("--");
+        if is_plain && !is_a_link_or_a_flag { word.to_owned() } else { code(stem) + &word[stem.len()..] }
+    };
+    printable(text).split_whitespace().map(safe_word).join(" ")
+}
+
+fn code(text: &str) -> String {
+    let text = printable(text);
+    match text.split(|c| c != '`').map(str::len).max() {
+        _ if text.is_empty() => String::new(),
+        None | Some(0) => format!("`{text}`"),
+        Some(longest_run) => format!("{0} {text} {0}", "`".repeat(longest_run + 1)),
+    }
+}

@@ -1,0 +1,99 @@
+//! What one workload goes through in a play.
+
+use decant_model::objects::{ObjectRef, Pod};
+use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::{Finding, Severity};
+
+#[derive(Clone)]
+pub(super) struct History {
+    pub object: ObjectRef,
+    /// One of the pods that it had at the start.
+    pub sample: Pod,
+    /// Having no ready pod is an outage. It is not for a Job, or for placeholder pods.
+    pub can_go_down: bool,
+    pub ready_at_start: i32,
+    pub ready: i32,
+    pub lowest_ready: i32,
+    pub moves: usize,
+    pub outages: Vec<Outage>,
+    /// It has blocked a node. From then on its pods are left where they are, as if that had been mended.
+    pub is_set_aside: bool,
+    /// At most one of each code.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Outage {
+    pub start: Timestamp,
+    /// `None` if it does not end.
+    pub end: Option<Timestamp>,
+}
+
+impl History {
+    pub fn new(object: ObjectRef, sample: &Pod, can_go_down: bool) -> Self {
+        Self {
+            object,
+            sample: sample.clone(),
+            can_go_down,
+            ready_at_start: 0,
+            ready: 0,
+            lowest_ready: 0,
+            moves: 0,
+            outages: Vec::new(),
+            is_set_aside: false,
+            findings: Vec::new(),
+        }
+    }
+
+    pub fn count_ready_at_start(&mut self) {
+        self.ready_at_start += 1;
+        self.ready += 1;
+        self.lowest_ready += 1;
+    }
+
+    pub fn gain_ready_pod(&mut self, now: Timestamp) {
+        self.ready += 1;
+        if let Some(outage) = self.outages.last_mut() {
+            outage.end.get_or_insert(now);
+        }
+    }
+
+    /// Returns whether an outage has begun.
+    pub fn lose_ready_pod(&mut self, now: Timestamp) -> bool {
+        self.ready -= 1;
+        if self.is_set_aside {
+            return false;
+        }
+        self.lowest_ready = self.lowest_ready.min(self.ready);
+        let goes_down = self.ready == 0 && self.can_go_down;
+        if goes_down {
+            self.outages.push(Outage { start: now, end: None });
+        }
+        goes_down
+    }
+
+    /// However many pods share a cause, the first to show it at its gravest stands for all.
+    pub fn note(&mut self, finding: Finding) {
+        if finding.severity == Severity::Info {
+            return;
+        }
+        match self.findings.iter_mut().find(|known| known.code == finding.code) {
+            Some(known) if known.severity < finding.severity => *known = finding,
+            Some(_) => {}
+            None => self.findings.push(finding),
+        }
+    }
+
+    pub fn blocks(&self) -> bool {
+        self.findings.iter().any(Finding::blocks)
+    }
+
+    pub fn goes_down(&self) -> bool {
+        !self.outages.is_empty()
+    }
+
+    /// An outage that does not end is counted up to `end`.
+    pub fn downtime(&self, end: Timestamp) -> Period {
+        Period(self.outages.iter().map(|it| Period::between(it.start, it.end.unwrap_or(end)).0).sum())
+    }
+}

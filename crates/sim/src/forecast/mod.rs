@@ -1,0 +1,121 @@
+//! What an upgrade would do. It is played on a simulated copy of the cluster, with the times that its pods take.
+//!
+//! `play` runs one upgrade: Decant's own `roll`, or a `node_loop` that drains with `kubectl` or with Decant.
+//! `record` watches it, and steps in as a person would where it blocks. `plays` repeats that with other luck,
+//! to find what depends on placement, and `shortfall` repeats it with more nodes.
+
+mod assumptions;
+mod causes;
+mod foregone;
+mod history;
+mod kubectl;
+mod node_loop;
+mod operator;
+mod options;
+mod owners;
+mod play;
+mod plays;
+mod record;
+mod report;
+mod roll;
+mod shortage;
+mod shortfall;
+mod summary;
+mod timeline;
+mod times;
+mod upgrade;
+
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::objects::{Kind, ObjectRef};
+use decant_model::state::Scope;
+use decant_rules::finding::ranked;
+use decant_rules::view::ClusterView;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+pub use self::options::{Drainer, ForecastOptions, Operator, Strategy, Times};
+pub use self::owners::{labelled_owner, workload_of};
+use self::play::Setting;
+use self::plays::Plays;
+pub use self::report::{
+    Assumption, ComparedWorkload, Comparison, Fate, Forecast, NodeForecast, PhaseSpan, Shortfall, Span,
+    WorkloadForecast,
+};
+pub use self::timeline::Phase;
+use crate::verdict::{Unread, Verdict};
+
+/// By default there are as many plays as move about this many pods between them.
+const PODS_TO_PLAY: usize = 8_000;
+const FEWEST_PLAYS: usize = 2;
+const MOST_PLAYS: usize = 64;
+
+pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOptions) -> Forecast {
+    let view = &ClusterView::new(view.cluster, view.now).tolerating_gaps();
+    let cluster = view.cluster;
+    let pods = nodes.iter().flat_map(|node| cluster.pods_on(node)).collect_vec();
+    // kubectl asks for none of this, but the forecast of its drain rests on it.
+    view.need(Kind::Pod, Scope::All);
+    for pod in pods.iter().filter(|pod| !pod.belongs_to_node()) {
+        view.need_for(pod);
+    }
+    let setting = &Setting {
+        cluster,
+        now: view.now,
+        nodes,
+        start_times: Arc::new(times::start_times(cluster, &options.times)),
+    };
+    let count = options.plays.unwrap_or((PODS_TO_PLAY / pods.len().max(1)).clamp(FEWEST_PLAYS, MOST_PLAYS));
+    let is_compared = options.drainer != Drainer::Decant;
+    let options = &if is_compared { options.clone().with_kubectl_consent() } else { options.clone() };
+
+    let plays = Plays::of(setting, options, count);
+    for (kind, scope) in plays.lacking() {
+        view.need(*kind, scope.clone());
+    }
+    let compare = |&drainer: &Drainer| match drainer == options.drainer {
+        true => summary::comparison(drainer, &plays),
+        false => summary::comparison(
+            drainer,
+            &Plays::of(setting, &ForecastOptions { drainer, ..options.clone() }, count),
+        ),
+    };
+    let mut comparison: Vec<_> = Drainer::ALL.par_iter().filter(|_| is_compared).map(compare).collect();
+
+    let workloads = summary::workloads(setting, options, &plays);
+    let findings =
+        ranked(plays.records().flat_map(|record| &record.findings).unique_by(|it| (it.code, &it.object)));
+    let mut verdict = Verdict::of(workloads.iter().flat_map(|workload| &workload.findings).chain(&findings));
+    let unread = Unread::in_view(view);
+    if unread.is_blinding() {
+        verdict = verdict.max(Verdict::Unknown);
+    }
+
+    let is_listed =
+        |workload: &ObjectRef| options.namespace.as_ref().is_none_or(|only| workload.namespace == *only);
+    let (workloads, elsewhere): (Vec<_>, Vec<_>) =
+        workloads.into_iter().partition(|it| is_listed(&it.workload));
+    for compared in &mut comparison {
+        compared.workloads.retain(|it| is_listed(&it.workload));
+    }
+    Forecast {
+        verdict,
+        drainer: options.drainer,
+        strategy: options.strategy,
+        seconds: plays.seconds(),
+        peak_extra_pods: plays.records().map(|record| record.peak_extra_pods).max().unwrap_or(0),
+        shortfall: shortfall::of(setting, options, &plays, count),
+        workloads,
+        namespace: options.namespace.clone(),
+        troubled_elsewhere: elsewhere.iter().filter(|it| it.fate.is_troubled()).count(),
+        findings,
+        nodes: summary::nodes(cluster, plays.likeliest()),
+        comparison,
+        assumptions: assumptions::list(options, &summary::start_times(setting, plays.likeliest()), count),
+        unchecked: unread.names(),
+    }
+}
+
+#[cfg(test)]
+mod tests;

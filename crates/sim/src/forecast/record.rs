@@ -1,0 +1,267 @@
+//! What a play has shown so far. Outages are taken from what happens to pods, whatever the drainer believes.
+
+use std::sync::Arc;
+
+use decant_engine::Output;
+use decant_engine::moves::{MoveProgress, extra_pods};
+use decant_model::objects::{Kind, Object, ObjectRef, Pod, Stored};
+use decant_model::state::ClusterState;
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
+use decant_rules::bystanders::is_placeholder;
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::remedy::Remedy;
+use foldhash::HashMap;
+use itertools::Itertools;
+
+use super::causes;
+use super::history::History;
+use super::options::Drainer;
+use super::owners::workload_of;
+use super::shortage::{Shortages, Stranded};
+use super::timeline::Timeline;
+use crate::cluster::{Change, SimCluster};
+
+pub(super) struct Record {
+    /// The cluster as it was read.
+    pub start: ClusterState,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    pub workloads: Vec<History>,
+    /// Those that are about no workload.
+    pub findings: Vec<Finding>,
+    pub timeline: Timeline,
+    pub shortages: Shortages,
+    pub peak_extra_pods: i32,
+    drainer: Drainer,
+    /// Where in `workloads` each workload is, under its own name and under that of each pod that it has had.
+    positions: HashMap<ObjectRef, usize>,
+    /// The workloads whose moves each blocker has held up.
+    held_up: HashMap<Finding, Vec<usize>>,
+}
+
+impl Record {
+    pub fn new(cluster: &ClusterState, now: Timestamp, drainer: Drainer) -> Self {
+        let mut record = Self {
+            start: cluster.overlay(),
+            started: now,
+            ended: now,
+            workloads: Vec::new(),
+            findings: Vec::new(),
+            timeline: Timeline::default(),
+            shortages: Shortages::default(),
+            peak_extra_pods: 0,
+            drainer,
+            positions: HashMap::default(),
+            held_up: HashMap::default(),
+        };
+        for pod in cluster.all::<Pod>() {
+            if let Some(history) = record.enrol(cluster, pod).filter(|_| pod.has_ready_condition()) {
+                history.count_ready_at_start();
+            }
+        }
+        record
+    }
+
+    /// `None` for a pod that is part of its node.
+    fn enrol(&mut self, cluster: &ClusterState, pod: &Pod) -> Option<&mut History> {
+        if pod.belongs_to_node() {
+            return None;
+        }
+        let position = self.positions.get(&pod.reference()).copied().unwrap_or_else(|| {
+            let object = workload_of(cluster, pod);
+            let position = *self.positions.entry(object.clone()).or_insert(self.workloads.len());
+            if position == self.workloads.len() {
+                let is_a_service = cluster.top_owner(pod).is_none_or(|owner| owner.workload_kind().is_some());
+                self.workloads.push(History::new(object, pod, is_a_service && !is_placeholder(cluster, pod)));
+            }
+            self.positions.insert(pod.reference(), position);
+            position
+        });
+        self.workloads.get_mut(position)
+    }
+
+    /// `object` is the workload itself, or one of its pods.
+    pub fn history_of(&self, object: &ObjectRef) -> Option<&History> {
+        self.workloads.get(*self.positions.get(object)?)
+    }
+
+    /// Whether what becomes of the pod is still part of the forecast.
+    pub fn follows(&self, pod: &Pod) -> bool {
+        !pod.belongs_to_node() && self.history_of(&pod.reference()).is_none_or(|it| !it.is_set_aside)
+    }
+
+    pub fn observe(&mut self, cluster: &SimCluster, changes: &[Change]) {
+        for change in changes.iter().filter(|change| change.key.kind == Kind::Pod) {
+            let old = change.old.as_ref().and_then(Pod::within);
+            let new = change.new.as_ref().and_then(Pod::within);
+            self.observe_pod(cluster, old, new);
+            self.shortages.observe(cluster, change.old.as_ref(), new);
+        }
+    }
+
+    fn observe_pod(&mut self, cluster: &SimCluster, old: Option<&Pod>, new: Option<&Pod>) {
+        let now = cluster.now();
+        let drainer = self.drainer;
+        let Some(pod) = new.or(old) else { return };
+        let Some(history) = self.enrol(cluster.state(), pod) else { return };
+        let is_evicted = old.is_some_and(Pod::is_active) && new.is_some_and(Pod::is_terminating);
+        if is_evicted && cluster.state().node_of(pod).is_some_and(|node| node.cordoned) {
+            history.moves += 1;
+        }
+        match (old.is_some_and(Pod::has_ready_condition), new.is_some_and(Pod::has_ready_condition)) {
+            (false, true) => history.gain_ready_pod(now),
+            (true, false) => {
+                let has_gone_down = history.lose_ready_pod(now);
+                if has_gone_down {
+                    history.note(causes::outage(cluster.state(), &history.object, pod, drainer));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn note_step(&mut self, cluster: &ClusterState, output: &Output) {
+        if !output.made.is_empty() {
+            self.peak_extra_pods = self.peak_extra_pods.max(extra_pods(cluster));
+        }
+        for action in &output.made {
+            for warning in action.warnings.iter().filter(|it| !is_seen_for_ourselves(it)) {
+                self.note(warning.clone(), &action.object);
+            }
+        }
+    }
+
+    pub fn note_progress(&mut self, progress: &[MoveProgress]) {
+        for progress in progress {
+            for finding in &progress.findings {
+                if finding.blocks() {
+                    self.note_hold(&progress.workload, finding);
+                } else if matches!(finding.code, Code::PodAwaited | Code::PodDoNotDisrupt) {
+                    self.note(finding.clone(), &progress.workload);
+                }
+            }
+        }
+    }
+
+    /// Takes each pod with what holds it, and returns the latter.
+    pub fn note_holds(&mut self, holds: Vec<(ObjectRef, Finding)>) -> Vec<Finding> {
+        for (pod, finding) in &holds {
+            self.note_hold(pod, finding);
+        }
+        holds.into_iter().map(|(_, finding)| finding).collect()
+    }
+
+    fn note_hold(&mut self, held: &ObjectRef, blocker: &Finding) {
+        let Some(&position) = self.positions.get(held) else { return };
+        let known = self.held_up.entry(blocker.clone()).or_default();
+        if !known.contains(&position) {
+            known.push(position);
+        }
+    }
+
+    /// Those with which a drain or a roll has ended.
+    pub fn note_findings(&mut self, findings: Vec<Finding>) {
+        for finding in findings.into_iter().filter(|it| !is_seen_for_ourselves(it)) {
+            let object = finding.object.clone();
+            let is_told = self.workloads.iter().any(|history| history.findings.contains(&finding));
+            if !is_told {
+                self.note(finding, &object);
+            }
+        }
+    }
+
+    /// It goes to the workload that it is about or, failing that, to the one whose move it came up in.
+    pub fn note(&mut self, finding: Finding, context: &ObjectRef) {
+        match self.positions.get(&finding.object).or_else(|| self.positions.get(context)) {
+            Some(&position) => self.note_at(position, finding),
+            None if finding.severity == Severity::Info || self.findings.contains(&finding) => {}
+            None => self.findings.push(finding),
+        }
+    }
+
+    fn note_at(&mut self, position: usize, mut finding: Finding) {
+        let Some(history) = self.workloads.get_mut(position) else { return };
+        // Nobody could look up a pod that only the simulation has created.
+        if finding.object.kind == Kind::Pod.name() && self.start.named(&finding.object).is_none() {
+            finding.message = format!("a new pod of it: {}", finding.message);
+            finding.object = history.object.clone();
+            finding.remedy = Remedy::describe(&history.object);
+        }
+        history.note(finding);
+    }
+
+    /// Does what a person would about a blocked node. Returns the workloads that are newly set aside.
+    pub fn clear_block(
+        &mut self,
+        cluster: &mut SimCluster,
+        node: &Name,
+        blockers: Vec<Finding>,
+    ) -> Vec<ObjectRef> {
+        self.timeline.note_blocked(node);
+        let mut blocking = Vec::new();
+        for blocker in blockers {
+            let own = || Vec::from_iter(self.positions.get(&blocker.object).copied());
+            let positions = self.held_up.remove(&blocker).unwrap_or_else(own);
+            for &position in &positions {
+                self.note_at(position, blocker.clone());
+                if matches!(blocker.code, Code::NoRoom | Code::Preemption) {
+                    self.note_no_room_to_leave(cluster, node, position);
+                }
+            }
+            if positions.is_empty() {
+                self.note(blocker, &ObjectRef::node(node));
+            }
+            blocking.extend(positions);
+        }
+        self.note_drain_ended(cluster, node);
+        blocking.into_iter().filter_map(|position| self.set_aside(cluster, position)).collect()
+    }
+
+    /// No replacement is waiting for a node, since the drain knew better than to ask for one.
+    fn note_no_room_to_leave(&mut self, cluster: &SimCluster, node: &Name, position: usize) {
+        let is_its = |pod: &&Pod| self.positions.get(&pod.reference()) == Some(&position);
+        let pods: Vec<Pod> = cluster.state().pods_on(node).filter(is_its).cloned().collect();
+        self.shortages.note_kept(pods);
+    }
+
+    fn set_aside(&mut self, cluster: &mut SimCluster, position: usize) -> Option<ObjectRef> {
+        let history = self.workloads.get_mut(position).filter(|history| !history.is_set_aside)?;
+        history.is_set_aside = true;
+        let object = history.object.clone();
+        let is_its = |pod: &&Pod| self.positions.get(&pod.reference()) == Some(&position);
+        for mut pod in cluster.state().all_in::<Pod>(&object.namespace).filter(is_its).cloned().collect_vec()
+        {
+            // A move that is halfway would hold up every drain that follows.
+            if pod.is_terminating() || pod.is_handed_over() {
+                cluster.remove(&pod.key());
+            } else {
+                pod.meta.annotations = pod.meta.annotations.with(keys::DRAIN, Some("skip".into()));
+                cluster.put(Object::Pod(Arc::new(pod)));
+            }
+        }
+        Some(object)
+    }
+
+    /// The pods that have left this node and found no other are short of room.
+    pub fn note_drain_ended(&mut self, cluster: &SimCluster, node: &Name) {
+        for Stranded { pod, finding } in self.shortages.take_stock(cluster, &self.start, node) {
+            self.note(finding, &pod);
+        }
+    }
+
+    pub fn end(&mut self, now: Timestamp, is_finished: bool) {
+        self.ended = now;
+        let unfinished = self.timeline.open_turns().filter(|_| !is_finished).map(|node| {
+            let message = "the upgrade would go on waiting for it, and the forecast ends here";
+            Finding::about(Code::TimedOut, Severity::Blocking, ObjectRef::node(node), message)
+        });
+        self.findings.extend(unfinished.collect_vec());
+        self.timeline.end_turns_except(now, |_| false);
+    }
+}
+
+/// A drain's warning of an outage, or of a lack of room, is a guess. The record knows what came of it.
+fn is_seen_for_ourselves(finding: &Finding) -> bool {
+    !finding.blocks() && matches!(finding.code, Code::LastReadyPod | Code::NoRoom)
+}
