@@ -6,7 +6,9 @@ mod demo;
 mod dist;
 mod generate;
 mod image;
+mod picture;
 mod real;
+mod snapshot;
 
 use std::path::Path;
 
@@ -74,6 +76,9 @@ enum Task {
         /// Fail if they are stale, and write nothing
         #[arg(long)]
         check: bool,
+        /// Write the README's picture of a forecast instead; needs chromium
+        #[arg(long, conflicts_with = "check")]
+        picture: bool,
     },
 }
 
@@ -95,6 +100,8 @@ enum Bench {
     Drain,
     /// decant plan --all on snapshots of 500 and 5,000 nodes
     Plan,
+    /// decant forecast on snapshots of 50 and 500 nodes
+    Forecast,
     /// A NodeDrain over 10 of 20 nodes, beside a loop of kubectl drain
     Pool,
     /// decant roll over 12 nodes, beside a loop of kubectl drain and uncordon
@@ -132,6 +139,7 @@ fn main() -> Result<()> {
         }
         Task::Bench(Bench::Drain) => bench::drain::run(&build(Profile::Release)?),
         Task::Bench(Bench::Plan) => bench::plan::run(&build(Profile::Release)?),
+        Task::Bench(Bench::Forecast) => bench::forecast::run(&build(Profile::Release)?),
         Task::Bench(Bench::React) => bench::react::run(&build(Profile::Release)?),
         Task::Bench(Bench::Footprint { pods, one_namespace }) => {
             bench::footprint::run(&build(Profile::Release)?, pods, one_namespace)
@@ -151,7 +159,8 @@ fn main() -> Result<()> {
         Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
         Task::Simulate { arguments } => simulate(&arguments),
         Task::Dist { base_url, verify } => dist::run(&build(Profile::Release)?, base_url, verify),
-        Task::Gen { check } => generate::run(check),
+        Task::Gen { picture: true, .. } => picture::run(&build(Profile::Dev)?),
+        Task::Gen { check, .. } => generate::run(check),
     }
 }
 

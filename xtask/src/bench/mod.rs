@@ -1,5 +1,7 @@
+mod cost;
 pub mod drain;
 pub mod footprint;
+pub mod forecast;
 pub mod gate;
 pub mod mirror;
 pub mod plan;

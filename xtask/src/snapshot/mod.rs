@@ -1,0 +1,6 @@
+//! Made-up clusters, written as `decant snapshot` would write them.
+
+mod app;
+pub mod example;
+pub mod large;
+mod objects;
