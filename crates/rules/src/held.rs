@@ -1,6 +1,6 @@
 //! What a node held before its maintenance, and whether all that is back.
 
-use decant_model::objects::{DaemonSet, Held, Kind, Node, ObjectRef, Pod, Stored};
+use decant_model::objects::{DaemonSet, Held, Kind, Node, ObjectRef, Owner, Pod, Stored};
 use decant_model::state::Scope;
 use decant_model::text::shell_word;
 use decant_model::{Name, keys};
@@ -24,6 +24,10 @@ pub fn besides(view: &ClusterView<'_>, node: &Name, known: &[Held]) -> Vec<Held>
             if is_new(&workload) {
                 found.push(Held { workload, wanted: 1, parked: false });
             }
+            continue;
+        }
+        let is_known = |owner: &Owner| !is_new(&owner.reference(&pod.meta.namespace));
+        if view.cluster.top_owner(pod).is_some_and(is_known) {
             continue;
         }
         view.need_for(pod);

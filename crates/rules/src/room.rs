@@ -16,6 +16,9 @@ pub fn own_obstacle<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding>
 pub fn own_neighbour_rules<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
     next_pod::of(view.cluster, pod).neighbours.as_ref()?;
     let placement = Placement::new(view, &pod.node);
+    if placement.fits_somewhere(pod) {
+        return None;
+    }
     let Room::None(objections) = placement.find(pod, Old::Running) else { return None };
     if let Room::None(_) = placement.find(pod, Old::Gone) {
         return None;

@@ -40,7 +40,7 @@ pub fn uncordon(node: &Node) -> Option<Action> {
 }
 
 /// Steers replacements away from a node that is waiting its turn, so that they move only once.
-pub(super) fn queue(node: &Node) -> Option<Action> {
+pub(crate) fn queue(node: &Node) -> Option<Action> {
     if node.cordoned || node.has_taint(keys::QUEUED) {
         return None;
     }

@@ -13,6 +13,8 @@ pub(super) struct Record {
     text: Name,
     /// The UID of the node on which we have seen a mark of ours. A node can be deleted and register again.
     seen_on: Option<Name>,
+    /// The node has been seen to be as it should, and neither it nor the mark has changed since.
+    pub is_settled: bool,
 }
 
 pub(super) enum RecordState {
@@ -25,7 +27,7 @@ pub(super) enum RecordState {
 
 impl Record {
     pub fn new(mark: RollMark) -> Self {
-        Self { text: marks::encode(&mark).into(), mark, seen_on: None }
+        Self { text: marks::encode(&mark).into(), mark, seen_on: None, is_settled: false }
     }
 
     pub fn mark(&self) -> &RollMark {
@@ -34,6 +36,7 @@ impl Record {
 
     pub fn edit(&mut self, edit: impl FnOnce(&mut RollMark)) {
         edit(&mut self.mark);
+        self.is_settled = false;
         self.text = marks::encode(&self.mark).into();
     }
 

@@ -173,6 +173,10 @@ impl Roll {
         let finished = self.nodes.iter().filter(|node| node.turn() == Turn::Finished).count();
         // The first node goes alone, so that a bad command costs only one.
         let slots = if finished > self.resumption.finished.len() { self.options.drain.parallel } else { 1 };
+        if self.nodes.iter().filter(|node| node.turn() == Turn::Out).count() >= slots {
+            self.held_since = None;
+            return;
+        }
 
         let places: Vec<_> = self
             .nodes
@@ -221,6 +225,7 @@ impl Roll {
         // Until a node is on record as finished, the next run would count it as out.
         let is_unrecorded = |roll: &&NodeRoll| {
             roll.turn() == Turn::Finished
+                && !roll.record.is_settled
                 && context.view.cluster.node(&roll.name).is_some_and(|it| !roll.record.is_on(it))
         };
         if let Some(roll) = self.nodes.iter().find(is_unrecorded) {
@@ -285,7 +290,7 @@ impl Controller for Roll {
         self.progress.clear();
         self.stop_if_late(now, outbox);
         let is_marking = matches!(self.state, State::Marking);
-        let marks = marking::keep(context.view, &mut self.nodes, is_marking, self.started, outbox);
+        let marks = marking::keep(context, &mut self.nodes, is_marking, self.started, outbox);
         if let Marking::Refused(finding) | Marking::Lost(finding) = &marks {
             self.refuse(vec![finding.clone()]);
             self.is_taken_over = matches!(marks, Marking::Lost(_));

@@ -63,6 +63,22 @@ impl ClusterState {
         }
     }
 
+    /// Makes an overlay a copy in its own right, which reads faster once most of it has changed.
+    pub fn flatten(&mut self) {
+        let Some(base) = self.base.take() else { return };
+        let changes = std::mem::replace(&mut self.own, base);
+        for (&kind, namespaces) in Kind::ALL.iter().zip(&changes.tables) {
+            for (namespace, table) in namespaces.entries() {
+                for (name, object) in table.entries() {
+                    self.replace(
+                        &Key { kind, namespace: namespace.clone(), name: name.clone() },
+                        object.clone(),
+                    );
+                }
+            }
+        }
+    }
+
     pub fn apply(&mut self, mut object: Object) -> Applied {
         // An overlay is short-lived, and most of its pods are copies that share already.
         if let (Object::Pod(pod), None) = (&mut object, &self.base) {

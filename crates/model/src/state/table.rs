@@ -53,6 +53,11 @@ impl<V> Table<V> {
         self.values.is_empty()
     }
 
+    /// In no order.
+    pub fn entries(&self) -> impl Iterator<Item = (&Name, &V)> {
+        self.values.iter()
+    }
+
     /// In order.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.sorted_names.get_or_init(|| self.values.keys().cloned().sorted_unstable().collect()).iter()

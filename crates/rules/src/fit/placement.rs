@@ -114,6 +114,12 @@ impl<'s, 'a> Placement<'s, 'a> {
         self.objection(&self.filter(&next, self.gone_with(pod, old)), node).is_none()
     }
 
+    /// Whether any node could take the replacement while the pod runs. It spares the search for the best one.
+    pub fn fits_somewhere(&self, pod: &Pod) -> bool {
+        let next = next_pod::of(self.view.cluster, pod);
+        self.open_among(&next, self.view.cluster.all::<Node>()).next().is_some()
+    }
+
     /// Those of the candidates that could take a pod that is waiting for a node, in their order.
     pub fn open_among<'p>(
         &'p self,
