@@ -9,7 +9,7 @@ use decant_engine::outcome::Refusal;
 use decant_engine::write_log::Denial;
 use decant_engine::{Engine, Output};
 use decant_model::Name;
-use decant_model::objects::{Kind, Pod, Stored};
+use decant_model::objects::{Kind, Object, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
@@ -24,7 +24,7 @@ const MOST_STEPS_WITHOUT_PROGRESS: usize = 2_000;
 pub(crate) struct Prompt;
 
 impl Timing for Prompt {
-    fn delay(&mut self, chore: &Chore, _: &ClusterState) -> Period {
+    fn delay(&mut self, chore: &Chore, _: &ClusterState, _: Timestamp) -> Period {
         match chore {
             Chore::Start(_) | Chore::Stop(_) | Chore::Finish(_) => Period::millis(100),
             _ => Period::ZERO,
@@ -35,6 +35,8 @@ impl Timing for Prompt {
 pub(crate) struct Simulation<C> {
     pub cluster: SimCluster,
     pub engine: Engine<C>,
+    /// Since the last step.
+    changed: Vec<Object>,
 }
 
 impl<T: Task> Simulation<T> {
@@ -83,13 +85,13 @@ impl<C: Controller> Simulation<C> {
         state.coverage.record((Kind::ScaleUp, Scope::All), Ok(()));
         let mut cluster = SimCluster::new(&state, start.now, timing);
         cluster.resume_around(start, nodes);
-        Self { cluster, engine: Engine::new(controller, "plan".into()) }
+        Self { cluster, engine: Engine::new(controller, "plan".into()), changed: Vec::new() }
     }
 
     pub fn step(&mut self, start: &ClusterView<'_>) -> Output {
         let view = ClusterView::new(self.cluster.state(), self.cluster.now());
         let view = view.with_leaving_taints(start.leaving_taints()).tolerating_gaps();
-        let output = self.engine.step(&view, &[]);
+        let output = self.engine.step(&view, &std::mem::take(&mut self.changed));
         for (kind, scope) in view.lacking() {
             start.need(kind, scope);
         }
@@ -132,6 +134,7 @@ impl<C: Controller> Simulation<C> {
             self.cluster.advance_to(next);
             let changes = self.cluster.take_changes();
             if !changes.is_empty() || wake_at.is_some_and(|time| time <= next) {
+                self.changed.extend(changes.iter().flat_map(|it| it.old.iter().chain(&it.new)).cloned());
                 return Some(changes);
             }
             next = self.cluster.next_chore_at().into_iter().chain(wake_at).min()?;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use clap::ValueEnum;
 use decant_model::marks::Intent;
 use decant_model::objects::Object;
-use decant_model::time::Period;
+use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_sim::cluster::{Chore, Timing};
 use fastrand::Rng;
@@ -85,7 +85,7 @@ pub(crate) struct Unsteady {
 }
 
 impl Timing for Unsteady {
-    fn delay(&mut self, chore: &Chore, _: &ClusterState) -> Period {
+    fn delay(&mut self, chore: &Chore, _: &ClusterState, _: Timestamp) -> Period {
         let millis = match chore {
             Chore::Start(_) => self.start_millis.clone(),
             Chore::Stop(_) | Chore::Finish(_) | Chore::Detach(_) => 100..4_000,

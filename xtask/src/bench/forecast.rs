@@ -11,8 +11,7 @@ use super::verdict;
 use crate::snapshot::large::{self, PODS_PER_NODE};
 
 const RUNS: usize = 3;
-const UPGRADES: [&str; 4] =
-    ["--drainer decant", "--drainer decant --parallel 10%", "--strategy replace", "--drainer kubectl"];
+const UPGRADES: [&str; 4] = ["--drainer decant", "--strategy replace", "--drainer kubectl", "--parallel 5"];
 
 pub fn run(decant: &Path) -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -22,8 +21,10 @@ pub fn run(decant: &Path) -> Result<()> {
     println!("Seconds for 50 and 500 nodes with {PODS_PER_NODE} pods each (median of {RUNS})");
     println!("{:<34}50    500    RATIO  PEAK MiB  UNDER 10 s  AT MOST 15 TIMES", "FLAGS");
     for flags in UPGRADES {
-        // By default the smaller one would be played more often, which would flatter the ratio.
-        let small = Cost::median(RUNS, || measure(decant, &tenth, &format!("{flags} --plays 2"), 50))?;
+        // By default the smaller one would be played more closely, which would flatter the ratio.
+        let small = Cost::median(RUNS, || {
+            measure(decant, &tenth, &format!("{flags} --plays 2 --resolution 30s"), 50)
+        })?;
         let large = Cost::median(RUNS, || measure(decant, &whole, flags, 500))?;
         let seconds = large.time.as_secs_f64();
         let ratio = seconds / small.time.as_secs_f64();

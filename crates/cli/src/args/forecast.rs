@@ -80,6 +80,9 @@ struct AssumptionArgs {
     /// How often to play the upgrade, with other luck in placement each time; by default from 64 for a small cluster down to 2
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     plays: Option<u16>,
+    /// Let pods become Ready only at multiples of this, which is faster to play; by default from 0 for a small cluster up to 30s
+    #[arg(long, value_name = "DURATION", value_parser = period_between(0, 60))]
+    resolution: Option<Period>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -182,6 +185,7 @@ impl AssumptionArgs {
         options.added = self.added(cluster)?;
         options.times = self.times(cluster)?;
         options.plays = self.plays.map(usize::from);
+        options.resolution = self.resolution;
         Ok(options)
     }
 

@@ -35,7 +35,7 @@ pub enum Chore {
 
 /// How quick the cluster's components are.
 pub trait Timing {
-    fn delay(&mut self, chore: &Chore, cluster: &ClusterState) -> Period;
+    fn delay(&mut self, chore: &Chore, cluster: &ClusterState, now: Timestamp) -> Period;
 }
 
 /// Chores by when they are due. Those due at the same time are done in the order in which they were added.

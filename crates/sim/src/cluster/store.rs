@@ -51,6 +51,11 @@ impl SimCluster {
         self.scoring = Some(Scoring::new(&self.state, seed));
     }
 
+    /// For a simulation in which most pods will move.
+    pub fn flatten(&mut self) {
+        self.state.flatten();
+    }
+
     pub fn state(&self) -> &ClusterState {
         &self.state
     }
@@ -127,7 +132,7 @@ impl SimCluster {
     }
 
     pub(super) fn add_chore_after(&mut self, time: Timestamp, chore: Chore) {
-        let due = self.timing.delay(&chore, &self.state).after(time);
+        let due = self.timing.delay(&chore, &self.state, time).after(time);
         self.timetable.add(chore, due);
     }
 

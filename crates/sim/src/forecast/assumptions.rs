@@ -1,14 +1,16 @@
 //! All that a forecast takes for granted, each with the flags that change it.
 
 use decant_model::text::{count, join};
+use decant_model::time::Period;
 use itertools::Itertools;
 
+use super::effort::Effort;
 use super::options::{Drainer, ForecastOptions, Strategy};
 use super::report::Assumption;
 use super::times::StartTime;
 
 /// `start_times` are those of the workloads that move.
-pub(super) fn list(options: &ForecastOptions, start_times: &[StartTime], plays: usize) -> Vec<Assumption> {
+pub(super) fn list(options: &ForecastOptions, start_times: &[StartTime], effort: Effort) -> Vec<Assumption> {
     let times = &options.times;
     let mut all = vec![drainer(options)];
     if options.drainer != Drainer::Decant {
@@ -24,9 +26,13 @@ pub(super) fn list(options: &ForecastOptions, start_times: &[StartTime], plays: 
     ));
     all.push(assume(format!("--job-time {}", times.job), "until a Job that is waited for finishes"));
     all.push(assume(
-        format!("--plays {plays}"),
+        format!("--plays {}", effort.plays),
         "the default scheduler places pods, with other luck in each play",
     ));
+    if effort.resolution > Period::ZERO {
+        let meaning = "pods become Ready at multiples of this, unless their workload is down";
+        all.push(assume(format!("--resolution {}", effort.resolution), meaning));
+    }
     all
 }
 

@@ -6,6 +6,7 @@
 
 mod assumptions;
 mod causes;
+mod effort;
 mod foregone;
 mod history;
 mod kubectl;
@@ -35,6 +36,7 @@ use decant_rules::view::ClusterView;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use self::effort::Effort;
 pub use self::options::{Drainer, ForecastOptions, Operator, Strategy, Times};
 pub use self::owners::{labelled_owner, workload_of};
 use self::play::Setting;
@@ -46,11 +48,6 @@ pub use self::report::{
 pub use self::timeline::Phase;
 use crate::verdict::{Unread, Verdict};
 
-/// By default there are as many plays as move about this many pods between them.
-const PODS_TO_PLAY: usize = 8_000;
-const FEWEST_PLAYS: usize = 2;
-const MOST_PLAYS: usize = 64;
-
 pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOptions) -> Forecast {
     let view = &ClusterView::new(view.cluster, view.now).tolerating_gaps();
     let cluster = view.cluster;
@@ -60,28 +57,24 @@ pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOption
     for pod in pods.iter().filter(|pod| !pod.belongs_to_node()) {
         view.need_for(pod);
     }
-    let setting = &Setting {
-        cluster,
-        now: view.now,
-        nodes,
-        start_times: Arc::new(times::start_times(cluster, &options.times)),
-    };
-    let count = options.plays.unwrap_or((PODS_TO_PLAY / pods.len().max(1)).clamp(FEWEST_PLAYS, MOST_PLAYS));
+    let effort = Effort::of(pods.len(), options);
+    let start_times = Arc::new(times::start_times(cluster, &options.times));
+    let setting = &Setting { cluster, now: view.now, nodes, start_times, resolution: effort.resolution };
     let is_compared = options.drainer != Drainer::Decant;
     let options = &if is_compared { options.clone().with_kubectl_consent() } else { options.clone() };
 
-    let plays = Plays::of(setting, options, count);
+    let others = Drainer::ALL.par_iter().filter(|drainer| is_compared && **drainer != options.drainer);
+    let compare = |&drainer: &Drainer| {
+        let options = ForecastOptions { drainer, ..options.clone() };
+        summary::comparison(drainer, &Plays::of(setting, &options, effort.compared_plays))
+    };
+    let (mut comparison, plays) =
+        rayon::join(|| others.map(compare).collect::<Vec<_>>(), || Plays::of(setting, options, effort.plays));
+    comparison.extend(is_compared.then(|| summary::comparison(options.drainer, &plays)));
+    comparison.sort_by_key(|it| it.drainer);
     for (kind, scope) in plays.lacking() {
         view.need(*kind, scope.clone());
     }
-    let compare = |&drainer: &Drainer| match drainer == options.drainer {
-        true => summary::comparison(drainer, &plays),
-        false => summary::comparison(
-            drainer,
-            &Plays::of(setting, &ForecastOptions { drainer, ..options.clone() }, count),
-        ),
-    };
-    let mut comparison: Vec<_> = Drainer::ALL.par_iter().filter(|_| is_compared).map(compare).collect();
 
     let workloads = summary::workloads(setting, options, &plays);
     let findings =
@@ -105,14 +98,14 @@ pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOption
         strategy: options.strategy,
         seconds: plays.seconds(),
         peak_extra_pods: plays.records().map(|record| record.peak_extra_pods).max().unwrap_or(0),
-        shortfall: shortfall::of(setting, options, &plays, count),
+        shortfall: shortfall::of(setting, options, &plays, effort.plays),
         workloads,
         namespace: options.namespace.clone(),
         troubled_elsewhere: elsewhere.iter().filter(|it| it.fate.is_troubled()).count(),
         findings,
         nodes: summary::nodes(cluster, plays.likeliest()),
         comparison,
-        assumptions: assumptions::list(options, &summary::start_times(setting, plays.likeliest()), count),
+        assumptions: assumptions::list(options, &summary::start_times(setting, plays.likeliest()), effort),
         unchecked: unread.names(),
     }
 }

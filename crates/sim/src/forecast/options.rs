@@ -20,6 +20,8 @@ pub struct ForecastOptions {
     pub added: BTreeMap<Name, usize>,
     /// How often the upgrade is played. By default a smaller cluster is played more often.
     pub plays: Option<usize>,
+    /// The clock on which pods become Ready. By default a larger cluster has a coarser one.
+    pub resolution: Option<Period>,
     pub owner_label: Option<Name>,
     /// Only its workloads are listed. All are played.
     pub namespace: Option<Name>,
@@ -34,7 +36,7 @@ pub enum Strategy {
     Replace,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Drainer {
     Kubectl,
     KubectlWithOperator,
@@ -74,6 +76,7 @@ impl ForecastOptions {
             times: Times::DEFAULT,
             added: BTreeMap::new(),
             plays: None,
+            resolution: None,
             owner_label: None,
             namespace: None,
         }

@@ -30,6 +30,7 @@ pub(super) struct Setting<'s> {
     pub now: Timestamp,
     pub nodes: &'s [Name],
     pub start_times: Arc<StartTimes>,
+    pub resolution: Period,
 }
 
 pub(super) struct Play {
@@ -63,8 +64,9 @@ fn run(
     seed: u64,
 ) -> Play {
     let start = ClusterView::new(setting.cluster, setting.now).tolerating_gaps();
-    let timing = PodTiming::new(&setting.start_times, options, seed);
+    let timing = PodTiming::new(&setting.start_times, setting.resolution, options, seed);
     let mut simulation = Simulation::new(upgrade, state, &start, setting.nodes, timing);
+    simulation.cluster.flatten();
     simulation.cluster.resume_unschedulable(setting.cluster);
     simulation.cluster.score_nodes(seed);
     add_nodes(&mut simulation.cluster, setting.cluster, options);

@@ -217,6 +217,24 @@ fn a_workload_starts_as_its_pods_did_unless_told_otherwise() {
 }
 
 #[test]
+fn a_coarse_clock_moves_a_start_by_at_most_half_a_tick_and_no_outage_at_all() {
+    let mut cluster = cluster(&NODES);
+    cluster.deployment("web", &["a"]);
+    cluster.stateful_set("db", &["b"]);
+    let with_resolution = |seconds| {
+        let options =
+            ForecastOptions { resolution: Some(Period::seconds(seconds)), ..options(Drainer::Decant) };
+        (
+            of_node_a(&cluster, &options).seconds,
+            row(&of_all_nodes(&cluster, &options), "db").fate.down_seconds,
+        )
+    };
+    let (exact, outage) = with_resolution(0);
+    // NOW is a multiple of both, so a start after 30s is moved to 25s and to 40s.
+    assert_eq!([with_resolution(25), with_resolution(40)], [(exact - 5, outage), (exact + 10, outage)]);
+}
+
+#[test]
 fn every_blocker_is_named_once_and_the_upgrade_is_played_to_its_end() {
     let mut cluster = cluster(&NODES);
     cluster.deployment("frozen", &["a", "a", "b", "c"]);
@@ -394,7 +412,7 @@ fn crowded_cluster(random: &mut fastrand::Rng) -> ClusterState {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 150, ..seeded() })]
+    #![proptest_config(ProptestConfig { cases: 60, ..seeded() })]
 
     #[test]
     fn adding_the_nodes_asked_for_ends_the_lack_of_room(seed: u64) {

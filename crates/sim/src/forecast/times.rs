@@ -70,6 +70,7 @@ fn median_start(pods: &[&Pod]) -> Option<Period> {
 /// Controllers act at once, and pods take their time.
 pub(super) struct PodTiming {
     starts: Arc<StartTimes>,
+    resolution: Period,
     times: Times,
     grace_period: Option<Period>,
     chance: Option<Rng>,
@@ -77,16 +78,29 @@ pub(super) struct PodTiming {
 
 impl PodTiming {
     /// Under any seed but 0, a pod starts up to a quarter sooner or later.
-    pub fn new(starts: &Arc<StartTimes>, options: &ForecastOptions, seed: u64) -> Self {
+    pub fn new(starts: &Arc<StartTimes>, resolution: Period, options: &ForecastOptions, seed: u64) -> Self {
         Self {
             starts: Arc::clone(starts),
+            resolution,
             times: options.times.clone(),
             grace_period: options.roll.drain.policy.grace_period.map(|it| Period::seconds(it.unsigned_abs())),
             chance: (seed != 0).then(|| Rng::with_seed(seed)),
         }
     }
 
-    fn start(&mut self, cluster: &ClusterState, pod: &Pod) -> Period {
+    fn start(&mut self, cluster: &ClusterState, pod: &Pod, now: Timestamp) -> Period {
+        let exact = self.exact_start(cluster, pod);
+        let step = self.resolution.0.as_millis() as i64;
+        // An outage is timed exactly.
+        if step == 0 || WorkloadPods::of(cluster, pod, now).count(Pod::is_ready) == 0 {
+            return exact;
+        }
+        let nearest = (exact.after(now).as_millisecond() + step / 2).div_euclid(step);
+        let next = now.as_millisecond().div_euclid(step) + 1;
+        Period::millis((nearest.max(next) * step).abs_diff(now.as_millisecond()))
+    }
+
+    fn exact_start(&mut self, cluster: &ClusterState, pod: &Pod) -> Period {
         let usual =
             self.starts.get(WorkloadPods::id_of(cluster, pod)).map_or(self.times.start, |it| it.period());
         let Some(random) = &mut self.chance else { return usual };
@@ -103,10 +117,10 @@ impl PodTiming {
 }
 
 impl Timing for PodTiming {
-    fn delay(&mut self, chore: &Chore, cluster: &ClusterState) -> Period {
+    fn delay(&mut self, chore: &Chore, cluster: &ClusterState, now: Timestamp) -> Period {
         let pod = |key: &Key| cluster.object(key).and_then(Pod::within);
         match chore {
-            Chore::Start(key) => pod(key).map_or(Period::ZERO, |pod| self.start(cluster, pod)),
+            Chore::Start(key) => pod(key).map_or(Period::ZERO, |pod| self.start(cluster, pod, now)),
             Chore::Stop(key) => pod(key).map_or(Period::ZERO, |pod| self.stop(pod)),
             Chore::Detach(_) => self.times.stop,
             Chore::Finish(_) => self.times.job,
