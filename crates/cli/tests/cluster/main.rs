@@ -18,6 +18,7 @@ mod disruption;
 mod dumps;
 mod endings;
 mod faults;
+mod forecast;
 mod gate;
 mod hazards;
 mod idle;

@@ -1,7 +1,7 @@
 //! The set-up that most tests begin with.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use decant_model::time::{Period, Timestamp};
 pub use decant_sandbox::*;
@@ -170,6 +170,12 @@ pub fn report(scene: &Scene, line: &str, code: i32) -> Value {
 /// The seeds of a differential test: the first few, or as many as `DECANT_ROUNDS` says.
 pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("DECANT_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+}
+
+/// For a test that plays many rounds at once. Two such tests together starve each other's control planes.
+pub fn take_the_machine() -> MutexGuard<'static, ()> {
+    static MACHINE: Mutex<()> = Mutex::new(());
+    MACHINE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn pick<T: Clone>(random: &mut fastrand::Rng, options: &[T]) -> T {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::draw;
-use super::round::{Feature, Round, take_the_machine};
+use super::round::{Feature, Round};
 use super::workload::{Budget, Shape, Trait, Workload};
 use crate::admission;
 use crate::support::*;

@@ -4,7 +4,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use super::draw::{self, THEMES};
-use super::round::take_the_machine;
 use super::tally::Tally;
 use super::trial::Trial;
 use crate::support::*;

@@ -1,7 +1,5 @@
 //! A small cluster and the drain to try on it. Workloads run on nodes `a` and `b`, and `c` has the room.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use decant_engine::drain::DrainOptions;
 
 use super::trial::short_timeouts;
@@ -129,10 +127,4 @@ fn enforce_baseline(scene: &Scene) {
         let answer = scene.client.try_post(&scene.path("pods?dryRun=All"), &probe);
         answer.is_err_and(|refusal| refusal.message.contains("violates PodSecurity"))
     });
-}
-
-/// For a test that plays many rounds at once. Two such tests together starve each other's control planes.
-pub fn take_the_machine() -> MutexGuard<'static, ()> {
-    static MACHINE: Mutex<()> = Mutex::new(());
-    MACHINE.lock().unwrap_or_else(PoisonError::into_inner)
 }
