@@ -46,14 +46,14 @@ fn drainer(options: &ForecastOptions) -> Assumption {
         Drainer::Decant => assume(
             "--drainer decant",
             format!(
-                "with --downtime {}, --settle {} and --withdraw {}",
-                policy.downtime, policy.settle, policy.withdraw
+                "with --downtime {}, --settle {}, --withdraw {} and --ready-timeout {}",
+                policy.downtime, policy.settle, policy.withdraw, policy.ready_timeout
             ),
         ),
         Drainer::Kubectl | Drainer::KubectlWithOperator => assume(
             "--drainer kubectl",
             format!(
-                "with --force and --delete-emptydir-data; it gives up after --node-timeout {}",
+                "for up to --node-timeout {}; all three have --force, --delete-emptydir-data",
                 options.roll.node_timeout
             ),
         ),
@@ -114,8 +114,12 @@ fn start_time(options: &ForecastOptions, start_times: &[StartTime]) -> Assumptio
         Some((least, most)) => vec![format!("each workload starts as its pods did, in {least} to {most}")],
     };
     if assumed > 0 || parts.is_empty() {
-        parts.push(format!("this is for {} whose pods do not show it", count(assumed, "workload")));
+        parts.push(format!(
+            "{} where no ready pod shows it, as in {}",
+            options.times.start,
+            count(assumed, "workload")
+        ));
     }
     parts.extend(options.times.start_of.iter().map(|(workload, time)| format!("{workload} takes {time}")));
-    assume(format!("--start-time {}", options.times.start), parts.join("; "))
+    assume("--start-time", parts.join("; "))
 }

@@ -1,9 +1,11 @@
 //! Why a workload has gone down, in words that are the same for all that share the cause.
 
-use decant_model::objects::{ObjectRef, Pod, Stored};
+use decant_model::objects::{ObjectRef, Pod, Stored, Workload};
 use decant_model::state::ClusterState;
+use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
+use decant_rules::workload_pods::WorkloadPods;
 
 use super::options::Drainer;
 
@@ -32,25 +34,30 @@ fn eviction(
     pod: &Pod,
     drainer: Drainer,
 ) -> (&'static str, Remedy) {
-    let replicated = cluster.workload_of(pod).filter(|it| it.desired() > 1);
-    match (drainer, replicated, cluster.budgets_of(pod).first()) {
+    let owner = cluster.workload_of(pod);
+    let replicas = owner
+        .map_or_else(|| WorkloadPods::of(cluster, pod, Timestamp::MIN).count(|_| true), Workload::desired);
+    match (drainer, replicas, cluster.budgets_of(pod).first()) {
         (Drainer::Decant, ..) => (
             "its last ready pod cannot be replaced first, so it is down until the replacement is ready",
             Remedy::advice(
                 "run two replicas that can be on different nodes, or let a second copy start first",
             ),
         ),
-        (_, None, _) => (
+        (_, ..=1, _) => (
             "its only pod is evicted before a replacement has started",
             Remedy::advice("run a second replica under a budget, or have Decant start the replacement first"),
         ),
-        (_, Some(_), Some(budget)) => (
+        (_, _, Some(budget)) => (
             "its budget lets its last ready pod be evicted",
             Remedy::edit(&budget.reference()).note("have it keep a pod, as maxUnavailable: 1 does"),
         ),
-        (_, Some(replicated), None) => (
+        (_, _, None) => (
             "no budget keeps its last ready pod from being evicted",
-            Remedy::create_budget(workload, &replicated.selector),
+            owner.map_or_else(
+                || Remedy::advice("give it one, with maxUnavailable: 1"),
+                |owner| Remedy::create_budget(workload, &owner.selector),
+            ),
         ),
     }
 }

@@ -72,7 +72,8 @@ impl KubectlDrain {
         let now = cluster.now();
         if self.next_try <= now {
             self.ask(cluster, operator);
-            self.next_try = RETRY.after(now);
+            // After a long wait it is asked less often, or a timeout of days would take long to play.
+            self.next_try = RETRY.max(Period(Period::between(self.started, now).0 / 20)).after(now);
         }
         self.pods.retain(|eviction| eviction.pod(cluster).is_some());
 

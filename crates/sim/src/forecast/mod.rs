@@ -22,6 +22,7 @@ mod roll;
 mod shortage;
 mod shortfall;
 mod summary;
+mod telling;
 mod timeline;
 mod times;
 mod upgrade;
@@ -31,7 +32,6 @@ use std::sync::Arc;
 use decant_model::Name;
 use decant_model::objects::{Kind, ObjectRef};
 use decant_model::state::Scope;
-use decant_rules::finding::ranked;
 use decant_rules::view::ClusterView;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -77,8 +77,7 @@ pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOption
     }
 
     let workloads = summary::workloads(setting, options, &plays);
-    let findings =
-        ranked(plays.records().flat_map(|record| &record.findings).unique_by(|it| (it.code, &it.object)));
+    let findings = plays.findings();
     let mut verdict = Verdict::of(workloads.iter().flat_map(|workload| &workload.findings).chain(&findings));
     let unread = Unread::in_view(view);
     if unread.is_blinding() {

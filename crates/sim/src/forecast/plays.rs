@@ -6,7 +6,7 @@ use decant_model::Name;
 use decant_model::objects::ObjectRef;
 use decant_model::state::Source;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::finding::Code;
+use decant_rules::finding::{Code, Finding, ranked};
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -49,6 +49,11 @@ impl Plays {
         std::iter::once(&self.first).chain(&self.others).map(|play| &play.record)
     }
 
+    /// Those that are about no workload.
+    pub fn findings(&self) -> Vec<Finding> {
+        ranked(self.records().flat_map(|record| &record.findings).unique_by(|it| (it.code, &it.object)))
+    }
+
     pub fn lacking(&self) -> impl Iterator<Item = &Source> {
         self.first.lacking.iter()
     }
@@ -81,6 +86,7 @@ impl Plays {
         let (record, history) = all.iter().rev().max_by_key(|(_, history)| gravity(history))?;
         let fate = Fate {
             blocks: history.blocks(),
+            times_down: history.outages.len(),
             down_seconds: round_up(history.downtime(record.ended)).max(history.goes_down().into()),
             stays_down: history.outages.last().is_some_and(|outage| outage.end.is_none()),
             depends_on_placement: !all.iter().map(|(_, it)| (it.blocks(), it.goes_down())).all_equal(),

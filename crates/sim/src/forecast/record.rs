@@ -10,16 +10,15 @@ use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use decant_rules::bystanders::is_placeholder;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::remedy::Remedy;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::causes;
 use super::history::History;
 use super::options::Drainer;
 use super::owners::workload_of;
 use super::shortage::{Shortages, Stranded};
 use super::timeline::Timeline;
+use super::{causes, telling};
 use crate::cluster::{Change, SimCluster};
 
 pub(super) struct Record {
@@ -126,8 +125,10 @@ impl Record {
             self.peak_extra_pods = self.peak_extra_pods.max(extra_pods(cluster));
         }
         for action in &output.made {
-            for warning in action.warnings.iter().filter(|it| !is_seen_for_ourselves(it)) {
-                self.note(warning.clone(), &action.object);
+            // A move that fails need not block its node. What does is known when the node's drain ends.
+            let warnings = action.warnings.iter().map(|it| it.clone().at(it.severity.min(Severity::Warning)));
+            for warning in warnings.filter(|it| !is_seen_for_ourselves(it)) {
+                self.note(warning, &action.object);
             }
         }
     }
@@ -180,15 +181,14 @@ impl Record {
         }
     }
 
-    fn note_at(&mut self, position: usize, mut finding: Finding) {
-        let Some(history) = self.workloads.get_mut(position) else { return };
-        // Nobody could look up a pod that only the simulation has created.
-        if finding.object.kind == Kind::Pod.name() && self.start.named(&finding.object).is_none() {
-            finding.message = format!("a new pod of it: {}", finding.message);
-            finding.object = history.object.clone();
-            finding.remedy = Remedy::describe(&history.object);
+    fn note_at(&mut self, position: usize, finding: Finding) {
+        let Some(workload) = self.workloads.get(position).map(|history| &history.object) else { return };
+        let is_simulated =
+            |pod: &ObjectRef| self.positions.contains_key(pod) && self.start.named(pod).is_none();
+        let finding = telling::without_simulated_pods(finding, workload, is_simulated);
+        if let Some(history) = self.workloads.get_mut(position) {
+            history.note(finding);
         }
-        history.note(finding);
     }
 
     /// Does what a person would about a blocked node. Returns the workloads that are newly set aside.
@@ -200,7 +200,7 @@ impl Record {
     ) -> Vec<ObjectRef> {
         self.timeline.note_blocked(node);
         let mut blocking = Vec::new();
-        for blocker in blockers {
+        for blocker in blockers.into_iter().unique() {
             let own = || Vec::from_iter(self.positions.get(&blocker.object).copied());
             let positions = self.held_up.remove(&blocker).unwrap_or_else(own);
             for &position in &positions {

@@ -72,6 +72,7 @@ pub struct WorkloadForecast {
 #[serde(rename_all = "camelCase")]
 pub struct Fate {
     pub blocks: bool,
+    pub times_down: usize,
     /// How long it has no ready pod, in all. An outage that does not end counts until the upgrade's end.
     pub down_seconds: u64,
     pub stays_down: bool,
@@ -105,6 +106,8 @@ pub struct Comparison {
     pub seconds: u64,
     /// Only those that go down or block.
     pub workloads: Vec<ComparedWorkload>,
+    /// Those that are about no workload.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, Serialize)]
@@ -134,7 +137,8 @@ impl Fate {
 
 impl Forecast {
     pub fn all_findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
-        self.workloads.iter_mut().flat_map(|workload| &mut workload.findings).chain(&mut self.findings)
+        let compared = self.comparison.iter_mut().flat_map(|it| &mut it.findings);
+        self.workloads.iter_mut().flat_map(|it| &mut it.findings).chain(&mut self.findings).chain(compared)
     }
 }
 

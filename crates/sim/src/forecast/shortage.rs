@@ -99,8 +99,17 @@ impl Shortages {
                 by_likeness.entry(like).or_default().push(original);
             }
         }
+        // Pods that were Pending before the upgrade are first in line for any new room.
+        let mut pending = start
+            .unscheduled_pods()
+            .filter_map(|pod| state.get::<Pod>(&pod.meta.namespace, &pod.meta.name))
+            .filter(|pod| pod.is_unschedulable())
+            .collect_vec();
         for (like, pods) in by_likeness {
-            let copies = start.node(&like).map_or(0, |node| copies_for(state, &pods, &copy(start, node)));
+            let Some(node) = start.node(&like).map(|node| copy(start, node)) else { continue };
+            let placement = Placement::new(&view, []);
+            let ahead = pending.extract_if(.., |pod| placement.fits_on(pod, Old::Running, &node));
+            let copies = copies_for(state, &ahead.chain(pods).collect_vec(), &node);
             let most = self.wanted.entry(like).or_default();
             *most = copies.max(*most);
         }

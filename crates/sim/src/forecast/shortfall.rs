@@ -10,7 +10,7 @@ use super::plays::Plays;
 use super::report::Shortfall;
 
 const MOST_ROUNDS: u32 = 10;
-/// After this many rounds each asks for twice as much, since pods that were waiting already take the new room.
+/// After this many rounds each asks for twice as much, so that the search ends.
 const CAREFUL_ROUNDS: u32 = 4;
 
 pub(super) fn of(

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use decant_model::Name;
 use decant_model::objects::Pod;
 use decant_model::state::ClusterState;
-use decant_rules::finding::{Code, Finding, ranked};
+use decant_model::time::Period;
 use decant_rules::workload_pods::WorkloadPods;
 
 use super::history::{History, Outage};
@@ -14,7 +14,8 @@ use super::owners::labelled_owner;
 use super::play::Setting;
 use super::plays::{Plays, Worst, round_up, whole_seconds};
 use super::record::Record;
-use super::report::{ComparedWorkload, Comparison, Fate, NodeForecast, PhaseSpan, Span, WorkloadForecast};
+use super::report::{ComparedWorkload, Comparison, NodeForecast, PhaseSpan, Span, WorkloadForecast};
+use super::telling;
 use super::timeline::Stretch;
 use super::times::StartTime;
 
@@ -25,16 +26,22 @@ pub(super) fn workloads(
     plays: &Plays,
 ) -> Vec<WorkloadForecast> {
     let likeliest = plays.likeliest();
-    let row = |Worst { history, fate }: Worst<'_>| WorkloadForecast {
-        workload: history.object.clone(),
-        owner: owner(setting.cluster, &history.sample, options.owner_label.as_ref()),
-        moves: history.moves,
-        ready: history.ready_at_start,
-        lowest_ready: history.lowest_ready,
-        fate,
-        start_seconds: start_time(setting, history).map_or(0, |time| round_up(time.period())),
-        outages: likeliest.history_of(&history.object).map(|it| outages(likeliest, it)).unwrap_or_default(),
-        findings: ranked(history.findings.iter().filter(|it| matters(it, &fate))),
+    let row = |Worst { history, fate }: Worst<'_>| {
+        let start = start_time(setting, history).map_or(Period::ZERO, StartTime::period);
+        WorkloadForecast {
+            workload: history.object.clone(),
+            owner: owner(setting.cluster, &history.sample, options.owner_label.as_ref()),
+            moves: history.moves,
+            ready: history.ready_at_start,
+            lowest_ready: history.lowest_ready,
+            fate,
+            start_seconds: round_up(start),
+            outages: likeliest
+                .history_of(&history.object)
+                .map(|it| outages(likeliest, it))
+                .unwrap_or_default(),
+            findings: telling::for_report(&history.findings, &fate, start, options),
+        }
     };
     let mut rows: Vec<_> = plays.workloads().filter(|worst| is_touched(worst.history)).map(row).collect();
     rows.sort_by_cached_key(|row| {
@@ -42,11 +49,6 @@ pub(super) fn workloads(
         (Reverse((row.fate.stays_down, row.fate.down_seconds, gravest)), row.workload.path())
     });
     rows
-}
-
-/// Most StatefulSets cannot run a second copy, and are none the worse for it.
-fn matters(finding: &Finding, fate: &Fate) -> bool {
-    finding.code != Code::NoSecondCopy || fate.is_troubled()
 }
 
 fn is_touched(history: &History) -> bool {
@@ -99,5 +101,10 @@ pub(super) fn comparison(drainer: Drainer, plays: &Plays) -> Comparison {
     let troubled = plays.workloads().filter(|worst| worst.fate.is_troubled());
     let workloads =
         troubled.map(|worst| ComparedWorkload { workload: worst.history.object.clone(), fate: worst.fate });
-    Comparison { drainer, seconds: plays.seconds(), workloads: workloads.collect() }
+    Comparison {
+        drainer,
+        seconds: plays.seconds(),
+        workloads: workloads.collect(),
+        findings: plays.findings(),
+    }
 }

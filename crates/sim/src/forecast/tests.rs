@@ -4,7 +4,7 @@ use decant_engine::drain::DrainOptions;
 use decant_engine::roll::RollOptions;
 use decant_fixtures::*;
 use decant_model::labels::Labels;
-use decant_model::objects::{Kind, Node, Pod, Workload};
+use decant_model::objects::{Kind, Node, Phase, Pod, Trouble, Workload};
 use decant_model::policy::Downtime;
 use decant_model::state::{ClusterState, Scope};
 use decant_model::text::join;
@@ -252,6 +252,49 @@ fn every_blocker_is_named_once_and_the_upgrade_is_played_to_its_end() {
 }
 
 #[test]
+fn a_budget_that_holds_two_pods_of_a_node_is_one_finding_however_long_kubectl_waits() {
+    let mut cluster = cluster(&NODES);
+    cluster.deployment("frozen", &["a", "a"]);
+    cluster.budget("frozen", "max 0");
+    let mut options = options(Drainer::Kubectl);
+    options.roll.node_timeout = Period::seconds(100 * 60 * 60);
+    let forecast = of_all_nodes(&cluster, &options);
+    assert_eq!(outline(row(&forecast, "frozen")), "blocks; budget-zero");
+    assert_eq!((forecast.findings.len(), forecast.nodes.len()), (0, 3));
+}
+
+#[test]
+fn a_handover_that_the_operator_gives_up_delays_kubectl_and_does_not_block_it() {
+    let mut cluster = cluster(&NODES);
+    cluster.deployment("big", &NODES);
+    request(&mut cluster, "big", 3);
+    let forecast = of_node_a(&cluster, &options(Drainer::KubectlWithOperator));
+    assert_eq!((forecast.verdict, forecast.seconds / 60), (Verdict::Ready, 10 + 5));
+}
+
+#[test]
+fn no_finding_names_a_pod_that_only_the_simulation_has() {
+    let mut cluster = cluster(&["a", "b"]);
+    cluster.deployment("big", &["a"]);
+    cluster.deployment("other", &["b"]);
+    request(&mut cluster, "big", 3);
+    request(&mut cluster, "other", 3);
+    let forecast = of_node_a(&cluster, &options(Drainer::Decant));
+    let finding = &row(&forecast, "big").findings[0];
+    assert!(finding.message.starts_with("after 10m, a replacement cannot be scheduled"), "{finding:?}");
+}
+
+#[test]
+fn a_slow_start_is_blamed_on_the_timeout() {
+    let mut cluster = cluster(&NODES);
+    cluster.deployment("slow", &["a"]);
+    let mut options = options(Drainer::Decant);
+    options.times.start = Period::seconds(15 * 60);
+    let forecast = of_node_a(&cluster, &options);
+    assert_eq!(row(&forecast, "slow").findings[0].remedy.to_string(), "# raise --ready-timeout above that");
+}
+
+#[test]
 fn consent_decides_between_a_block_and_an_outage() {
     let mut cluster = cluster(&NODES);
     cluster.stateful_set("db", &["a"]);
@@ -372,6 +415,20 @@ fn nodes_are_asked_for_in_the_zone_that_lacks_room() {
         );
         assert!(lacks_room(&forecast));
     }
+}
+
+#[test]
+fn pods_that_are_pending_already_take_their_share_of_the_new_nodes() {
+    let mut cluster = cluster(&["a"]);
+    cluster.deployment("web", &["a"]);
+    cluster.deployment("batch", &["a"; 9]);
+    request(&mut cluster, "web", 3);
+    request(&mut cluster, "batch", 3);
+    edit_pods(&mut cluster, "batch", |pod| {
+        let trouble = Some(Trouble::Unschedulable("no room".into()));
+        *pod = Pod { node: None, phase: Phase::Pending, ready_since: None, trouble, ..pod.clone() };
+    });
+    assert_eq!(of_all_nodes(&cluster, &options(Drainer::Kubectl)).shortfall[0].nodes, 9 + 1);
 }
 
 fn lacks_room(forecast: &Forecast) -> bool {

@@ -50,7 +50,7 @@ pub(super) fn of<'f>(
 }
 
 fn is_an_outage(finding: &Finding) -> bool {
-    finding.code == Code::LastReadyPod
+    finding.code == Code::LastReadyPod && !finding.blocks()
 }
 
 impl Cause<'_> {

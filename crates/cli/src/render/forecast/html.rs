@@ -56,7 +56,7 @@ fn header(forecast: &Forecast, as_of: Timestamp) -> Markup {
                 p.callout { @for it in &forecast.shortfall { (printable(&words::nodes_to_add(it))) " " } }
             }
             @if !forecast.comparison.is_empty() { (comparison(forecast)) }
-            @if let Some(note) = words::placement_note(forecast) { p.quiet { (note) } }
+            @for note in words::notes(forecast) { p.quiet { (note) } }
         }
     }
 }
@@ -65,7 +65,7 @@ fn comparison(forecast: &Forecast) -> Markup {
     html! {
         .drainers {
             @for it in &forecast.comparison {
-                @let toll = Toll::of(it.workloads.iter().map(|workload| &workload.fate));
+                @let toll = Toll::under(it);
                 .drainer.chosen[it.drainer == forecast.drainer] {
                     h3 { (it.drainer.name()) }
                     p { b.bad[toll.down > 0] { (toll.down) } " down" }
@@ -114,8 +114,8 @@ fn finding(finding: &Finding, affected: Option<String>) -> Markup {
             h3 { (finding.severity) " " code { (finding.code) } " " small { (printable(&finding.object.to_string())) } }
             p { (printable(&finding.message)) }
             @if let Some(affected) = affected { p.quiet { (printable(&affected)) } }
-            @if !notes.is_empty() { p.quiet { "remedy: " (notes) } }
             @if !command.is_empty() { pre { (command) } }
+            @if !notes.is_empty() { p.quiet { (notes) } }
         }
     }
 }

@@ -10,9 +10,8 @@ use decant_sim::forecast::{Forecast, WorkloadForecast};
 use itertools::Itertools;
 
 use super::causes::{self, Folding};
-use super::words::{self, Toll};
+use super::words;
 use super::workloads::{Owner, by_owner, outcome_titles, outcomes};
-use crate::render::rough_time;
 
 pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
     let headline = words::headline(forecast);
@@ -23,7 +22,7 @@ pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
     ];
     blocks.extend(words::unchecked(forecast).map(|it| prose(&it)));
     blocks.extend(comparison(forecast));
-    blocks.extend(words::placement_note(forecast).map(str::to_owned));
+    blocks.extend(words::notes(forecast).into_iter().map(prose));
     if !forecast.shortfall.is_empty() {
         blocks.push("### Nodes to add".to_owned());
         blocks.push(list(forecast.shortfall.iter().map(|it| prose(&words::nodes_to_add(it)))));
@@ -43,11 +42,7 @@ pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
 }
 
 fn comparison(forecast: &Forecast) -> Option<String> {
-    let rows = forecast.comparison.iter().map(|it| {
-        let toll = Toll::of(it.workloads.iter().map(|workload| &workload.fate));
-        let time = rough_time(it.seconds);
-        vec![it.drainer.name().to_owned(), toll.down.to_string(), toll.blocking.to_string(), time.to_string()]
-    });
+    let rows = words::comparison_rows(forecast).into_iter();
     (!forecast.comparison.is_empty()).then(|| table(&["drainer", "go down", "block", "takes"], rows))
 }
 
@@ -78,7 +73,7 @@ fn finding(finding: &Finding, affected: Option<String>) -> String {
     let (command, notes) = finding.remedy.parts();
     if !command.is_empty() || !notes.is_empty() {
         text += &format!(
-            "\n  - remedy: {}",
+            "\n  - {}",
             [code(&command), prose(&notes)].iter().filter(|it| !it.is_empty()).join("; ")
         );
     }

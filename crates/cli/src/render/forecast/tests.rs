@@ -4,13 +4,14 @@ use decant_engine::drain::DrainOptions;
 use decant_engine::roll::RollOptions;
 use decant_fixtures::*;
 use decant_model::Name;
+use decant_model::objects::Node;
 use decant_model::state::ClusterState;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use decant_sim::forecast::{Drainer, Forecast, ForecastOptions, Shortfall, forecast};
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
-use super::{html, markdown, text};
+use super::{html, markdown, text, words};
 
 const NODES: [&str; 3] = ["a", "b", "c"];
 const HOSTILE: [&str; 8] = [
@@ -72,8 +73,8 @@ fn with_text(text: &str) -> Forecast {
 #[test]
 fn a_troubled_forecast_in_a_terminal_and_in_a_ticket() {
     let forecast = of(&troubled_cluster(), Drainer::Kubectl);
-    insta::assert_snapshot!(plain_text(&forecast, false));
-    insta::assert_snapshot!(markdown::report(&forecast, NOW));
+    insta::assert_snapshot!("terminal", plain_text(&forecast, false));
+    insta::assert_snapshot!("ticket", markdown::report(&forecast, NOW));
 }
 
 #[test]
@@ -92,6 +93,14 @@ fn a_clean_forecast_fits_one_screen_however_many_workloads_there_are() {
         let text = plain_text(&of(&cluster, drainer), false);
         assert!(text.starts_with("Ready: no workload") && text.lines().count() <= 22, "{text}");
     }
+}
+
+#[test]
+fn a_node_that_blocks_is_counted_in_the_headline_and_the_comparison() {
+    let mut cluster = cluster(&NODES);
+    cluster.put(Node { ready: false, ..node("b") });
+    assert!(plain_text(&of(&cluster, Drainer::Decant), false).starts_with("Blocked: 1 node would block"));
+    assert_eq!(words::comparison_rows(&of(&cluster, Drainer::Kubectl))[2][..3], ["decant", "0", "1"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use decant_sim::forecast::{Forecast, WorkloadForecast};
 use itertools::Itertools;
 
 use super::causes::{self, Folding};
-use super::words::{self, Toll, Tone};
+use super::words::{self, Tone};
 use super::workloads::{is_troubled, outcome_titles, outcomes};
 use crate::render::{
     BAD, CAUTION, GOOD, finding, findings, paint, paragraph, pasteable, rough_time, table, unchecked,
@@ -41,12 +41,7 @@ fn comparison(forecast: &Forecast) -> String {
     if forecast.comparison.is_empty() {
         return String::new();
     }
-    let rows = forecast.comparison.iter().map(|it| {
-        let toll = Toll::of(it.workloads.iter().map(|workload| &workload.fate));
-        let time = rough_time(it.seconds);
-        vec![it.drainer.name().to_owned(), toll.down.to_string(), toll.blocking.to_string(), time.to_string()]
-    });
-    table(&["DRAINER", "GO DOWN", "BLOCK", "TAKES"], rows, true)
+    table(&["DRAINER", "GO DOWN", "BLOCK", "TAKES"], words::comparison_rows(forecast), true)
 }
 
 fn workloads(forecast: &Forecast, wide: bool) -> String {
@@ -76,7 +71,7 @@ fn workloads(forecast: &Forecast, wide: bool) -> String {
         }
         row
     };
-    let note = words::placement_note(forecast).map(|note| paragraph("", note)).unwrap_or_default();
+    let note = words::notes(forecast).into_iter().map(|note| paragraph("", note)).join("");
     table(&header.iter().map(String::as_str).collect_vec(), listed.into_iter().map(row), wide) + &note
 }
 
@@ -98,7 +93,7 @@ fn causes(forecast: &Forecast, wide: bool) -> String {
 }
 
 fn movement(forecast: &Forecast, wide: bool) -> String {
-    let hint = if wide || forecast.workloads.is_empty() { "" } else { " -o wide shows each." };
+    let hint = if wide || words::evictions(forecast) == 0 { "" } else { " -o wide shows each." };
     paragraph("", &(words::movement(forecast) + hint))
 }
 

@@ -48,7 +48,9 @@ pub(super) fn draw(forecast: &Forecast) -> Markup {
 fn node_lane(node: &NodeForecast, scale: Scale) -> Markup {
     let bars =
         html! { @for it in &node.phases { (scale.bar(&word(it.phase), meaning(it.phase), &it.span)) } };
-    lane(&node.name, &bars)
+    // A domain is the same for all, and would crowd out the name. An address has none.
+    let host = node.name.split_once('.').filter(|(host, _)| host.parse::<u8>().is_err());
+    lane(host.map_or(&node.name, |(host, _)| host), &bars)
 }
 
 fn lane(name: &str, bars: &Markup) -> Markup {

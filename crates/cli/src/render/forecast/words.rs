@@ -2,8 +2,10 @@
 
 use decant_model::text::{count, join, shell_word};
 use decant_model::time::Timestamp;
-use decant_sim::forecast::{Drainer, Fate, Forecast, Shortfall, Strategy};
+use decant_rules::finding::Finding;
+use decant_sim::forecast::{ComparedWorkload, Comparison, Drainer, Fate, Forecast, Shortfall, Strategy};
 use decant_sim::plan::Verdict;
+use itertools::Itertools;
 
 use crate::render::rough_time;
 
@@ -20,27 +22,44 @@ pub(super) struct Headline {
     pub sentences: String,
 }
 
-/// How many of the listed workloads go down, and how many block.
+/// How many of the listed workloads go down, and how many workloads and nodes block.
 pub(super) struct Toll {
     pub down: usize,
     pub blocking: usize,
+    blocking_nodes: usize,
 }
 
 impl Toll {
-    pub fn of<'f>(fates: impl Iterator<Item = &'f Fate> + Clone) -> Self {
+    fn of<'f>(fates: impl Iterator<Item = &'f Fate> + Clone, others: &[Finding]) -> Self {
+        let blocking_nodes = others.iter().filter(|it| it.blocks()).unique_by(|it| &it.object).count();
         Self {
             down: fates.clone().filter(|fate| fate.goes_down()).count(),
-            blocking: fates.filter(|fate| fate.blocks).count(),
+            blocking: fates.filter(|fate| fate.blocks).count() + blocking_nodes,
+            blocking_nodes,
         }
     }
 
-    pub fn in_forecast(forecast: &Forecast) -> Self {
-        Self::of(forecast.workloads.iter().map(|workload| &workload.fate))
+    pub fn under(drainer: &Comparison) -> Self {
+        Self::of(drainer.workloads.iter().map(|workload| &workload.fate), &drainer.findings)
     }
 }
 
+/// Each drainer's name, its toll and its time.
+pub(super) fn comparison_rows(forecast: &Forecast) -> Vec<Vec<String>> {
+    let row = |it: &Comparison| {
+        let Toll { down, blocking, .. } = Toll::under(it);
+        vec![
+            it.drainer.name().to_owned(),
+            down.to_string(),
+            blocking.to_string(),
+            rough_time(it.seconds).to_string(),
+        ]
+    };
+    forecast.comparison.iter().map(row).collect()
+}
+
 pub(super) fn headline(forecast: &Forecast) -> Headline {
-    let toll = Toll::in_forecast(forecast);
+    let toll = Toll::of(forecast.workloads.iter().map(|workload| &workload.fate), &forecast.findings);
     let (tone, word) = match forecast.verdict {
         Verdict::Blocked => (Tone::Bad, "Blocked"),
         Verdict::Unknown => (Tone::Caution, "Unknown"),
@@ -62,16 +81,20 @@ pub(super) fn headline(forecast: &Forecast) -> Headline {
 fn outcome(forecast: &Forecast, toll: &Toll) -> String {
     let place = forecast.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
     let workloads = |number| format!("{}{place}", count(number, "workload"));
-    match (toll.down, toll.blocking) {
-        (0, 0) if forecast.verdict == Verdict::Unknown => {
+    let blockers = match (toll.blocking - toll.blocking_nodes, toll.blocking_nodes) {
+        (0, 0) => None,
+        (0, nodes) => Some(count(nodes, "node")),
+        (number, 0) => Some(workloads(number)),
+        (number, nodes) => Some(format!("{} and {}", workloads(number), count(nodes, "node"))),
+    };
+    match (toll.down, blockers) {
+        (0, None) if forecast.verdict == Verdict::Unknown => {
             format!("no workload{place} was seen to go down or block, but not everything could be read.")
         }
-        (0, 0) => format!("no workload{place} would go down or block."),
-        (down, 0) => format!("{} would go down.", workloads(down)),
-        (0, blocking) => format!("{} would block the upgrade.", workloads(blocking)),
-        (down, blocking) => {
-            format!("{} would go down, and {blocking} would block the upgrade.", workloads(down))
-        }
+        (0, None) => format!("no workload{place} would go down or block."),
+        (down, None) => format!("{} would go down.", workloads(down)),
+        (0, Some(blockers)) => format!("{blockers} would block the upgrade."),
+        (down, Some(blockers)) => format!("{} would go down, and {blockers} would block.", workloads(down)),
     }
 }
 
@@ -110,6 +133,9 @@ pub(super) fn movement(forecast: &Forecast) -> String {
         0 => String::new(),
         most => format!(", with at most {} at once", count(most, "extra pod")),
     };
+    if moving == 0 {
+        return "No pod is evicted.".to_owned();
+    }
     format!("{} in {}{extra_pods}.", count(evictions(forecast), "eviction"), count(moving, "workload"))
 }
 
@@ -117,6 +143,7 @@ pub(super) fn movement(forecast: &Forecast) -> String {
 pub(super) fn fate(fate: &Fate) -> String {
     let down = match fate.stays_down {
         true => "stays down".to_owned(),
+        false if fate.times_down > 1 => format!("down {} in all", rough_time(fate.down_seconds)),
         false => format!("down {}", rough_time(fate.down_seconds)),
     };
     let words = match (fate.goes_down(), fate.blocks) {
@@ -128,13 +155,24 @@ pub(super) fn fate(fate: &Fate) -> String {
     if fate.depends_on_placement { words + " ?" } else { words }
 }
 
-/// Explains the question mark, if there is one.
-pub(super) fn placement_note(forecast: &Forecast) -> Option<&'static str> {
-    let compared = forecast.comparison.iter().flat_map(|it| &it.workloads).map(|it| &it.fate);
-    let mut fates = forecast.workloads.iter().map(|it| &it.fate).chain(compared);
-    let note =
-        "A question mark means that it depends on where the scheduler places pods. The worst case is shown.";
-    fates.any(|fate| fate.depends_on_placement).then_some(note)
+/// What has to be known to read the outcomes.
+pub(super) fn notes(forecast: &Forecast) -> Vec<&'static str> {
+    let own = || forecast.workloads.iter().map(|it| &it.fate);
+    let compared = || forecast.comparison.iter().flat_map(|it| &it.workloads);
+    let is_unexplained = |it: &ComparedWorkload| {
+        !forecast.workloads.iter().any(|own| own.workload == it.workload && own.fate.is_troubled())
+    };
+    let mut notes = Vec::new();
+    if own().chain(compared().map(|it| &it.fate)).any(|fate| fate.depends_on_placement) {
+        notes.push("A question mark means that it depends on where pods land; the worst case is shown.");
+    }
+    if own().any(|fate| fate.blocks) {
+        notes.push("A workload that blocks is played no further, so forecast again once it is mended.");
+    }
+    if compared().any(is_unexplained) {
+        notes.push("For the causes in another column, forecast with that --drainer or --operator.");
+    }
+    notes
 }
 
 pub(super) fn nodes_to_add(shortfall: &Shortfall) -> String {
