@@ -78,6 +78,12 @@ impl Scoring {
         self.ranks.insert(name.clone(), rank);
     }
 
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        if let Some(random) = &mut self.chance {
+            random.shuffle(items);
+        }
+    }
+
     /// `None` if no node is open to the pod as things stand.
     pub fn choose(&mut self, view: &ClusterView<'_>, pod: &Pod) -> Option<Name> {
         let cluster = view.cluster;

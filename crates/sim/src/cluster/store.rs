@@ -51,6 +51,13 @@ impl SimCluster {
         self.scoring = Some(Scoring::new(&self.state, seed));
     }
 
+    /// Puts requests that are sent at once in the order of their arrival, which decides who gets the last room.
+    pub fn race<T>(&mut self, requests: &mut [T]) {
+        if let Some(scoring) = &mut self.scoring {
+            scoring.shuffle(requests);
+        }
+    }
+
     /// For a simulation in which most pods will move.
     pub fn flatten(&mut self) {
         self.state.flatten();

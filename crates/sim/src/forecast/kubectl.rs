@@ -93,6 +93,7 @@ impl KubectlDrain {
     }
 
     fn ask(&mut self, cluster: &mut SimCluster, operator: Option<&Operator>) {
+        cluster.race(&mut self.pods);
         for eviction in self.pods.iter_mut().filter(|eviction| eviction.state == EvictionState::Asking) {
             let Some(pod) = eviction.pod(cluster).cloned() else { continue };
             let answer = if self.policy.disable_eviction {

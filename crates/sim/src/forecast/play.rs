@@ -75,7 +75,8 @@ fn run(
     let mut steps_in_phase = 0;
     while steps_in_phase < MOST_STEPS_IN_ONE_PHASE {
         let phases_before = record.timeline.changes;
-        let output = simulation.step(&start);
+        let mut output = simulation.step(&start);
+        simulation.cluster.race(&mut output.batches);
         record.note_step(simulation.cluster.state(), &output);
         let engine_due = simulation.perform(&output, &[]);
         let upgrade = &mut simulation.engine.controller;

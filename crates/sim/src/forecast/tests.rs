@@ -348,6 +348,17 @@ fn what_happens_only_with_bad_luck_is_marked_so() {
 }
 
 #[test]
+fn which_of_two_gets_the_last_room_is_left_to_chance() {
+    let mut cluster = cluster(&["a", "b"]);
+    for (app, node) in [("one", "a"), ("two", "a"), ("other", "b")] {
+        cluster.deployment(app, &[node]);
+        request(&mut cluster, app, 2);
+    }
+    let forecast = of_node_a(&cluster, &ForecastOptions { plays: None, ..options(Drainer::Decant) });
+    assert!(["one", "two"].iter().all(|app| row(&forecast, app).fate.depends_on_placement));
+}
+
+#[test]
 fn the_drainers_are_compared_only_for_kubectl() {
     let mut cluster = cluster(&NODES);
     cluster.deployment("web", &["a"]);
