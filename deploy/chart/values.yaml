@@ -3,6 +3,8 @@ image:
   repository: decant
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:…, to pin the image. It outranks the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -61,13 +63,40 @@ rbac:
   scalableKinds:
     - {apiGroup: argoproj.io, resource: rollouts}
 
-# After an uninstall, run a Job that ends the moves in flight and removes what the operator made.
+# Run Jobs that clean up: all that the operator made after an uninstall, and the standing budgets once protect is off.
 cleanUp: true
+
 # Install the alert rules as a PrometheusRule, and a PodMonitor. Needs the Prometheus Operator.
 monitoring: false
+# Your Prometheus may select these two by a label, such as {release: kube-prometheus-stack}.
+podMonitor:
+  labels: {}
+prometheusRule:
+  labels: {}
+# The Grafana dashboard, in a ConfigMap that Grafana's sidecar finds by these labels.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
+serviceAccount:
+  # With false, the named one must exist. The chart binds its roles to it either way.
+  create: true
+  # Defaults to the release's name.
+  name: ""
+  annotations: {}
+
+# These are for the clean-up Jobs' pods too.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
+podAnnotations: {}
+podLabels: {}
+# As in a container's env, such as [{name: HTTPS_PROXY, value: …}].
+extraEnv: []
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""
+# A podAntiAffinity here replaces the chart's, which prefers a node for each replica.
+affinity: {}
+
+# A constraint with no labelSelector is given the operator's.
+topologySpreadConstraints: []

@@ -120,7 +120,7 @@ fn fields(path: &str, schema: &Value) -> String {
 }
 
 fn metrics() -> String {
-    let exposition = decant_operator::Metrics::default().encode();
+    let exposition = decant_operator::Metrics::catalogue();
     let declared =
         |prefix| exposition.lines().filter_map(move |line: &str| line.strip_prefix(prefix)?.split_once(' '));
     let row = |((name, help), (_, kind))| {
@@ -146,9 +146,20 @@ fn subcommands(path: &str, parent: &clap::Command) -> String {
     let section = |command: &clap::Command| {
         let (path, about) =
             (format!("{path} {}", command.get_name()), command.get_about().unwrap_or_default());
-        format!("\n## `{path}`\n\n{about}.\n{}{}", flags(command), subcommands(&path, command))
+        format!(
+            "\n## `{path}`\n\n{about}.\n{}{}{}",
+            examples(command),
+            flags(command),
+            subcommands(&path, command)
+        )
     };
     parent.get_subcommands().map(section).collect()
+}
+
+fn examples(command: &clap::Command) -> String {
+    let help = command.get_after_help().unwrap_or_default().to_string();
+    let lines: String = help.lines().skip(1).map(|line| format!("{}\n", line.trim_start())).collect();
+    format!("\n```sh\n{lines}```\n")
 }
 
 fn flags(command: &clap::Command) -> String {

@@ -4,25 +4,30 @@
 
 mod args;
 mod commands;
+mod completion;
 mod exit;
 mod log;
+mod platform;
 mod render;
 mod shell;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches};
+use clap::FromArgMatches;
 
 use crate::args::{Cli, Command, spelling, unused};
 use crate::exit::Exit;
 
 /// The command line's definition, from which the reference is generated.
 pub fn command() -> clap::Command {
-    Cli::command()
+    args::definition()
 }
 
 pub fn main() -> ExitCode {
+    if completion::answer_if_asked() {
+        return ExitCode::SUCCESS;
+    }
     let (cli, warnings) = match parse() {
         Ok(parsed) => parsed,
         Err(exit) => return exit,
@@ -32,7 +37,7 @@ pub fn main() -> ExitCode {
         _ => log::start_plain(cli.connection.verbosity),
     }
     warnings.iter().for_each(|warning| log::warn(warning));
-    raise_file_limit();
+    platform::raise_file_limit();
     let run = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let exit = runtime.block_on(commands::run(cli));
@@ -55,7 +60,7 @@ pub fn main() -> ExitCode {
 /// The command, and a warning for each flag that has no effect. On an error, its message has been printed.
 fn parse() -> Result<(Cli, Vec<String>), ExitCode> {
     let words = spelling::words();
-    let parsed = Cli::command()
+    let parsed = args::definition()
         .try_get_matches_from(&words)
         .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, unused::warnings(&matches))));
     parsed.map_err(|error| {
@@ -67,17 +72,4 @@ fn parse() -> Result<(Cli, Vec<String>), ExitCode> {
         };
         ExitCode::from(exit as u8)
     })
-}
-
-/// Each watch is a connection, and some systems start a process with room for only 256.
-fn raise_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    const ENOUGH: u64 = 10_000;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < ENOUGH) {
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit { current: Some(maximum.unwrap_or(ENOUGH).min(ENOUGH)), maximum },
-        );
-    }
 }

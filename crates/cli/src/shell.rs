@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use decant_engine::roll::{Command, CommandEnd};
-use process_wrap::std::{CommandWrap, ProcessSession};
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::platform::ProcessGroup;
 
 const LONGEST_LINE: u64 = 64 * 1024;
 const GRACE: Duration = Duration::from_secs(5);
@@ -23,9 +23,9 @@ pub type Printer = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 pub struct Shell {
     /// With the process group of each that has not ended.
-    started: BTreeMap<Command, Option<Pid>>,
+    started: BTreeMap<Command, Option<ProcessGroup>>,
     /// The groups that have had SIGTERM, and when each gets SIGKILL.
-    ending: Vec<(Pid, Instant)>,
+    ending: Vec<(ProcessGroup, Instant)>,
     print: Printer,
     ends: UnboundedReceiver<(Command, CommandEnd)>,
     end_sender: UnboundedSender<(Command, CommandEnd)>,
@@ -41,7 +41,7 @@ impl Shell {
     pub fn keep_running(&mut self, commands: Vec<&Command>) {
         for (_, group) in self.started.extract_if(.., |command, _| !commands.contains(&command)) {
             if let Some(group) = group {
-                let _ = kill_process_group(group, Signal::TERM);
+                group.terminate();
                 self.ending.push((group, Instant::now() + GRACE));
             }
         }
@@ -60,9 +60,9 @@ impl Shell {
     }
 
     fn kill_overdue(&mut self) {
-        self.ending.retain(|(group, _)| test_kill_process_group(*group).is_ok());
+        self.ending.retain(|(group, _)| group.lingers());
         for (group, _) in self.ending.extract_if(.., |(_, deadline)| *deadline <= Instant::now()) {
-            let _ = kill_process_group(group, Signal::KILL);
+            group.kill();
         }
     }
 
@@ -74,15 +74,13 @@ impl Shell {
         (command, end)
     }
 
-    fn start(&self, command: &Command) -> io::Result<Option<Pid>> {
+    fn start(&self, command: &Command) -> io::Result<Option<ProcessGroup>> {
         // One pipe for both streams keeps their lines in order.
         let (output, writer) = io::pipe()?;
         let mut shell = std::process::Command::new("sh");
         shell.arg("-c").arg(&command.script).env("DECANT_NODE", &command.node);
         shell.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        // With no terminal, a prompt for a password fails at once, where it would hang unseen.
-        let mut child = CommandWrap::from(shell).wrap(ProcessSession).spawn()?;
-        let group = i32::try_from(child.id()).ok().and_then(Pid::from_raw);
+        let (group, wait) = ProcessGroup::spawn(shell)?;
 
         let (still_printing, printed) = std::sync::mpsc::channel::<()>();
         let print = Arc::clone(&self.print);
@@ -95,11 +93,11 @@ impl Shell {
         let end_sender = self.end_sender.clone();
         let command = command.clone();
         thread::Builder::new().spawn(move || {
-            let end = end_of(child.inner_mut().wait());
+            let end = end_of(wait());
             let _ = printed.recv_timeout(LAST_OUTPUT);
             let _ = end_sender.send((command, end));
         })?;
-        Ok(group)
+        Ok(Some(group))
     }
 }
 

@@ -62,6 +62,11 @@ impl ApiEvent {
         events.filter_map(addressed).collect()
     }
 
+    /// Only the step itself, on its workload.
+    pub fn of_move(cluster: &ClusterState, action: &Action) -> Option<Self> {
+        Self::of(cluster, &step_of_move(action)?)
+    }
+
     /// It is told on the workload, where there is one.
     pub fn of_denial(cluster: &ClusterState, Denial { action, message }: &Denial) -> Option<Self> {
         let subject = action.workload.as_ref().unwrap_or(&action.key).clone();
@@ -69,7 +74,12 @@ impl ApiEvent {
         Self::of(cluster, &Event::warning(subject, Reason::WriteRefused, message))
     }
 
+    fn namespace(&self) -> &str {
+        if self.subject.namespace.is_empty() { "default" } else { &self.subject.namespace }
+    }
+
     pub async fn write(self, api: &Api) -> Result<(), ApiError> {
+        let path = collection_path("v1", "events", self.namespace());
         let Self { subject, api_version, uid, event } = self;
         let now = to_the_second(Timestamp::now());
         let body = json!({
@@ -86,8 +96,6 @@ impl ApiEvent {
             "lastTimestamp": now,
             "count": 1,
         });
-        let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-        let path = collection_path("v1", "events", namespace);
         api.send(http::Method::POST, &path, Some((JSON, &body))).await.map(drop)
     }
 }

@@ -8,8 +8,8 @@ pub mod api;
 pub mod baseline;
 pub mod connect;
 pub mod customs;
-
 pub mod dump;
+pub mod event_writer;
 pub mod events;
 pub mod mirror;
 mod owners;

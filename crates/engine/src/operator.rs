@@ -5,7 +5,7 @@ use decant_rules::view::ClusterView;
 use crate::controller::{Context, Controller};
 use crate::disruption::Disruption;
 use crate::idle::Idle;
-use crate::moves::Orders;
+use crate::moves::{MoveProgress, Orders};
 use crate::node_drain::NodeDrains;
 use crate::outbox::Outbox;
 use crate::surge::{Protect, SurgeController};
@@ -22,6 +22,12 @@ pub struct Controllers {
 }
 
 impl Controllers {
+    /// The pods on leaving nodes that need a person, whoever is draining them.
+    pub fn blocked_pods(&self) -> impl Iterator<Item = &MoveProgress> {
+        let in_node_drains = self.drains.iter().flat_map(NodeDrains::blocked_pods);
+        self.surge.iter().flat_map(SurgeController::blocked_pods).chain(in_node_drains)
+    }
+
     fn running(&mut self) -> impl Iterator<Item = &mut dyn Controller> {
         fn if_on(controller: &mut Option<impl Controller>) -> Option<&mut dyn Controller> {
             Some(controller.as_mut()?)

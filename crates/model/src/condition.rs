@@ -30,6 +30,10 @@ impl Condition {
         }
     }
 
+    pub fn unknown(name: &str, reason: &str, message: &str) -> Self {
+        Self { status: "Unknown".to_owned(), ..Self::new(name, false, reason, message) }
+    }
+
     /// Dated by when it last changed sides.
     pub fn following(self, stored: &[Self], observed_generation: i64, now: Timestamp) -> Self {
         let unchanged = stored.iter().find(|it| it.r#type == self.r#type && it.status == self.status);

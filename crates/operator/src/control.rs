@@ -7,12 +7,12 @@ use decant_engine::Output;
 use decant_engine::action::{Action, Write};
 use decant_engine::disruption::Disruption;
 use decant_engine::idle::Idle;
-use decant_engine::moves::extra_pods;
 use decant_engine::node_drain::NodeDrains;
 use decant_engine::operator::Controllers;
 use decant_engine::outcome::{Outcome, Refusal};
-use decant_engine::surge::{Protect, SurgeController};
+use decant_engine::surge::{FlightTracker, Protect, SurgeController};
 use decant_engine::volumes::Volumes;
+use decant_model::time::Timestamp;
 use tracing::warn;
 
 use crate::events::Publisher;
@@ -22,7 +22,11 @@ use crate::settings::Settings;
 
 /// Runs until it is dropped, which also ends its writes.
 pub async fn run(mirror: &Mirror, settings: &Settings, metrics: &Metrics) {
-    let mut reporter = Reporter { publisher: Publisher::start(mirror.api().clone(), metrics), metrics };
+    let mut reporter = Reporter {
+        publisher: Publisher::start(mirror.api().clone(), metrics),
+        metrics,
+        flights: FlightTracker::default(),
+    };
     let never = std::future::pending();
     run_loop::run(mirror, controllers(settings), &settings.leaving_taints, &mut reporter, never).await;
 }
@@ -44,6 +48,7 @@ fn controllers(settings: &Settings) -> Controllers {
 struct Reporter<'m> {
     publisher: Publisher<'m>,
     metrics: &'m Metrics,
+    flights: FlightTracker,
 }
 
 impl Observer<Controllers> for Reporter<'_> {
@@ -54,16 +59,11 @@ impl Observer<Controllers> for Reporter<'_> {
 
         self.publisher.tell(output.denials.iter().filter_map(|denial| ApiEvent::of_denial(cluster, denial)));
         self.metrics.count_step();
-        if let Some(surge) = &mut controllers.surge {
-            for ended in surge.take_ended_moves() {
-                self.metrics.count_move(ended.method, ended.duration);
-            }
-            self.metrics.set_load(
-                extra_pods(cluster),
-                surge.blocked_since().len(),
-                surge.blocked_since().min(),
-            );
+        let now = Timestamp::now();
+        for ended in self.flights.observe(cluster, now) {
+            self.metrics.count_move(ended.method, ended.duration);
         }
+        self.metrics.blocked().update(controllers.blocked_pods(), now);
         if let Some(volumes) = &controllers.volumes {
             self.metrics.set_stranded(volumes.stranded);
         }

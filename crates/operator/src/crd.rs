@@ -20,7 +20,9 @@ use serde::{Deserialize, Serialize};
     status = "ScalerStatus",
     doc = "Lets Decant open a PodDisruptionBudget by starting replacements first."
 )]
-#[kube(printcolumn = r#"{"name":"Targets","type":"string","jsonPath":".status.targets"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Targets","type":"string","jsonPath":".status.conditions[?(@.type==\"SingleTarget\")].message"}"#
+)]
 #[kube(
     printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
 )]
@@ -30,6 +32,7 @@ use serde::{Deserialize, Serialize};
 #[kube(printcolumn = r#"{"name":"Extra","type":"integer","jsonPath":".status.extraPods"}"#)]
 #[kube(printcolumn = r#"{"name":"Last eviction","type":"date","jsonPath":".status.lastEviction.time"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[kube(printcolumn = r#"{"name":"Blocked by","type":"string","jsonPath":".status.blockedBy"}"#)]
 #[allow(clippy::duplicated_attributes, reason = "each names another column")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.targetKind) == has(self.targetName)",
@@ -63,6 +66,7 @@ struct EvictionAutoScalerSpec {
 )]
 #[kube(printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".spec.reason"}"#)]
 #[kube(printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#)]
+#[kube(printcolumn = r#"{"name":"Blocked by","type":"string","jsonPath":".status.blockedBy"}"#)]
 #[allow(clippy::duplicated_attributes, reason = "each names another column")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.nodeNames) != has(self.nodeSelector)", "message": "set either nodeNames or nodeSelector"},

@@ -2,8 +2,10 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod blockages;
 mod control;
 mod crd;
+mod crd_check;
 mod events;
 mod gate;
 mod lease;
@@ -67,6 +69,7 @@ pub async fn run(
         Arc::clone(&metrics),
     ));
 
+    tokio::spawn(crd_check::warn_if_outdated(api.clone()));
     if let Some(listener) = gate {
         gate::start(listener, api, mirror.clone(), &settings, Arc::clone(&metrics))
             .map_err(|cause| ListenError { address: settings.gate.address, cause })?;

@@ -1,7 +1,9 @@
-//! What the operator exposes to Prometheus. Labels come from fixed sets, never from the cluster's text.
+//! What the operator exposes to Prometheus. Labels come from fixed sets, except those of `blockages`.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use decant_engine::moves::extra_pods;
+use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -9,7 +11,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::blockages::{self, BlockedPods, Series};
+
 type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Gauges<const N: usize> = Family<[(&'static str, String); N], Gauge>;
 
 pub struct Metrics {
     registry: Registry,
@@ -22,7 +27,11 @@ pub struct Metrics {
     stranded_claims: Gauge,
     blocked_pods: Gauge,
     longest_blocked: Gauge,
-    blocked_since: Mutex<Option<Timestamp>>,
+    blocked_pods_by_cause: Gauges<3>,
+    blocked_nodes: Gauges<3>,
+    blocked_node_drains: Gauge,
+    nodes: Gauges<2>,
+    blocked: Mutex<BlockedPods>,
     events_seen: Counter,
     events_ignored: Counter,
     leader: Gauge,
@@ -59,12 +68,31 @@ impl Default for Metrics {
             events: register!("events", "Kubernetes Events told, by reason"),
             extra_pods: register!("extra_pods", "Extra pods running now"),
             stranded_claims: register!("stranded_claims", "Claims stranded on a lost node's disk"),
-            blocked_pods: register!("blocked_pods", "Pods on leaving nodes that need a person"),
+            blocked_pods: register!(
+                "blocked_pods",
+                "Pods on leaving nodes that need a person, in any drain that the operator runs or helps"
+            ),
             longest_blocked: register!(
                 "longest_blocked_seconds",
                 "How long the longest blocked of them has been"
             ),
-            blocked_since: Mutex::default(),
+            blocked_pods_by_cause: register!(
+                "blocked_pods_by_cause",
+                "The same pods, by namespace, node and code; past 100 series, the rest are (others)"
+            ),
+            blocked_nodes: register!(
+                "blocked_nodes",
+                "Nodes at which a NodeDrain is blocked or a roll has stopped, by drainer (nodedrain, roll), node and code; bounded alike"
+            ),
+            blocked_node_drains: register!(
+                "blocked_nodedrains",
+                "NodeDrains whose Blocked condition is true"
+            ),
+            nodes: register!(
+                "nodes",
+                "The nodes of NodeDrains and of a roll, by drainer and turn (queued, out, done)"
+            ),
+            blocked: Mutex::default(),
             events_seen: register!("watch_events", "Watch events received"),
             events_ignored: register!(
                 "watch_events_ignored",
@@ -112,32 +140,64 @@ fn registered<M: prometheus_client::registry::Metric + Clone>(
     metric
 }
 
+fn gauged(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+fn replace<const N: usize>(family: &Gauges<N>, series: Series<N>) {
+    family.clear();
+    for (labels, value) in series {
+        family.get_or_create(&labels).set(gauged(value));
+    }
+}
+
 impl Metrics {
+    /// The help and the type of every metric, even of those that have no series while nothing is blocked.
+    pub fn catalogue() -> String {
+        let metrics = Self::default();
+        let unnamed =
+            |labels: [&'static str; 3]| Series::from([(labels.map(|name| (name, String::new())), 0)]);
+        metrics.survey(&ClusterState::default(), Timestamp::MIN);
+        replace(&metrics.blocked_pods_by_cause, unnamed(["namespace", "node", "code"]));
+        replace(&metrics.blocked_nodes, unnamed(["drainer", "node", "code"]));
+        metrics.encode()
+    }
+
     pub fn encode(&self) -> String {
-        // Worked out when asked, since nothing wakes the operator while pods merely stay blocked.
-        let since = *self.blocked_since.lock().unwrap_or_else(PoisonError::into_inner);
-        let seconds = since.map_or(0, |since| Period::between(since, Timestamp::now()).0.as_secs());
-        self.longest_blocked.set(seconds.try_into().unwrap_or(i64::MAX));
         let mut text = String::new();
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
 
+    /// Works out, for a scrape, what changes with no step: times, and what others have written.
+    pub(crate) fn survey(&self, cluster: &ClusterState, now: Timestamp) {
+        let blocked = self.blocked();
+        self.blocked_pods.set(gauged(blocked.count()));
+        self.longest_blocked.set(gauged(blocked.longest(now).0.as_secs()));
+        replace(&self.blocked_pods_by_cause, blocked.by_cause());
+
+        // Only the leader reports, so that a sum over the replicas is right.
+        let nothing = ClusterState::default();
+        let cluster = if self.leader.get() == 1 { cluster } else { &nothing };
+        self.extra_pods.set(extra_pods(cluster).into());
+        self.blocked_node_drains.set(gauged(blockages::blocked_node_drains(cluster)));
+        replace(&self.blocked_nodes, blockages::blocked_nodes(cluster, now));
+        replace(&self.nodes, blockages::nodes_by_turn(cluster));
+    }
+
+    pub(crate) fn blocked(&self) -> MutexGuard<'_, BlockedPods> {
+        self.blocked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn set_leading(&self, is_leading: bool) {
         self.leader.set(is_leading.into());
-        self.set_load(0, 0, None);
+        *self.blocked() = BlockedPods::default();
         self.set_stranded(0);
     }
 
     pub(crate) fn set_stranded(&self, claims: usize) {
-        self.stranded_claims.set(claims.try_into().unwrap_or(i64::MAX));
-    }
-
-    pub(crate) fn set_load(&self, extra_pods: i32, blocked_pods: usize, blocked_since: Option<Timestamp>) {
-        self.extra_pods.set(extra_pods.into());
-        self.blocked_pods.set(blocked_pods.try_into().unwrap_or(i64::MAX));
-        *self.blocked_since.lock().unwrap_or_else(PoisonError::into_inner) = blocked_since;
+        self.stranded_claims.set(gauged(claims));
     }
 
     /// `duration` is `None` for a move that was given up.

@@ -34,7 +34,10 @@ pub async fn serve(
         Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
     };
     let scrape = async move || {
-        mirror.read(|state| metrics.count_watch_events(state.events.seen, state.events.ignored));
+        mirror.read(|state| {
+            metrics.count_watch_events(state.events.seen, state.events.ignored);
+            metrics.survey(&state.cluster, Timestamp::now());
+        });
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.encode())
     };
     let routes = Router::new()

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::process::{Guarded, Usage};
-use crate::{Sandbox, wait_for};
+use crate::{Sandbox, name_of, wait_for};
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/chart");
 /// Of the release, and of its namespace.
@@ -44,7 +44,25 @@ impl Release {
         // The chart's own pods must stay off the nodes that tests drain.
         helm.args(["install", NAME, CHART, "--namespace", NAME, "--set", "nodeSelector.pool=none"]);
         succeed(helm.args(values.iter().flat_map(|value| ["--set", value])));
+        Self::installed(sandbox)
+    }
+
+    /// One that the caller has installed.
+    pub fn installed(sandbox: Arc<Sandbox>) -> Self {
         Self { port: sandbox.port, sandbox }
+    }
+
+    /// Runs the command of a hook's Job once Helm has made that, and reports its pod's success.
+    pub fn run_hook(&self, mut decant: Command, job: &str) {
+        let client = &self.sandbox.client;
+        let pods = format!("/api/v1/namespaces/{NAME}/pods");
+        let pod = wait_for("the hook's pod", || {
+            client.list(&format!("{pods}?labelSelector=job-name%3D{job}")).pop()
+        });
+        succeed(
+            decant.args(self.arguments(&client.get(&format!("/apis/batch/v1/namespaces/{NAME}/jobs/{job}")))),
+        );
+        client.patch(&format!("{pods}/{}/status", name_of(&pod)), &json!({"status": {"phase": "Succeeded"}}));
     }
 
     /// The arguments of a Deployment or Job of the chart's, followed by a kubeconfig for its ServiceAccount.

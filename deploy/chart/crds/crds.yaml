@@ -14,7 +14,7 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .status.targets
+    - jsonPath: .status.conditions[?(@.type=="SingleTarget")].message
       name: Targets
       type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
@@ -32,6 +32,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.blockedBy
+      name: Blocked by
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -67,6 +70,10 @@ spec:
           status:
             nullable: true
             properties:
+              blockedBy:
+                default: ""
+                description: While it is blocked, the code of the finding and the object at fault.
+                type: string
               conditions:
                 default: []
                 description: Ready, SingleTarget and Blocked.
@@ -195,6 +202,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.blockedBy
+      name: Blocked by
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -530,6 +540,12 @@ spec:
           status:
             nullable: true
             properties:
+              blockedBy:
+                default: ""
+                description: >-
+                  While it is blocked, the code of the finding and the object at fault, or what
+                  is wrong with the spec.
+                type: string
               conditions:
                 default: []
                 description: Drained, Replaced, Progressing and Blocked.

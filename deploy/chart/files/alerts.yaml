@@ -11,7 +11,19 @@ groups:
         expr: max(decant_longest_blocked_seconds) > 900
         labels: {severity: warning}
         annotations:
-          summary: A pod on a leaving node needs a person. `kubectl get eas -A` shows its budget.
+          summary: A pod on a leaving node needs a person. `decant status` says why.
+      - alert: DecantNodeDrainBlocked
+        expr: max(decant_blocked_nodedrains) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A NodeDrain needs a person. `kubectl get nodedrains` says why.
+      - alert: DecantRollStopped
+        expr: max by (node) (decant_blocked_nodes{drainer="roll"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A roll has stopped at this node. Run it again, or abandon it with `decant restore --all`.
       - alert: DecantMovesGivenUp
         expr: sum(increase(decant_moves_total{outcome="given_up"}[1h])) >= 3
         labels: {severity: warning}
@@ -22,4 +34,4 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: Extra pods have been running without a break for an hour.
+          summary: Extra pods have been running without a break for two hours.

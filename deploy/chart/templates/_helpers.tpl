@@ -3,7 +3,12 @@ app.kubernetes.io/name: decant
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* What the operator's pods and the clean-up Job's have in common. */}}
+{{/* An upgrade with --reuse-values lacks the values that are newer than the release, so those are read with dig. */}}
+{{- define "decant.account" -}}
+{{ dig "serviceAccount" "name" "" .Values.AsMap | default .Release.Name }}
+{{- end }}
+
+{{/* What the operator's pods and the clean-up Jobs' have in common. */}}
 {{- define "decant.pod" -}}
 securityContext:
   runAsNonRoot: true
@@ -21,7 +26,14 @@ imagePullSecrets:
 
 {{- define "decant.container" -}}
 name: decant
+{{- if .Values.image.digest }}
+image: {{ printf "%s@%s" .Values.image.repository .Values.image.digest | quote }}
+{{- else }}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+{{- with .Values.extraEnv }}
+env: {{ toJson . }}
+{{- end }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
 securityContext:
@@ -86,4 +98,41 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ quote .namespace }}}
+{{- end }}
+
+{{/* A hook's Job, with an account of its own that lasts only as long. Takes chart, name, when, rules and args. */}}
+{{- define "decant.hook" -}}
+{{- $namespace := .chart.Release.Namespace }}
+{{- $values := .chart.Values }}
+{{- $hook := dict "helm.sh/hook" .when "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $first := merge (dict "helm.sh/hook-weight" "-1") $hook -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .name }}
+  namespace: {{ quote $namespace }}
+  annotations: {{ toJson $first }}
+---
+{{ include "decant.grant" (dict "name" .name "account" .name "namespace" $namespace "rules" .rules "annotations" $first) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ .name }}
+  namespace: {{ quote $namespace }}
+  annotations: {{ toJson $hook }}
+spec:
+  backoffLimit: 3
+  template:
+    metadata:
+      labels: {{ toJson ($values.podLabels | default dict) }}
+      annotations: {{ toJson ($values.podAnnotations | default dict) }}
+    spec:
+      serviceAccountName: {{ .name }}
+      restartPolicy: Never
+      {{- include "decant.pod" .chart | nindent 6 }}
+      affinity: {{ toJson ($values.affinity | default dict) }}
+      containers:
+        - args: {{ toJson .args }}
+          {{- include "decant.container" .chart | nindent 10 }}
 {{- end }}

@@ -1,3 +1,5 @@
+{{- $selector := include "decant.selector" . | fromYaml }}
+{{- $affinity := .Values.affinity | default dict -}}
 # No emptyDir, and only a preferred anti-affinity, so that these pods can always be moved.
 apiVersion: apps/v1
 kind: Deployment
@@ -11,11 +13,24 @@ spec:
     matchLabels: {{- include "decant.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "decant.selector" . | nindent 8 }}
+      labels: {{ merge (dict) $selector (.Values.podLabels | default dict) | toJson }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
-      serviceAccountName: {{ quote .Release.Name }}
+      serviceAccountName: {{ include "decant.account" . | quote }}
       {{- include "decant.pod" . | nindent 6 }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - {{ ternary . (merge (dict "labelSelector" (dict "matchLabels" $selector)) .) (hasKey . "labelSelector") | toJson }}
+        {{- end }}
+      {{- end }}
       affinity:
+        {{- range $kind, $rules := $affinity }}
+        {{ quote $kind }}: {{ toJson $rules }}
+        {{- end }}
+        {{- if not (hasKey $affinity "podAntiAffinity") }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -23,6 +38,7 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "decant.selector" . | nindent 20 }}
+        {{- end }}
       containers:
         - args:
             - operator

@@ -37,5 +37,5 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-gate}
 subjects:
-  - {kind: ServiceAccount, name: {{ quote .Release.Name }}, namespace: {{ quote .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "decant.account" . | quote }}, namespace: {{ quote .Release.Namespace }}}
 {{- end }}

@@ -1,9 +1,10 @@
-{{- $subject := dict "account" .Release.Name "namespace" .Release.Namespace -}}
+{{- $subject := dict "account" (include "decant.account" .) "namespace" .Release.Namespace -}}
 {{- define "decant.rules.surge" -}}
 {{ include "decant.rules.read" . }}
 {{ include "decant.rules.move" . }}
 - {apiGroups: [decant.dev], resources: [evictionautoscalers], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [decant.dev], resources: [evictionautoscalers/status], verbs: [patch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [evictionautoscalers.decant.dev], verbs: [get]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end -}}
 {{- define "decant.rules.drains" -}}
@@ -11,6 +12,7 @@
 {{ include "decant.rules.move" . }}
 - {apiGroups: [decant.dev], resources: [nodedrains], verbs: [list, watch, patch]}
 - {apiGroups: [decant.dev], resources: [nodedrains/status], verbs: [patch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [nodedrains.decant.dev], verbs: [get]}
 - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -46,11 +48,16 @@
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 {{- end -}}
+{{- if dig "serviceAccount" "create" true .Values.AsMap }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ quote .Release.Name }}
+  name: {{ include "decant.account" . | quote }}
   namespace: {{ quote .Release.Namespace }}
+  annotations: {{ dig "serviceAccount" "annotations" dict .Values.AsMap | toJson }}
+{{- else if not (dig "serviceAccount" "name" "" .Values.AsMap) }}
+{{- fail "serviceAccount.create=false needs serviceAccount.name" }}
+{{- end }}
 {{- range $role := .Values.controllers }}
 ---
 {{ include "decant.grant" (merge (dict "name" (printf "%s-%s" $.Release.Name $role) "rules" (include (printf "decant.rules.%s" $role) $)) $subject) }}
@@ -72,7 +79,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-lease}
 subjects:
-  - {kind: ServiceAccount, name: {{ quote .Release.Name }}, namespace: {{ quote .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ include "decant.account" . | quote }}, namespace: {{ quote .Release.Namespace }}}
 ---
 # The chart owns it only so that an uninstall removes it.
 apiVersion: coordination.k8s.io/v1

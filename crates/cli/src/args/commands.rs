@@ -2,6 +2,7 @@
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use decant_engine::drain::DrainOptions;
+use decant_rules::finding::Code;
 
 use super::connection::ConnectionArgs;
 use super::forecast::ForecastArgs;
@@ -14,6 +15,7 @@ use super::roll::RollArgs;
 use super::targets::Targets;
 use super::timing::{DeadlineArgs, TimingArgs};
 use super::unused::kubectl_only_flags;
+use super::values::{finding_code, reason};
 use super::volumes::VolumesArgs;
 
 /// Takes nodes out of a Kubernetes cluster without downtime and without getting stuck.
@@ -64,10 +66,23 @@ pub enum Command {
     Operator(Box<OperatorArgs>),
     /// Print the operator's CustomResourceDefinitions
     Crds,
-    /// Print a shell's completion script
+    /// Say what a finding's code means, and what to do about it
+    Explain {
+        /// Such as budget-zero; without it, all are listed
+        #[arg(value_parser = finding_code)]
+        code: Option<Code>,
+    },
+    /// Print Decant's version, and the versions of Kubernetes that it supports
+    Version {
+        /// Output format
+        #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+        output: Format,
+    },
+    /// Print a script that completes commands, flags, nodes, contexts and namespaces
     Completion {
-        /// The shell to complete for
-        shell: clap_complete::Shell,
+        /// The shell; kubectl gives the program kubectl_complete-decant, for `kubectl decant`
+        #[arg(value_parser = ["bash", "elvish", "fish", "powershell", "zsh", "kubectl"])]
+        shell: String,
     },
 }
 
@@ -79,12 +94,15 @@ pub struct DrainArgs {
     /// How many nodes to empty at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     parallel: u16,
+    /// Why, for whoever finds the nodes cordoned; it is kept on each with your name
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    pub reason: Option<String>,
     #[command(flatten)]
     timing: TimingArgs,
     /// Print the plan and change nothing; server also asks admission about the cordons and handovers
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_value = "none", default_missing_value = "client", ignore_case = true)]
     pub dry_run: DryRun,
-    /// Output format; json is one event a line, and kubectl is kubectl's lines and exit statuses
+    /// Output format; wide tells each step of each pod, json is one event a line, and kubectl is kubectl's lines and exit statuses
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: DrainFormat,
     #[command(flatten)]
@@ -105,7 +123,7 @@ pub struct CordonArgs {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("which").required(true).args(["nodes", "selector", "all"]))]
+#[command(group = ArgGroup::new("which").required(true).args(["nodes", "selector", "all", "standing_budgets"]))]
 pub struct RestoreArgs {
     #[command(flatten)]
     pub targets: Targets,
@@ -118,7 +136,10 @@ pub struct RestoreArgs {
     /// With --all, once the operator is gone: remove all that it made, and lift only its own cordons
     #[arg(long, conflicts_with_all = ["nodes", "selector", "keep_cordons"])]
     pub uninstall: bool,
-    /// Output format; json is one event a line
+    /// Only delete the budgets that the protect controller made, once that is turned off
+    #[arg(long, conflicts_with_all = ["keep_cordons", "uninstall", "output"])]
+    pub standing_budgets: bool,
+    /// Output format; wide tells each step of each pod, json is one event a line
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
 }

@@ -125,7 +125,11 @@ impl ConnectionArgs {
     /// Remedies are spelled as this command was run, so that pasting one acts on the same cluster.
     pub fn terminal(&self) -> Terminal {
         let path = std::env::args_os().next().map(PathBuf::from);
-        let program = match path.as_ref().and_then(|path| path.file_name()?.to_str()) {
+        let program = match path
+            .as_ref()
+            .and_then(|path| path.file_name()?.to_str())
+            .map(|name| name.trim_end_matches(".exe"))
+        {
             Some("kubectl-decant") => "kubectl decant".to_owned(),
             name => shell_word(name.unwrap_or("decant")).into_owned(),
         };
@@ -162,7 +166,7 @@ impl ConnectionArgs {
     }
 
     /// As in kubectl, an empty value is none.
-    fn flags(&self) -> Connection {
+    pub fn flags(&self) -> Connection {
         let text = |value: &Option<String>| value.clone().filter(|text| !text.is_empty());
         let path =
             |value: &Option<OsString>| value.clone().filter(|path| !path.is_empty()).map(PathBuf::from);

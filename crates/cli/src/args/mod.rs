@@ -2,6 +2,7 @@
 
 mod commands;
 mod connection;
+mod examples;
 mod forecast;
 mod idle;
 mod lint;
@@ -17,6 +18,8 @@ pub mod unused;
 mod values;
 mod volumes;
 
+use clap::CommandFactory;
+
 pub use self::commands::{BudgetsArgs, Cli, Command, CordonArgs, DrainArgs, DryRun, PlanArgs, RestoreArgs};
 pub use self::connection::ConnectionArgs;
 pub use self::forecast::{ForecastArgs, ForecastFormat};
@@ -27,3 +30,7 @@ pub use self::report::{Format, ReportArgs};
 pub use self::roll::RollArgs;
 pub use self::targets::Targets;
 pub use self::volumes::{RecoverArgs, VolumesArgs, VolumesCommand};
+
+pub fn definition() -> clap::Command {
+    examples::add_to(Cli::command(), "")
+}

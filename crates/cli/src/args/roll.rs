@@ -12,7 +12,7 @@ use super::policy::PolicyArgs;
 use super::report::Format;
 use super::targets::Targets;
 use super::timing::TimingArgs;
-use super::values::script;
+use super::values::{reason, script};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").required(true).args(["nodes", "selector", "all"]))]
@@ -31,6 +31,9 @@ pub struct RollArgs {
     /// Run this until it passes, before the first node and after each
     #[arg(long, value_name = "COMMAND", value_parser = script)]
     check: Option<String>,
+    /// Why, for whoever finds the nodes cordoned; it is kept on each with your name
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    pub reason: Option<String>,
     #[command(flatten)]
     pacing: PacingArgs,
     #[command(flatten)]
@@ -38,7 +41,7 @@ pub struct RollArgs {
     /// Print the rehearsal and change nothing
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_value = "none", default_missing_value = "client", action = clap::ArgAction::Set, value_parser = PossibleValuesParser::new(["none", "client"]).map(|mode| mode == "client"))]
     pub dry_run: bool,
-    /// Output format; json is one event a line
+    /// Output format; wide tells each step of each pod, json is one event a line
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
     #[command(flatten)]

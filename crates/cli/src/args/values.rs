@@ -6,6 +6,7 @@ use decant_model::Name;
 use decant_model::labels::Selector;
 use decant_model::policy::LONGEST_WITHDRAWAL;
 use decant_model::time::{BadPeriod, Period};
+use decant_rules::finding::Code;
 
 /// kubectl's switches also take a value, such as `=false` or `=1`.
 pub fn switch(arg: clap::Arg) -> clap::Arg {
@@ -129,4 +130,20 @@ pub fn taint_notice(text: &str) -> Result<(Name, Period), String> {
     let (key, notice) =
         text.split_once('=').filter(|(key, _)| !key.ends_with('*')).ok_or("expected KEY=DURATION")?;
     Ok((taint_pattern(key)?, notice.parse::<Period>().map_err(|error| error.to_string())?))
+}
+
+/// It is also taken as an Event's reason spells it.
+pub fn finding_code(text: &str) -> Result<Code, &'static str> {
+    let letters = |text: &str| text.replace('-', "").to_lowercase();
+    let code = Code::ALL.iter().find(|code| letters(code.entry().name) == letters(text));
+    code.copied().ok_or("there is no such finding; `decant explain` lists them")
+}
+
+/// It has as much room as a NodeDrain's.
+pub fn reason(text: &str) -> Result<String, &'static str> {
+    match text.trim().chars().count() {
+        0 => Err("the reason is empty"),
+        1..=256 => Ok(text.trim().to_owned()),
+        _ => Err("it can be at most 256 characters long"),
+    }
 }

@@ -1,3 +1,5 @@
+mod launcher;
+
 fn main() -> std::process::ExitCode {
-    kubectl_decant::main()
+    launcher::launch(&[])
 }

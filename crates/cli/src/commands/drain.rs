@@ -16,6 +16,7 @@ use decant_rules::view::ClusterView;
 use decant_rules::{filters, pod_rules};
 
 use super::task::{mirror_nodes, progress, run, run_until_interrupted};
+use super::trail;
 use crate::args::{ConnectionArgs, DrainArgs, RestoreArgs, spelling};
 use crate::exit::Exit;
 use crate::log;
@@ -31,12 +32,13 @@ pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit>
     let mirror = mirror_nodes(connection).await?;
     let nodes = mirror.read(|state| args.targets.resolve(&state.cluster))?;
     let refusal = prepare(&mirror, &nodes, &args.options()).await?;
-    let drain = Drain::new(nodes, args.options(), started);
+    let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
+    let drain = Drain::new(nodes, DrainOptions { trail: Some(trail.clone()), ..args.options() }, started);
     if let Some(conclusion) = refusal {
         mirror.read(|state| progress.conclude(&drain.nodes(), conclusion, &state.cluster));
         return Ok(Exit::Blocked);
     }
-    run(&mirror, drain, progress).await
+    run(&mirror, drain, &trail, progress).await
 }
 
 async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader: Reader) -> Result<Exit> {
@@ -46,7 +48,8 @@ async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader:
     if nodes.is_empty() {
         return Ok(Exit::Done);
     }
-    let options = args.options();
+    let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
+    let options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
     let refusal = prepare(&mirror, &nodes, &options).await?;
     let mut lines = KubectlLines::new(reader.clone(), options.policy.disable_eviction);
     let drain = Drain::new(nodes, options, started);
@@ -57,7 +60,8 @@ async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader:
         }
         None => {
             let conclusion =
-                run_until_interrupted(&mirror, drain, &mut lines, &reader, kubectl::to_stderr).await?;
+                run_until_interrupted(&mirror, drain, &trail, &mut lines, &reader, kubectl::to_stderr)
+                    .await?;
             (lines.nodes().to_vec(), conclusion)
         }
     };
@@ -112,16 +116,17 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         mirror.read(|state| args.targets.resolve(&state.cluster))?
     };
     scope::prepare_restore(&mirror, &nodes).await?;
+    let trail = trail::of_user(mirror.api(), None).await;
     let exit = if args.uninstall {
         mirror.load(Uninstall::KINDS.map(|kind| (kind, Scope::All))).await?;
         // Without its definition, a custom kind has no objects to leave behind.
         let built_in = Uninstall::KINDS.into_iter().filter(|kind| kind.group() != "decant.dev");
         scope::require(&mirror, built_in.map(|kind| (kind, Scope::All)).collect()).await?;
         let task = mirror.read(|state| Uninstall::new(&state.cluster, nodes.clone(), Timestamp::now()));
-        run(&mirror, task, progress).await?
+        run(&mirror, task, &trail, progress).await?
     } else {
         let kept = if args.keep_cordons { nodes.clone() } else { Vec::new() };
-        run(&mirror, Restore::new(nodes.clone(), kept, Timestamp::now()), progress).await?
+        run(&mirror, Restore::new(nodes.clone(), kept, Timestamp::now()), &trail, progress).await?
     };
     let is_cordoned =
         |name: &&Name| mirror.read(|state| state.cluster.node(name).is_some_and(|node| node.cordoned));

@@ -19,6 +19,7 @@ use serde_json::Value;
 use super::reports::{List, print, read_live};
 use crate::args::{BaselineArgs, BaselineCommand, ConnectionArgs, IdleArgs};
 use crate::exit::Exit;
+use crate::platform;
 use crate::render;
 
 fn exists(connection: &ConnectionArgs) -> String {
@@ -140,8 +141,7 @@ async fn save(
     // Written beside it and then renamed, so that a failure loses no baseline.
     let write = || {
         let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+        let mut file = platform::ordinary_file().tempfile_in(folder)?;
         writeln!(file, "{}", serde_json::to_string_pretty(baseline)?)?;
         if overwrite { file.persist(path) } else { file.persist_noclobber(path) }
             .map(drop)

@@ -1,3 +1,4 @@
+mod about;
 mod cordon;
 mod drain;
 mod dry_run;
@@ -8,14 +9,16 @@ mod operator;
 mod recover;
 mod reports;
 mod roll;
+mod standing_budgets;
 mod task;
+mod trail;
 
 use anyhow::{Result, bail};
-use clap::CommandFactory;
 use decant_model::text::count;
 
 use self::cordon::Change;
 use crate::args::{Cli, Command, ConnectionArgs, DryRun, VolumesArgs, VolumesCommand};
+use crate::completion;
 use crate::exit::Exit;
 
 pub async fn run(Cli { command, connection }: Cli) -> Result<Exit> {
@@ -33,6 +36,7 @@ async fn dispatch(command: Command, connection: &ConnectionArgs) -> Result<Exit>
         Command::Uncordon(args) => cordon::run(connection, &args, Change::Uncordon).await,
         Command::Drain(args) => drain::drain(connection, args).await,
         Command::Roll(args) => roll::run(connection, &args).await,
+        Command::Restore(args) if args.standing_budgets => standing_budgets::delete(connection).await,
         Command::Restore(args) => drain::restore(connection, args).await,
         Command::Plan(args) => reports::plan(connection, &args).await,
         Command::Forecast(args) => forecast::run(connection, &args).await,
@@ -54,10 +58,10 @@ async fn dispatch(command: Command, connection: &ConnectionArgs) -> Result<Exit>
             std::io::Write::write_all(&mut std::io::stdout(), decant_operator::crds()?.as_bytes())?;
             Ok(Exit::Done)
         }
+        Command::Explain { code } => about::explain(code),
+        Command::Version { output } => about::version(output),
         Command::Completion { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "decant", &mut script);
-            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+            completion::write_script(&shell, &mut std::io::stdout())?;
             Ok(Exit::Done)
         }
     }

@@ -17,6 +17,7 @@ use decant_sim::rehearsal::rehearse;
 
 use super::reports::{print, read_live};
 use super::task::{mirror_nodes, progress, run_until_interrupted};
+use super::trail;
 use crate::args::{ConnectionArgs, RollArgs};
 use crate::exit::Exit;
 use crate::render;
@@ -30,7 +31,9 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     let reader = reader(connection);
     let progress = progress(args.output, reader.clone())?;
     let mirror = mirror_nodes(connection).await?;
-    let (nodes, options) = mirror.read(|state| args.resolve(&state.cluster))?;
+    let (nodes, mut options) = mirror.read(|state| args.resolve(&state.cluster))?;
+    let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
+    options.drain.trail = Some(trail.clone());
     let progress = progress.for_roll(options.drain.parallel);
     let notice = progress.notice();
     scope::prepare_drain(&mirror, &nodes, &options.drain).await?;
@@ -57,7 +60,7 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     }
 
     let mut attendant = Attendant { shell: Shell::new(progress.command_output()), progress };
-    let conclusion = run_until_interrupted(&mirror, roll, &mut attendant, &reader, notice).await?;
+    let conclusion = run_until_interrupted(&mirror, roll, &trail, &mut attendant, &reader, notice).await?;
     let Attendant { shell, progress } = attendant;
     drop(shell);
     let exit = conclusion.result.into();

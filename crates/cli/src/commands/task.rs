@@ -6,21 +6,23 @@ use decant_cluster::mirror::Mirror;
 use decant_cluster::run_loop::Observer;
 use decant_cluster::{run_loop, scope};
 use decant_engine::drain::{Conclusion, Task};
+use decant_model::marks::Trail;
 use decant_model::objects::Kind;
 use decant_model::state::Scope;
 use decant_rules::remedy::Reader;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use super::trail::Recorder;
 use crate::args::{ConnectionArgs, Format};
 use crate::exit::Exit;
+use crate::platform::Signals;
 use crate::render::progress::Progress;
 
 pub(super) fn progress(format: Format, reader: Reader) -> Result<Progress> {
     if format == Format::Yaml {
         bail!("events come as text or with -o json; -o yaml is for reports, such as --dry-run");
     }
-    Ok(Progress::new(format == Format::Json, reader))
+    Ok(Progress::new(format, reader))
 }
 
 pub(super) async fn mirror_nodes(connection: &ConnectionArgs) -> Result<Mirror> {
@@ -34,10 +36,15 @@ pub(super) async fn mirror_nodes(connection: &ConnectionArgs) -> Result<Mirror> 
     }
 }
 
-pub(super) async fn run(mirror: &Mirror, task: impl Task, mut progress: Progress) -> Result<Exit> {
+pub(super) async fn run(
+    mirror: &Mirror,
+    task: impl Task,
+    trail: &Trail,
+    mut progress: Progress,
+) -> Result<Exit> {
     let reader = progress.reader().clone();
     let notice = progress.notice();
-    let conclusion = run_until_interrupted(mirror, task, &mut progress, &reader, notice).await?;
+    let conclusion = run_until_interrupted(mirror, task, trail, &mut progress, &reader, notice).await?;
     let nodes = progress.nodes().to_vec();
     let exit = conclusion.result.into();
     mirror.read(|state| progress.conclude(&nodes, conclusion, &state.cluster));
@@ -48,28 +55,32 @@ pub(super) async fn run(mirror: &Mirror, task: impl Task, mut progress: Progress
 pub(super) async fn run_until_interrupted<T: Task>(
     mirror: &Mirror,
     task: T,
+    trail: &Trail,
     observer: &mut impl Observer<T>,
     reader: &Reader,
-    notice: impl Fn(&str),
+    notice: impl Fn(&str) + Clone + Send + 'static,
 ) -> Result<Conclusion> {
-    // A lost terminal counts too: a drain over SSH should not leave pods half moved.
-    let [interrupt, terminate, hang_up] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-    let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
+    let mut signals = Signals::new()?;
+    let mut recorder = Recorder::start(mirror.api(), trail, observer, notice.clone());
     let (first_signal, interrupted) = oneshot::channel();
     let restore = reader.decant("restore --all");
     let second_signal = async {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hang_up.recv() => {} }
+        signals.any().await;
         notice(&format!(
             "Interrupted: ending the moves in flight. Interrupt again to leave them to `{restore}`."
         ));
         let _ = first_signal.send(());
-        interrupt.recv().await
+        signals.interrupt().await;
     };
     let interrupt = async { drop(interrupted.await) };
+    let work = async {
+        let task = run_loop::run(mirror, task, &[], &mut recorder, interrupt).await;
+        recorder.finish().await;
+        task.conclusion()
+    };
     let finished = tokio::select! {
-        task = run_loop::run(mirror, task, &[], observer, interrupt) => task.conclusion(),
-        _ = second_signal => None,
+        conclusion = work => conclusion,
+        () = second_signal => None,
     };
     Ok(finished.unwrap_or_else(Conclusion::interrupted))
 }

@@ -57,7 +57,7 @@ pub fn nodes(report: &IdleReport, wide: bool, reader: &Reader) -> String {
     };
     if !report.baseline && report.doubts.is_empty() {
         let record = printable(&reader.decant("baseline record"));
-        text += &format!("There is no baseline, so every workload counts. `{record}` notes the add-ons.\n");
+        text += &format!("There is no baseline, so every workload counts.\n`{record}` notes the add-ons.\n");
     }
     let row = |node: &IdleNode| {
         let state = if node.idle {

@@ -1,9 +1,13 @@
 //! Text for people. Whatever came from a cluster passes through `printable` on its way here.
 
 pub mod budgets;
+mod causes;
+mod digest;
+pub mod explain;
 pub mod forecast;
 pub mod idle;
 pub mod kubectl;
+mod layout;
 pub mod lint;
 mod live;
 pub mod plan;
@@ -14,18 +18,20 @@ pub mod sarif;
 pub mod status;
 mod summary;
 pub mod volumes;
+mod waits;
 
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
 use decant_model::Name;
-use decant_model::text::{join, printable};
+use decant_model::text::join;
 use decant_model::time::Period;
 use decant_rules::finding::{Finding, Severity, ranked};
-use textwrap::core::display_width;
+
+pub use self::layout::paragraph;
+use self::layout::{fill, pasteable, table};
 
 pub const API_VERSION: &str = "decant.dev/v1alpha1";
-const WIDTH: usize = 100;
 
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
@@ -39,16 +45,6 @@ fn paint(style: Style, text: impl std::fmt::Display) -> String {
 /// As in the JSON report.
 fn word(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()
-}
-
-/// Lines of at most [`WIDTH`] columns, the first after `first` and the others indented to match.
-pub fn paragraph(first: &str, text: &str) -> String {
-    fill(first, &" ".repeat(display_width(first)), text)
-}
-
-fn fill(first: &str, others: &str, text: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).initial_indent(first).subsequent_indent(others);
-    textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
 }
 
 /// A finding, with a line on whom it affects, and a remedy that still runs when pasted.
@@ -75,29 +71,6 @@ fn finding(finding: &Finding, affected: Option<String>) -> String {
         text += &pasteable(command);
     }
     text
-}
-
-/// Broken only between words, since a break inside quotes would change the word.
-fn pasteable(command: &str) -> String {
-    let mut is_quoted = false;
-    let mut is_escaped = false;
-    let words = command.split(|character| {
-        let is_gap = character == ' ' && !is_quoted;
-        is_quoted ^= character == '\'' && !is_escaped;
-        is_escaped = character == '\\' && !is_quoted && !is_escaped;
-        is_gap
-    });
-    let mut lines: Vec<String> = Vec::new();
-    for word in words {
-        match lines.last_mut() {
-            None => lines.push(format!("    {word}")),
-            Some(line) if display_width(line) + display_width(word) < WIDTH - 2 => {
-                *line += &format!(" {word}")
-            }
-            Some(_) => lines.push(format!("      {word}")),
-        }
-    }
-    lines.join(" \\\n") + "\n"
 }
 
 /// Each after an empty line.
@@ -145,68 +118,5 @@ fn unchecked(kinds: &BTreeSet<String>) -> String {
         false => {
             format!("\n{}", paragraph("Not checked, since they could not be read: ", &join(kinds, ", ")))
         }
-    }
-}
-
-/// Borderless columns, as kubectl prints them. Unless `wide`, the widest are cut until the lines fit.
-fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, wide: bool) -> String {
-    const GAP: usize = 2;
-    let header = header.iter().map(|title| (*title).to_owned()).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(header)
-        .chain(rows)
-        .map(|row: Vec<String>| row.iter().map(|it| printable(it)).collect())
-        .collect();
-    let width_of = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| display_width(cell)).max().unwrap_or(0)
-    };
-    let mut widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
-    while !wide && widths.iter().map(|width| width + GAP).sum::<usize>() > WIDTH + GAP {
-        widths.iter_mut().max().into_iter().for_each(|widest| *widest -= 1);
-    }
-    let line = |row: &Vec<String>| {
-        let cell = |(text, &width): (&String, &usize)| {
-            let text = shorten(text, width);
-            format!("{text}{}", " ".repeat((width + GAP).saturating_sub(display_width(&text))))
-        };
-        row.iter().zip(&widths).map(cell).collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
-}
-
-/// Cuts from the middle, since generated names differ at their ends.
-fn shorten(text: &str, width: usize) -> String {
-    if display_width(text) <= width {
-        return text.to_owned();
-    }
-    let chars: Vec<char> = text.chars().collect();
-    let cut = |keep: usize| -> String {
-        chars
-            .iter()
-            .take(keep.div_ceil(2))
-            .chain(&['…'])
-            .chain(chars.iter().skip(chars.len() - keep / 2))
-            .collect()
-    };
-    (0..width.min(chars.len())).rev().map(cut).find(|text| display_width(text) <= width).unwrap_or_default()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_command_is_never_broken_inside_quotes() {
-        let word = decant_model::text::shell_word(&"it's a  long word ".repeat(12)).into_owned();
-        assert_eq!(
-            pasteable(&format!("decant -l {word} --force")),
-            format!("    decant -l \\\n      {word} \\\n      --force\n")
-        );
-    }
-
-    #[test]
-    fn a_table_fits_whatever_its_cells_hold() {
-        let text = table(&["NAME", "NOTE"], [vec!["n".repeat(253), "界\u{1b}[2J".repeat(80)]], false);
-        assert!(text.lines().all(|line| display_width(line) <= WIDTH), "{text}");
-        assert!(!text.contains('\u{1b}'));
     }
 }

@@ -163,9 +163,12 @@ fn overview(plan: &Plan, wide: bool, reader: &Reader) -> String {
             wide
         )
     );
+    text.push('\n');
     if nodes.iter().any(|node| !node.pinned_by.is_empty()) {
-        text +=
-            "\nKarpenter and cluster-autoscaler never pick a pinned node, and kubectl drain may hang on it.";
+        text += &paragraph(
+            "",
+            "Karpenter and cluster-autoscaler never pick a pinned node, and kubectl drain may hang on it.",
+        );
     }
-    text + &format!("\n`{}` gives the reasons and remedies.\n", printable(&reader.decant("plan NODE")))
+    text + &format!("`{}` gives the reasons and remedies.\n", printable(&reader.decant("plan NODE")))
 }

@@ -19,23 +19,26 @@ use decant_model::state::ClusterState;
 use decant_model::text::{join, printable, shell_word};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding;
-use decant_rules::finding::{Finding, ranked};
+use decant_rules::finding::{Finding, Severity, ranked};
 use decant_rules::remedy::Reader;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::{Value, json};
 
+use super::digest::Digest;
 use super::roll::{self, Board};
-use super::{API_VERSION, QUIET, live, paint, paragraph, summary, word};
+use super::waits::{Detail, Waits, is_blocked};
+use super::{API_VERSION, QUIET, causes, live, paint, paragraph, summary, word};
+use crate::args::Format;
 use crate::shell::Printer;
 
-/// A wait shorter than this is not worth a line in a log.
-const WORTH_TELLING: Duration = Duration::from_secs(1);
 /// The view lags for a moment whenever a new namespace is first read.
 const LAG_WORTH_TELLING: Duration = Duration::from_millis(500);
 
 pub struct Progress {
     is_json: bool,
     reader: Reader,
+    detail: Detail,
+    digest: Digest,
     /// The block that is redrawn below the log, on a terminal.
     live: Option<ProgressBar>,
     /// Only for a roll.
@@ -43,8 +46,7 @@ pub struct Progress {
     started: Instant,
     /// As of the last step.
     nodes: Vec<NodeState>,
-    /// Each pod's reason for waiting, since when, and whether it has been told.
-    waits: HashMap<ObjectRef, (String, Instant, bool)>,
+    waits: Waits,
     lagging_since: Option<Instant>,
     told_lag: Option<String>,
     warnings: Vec<Finding>,
@@ -52,7 +54,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(is_json: bool, reader: Reader) -> Self {
+    pub fn new(format: Format, reader: Reader) -> Self {
+        let is_json = format == Format::Json;
         let is_capable =
             std::io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
         let live = (is_capable && !is_json).then(|| {
@@ -63,11 +66,13 @@ impl Progress {
         Self {
             is_json,
             reader,
+            detail: if format == Format::Table { Detail::Workloads } else { Detail::Pods },
+            digest: Digest::default(),
             live,
             roll: None,
             started: Instant::now(),
             nodes: Vec::new(),
-            waits: HashMap::new(),
+            waits: Waits::default(),
             lagging_since: None,
             told_lag: None,
             warnings: Vec::new(),
@@ -96,7 +101,7 @@ impl Progress {
     }
 
     /// A way to say something on standard error while the drain holds this.
-    pub fn notice(&self) -> impl Fn(&str) + use<> {
+    pub fn notice(&self) -> impl Fn(&str) + Clone + Send + use<> {
         let live = self.live.clone();
         move |text| around(live.as_ref(), || writeln!(std::io::stderr(), "{text}"))
     }
@@ -108,7 +113,7 @@ impl Progress {
 
     /// For work that has no nodes to show.
     pub fn plain(reader: Reader) -> Self {
-        Self { live: None, ..Self::new(false, reader) }
+        Self { live: None, ..Self::new(Format::Wide, reader) }
     }
 
     pub fn reader(&self) -> &Reader {
@@ -128,7 +133,7 @@ impl Progress {
         let (style, word) = summary::verdict(conclusion);
         let findings =
             super::findings(&self.addressed(conclusion.findings.iter().chain(&self.warnings), cluster));
-        self.print(&format!("{findings}\n{}", paragraph(&format!("{} ", paint(style, word)), message)));
+        self.print(&format!("\n{}{findings}", paragraph(&format!("{} ", paint(style, word)), message)));
     }
 
     fn print(&self, text: &str) {
@@ -155,6 +160,9 @@ impl Progress {
             return;
         }
         *self.action_counts.entry(action.kind).or_default() += 1;
+        if self.detail == Detail::Workloads && self.digest.absorb(action) {
+            return;
+        }
         let findings = json!({"findings": self.addressed(&action.warnings, cluster)});
         self.event(&word(action.kind), &action.node, Some(&action.object), &action.message, findings);
     }
@@ -198,36 +206,40 @@ impl Progress {
         self.nodes = nodes;
     }
 
-    /// Tells each wait once it has lasted, and each blocker at once.
     fn tell_waits(&mut self, moves: &[MoveProgress], cluster: &ClusterState) {
-        let mut earlier = std::mem::take(&mut self.waits);
-        for progress in moves {
-            let known = earlier.remove(&progress.object).filter(|(reason, ..)| *reason == progress.reason);
-            let (reason, since, was_told) =
-                known.unwrap_or_else(|| (progress.reason.clone(), Instant::now(), false));
-            let is_blocked = progress.stage <= Stage::BlockedButRetrying;
-            // A terminal shows waits in its live block.
-            let tells = !was_told && (is_blocked || self.live.is_none() && since.elapsed() >= WORTH_TELLING);
-            if tells {
-                let kind = if is_blocked { "blocked" } else { "waiting" };
-                let findings = self.addressed(&progress.findings, cluster);
-                let message =
-                    if self.is_json || !is_blocked { reason.clone() } else { format!("blocked: {reason}") };
-                self.event(
-                    kind,
-                    &progress.node,
-                    Some(&progress.object),
-                    &message,
-                    json!({"findings": findings}),
-                );
-                if let Some(first) =
-                    findings.first().filter(|_| progress.stage == Stage::BlockedButRetrying && !self.is_json)
-                {
-                    self.print(&format!("          to unblock: {}\n", printable(&first.remedy.to_string())));
-                }
+        // A terminal shows the others in its live block.
+        for progress in self.waits.news(moves, self.detail, self.live.is_some()) {
+            let findings = self.addressed(&progress.findings, cluster);
+            let reason = &progress.reason;
+            let (kind, message) = match is_blocked(progress) {
+                true if self.is_json => ("blocked", reason.clone()),
+                true => ("blocked", format!("blocked: {reason}")),
+                false => ("waiting", reason.clone()),
+            };
+            self.event(kind, &progress.node, Some(&progress.object), &message, json!({"findings": findings}));
+            let can_be_helped = progress.stage == Stage::BlockedButRetrying && !self.is_json;
+            if let Some(first) = findings.first().filter(|_| can_be_helped) {
+                self.print(&format!("          to unblock: {}\n", printable(&first.remedy.to_string())));
             }
-            self.waits.insert(progress.object.clone(), (reason, since, was_told || tells));
         }
+    }
+
+    fn tell_finished_workloads(&mut self, moves: &[MoveProgress]) {
+        for (workload, line) in self.digest.take_finished(moves) {
+            self.event("evicted", "", Some(&workload), &line, Value::Null);
+        }
+    }
+
+    /// Blockers first. Unless every pod is shown, one finding stands for those that are like it.
+    fn closing_findings(&self, findings: &[Finding]) -> String {
+        if self.detail == Detail::Pods {
+            return super::findings(findings);
+        }
+        let part = |is_chosen: fn(&Finding) -> bool| {
+            let chosen = findings.iter().filter(|it| is_chosen(it));
+            causes::text(chosen.map(|it| (it, self.digest.workload_of(&it.object))), false)
+        };
+        part(Finding::blocks) + &part(|it| !it.blocks() && it.severity > Severity::Info)
     }
 
     fn elapsed(&self) -> Period {
@@ -238,6 +250,7 @@ impl Progress {
         if let Some(live) = self.live.take() {
             live.finish_and_clear();
         }
+        self.tell_finished_workloads(&[]);
         finding::address(
             conclusion.not_back.iter_mut().flat_map(|it| &mut it.findings),
             &self.reader,
@@ -254,8 +267,7 @@ impl Progress {
             return self.event("summary", "", None, &format!("{word} {message}"), more);
         }
         // Not wrapped, so that whoever keeps only this line keeps every name.
-        let mut text =
-            format!("{}\n{} {}\n", super::findings(&findings), paint(style, word), printable(&message));
+        let mut text = format!("\n{} {}\n", paint(style, word), printable(&message));
         let unfinished: Vec<_> =
             nodes.iter().filter(|it| matches!(it.phase, DrainPhase::Blocked | DrainPhase::Stopped)).collect();
         if self.roll.is_some() {
@@ -265,7 +277,7 @@ impl Progress {
             let restore = self.reader.decant(&format!("restore {names}"));
             text += &format!("Drain again to go on, or undo with `{}`.\n", printable(&restore));
         }
-        self.print(&text);
+        self.print(&(text + &self.closing_findings(&findings)));
     }
 }
 
@@ -280,6 +292,7 @@ impl<T: Task> Observer<T> for Progress {
     const TICK: Period = Period::seconds(1);
 
     fn stepped(&mut self, task: &mut T, output: &Output, state: &State) {
+        self.digest.note_moves(task.progress());
         for action in &output.made {
             self.tell_action(action, &state.cluster);
         }
@@ -287,6 +300,7 @@ impl<T: Task> Observer<T> for Progress {
             let message = format!("{} was refused: {message}", action.kind.noun());
             self.event("refused", &action.node, Some(&action.object), &message, Value::Null);
         }
+        self.tell_finished_workloads(task.progress());
         self.tell_lag(state.lag());
         self.tell_waits(task.progress(), &state.cluster);
         self.tell_phases(task.nodes());

@@ -1,6 +1,6 @@
 //! The leaving nodes and Decant's work in flight, and then what holds them.
 
-use decant_model::text::count;
+use decant_model::text::{count, join};
 use decant_model::time::{Period, Timestamp};
 use decant_sim::plan::Verdict;
 use decant_sim::status::{LeavingNode, Move, NodeDrainProgress, Status};
@@ -57,8 +57,8 @@ fn headline(status: &Status) -> String {
 
 fn node_row(node: &LeavingNode, now: Timestamp, wide: bool) -> Vec<String> {
     let age = node.since.map(|since| rough_time(Period::between(since, now).0.as_secs()).to_string());
-    let drainer =
-        node.reason.as_ref().map_or(node.drainer.clone(), |reason| format!("{} ({reason})", node.drainer));
+    let trail = join(node.user.iter().chain(&node.reason), ": ");
+    let drainer = if trail.is_empty() { node.drainer.clone() } else { format!("{} ({trail})", node.drainer) };
     let held_by = some_of(node.findings.iter().map(|finding| &finding.object), wide);
     vec![node.name.to_string(), drainer, age.unwrap_or_default(), node.pods_left.to_string(), held_by]
 }

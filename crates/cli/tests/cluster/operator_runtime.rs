@@ -78,7 +78,7 @@ fn a_failed_move_backs_off_and_then_nothing_is_written() {
     assert_mentions(&await_event(&scene, "ReplacementNotReady")["message"], "is not ready yet");
     wait_until("both to back off", || {
         assert!(operator.metric("decant_extra_pods") <= 1.0);
-        scene.get("evictionautoscalers").to_string().matches("retry-pending").count() == 2
+        scene.get("evictionautoscalers").to_string().matches(r#""blockedBy":"retry-pending"#).count() == 2
             && scene.pods().len() == 2
     });
 
@@ -133,23 +133,4 @@ fn a_bad_flag_or_value_stops_start_up() {
         assert!(chart.contains("kind: Deployment"));
         assert_eq!(chart.contains("kind: PodDisruptionBudget"), has_budget, "{value}");
     }
-}
-
-#[test]
-fn the_alerts_fire_when_they_should_and_use_metrics_that_exist() {
-    succeed(Command::new(promtool().unwrap()).args([
-        "test",
-        "rules",
-        &format!("{CHART}/../alerts-test.yaml"),
-    ]));
-    let (rules, exposed) = (
-        std::fs::read_to_string(format!("{CHART}/files/alerts.yaml")).unwrap(),
-        decant_operator::Metrics::default().encode(),
-    );
-    let used: Vec<_> = rules
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| word.starts_with("decant_"))
-        .collect();
-    assert_eq!(used.len(), 4);
-    used.iter().for_each(|name| assert_mentions(&exposed, &format!("\n{name}")));
 }

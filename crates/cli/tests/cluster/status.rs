@@ -27,7 +27,7 @@ fn it_follows_a_stuck_kubectl_a_killed_drain_a_failed_roll_and_a_node_drain() {
     scene.cordon("a", false);
 
     // A drain is killed as it is about to evict.
-    let running = Running::start(decant(&scene, "drain @b --settle 0s --withdraw 8s"));
+    let running = Running::start(decant(&scene, "drain @b --settle 0s --withdraw 8s -o wide"));
     running.await_output("withdrawn");
     drop(running);
     let moving = &report(&scene, "status", 0)["moves"][0];

@@ -44,15 +44,7 @@ fn uninstalling_in_mid_move_leaves_nothing_behind() {
         threads.spawn(|| {
             succeed(scene.sandbox.helm().args(["uninstall", "decant", "-n", "decant", "--timeout=100s"]))
         });
-        // No container runs here, so we run the hook's command, and report its pod's success.
-        let pods = "/api/v1/namespaces/decant/pods";
-        let pod =
-            wait_for("the hook's pod", || scene.client.list(&format!("{pods}?labelSelector=job-name")).pop());
-        let job = scene.client.get("/apis/batch/v1/namespaces/decant/jobs/decant-clean-up");
-        succeed(Command::new(DECANT).args(release.arguments(&job)));
-        scene
-            .client
-            .patch(&format!("{pods}/{}/status", name_of(&pod)), &json!({"status": {"phase": "Succeeded"}}));
+        release.run_hook(Command::new(DECANT), "decant-clean-up");
     });
     let crds = ["delete", "crd", "evictionautoscalers.decant.dev", "nodedrains.decant.dev", "--timeout=60s"];
     succeed(scene.sandbox.kubectl().args(crds));

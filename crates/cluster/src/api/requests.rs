@@ -9,7 +9,7 @@ use decant_model::time::Period;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::error::ApiError;
@@ -166,6 +166,14 @@ impl Api {
             }
             tokio::time::sleep(error.retry_after().unwrap_or(Duration::from_millis(250) * attempts)).await;
         }
+    }
+
+    /// The name under which the API server knows the user, if it will say.
+    pub async fn user_name(&self) -> Option<String> {
+        let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+        let answer = self.send(Method::POST, path, Some((JSON, &json!({})))).await.ok()?;
+        let review: Value = serde_json::from_str(&answer).ok()?;
+        review.pointer("/status/userInfo/username")?.as_str().map(str::to_owned)
     }
 
     /// `null` if there is nothing at this path.

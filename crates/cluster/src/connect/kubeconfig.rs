@@ -18,6 +18,21 @@ pub(super) struct Choice {
     pub has_any_cluster: bool,
 }
 
+pub struct EntryNames {
+    pub contexts: Vec<String>,
+    pub clusters: Vec<String>,
+    pub users: Vec<String>,
+}
+
+pub fn entry_names(flags: &Connection) -> Result<EntryNames, ConnectError> {
+    let all = merged(flags)?;
+    Ok(EntryNames {
+        contexts: all.contexts.into_iter().map(|entry| entry.name).collect(),
+        clusters: all.clusters.into_iter().map(|entry| entry.name).collect(),
+        users: all.auth_infos.into_iter().map(|entry| entry.name).collect(),
+    })
+}
+
 pub(super) fn choose(flags: &Connection) -> Result<Choice, ConnectError> {
     let all = merged(flags)?;
     let missing = |what, name: &String| ConnectError::NoSuchEntry { what, name: name.clone() };

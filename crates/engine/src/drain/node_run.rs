@@ -55,6 +55,8 @@ pub(super) struct NodeRun {
     /// Why the cordon that carries our mark was refused, if a plain one is to be tried instead.
     pub refused_mark: Option<Finding>,
     pub attendance: Attendance,
+    /// Or has given that up. It is done once, so that two drains of one node do not take turns at it.
+    pub has_left_trail: bool,
     deadline: Option<Deadline>,
     /// When it entered its phase.
     since: Timestamp,
@@ -81,6 +83,7 @@ impl NodeRun {
             findings: Vec::new(),
             refused_mark: None,
             attendance,
+            has_left_trail: false,
             deadline,
             since: now,
             cordon: Cordon::NotYetSeen,

@@ -1,6 +1,6 @@
 //! The writes that a drain makes to a node, and their undoing. Each is `None` if it is already so.
 
-use decant_model::marks::Surge;
+use decant_model::marks::{self, Surge, Trail};
 use decant_model::objects::{Kind, Meta, Node, Object, Stored, Taint};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
@@ -16,12 +16,24 @@ const UNSCHEDULABLE: &[&str] = &["spec", "unschedulable"];
 const EXCLUSION: &[&str] = &["metadata", "labels", keys::EXCLUDE_FROM_LOAD_BALANCERS];
 
 /// The mark goes in the same write, so that a cordon is never ours without saying so.
-pub(super) fn cordon(node: &Node, now: Timestamp) -> Option<Action> {
+pub(super) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Option<Action> {
     if node.cordoned {
         return None;
     }
     let patch = without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
+    let patch = match trail {
+        Some(trail) => patch.annotate(keys::TRAIL, marks::encode(trail)),
+        None if node.meta.annotations.has(keys::TRAIL) => patch.unannotate(keys::TRAIL),
+        None => patch,
+    };
     Some(Action::on_node(ActionKind::Cordoned, node, patch).with_message("cordoned"))
+}
+
+/// For a node that was cordoned before the drain. Without a reason, there is too little to be worth a write.
+pub(super) fn leave_trail(node: &Node, trail: &Trail) -> Option<Action> {
+    let text = marks::encode(trail);
+    let is_due = trail.reason.is_some() && !node.meta.annotations.is(keys::TRAIL, &text);
+    is_due.then(|| Action::on_node(ActionKind::Noted, node, Patch::default().annotate(keys::TRAIL, text)))
 }
 
 /// A cordon like kubectl's. It has no mark, so `restore` leaves it, and the operator helps whoever drains the node.
@@ -70,8 +82,10 @@ pub(super) fn confirm_empty(view: &ClusterView<'_>, node: &Node) -> Action {
 /// Removes the marks that mean nothing once the drain has exited.
 pub(crate) fn tidy(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
     let mut patch = without_passing_marks(view, node);
-    if !node.cordoned && node.meta.annotations.has(keys::CORDONED) {
-        patch = patch.unannotate(keys::CORDONED);
+    for mark in [keys::CORDONED, keys::TRAIL] {
+        if !node.cordoned && node.meta.annotations.has(mark) {
+            patch = patch.unannotate(mark);
+        }
     }
     let message = if node.has_taint(keys::QUEUED) { "no longer queued" } else { "marks removed" };
     (!patch.is_empty()).then(|| Action::on_node(ActionKind::Unmarked, node, patch).with_message(message))
@@ -96,7 +110,10 @@ pub(crate) fn note_roll(node: &Node, record: Option<&Name>) -> Option<Action> {
 }
 
 fn without_lasting_marks(node: &Node, mut patch: Patch) -> Patch {
-    for mark in [keys::CORDONED, keys::EXCLUDED].into_iter().filter(|mark| node.meta.annotations.has(mark)) {
+    for mark in [keys::CORDONED, keys::EXCLUDED, keys::TRAIL]
+        .into_iter()
+        .filter(|mark| node.meta.annotations.has(mark))
+    {
         patch = patch.unannotate(mark);
     }
     if node.has_our_exclusion() {

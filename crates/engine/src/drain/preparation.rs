@@ -1,5 +1,6 @@
 //! Keeps replacements off a drain's nodes: a cordon for those that have started, and a taint for those that wait.
 
+use decant_model::marks::Trail;
 use decant_model::objects::Node;
 use decant_model::text::shell_word;
 use decant_model::time::{Period, Timestamp};
@@ -21,6 +22,7 @@ const QUEUE_PATIENCE: Period = Period::seconds(30);
 pub(super) fn prepare(
     view: &ClusterView<'_>,
     nodes: &mut [NodeRun],
+    trail: Option<&Trail>,
     started: Timestamp,
     outbox: &mut Outbox,
 ) -> bool {
@@ -30,16 +32,27 @@ pub(super) fn prepare(
         if run.phase == DrainPhase::Queued {
             is_prepared &= queue(node, started, view.now, outbox);
         } else if run.is_active() && !run.is_being_emptied() {
-            is_prepared &= cordon(view, node, run, outbox);
+            is_prepared &= cordon(view, node, run, trail, outbox);
+        } else if run.is_active() && !run.has_left_trail {
+            let write = trail.and_then(|trail| node_writes::leave_trail(node, trail));
+            // It is only a courtesy, so a refusal ends it.
+            run.has_left_trail = write.is_none_or(|write| outbox.write_unless_forbidden(write).is_err());
+            is_prepared &= run.has_left_trail;
         }
     }
     is_prepared
 }
 
 /// Returns whether there is nothing more to wait for.
-fn cordon(view: &ClusterView<'_>, node: &Node, run: &mut NodeRun, outbox: &mut Outbox) -> bool {
+fn cordon(
+    view: &ClusterView<'_>,
+    node: &Node,
+    run: &mut NodeRun,
+    trail: Option<&Trail>,
+    outbox: &mut Outbox,
+) -> bool {
     let action = match run.refused_mark {
-        None => node_writes::cordon(node, view.now),
+        None => node_writes::cordon(node, trail, view.now),
         Some(_) => node_writes::plain_cordon(node).map(|action| action.with_message("cordoned")),
     };
     let Some(action) = action else { return true };

@@ -242,7 +242,7 @@ impl Drain {
         self.progress.extend(
             self.nodes.iter().filter_map(|node| node.awaited_load_balancers(&self.options, view.now)),
         );
-        if preparation::prepare(view, &mut self.nodes, self.started, outbox)
+        if preparation::prepare(view, &mut self.nodes, self.options.trail.as_ref(), self.started, outbox)
             && matches!(self.state, State::Preparing)
         {
             self.state = State::Moving;

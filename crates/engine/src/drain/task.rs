@@ -1,6 +1,7 @@
 //! What a drain is given, and what it and the other commands report.
 
 use decant_model::Name;
+use decant_model::marks::Trail;
 use decant_model::policy::{Downtime, Filters, OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::deadline::Deadline;
@@ -28,6 +29,8 @@ pub struct DrainOptions {
     pub on_deadline: OnDeadline,
     /// Whether other tools' marks against disruption are obeyed.
     pub marks: Marks,
+    /// What is left on each node. A NodeDrain is its own record, and has none.
+    pub trail: Option<Trail>,
 }
 
 impl DrainOptions {
@@ -55,6 +58,7 @@ impl Default for DrainOptions {
             deadline: None,
             on_deadline: OnDeadline::Evict,
             marks: Marks::Overruled,
+            trail: None,
         }
     }
 }

@@ -10,7 +10,7 @@ use super::conditions;
 use super::run::NodeDrainRun;
 use crate::controller::{Context, Controller};
 use crate::drain::DrainOptions;
-use crate::moves::Orders;
+use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 use crate::work_queue::WorkQueue;
 
@@ -25,6 +25,12 @@ pub struct NodeDrains {
 impl NodeDrains {
     pub fn new(defaults: DrainOptions) -> Self {
         Self { defaults, runs: HashMap::new(), queue: WorkQueue::default() }
+    }
+
+    /// Those of every NodeDrain that need a person.
+    pub fn blocked_pods(&self) -> impl Iterator<Item = &MoveProgress> {
+        let all = self.runs.values().flat_map(NodeDrainRun::progress);
+        all.filter(|progress| progress.stage.needs_a_person() && progress.object.kind != Kind::Node.name())
     }
 }
 

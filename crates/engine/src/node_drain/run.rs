@@ -23,7 +23,7 @@ use crate::drain::{
     Conclusion, Drain, DrainOptions, DrainPhase, MovedWorkloads, NodeState, Restore, Task as _,
 };
 use crate::event::Event;
-use crate::moves::Orders;
+use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 use crate::work_queue::Reconciled;
 
@@ -111,6 +111,14 @@ impl NodeDrainRun {
             Work::None => {}
             Work::Draining(task) => task.order_moves(view, orders),
             Work::Stopping(restore) | Work::Undoing(restore) => restore.order_moves(view, orders),
+        }
+    }
+
+    pub fn progress(&self) -> &[MoveProgress] {
+        match &self.work {
+            Work::None => &[],
+            Work::Draining(task) => task.progress(),
+            Work::Stopping(restore) | Work::Undoing(restore) => restore.progress(),
         }
     }
 

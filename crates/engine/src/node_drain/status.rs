@@ -81,17 +81,18 @@ pub(super) fn next(
     let Report { is_chosen, nodes, not_back, hold } = report;
     let stored = &drain.status;
     let drained = nodes.iter().filter(|node| node.phase == NodePhase::Drained).count();
+    let conditions = conditions(&nodes, &not_back, hold);
     let status = DrainStatus {
         observed_generation: drain.generation,
         started_at: stored.started_at.clone().or_else(|| is_chosen.then(|| to_the_second(now))),
         progress: format!("{drained}/{}", nodes.len()),
-        conditions: conditions(&nodes, &not_back, hold)
-            .map(|it| it.following(&stored.conditions, drain.generation, now))
-            .into(),
+        blocked_by: blocked_by(&nodes, &conditions),
+        conditions: conditions.map(|it| it.following(&stored.conditions, drain.generation, now)).into(),
         nodes,
         not_back,
     };
-    if status == *stored {
+    // An older CRD drops blockedBy, so that alone is no reason to write. It changes only with a condition.
+    if status == (DrainStatus { blocked_by: status.blocked_by.clone(), ..stored.clone() }) {
         return Reconciled::default();
     }
     let changes = || status.nodes.iter().zip(&stored.nodes);
@@ -114,6 +115,16 @@ pub(super) fn next(
     let patch = Patch::default().set(&["status"], status).set(&["status", "notBack"], not_back);
     let write = patch.guarded_status(&drain.meta);
     Some(Action::on(ActionKind::Recorded, Kind::NodeDrain, &drain.meta, write).with_events(events)).into()
+}
+
+/// Short enough for a column.
+fn blocked_by(nodes: &[NodeStatus], conditions: &[Condition]) -> String {
+    let blocked = conditions.iter().find(|it| it.r#type == "Blocked" && it.status == "True");
+    match (blocked, nodes.iter().find_map(NodeStatus::blocker)) {
+        (None, _) => String::new(),
+        (Some(_), Some(finding)) => format!("{}: {}", finding.code, finding.object),
+        (Some(condition), None) => condition.message.clone(),
+    }
 }
 
 fn event(drain: &NodeDrain, node: &NodeStatus, before: &NodeStatus) -> Option<Event> {

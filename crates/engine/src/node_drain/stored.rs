@@ -2,7 +2,7 @@
 
 use decant_model::objects::{NodeStatus, StoredFinding, StoredNotBack};
 use decant_model::state::ClusterState;
-use decant_rules::finding::{Finding, Severity, ranked};
+use decant_rules::finding::{Finding, ranked};
 use decant_rules::not_back::NotBack;
 use decant_rules::remedy::Reader;
 
@@ -31,6 +31,6 @@ pub(super) fn not_back(workload: &NotBack, reader: &Reader, cluster: &ClusterSta
 
 /// What keeps the node from being drained, on one line.
 pub(super) fn blocker(node: &NodeStatus) -> Option<String> {
-    let it = node.findings.iter().find(|it| it.severity == Severity::Blocking.to_string())?;
+    let it = node.blocker()?;
     Some(format!("node {}: {}: {}: {}. Remedy: {}", node.name, it.code, it.object, it.message, it.remedy))
 }

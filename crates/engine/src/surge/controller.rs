@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use decant_model::marks::Cause;
-use decant_model::objects::{Key, Kind, Node, Object, ObjectRef, Pod, Stored};
+use decant_model::objects::{Key, Kind, Node, Object, ObjectRef, Pod};
 use decant_model::state::{ClusterState, Scope};
-use decant_model::time::{Period, Timestamp, to_the_second};
+use decant_model::time::to_the_second;
 use decant_rules::budget::{self, Answer};
 use decant_rules::finding::{Finding, Severity};
 use decant_rules::pod_rules::{self, Marks};
@@ -13,7 +13,7 @@ use decant_rules::view::ClusterView;
 use decant_rules::{filters, losses};
 
 use super::consent::{SurgeOptions, is_permitted};
-use super::flights::{Flight, flights};
+use super::flights::{FlightTracker, flights};
 use super::gate;
 use super::scaler::{self, Record, affected_budgets};
 use super::settings::bad_setting;
@@ -33,18 +33,11 @@ pub struct SurgeController {
     settings: WorkQueue,
     /// The pods that block a drain and that this step does not ask for.
     withheld: Vec<MoveProgress>,
-    flights: BTreeMap<Key, Flight>,
-    ended: Vec<EndedMove>,
+    flights: FlightTracker,
     /// By budget, until its EvictionAutoScaler shows it.
     evictions: HashMap<Key, Eviction>,
-    /// Since when each pod has needed a person, and why.
-    blocked: BTreeMap<ObjectRef, (Timestamp, Vec<Finding>)>,
-}
-
-pub struct EndedMove {
-    pub method: &'static str,
-    /// `None` for a move that was given up.
-    pub duration: Option<Period>,
+    /// The pods that need a person.
+    blocked: BTreeMap<ObjectRef, MoveProgress>,
 }
 
 impl Controller for SurgeController {
@@ -83,7 +76,7 @@ impl Controller for SurgeController {
         let mut blocked: Vec<_> =
             moves.filter(|progress| !is_draining(cluster, &progress.node)).cloned().collect();
         blocked.append(&mut self.withheld);
-        self.track_flights(view);
+        self.note_evictions(view);
         self.track_blocked(view, &blocked, outbox);
 
         self.settings.work(outbox, view.now, |key| {
@@ -110,21 +103,15 @@ impl SurgeController {
             scalers: WorkQueue::default(),
             settings: WorkQueue::default(),
             withheld: Vec::new(),
-            flights: BTreeMap::new(),
-            ended: Vec::new(),
+            flights: FlightTracker::default(),
             evictions: HashMap::new(),
             blocked: BTreeMap::new(),
         }
     }
 
-    /// The moves that have ended since the last call.
-    pub fn take_ended_moves(&mut self) -> Vec<EndedMove> {
-        std::mem::take(&mut self.ended)
-    }
-
-    /// For each pod that needs a person, since when it has.
-    pub fn blocked_since(&self) -> impl ExactSizeIterator<Item = Timestamp> {
-        self.blocked.values().map(|(since, _)| *since)
+    /// Those of other people's drains that need a person.
+    pub fn blocked_pods(&self) -> impl Iterator<Item = &MoveProgress> {
+        self.blocked.values()
     }
 
     /// Asks for the pods of a leaving node whose budget would refuse their eviction.
@@ -168,23 +155,14 @@ impl SurgeController {
         }
     }
 
-    /// Counts moves by how they are seen to end, since the eviction is often someone else's.
-    fn track_flights(&mut self, view: &ClusterView<'_>) {
-        let current = flights(view.cluster).into_iter().map(|(pod, flight)| (pod.key(), flight)).collect();
-        for (key, flight) in std::mem::replace(&mut self.flights, current) {
-            if self.flights.get(&key).is_some_and(|current| current.uid == flight.uid) {
-                continue;
-            }
-            let pod = view.cluster.get::<Pod>(&key.namespace, &key.name);
-            let has_left = pod.is_none_or(|pod| pod.meta.uid != flight.uid || !pod.is_active());
-            let duration = has_left.then(|| Period::between(flight.started, view.now));
-            self.ended.push(EndedMove { method: flight.method, duration });
-            for name in flight.budgets.into_iter().filter(|_| has_left) {
-                let budget = Key { kind: Kind::Budget, namespace: key.namespace.clone(), name };
-                self.evictions.insert(
-                    budget.clone(),
-                    Eviction { pod: key.name.to_string(), time: to_the_second(view.now) },
-                );
+    fn note_evictions(&mut self, view: &ClusterView<'_>) {
+        for ended in
+            self.flights.observe(view.cluster, view.now).into_iter().filter(|it| it.duration.is_some())
+        {
+            for name in ended.budgets {
+                let budget = Key { kind: Kind::Budget, namespace: ended.pod.namespace.clone(), name };
+                let eviction = Eviction { pod: ended.pod.name.to_string(), time: to_the_second(view.now) };
+                self.evictions.insert(budget.clone(), eviction);
                 self.scalers.extend([budget]);
             }
         }
@@ -194,10 +172,9 @@ impl SurgeController {
     fn track_blocked(&mut self, view: &ClusterView<'_>, blocked: &[MoveProgress], outbox: &mut Outbox) {
         let cluster = view.cluster;
         let mut earlier = std::mem::take(&mut self.blocked);
-        let mut told: HashSet<Finding> =
-            earlier.values().flat_map(|(_, findings)| findings.clone()).collect();
+        let mut told: HashSet<Finding> = earlier.values().flat_map(|it| it.findings.clone()).collect();
         for progress in blocked {
-            let (since, known) = earlier.remove(&progress.object).unwrap_or((view.now, Vec::new()));
+            let known = earlier.remove(&progress.object).map(|it| it.findings).unwrap_or_default();
             if known != progress.findings {
                 self.scalers.extend(budgets_of(cluster, &progress.object));
             }
@@ -206,7 +183,7 @@ impl SurgeController {
                     outbox.tell(Event::of_finding(cluster, finding));
                 }
             }
-            self.blocked.insert(progress.object.clone(), (since, progress.findings.clone()));
+            self.blocked.insert(progress.object.clone(), progress.clone());
         }
         self.scalers.extend(earlier.keys().flat_map(|pod| budgets_of(cluster, pod)));
     }

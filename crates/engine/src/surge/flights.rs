@@ -1,10 +1,12 @@
 //! The moves in flight, as their marks show them, whichever process began them.
 
+use std::collections::BTreeMap;
+
 use decant_model::Name;
 use decant_model::marks::{Cause, Handover, Surge};
-use decant_model::objects::{Object, Pod};
+use decant_model::objects::{Key, Object, Pod, Stored};
 use decant_model::state::ClusterState;
-use decant_model::time::Timestamp;
+use decant_model::time::{Period, Timestamp};
 use decant_rules::workload_pods::WorkloadPods;
 
 /// A pod's move, while it lasts.
@@ -17,6 +19,34 @@ pub(super) struct Flight {
     pub started: Timestamp,
     pub deadline: Timestamp,
     pub budgets: Vec<Name>,
+}
+
+/// Tells of moves by how they are seen to end, since the eviction is often someone else's.
+#[derive(Default)]
+pub struct FlightTracker(BTreeMap<Key, Flight>);
+
+pub struct EndedMove {
+    pub pod: Key,
+    pub method: &'static str,
+    /// `None` for a move that was given up.
+    pub duration: Option<Period>,
+    pub budgets: Vec<Name>,
+}
+
+impl FlightTracker {
+    /// The moves that have ended since the last call.
+    pub fn observe(&mut self, cluster: &ClusterState, now: Timestamp) -> Vec<EndedMove> {
+        let current = flights(cluster).into_iter().map(|(pod, flight)| (pod.key(), flight)).collect();
+        let mut earlier = std::mem::replace(&mut self.0, current);
+        earlier.retain(|key, flight| self.0.get(key).is_none_or(|current| current.uid != flight.uid));
+        let ended = |(key, flight): (Key, Flight)| {
+            let pod = cluster.get::<Pod>(&key.namespace, &key.name);
+            let has_left = pod.is_none_or(|pod| pod.meta.uid != flight.uid || !pod.is_active());
+            let duration = has_left.then(|| Period::between(flight.started, now));
+            EndedMove { pod: key, method: flight.method, duration, budgets: flight.budgets }
+        };
+        earlier.into_iter().map(ended).collect()
+    }
 }
 
 /// The move that this pod is in, if any.

@@ -11,7 +11,8 @@ mod status;
 
 pub use self::consent::SurgeOptions;
 pub(crate) use self::consent::is_discovered;
-pub use self::controller::{EndedMove, SurgeController};
+pub use self::controller::SurgeController;
+pub use self::flights::{EndedMove, FlightTracker};
 pub use self::protect::Protect;
 pub use self::status::ScalerStatus;
 

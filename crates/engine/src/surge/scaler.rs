@@ -8,7 +8,7 @@ use decant_model::marks::Surge;
 use decant_model::objects::{Budget, Key, Kind, Object, Pod, Scaler, Stored, Target};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
-use decant_model::text::{count, join};
+use decant_model::text::join;
 use decant_model::time::to_the_second;
 use decant_rules::budget;
 use decant_rules::remedy::Reader;
@@ -20,6 +20,8 @@ use super::flights::{Flight, flight};
 use super::status::{Eviction, MoveStatus, ScalerStatus};
 use crate::action::{Action, ActionKind, Patch, Write};
 use crate::moves::MoveProgress;
+
+const MOST_NAMED: usize = 3;
 
 /// What the operator has seen of a budget that the cluster does not show.
 #[derive(Default)]
@@ -75,7 +77,9 @@ pub fn reconcile(
     }
     let stored: ScalerStatus = serde_json::from_value(scaler.status.clone()).unwrap_or_default();
     let status = status(view, scaler, budget, consent, &targets, record, &stored);
-    (status != stored).then(|| write(ActionKind::Recorded, Write::Status(json!({"status": status}))))?
+    // An older CRD drops blockedBy, so that alone is no reason to write. It changes only with a condition.
+    let has_changed = ScalerStatus { blocked_by: status.blocked_by.clone(), ..stored } != status;
+    has_changed.then(|| write(ActionKind::Recorded, Write::Status(json!({"status": status}))))?
 }
 
 fn create(budget: &Budget, spec: &Value, target: Option<&Target>) -> Action {
@@ -138,31 +142,36 @@ fn status(
     let (ready_reason, ready_message) =
         objection.unwrap_or(("Watching", "pods are moved when this budget blocks a leaving node"));
     let names: Vec<_> = targets.iter().map(|target| describe(Some(target))).collect();
+    // `kubectl get` shows this message as a column.
     let (target_reason, target_message) = match &names[..] {
-        [] => ("NoTarget", "the budget selects no scalable workload".to_owned()),
-        [only] => ("OneTarget", format!("the budget covers {only}")),
+        [] => ("NoTarget", "no scalable workload".to_owned()),
+        [only] => ("OneTarget", only.clone()),
+        all if all.len() <= MOST_NAMED => ("SeveralTargets", all.join(", ")),
         all => (
             "SeveralTargets",
-            format!(
-                "the budget covers {}: {}",
-                count(all.len(), "workload"),
-                join(all.iter().take(10), ", ")
-            ),
+            format!("{} and {} more", join(all.iter().take(MOST_NAMED), ", "), all.len() - MOST_NAMED),
         ),
     };
     let is_ours = |progress: &&MoveProgress| pods.iter().any(|pod| pod.reference() == progress.object);
     let blocker = record.blocked.iter().find(is_ours).and_then(|progress| progress.findings.first());
     let blocker = blocker.map(|finding| finding.addressed(&Reader::Operator, cluster));
-    let blocked_message = blocker
-        .as_ref()
-        .map(|it| format!("{}: {}: {}. Remedy: {}", it.code, it.object, it.message, it.remedy));
-    let condition = |name: &str, holds: bool, reason: &str, message: &str| {
-        Condition::new(name, holds, reason, message).following(
-            &stored.conditions,
-            scaler.generation,
-            view.now,
-        )
+    let blocked = match (&blocker, objection) {
+        (Some(it), _) => {
+            let message = format!("{}: {}: {}. Remedy: {}", it.code, it.object, it.message, it.remedy);
+            Condition::new("Blocked", true, "NeedsAttention", &message)
+        }
+        (None, Some((reason, _))) if budget.is_some() => Condition::unknown(
+            "Blocked",
+            reason,
+            "the operator is not looking; `decant status` shows what holds a drain",
+        ),
+        (None, _) => Condition::new("Blocked", false, "NothingBlocks", ""),
     };
+    let conditions = [
+        Condition::new("Ready", objection.is_none(), ready_reason, ready_message),
+        Condition::new("SingleTarget", names.len() == 1, target_reason, &target_message),
+        blocked,
+    ];
 
     // Other people's evictions show only in the budget, and only for a moment.
     let granted = budget.and_then(|it| it.disrupted.iter().max_by_key(|(_, time)| **time));
@@ -173,16 +182,8 @@ fn status(
         moves,
         extra_pods,
         last_eviction: evictions.into_iter().flatten().rev().max_by(|a, b| a.time.cmp(&b.time)),
-        conditions: vec![
-            condition("Ready", objection.is_none(), ready_reason, ready_message),
-            condition("SingleTarget", names.len() == 1, target_reason, &target_message),
-            condition(
-                "Blocked",
-                blocker.is_some(),
-                if blocker.is_some() { "NeedsAttention" } else { "NothingBlocks" },
-                &blocked_message.unwrap_or_default(),
-            ),
-        ],
+        blocked_by: blocker.map(|it| format!("{}: {}", it.code, it.object)).unwrap_or_default(),
+        conditions: conditions.map(|it| it.following(&stored.conditions, scaler.generation, view.now)).into(),
         targets: names,
     }
 }

@@ -14,6 +14,8 @@ pub struct ScalerStatus {
     pub moves: Vec<MoveStatus>,
     /// How many extra pods those moves are running.
     pub extra_pods: i32,
+    /// While it is blocked, the code of the finding and the object at fault.
+    pub blocked_by: String,
     /// The last pod to leave a node under this budget while the operator watched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_eviction: Option<Eviction>,

@@ -3,7 +3,9 @@
 mod codec;
 mod records;
 mod roll;
+mod trail;
 
 pub use self::codec::{decode, encode};
 pub use self::records::*;
 pub use self::roll::{RollMark, RollStage};
+pub use self::trail::Trail;

@@ -138,6 +138,8 @@ pub struct DrainStatus {
     pub started_at: Option<String>,
     /// Nodes drained, out of all.
     pub progress: String,
+    /// While it is blocked, the code of the finding and the object at fault, or what is wrong with the spec.
+    pub blocked_by: String,
     /// In the order in which they start.
     pub nodes: Vec<NodeStatus>,
     /// The workloads that have been moved, and have fewer ready pods than before.
@@ -175,6 +177,10 @@ impl NodeStatus {
     /// Whether it takes up a slot.
     pub fn is_out(&self) -> bool {
         self.phase.is_active() || (self.phase == NodePhase::Drained && self.is_awaited())
+    }
+
+    pub fn blocker(&self) -> Option<&StoredFinding> {
+        self.findings.iter().find(|finding| finding.severity == "blocking")
     }
 
     /// Whether it, or its workloads, have yet to come back.

@@ -7,7 +7,7 @@ mod moves;
 use std::collections::BTreeSet;
 
 use decant_model::Name;
-use decant_model::marks::{RollMark, RollStage};
+use decant_model::marks::{RollMark, RollStage, Trail};
 use decant_model::objects::{Kind, Node, NodeDrain, Stored};
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp, to_the_second};
@@ -42,6 +42,7 @@ pub struct LeavingNode {
     pub marker: String,
     pub drainer: String,
     pub since: Option<Timestamp>,
+    pub user: Option<String>,
     pub reason: Option<String>,
     /// The pods that have still to go.
     pub pods_left: usize,
@@ -90,15 +91,17 @@ pub fn status(view: &ClusterView<'_>) -> Status {
 fn leaving<'a>(view: &ClusterView<'a>, node: &'a Node) -> Option<LeavingNode> {
     let marker = view.leaving_marker(node)?;
     let drainer = Drainer::of(view, node);
+    let trail = Trail::on(node).unwrap_or_default();
     let reason = match &drainer {
         Drainer::NodeDrain(drain, _) => drain.spec.as_ref().ok().and_then(|spec| spec.reason.clone()),
-        _ => None,
+        _ => trail.reason,
     };
     Some(LeavingNode {
         name: node.meta.name.clone(),
         marker: marker.to_owned(),
         drainer: drainer.to_string(),
         since: drainer::since(node, marker),
+        user: trail.user,
         reason,
         pods_left: holds::pods_to_go(view, node, &drainer).len(),
         findings: holds::of(view, node, &drainer),
@@ -106,7 +109,7 @@ fn leaving<'a>(view: &ClusterView<'a>, node: &'a Node) -> Option<LeavingNode> {
 }
 
 /// With a finding, if no process is running it.
-fn roll_progress(view: &ClusterView<'_>) -> (Option<RollProgress>, Option<Finding>) {
+pub fn roll_progress(view: &ClusterView<'_>) -> (Option<RollProgress>, Option<Finding>) {
     /// No step of a roll takes longer, with its default timeouts.
     const LONGEST_STEP: Period = Period::seconds(45 * 60);
     let marks: Vec<(&Node, RollMark)> =

@@ -6,10 +6,10 @@ use decant_rules::finding::Finding;
 use decant_sim::forecast::{Forecast, WorkloadForecast};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::causes::{self, Folding};
 use super::timeline;
 use super::words::{self, Toll, Tone};
-use super::workloads::{Owner, by_owner, outcome_titles, outcomes};
+use super::workloads::{Owner, by_owner, findings_of, outcome_titles, outcomes};
+use crate::render::causes::{self, Folding};
 use crate::render::{rough_time, word};
 
 const STYLE: &str = include_str!("page.css");
@@ -85,7 +85,7 @@ fn owner_section(forecast: &Forecast, owner: &Owner<'_>) -> Markup {
                 thead { tr { th { "workload" } th { "ready" } th { "lowest" } @for title in outcome_titles(forecast) { th { (title) } } } }
                 tbody { @for workload in &owner.workloads { (row(forecast, workload)) } }
             }
-            @for cause in causes::of(owner.workloads.iter().copied(), Folding::Exact) {
+            @for cause in causes::of(findings_of(owner.workloads.iter().copied()), Folding::Exact) {
                 (finding(cause.finding, cause.affected(usize::MAX)))
             }
         }

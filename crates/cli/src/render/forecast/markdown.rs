@@ -9,9 +9,9 @@ use decant_rules::finding::Finding;
 use decant_sim::forecast::{Forecast, WorkloadForecast};
 use itertools::Itertools;
 
-use super::causes::{self, Folding};
 use super::words;
-use super::workloads::{Owner, by_owner, outcome_titles, outcomes};
+use super::workloads::{Owner, by_owner, findings_of, outcome_titles, outcomes};
+use crate::render::causes::{self, Folding};
 
 pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
     let headline = words::headline(forecast);
@@ -56,7 +56,7 @@ fn section(forecast: &Forecast, owner: &Owner<'_>) -> Vec<String> {
     };
     let mut blocks =
         vec![format!("### {}", code(owner.name)), table(&header, owner.workloads.iter().map(row))];
-    let causes = causes::of(owner.workloads.iter().copied(), Folding::Exact);
+    let causes = causes::of(findings_of(owner.workloads.iter().copied()), Folding::Exact);
     if !causes.is_empty() {
         blocks.push(list(causes.iter().map(|cause| finding(cause.finding, cause.affected(usize::MAX)))));
     }

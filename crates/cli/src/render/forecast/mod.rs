@@ -1,6 +1,5 @@
 //! A forecast for a terminal, a ticket and a browser. All three take their sentences from `words`.
 
-mod causes;
 pub mod html;
 pub mod markdown;
 pub mod text;

@@ -4,14 +4,11 @@ use decant_model::text::printable;
 use decant_sim::forecast::{Forecast, WorkloadForecast};
 use itertools::Itertools;
 
-use super::causes::{self, Folding};
 use super::words::{self, Tone};
-use super::workloads::{is_troubled, outcome_titles, outcomes};
+use super::workloads::{findings_of, is_troubled, outcome_titles, outcomes};
 use crate::render::{
-    BAD, CAUTION, GOOD, finding, findings, paint, paragraph, pasteable, rough_time, table, unchecked,
+    BAD, CAUTION, GOOD, causes, findings, paint, paragraph, pasteable, rough_time, table, unchecked,
 };
-
-const MOST_NAMED: usize = 3;
 
 pub fn report(forecast: &Forecast, wide: bool) -> String {
     let sections = [
@@ -85,10 +82,7 @@ fn shortfall(forecast: &Forecast) -> String {
 }
 
 fn causes(forecast: &Forecast, wide: bool) -> String {
-    let (folding, most) = if wide { (Folding::Exact, usize::MAX) } else { (Folding::Brief, MOST_NAMED) };
-    let causes = causes::of(&forecast.workloads, folding);
-    let of_workloads =
-        causes.iter().map(|cause| format!("\n{}", finding(cause.finding, cause.affected(most)))).join("");
+    let of_workloads = causes::text(findings_of(&forecast.workloads), wide);
     (of_workloads + &findings(&forecast.findings)).trim_start_matches('\n').to_owned()
 }
 

@@ -1,6 +1,8 @@
 //! Which workloads a forecast's tables list, and their columns.
 
 use decant_model::Name;
+use decant_model::objects::ObjectRef;
+use decant_rules::finding::Finding;
 use decant_sim::forecast::{Fate, Forecast, WorkloadForecast};
 use itertools::Itertools;
 
@@ -23,6 +25,12 @@ pub(super) fn outcomes(forecast: &Forecast, workload: &WorkloadForecast) -> Vec<
 /// It goes down or blocks under some drainer.
 pub(super) fn is_troubled(forecast: &Forecast, workload: &WorkloadForecast) -> bool {
     outcomes(forecast, workload).iter().any(Fate::is_troubled)
+}
+
+pub(super) fn findings_of<'f>(
+    workloads: impl IntoIterator<Item = &'f WorkloadForecast>,
+) -> impl Iterator<Item = (&'f Finding, &'f ObjectRef)> {
+    workloads.into_iter().flat_map(|it| it.findings.iter().map(|finding| (finding, &it.workload)))
 }
 
 pub(super) struct Owner<'f> {

@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use decant_model::objects::ObjectRef;
 use decant_rules::finding::{Code, Finding};
-use decant_sim::forecast::WorkloadForecast;
 use itertools::Itertools;
 
-use crate::render::first_of;
+use super::{finding, first_of};
+
+const MOST_NAMED: usize = 3;
 
 pub(super) struct Cause<'f> {
     /// That of the first workload, which stands for the others.
@@ -24,9 +25,9 @@ pub(super) enum Folding {
     Brief,
 }
 
-/// Those of outages first, then the gravest.
+/// Takes each finding with its workload. Those of outages come first, and then the gravest.
 pub(super) fn of<'f>(
-    workloads: impl IntoIterator<Item = &'f WorkloadForecast>,
+    findings: impl IntoIterator<Item = (&'f Finding, &'f ObjectRef)>,
     folding: Folding,
 ) -> Vec<Cause<'f>> {
     let key = |finding: &'f Finding| {
@@ -38,8 +39,7 @@ pub(super) fn of<'f>(
         };
         (finding.code, finding.severity, message, remedy)
     };
-    let with_findings = |it: &'f WorkloadForecast| it.findings.iter().map(|finding| (finding, &it.workload));
-    let all = workloads.into_iter().flat_map(with_findings).collect_vec();
+    let all = findings.into_iter().collect_vec();
     let mut sharers =
         all.iter().map(|&(finding, workload)| (key(finding), (finding, workload))).into_group_map();
     let cause =
@@ -47,6 +47,18 @@ pub(super) fn of<'f>(
     let mut causes = all.iter().filter_map(cause).collect_vec();
     causes.sort_by_key(|cause| Reverse((is_an_outage(cause.finding), cause.finding.severity)));
     causes
+}
+
+/// For a terminal, each after an empty line.
+pub(super) fn text<'f>(
+    findings: impl IntoIterator<Item = (&'f Finding, &'f ObjectRef)>,
+    wide: bool,
+) -> String {
+    let (folding, most) = if wide { (Folding::Exact, usize::MAX) } else { (Folding::Brief, MOST_NAMED) };
+    of(findings, folding)
+        .iter()
+        .map(|cause| format!("\n{}", finding(cause.finding, cause.affected(most))))
+        .join("")
 }
 
 fn is_an_outage(finding: &Finding) -> bool {
@@ -59,7 +71,7 @@ impl Cause<'_> {
         let paths = |has_same_words: bool| {
             let sharers =
                 self.sharers.iter().filter(|(it, _)| (it.message == self.finding.message) == has_same_words);
-            sharers.map(|(_, workload)| workload.path()).collect_vec()
+            sharers.map(|(_, workload)| workload.path()).unique().collect_vec()
         };
         let (same, similar) = (paths(true), paths(false));
         let mut parts = Vec::new();
@@ -67,8 +79,8 @@ impl Cause<'_> {
             parts.push(format!("affects {}", first_of(&same, most)));
         }
         if !similar.is_empty() {
-            parts.push(format!("is like what -o wide shows for {}", first_of(&similar, most)));
+            parts.push(format!("-o wide shows more like it, for {}", first_of(&similar, most)));
         }
-        (!parts.is_empty()).then(|| format!("this {}", parts.join(", and ")))
+        (!parts.is_empty()).then(|| parts.join("; "))
     }
 }

@@ -1,0 +1,114 @@
+//! The Events that a drain, a roll or a restore leaves on its nodes and their workloads.
+
+use std::time::Duration;
+
+use decant_cluster::api::Api;
+use decant_cluster::event_writer::EventWriter;
+use decant_cluster::events::ApiEvent;
+use decant_cluster::mirror::State;
+use decant_cluster::run_loop::Observer;
+use decant_engine::Output;
+use decant_engine::action::{Action, ActionKind};
+use decant_engine::drain::{DrainPhase, NodeState, Task};
+use decant_engine::event::{Event, Reason};
+use decant_engine::outcome::Outcome;
+use decant_model::marks::Trail;
+use decant_model::objects::Stored;
+use decant_model::state::ClusterState;
+use decant_model::text::printable;
+use decant_model::time::{Period, Timestamp};
+
+/// How long the command's end waits for its last Events.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) async fn of_user(api: &Api, reason: Option<&str>) -> Trail {
+    Trail { user: api.user_name().await, reason: reason.map(str::to_owned), time: Timestamp::now() }
+}
+
+/// Wraps the observer that tells the user.
+pub(super) struct Recorder<'o, O> {
+    observer: &'o mut O,
+    writer: EventWriter,
+    signature: String,
+    /// As of the last step.
+    nodes: Vec<NodeState>,
+}
+
+impl<'o, O> Recorder<'o, O> {
+    pub fn start(
+        api: &Api,
+        trail: &Trail,
+        observer: &'o mut O,
+        notice: impl Fn(&str) + Send + 'static,
+    ) -> Self {
+        let mut notice = Some(notice);
+        let writer = EventWriter::start(api.clone(), move |error| {
+            if let Some(notice) = notice.take() {
+                notice(&format!(
+                    "warning: not every step leaves an Event: {}",
+                    printable(&error.to_string())
+                ));
+            }
+        });
+        Self { observer, writer, signature: trail.describe(), nodes: Vec::new() }
+    }
+
+    pub async fn finish(self) {
+        self.writer.finish(PATIENCE).await;
+    }
+
+    fn send(&self, mut event: ApiEvent) {
+        event.event.message += &format!(" ({})", printable(&self.signature));
+        self.writer.send(event);
+    }
+
+    fn tell_of_node(&self, cluster: &ClusterState, name: &str, reason: Reason, message: &str) {
+        let Some(node) = cluster.node(name) else { return };
+        let is_warning = matches!(reason, Reason::NodeBlocked | Reason::NodeStopped);
+        let event = Event { is_warning, ..Event::normal(node.key(), reason, message) };
+        ApiEvent::of(cluster, &event).into_iter().for_each(|event| self.send(event));
+    }
+}
+
+fn news(before: Option<DrainPhase>, phase: DrainPhase) -> Option<(Reason, &'static str)> {
+    match phase {
+        _ if before == Some(phase) => None,
+        DrainPhase::Draining if before != Some(DrainPhase::Detaching) => {
+            Some((Reason::NodeDraining, "its drain has begun"))
+        }
+        DrainPhase::Drained => Some((Reason::NodeDrained, "it is drained")),
+        DrainPhase::Blocked => Some((Reason::NodeBlocked, "it is blocked; `decant status` says why")),
+        DrainPhase::Stopped => Some((Reason::NodeStopped, "its drain was stopped")),
+        _ => None,
+    }
+}
+
+impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
+    const TICK: Period = O::TICK;
+
+    fn stepped(&mut self, task: &mut T, output: &Output, state: &State) {
+        let cluster = &state.cluster;
+        for action in &output.made {
+            ApiEvent::of_move(cluster, action).into_iter().for_each(|event| self.send(event));
+            if action.kind == ActionKind::Restored {
+                self.tell_of_node(cluster, &action.node, Reason::NodeReturned, &action.message);
+            }
+        }
+        let nodes = task.nodes();
+        for (index, node) in nodes.iter().enumerate() {
+            if let Some((reason, message)) = news(self.nodes.get(index).map(|it| it.phase), node.phase) {
+                self.tell_of_node(cluster, &node.name, reason, message);
+            }
+        }
+        self.nodes = nodes;
+        self.observer.stepped(task, output, state);
+    }
+
+    fn answered(&mut self, action: &Action, outcome: &Outcome) {
+        self.observer.answered(action, outcome);
+    }
+
+    fn await_news(&mut self, task: &mut T) -> impl Future<Output = ()> {
+        self.observer.await_news(task)
+    }
+}
