@@ -29,6 +29,13 @@ pub fn build(profile: Profile) -> Result<PathBuf> {
     executable_of(command)
 }
 
+/// Builds `decant` and its launchers, and returns their folder.
+pub fn build_programs(profile: Profile) -> Result<PathBuf> {
+    let mut command = building("build", "decant", profile);
+    command.arg("--bins");
+    Ok(executable_of(command)?.with_file_name(""))
+}
+
 /// Builds a program that needs no other file to run.
 pub fn build_static(package: &str, program: &str, profile: Profile) -> Result<PathBuf> {
     // `cargo rustc` gives the flag to the program alone, so its libraries are not built again.

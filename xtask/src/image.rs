@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::build::{Profile, build_static};
-use crate::dist::{go_architecture, sha256};
+use crate::dist::{Platform, sha256};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const NON_ROOT: &str = "65532:65532";
@@ -77,7 +77,7 @@ fn assemble(name: &str, program: Vec<u8>, user: &str) -> Result<Vec<u8>> {
         Blob::new("application/vnd.oci.image.layer.v1.tar", tar([(name.to_owned(), program)], 0o755)?);
     let config = json!({
         "os": "linux",
-        "architecture": go_architecture(),
+        "architecture": Platform::here()?.arch,
         "config": {"Entrypoint": [format!("/{name}")], "User": user},
         "rootfs": {"type": "layers", "diff_ids": [layer.digest()]},
     });

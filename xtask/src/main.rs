@@ -10,7 +10,7 @@ mod picture;
 mod real;
 mod snapshot;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand, ValueEnum};
@@ -59,6 +59,9 @@ enum Task {
     },
     /// Build the release archive, its checksum and a krew manifest in target/dist
     Dist {
+        /// Pack every platform's programs, from folders in this one such as linux-amd64, and build none
+        #[arg(long, value_name = "FOLDER")]
+        from: Option<PathBuf>,
         /// Where the archive will be published, for the manifest
         #[arg(long, value_name = "URL")]
         base_url: Option<String>,
@@ -158,7 +161,7 @@ fn main() -> Result<()> {
         Task::Bench(Bench::Gate) => bench::gate::run(&build(Profile::Release)?),
         Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
         Task::Simulate { arguments } => simulate(&arguments),
-        Task::Dist { base_url, verify } => dist::run(&build(Profile::Release)?, base_url, verify),
+        Task::Dist { from, base_url, verify } => dist::run(from.as_deref(), base_url.as_deref(), verify),
         Task::Gen { picture: true, .. } => picture::run(&build(Profile::Dev)?),
         Task::Gen { check, .. } => generate::run(check),
     }

@@ -1,0 +1,86 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        include:
+          # The oldest runners, so that the programs ask for an old glibc.
+          - {platform: linux-amd64, runner: ubuntu-22.04}
+          - {platform: linux-arm64, runner: ubuntu-22.04-arm}
+          - {platform: darwin-amd64, runner: macos-15-intel}
+          - {platform: darwin-arm64, runner: macos-15}
+          - {platform: windows-amd64, runner: windows-2025}
+          - {platform: windows-arm64, runner: windows-11-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: cargo install --locked --path crates/cli --root built --target-dir target
+      - name: The program runs, and has the tag's version
+        run: test "$(built/bin/decant --version)" = "decant ${GITHUB_REF_NAME#v}"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.platform }}
+          path: built/bin
+      - if: runner.os == 'Linux'
+        run: cargo xtask image
+      - if: runner.os == 'Linux'
+        uses: actions/upload-artifact@v4
+        with:
+          name: image-${{ matrix.platform }}
+          path: target/dist/decant-image.tar
+
+  publish:
+    needs: build
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    permissions:
+      contents: write
+    env:
+      # A host and a path, under which the image is `decant` and the chart is `charts/decant`.
+      REGISTRY: ${{ vars.REGISTRY }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # cargo install cannot clone a shallow checkout.
+          fetch-depth: 0
+      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - uses: actions/download-artifact@v4
+        with:
+          path: target/built
+      - name: Pack the archives, and try one
+        run: |
+          downloads="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+          cargo xtask dist --from target/built --base-url "$downloads" --verify
+      - name: Pack the chart
+        run: |
+          sed -i "s|^  repository: decant$|  repository: ${REGISTRY:?set the variable REGISTRY}/decant|" deploy/chart/values.yaml
+          helm package deploy/chart --destination target/dist
+      - name: Push the image and the chart
+        env:
+          USER: ${{ secrets.REGISTRY_USER }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+        run: |
+          printenv PASSWORD | docker login "${REGISTRY%%/*}" --username "$USER" --password-stdin
+          image="$REGISTRY/decant:${GITHUB_REF_NAME#v}"
+          for arch in amd64 arm64; do
+            skopeo copy "oci-archive:target/built/image-linux-$arch/decant-image.tar" "docker://$image-$arch"
+          done
+          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
+          helm push target/dist/decant-*.tgz "oci://$REGISTRY/charts"
+      - name: Draft the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes target/dist/*
