@@ -7,8 +7,25 @@ on:
 permissions:
   contents: read
 
+env:
+  # A host and a path, under which the image is `decant` and the chart is `charts/decant`.
+  REGISTRY: ${{ vars.REGISTRY }}
+
 jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - name: There is a registry, and the chart has the tag's version
+        run: |
+          : "${REGISTRY:?set the variable REGISTRY}"
+          grep -Fx "version: ${GITHUB_REF_NAME#v}" deploy/chart/Chart.yaml
+      - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      - run: .ci/check
+
   build:
+    needs: check
     strategy:
       matrix:
         include:
@@ -48,9 +65,6 @@ jobs:
     timeout-minutes: 45
     permissions:
       contents: write
-    env:
-      # A host and a path, under which the image is `decant` and the chart is `charts/decant`.
-      REGISTRY: ${{ vars.REGISTRY }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -66,8 +80,12 @@ jobs:
           cargo xtask dist --from target/built --base-url "$downloads" --verify
       - name: Pack the chart
         run: |
-          sed -i "s|^  repository: decant$|  repository: ${REGISTRY:?set the variable REGISTRY}/decant|" deploy/chart/values.yaml
+          sed -i -e '/# No image is published/d' -e "s|^  repository: decant$|  repository: $REGISTRY/decant|" deploy/chart/values.yaml
           helm package deploy/chart --destination target/dist
+      - name: Draft the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes target/dist/*
       - name: Push the image and the chart
         env:
           USER: ${{ secrets.REGISTRY_USER }}
@@ -80,7 +98,3 @@ jobs:
           done
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
           helm push target/dist/decant-*.tgz "oci://$REGISTRY/charts"
-      - name: Draft the release
-        env:
-          GH_TOKEN: ${{ github.token }}
-        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes target/dist/*

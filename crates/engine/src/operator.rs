@@ -22,7 +22,7 @@ pub struct Controllers {
 }
 
 impl Controllers {
-    /// The pods on leaving nodes that need a person, whoever is draining them.
+    /// The pods on leaving nodes that need a person, whoever is draining them. One may come twice.
     pub fn blocked_pods(&self) -> impl Iterator<Item = &MoveProgress> {
         let in_node_drains = self.drains.iter().flat_map(NodeDrains::blocked_pods);
         self.surge.iter().flat_map(SurgeController::blocked_pods).chain(in_node_drains)

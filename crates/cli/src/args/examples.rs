@@ -47,7 +47,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("snapshot", &[("Save the cluster, to plan or forecast elsewhere", "decant snapshot > cluster.json")]),
     ("operator", &[("Hold evictions until their replacements serve", "decant operator --controllers gate --all-namespaces")]),
     ("crds", &[("Bring them up to date, before a helm upgrade", "decant crds | kubectl apply --server-side --force-conflicts -f -")]),
-    ("explain", &[("A code from a report or an Event", "decant explain budget-zero")]),
+    ("explain", &[("The code of a finding", "decant explain budget-zero")]),
     ("version", &[("For a program", "decant version -o json")]),
     ("completion", &[
         ("For `decant`, in bash", "decant completion bash > ~/.local/share/bash-completion/completions/decant"),

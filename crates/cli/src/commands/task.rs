@@ -75,8 +75,10 @@ pub(super) async fn run_until_interrupted<T: Task>(
     let interrupt = async { drop(interrupted.await) };
     let work = async {
         let task = run_loop::run(mirror, task, &[], &mut recorder, interrupt).await;
+        let conclusion = task.conclusion()?;
+        mirror.read(|state| recorder.tell_unfinished(&conclusion, &state.cluster));
         recorder.finish().await;
-        task.conclusion()
+        Some(conclusion)
     };
     let finished = tokio::select! {
         conclusion = work => conclusion,

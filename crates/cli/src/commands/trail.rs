@@ -1,5 +1,6 @@
 //! The Events that a drain, a roll or a restore leaves on its nodes and their workloads.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use decant_cluster::api::Api;
@@ -9,14 +10,16 @@ use decant_cluster::mirror::State;
 use decant_cluster::run_loop::Observer;
 use decant_engine::Output;
 use decant_engine::action::{Action, ActionKind};
-use decant_engine::drain::{DrainPhase, NodeState, Task};
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task};
 use decant_engine::event::{Event, Reason};
 use decant_engine::outcome::Outcome;
+use decant_model::Name;
 use decant_model::marks::Trail;
-use decant_model::objects::Stored;
+use decant_model::objects::{ObjectRef, Stored};
 use decant_model::state::ClusterState;
 use decant_model::text::printable;
 use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::{Finding, Severity};
 
 /// How long the command's end waits for its last Events.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -32,6 +35,8 @@ pub(super) struct Recorder<'o, O> {
     signature: String,
     /// As of the last step.
     nodes: Vec<NodeState>,
+    /// What last held each node up.
+    blockers: HashMap<Name, Finding>,
 }
 
 impl<'o, O> Recorder<'o, O> {
@@ -50,7 +55,28 @@ impl<'o, O> Recorder<'o, O> {
                 ));
             }
         });
-        Self { observer, writer, signature: trail.describe(), nodes: Vec::new() }
+        Self { observer, writer, signature: trail.describe(), nodes: Vec::new(), blockers: HashMap::new() }
+    }
+
+    /// Only the conclusion tells a node that was blocked from one that was interrupted.
+    pub fn tell_unfinished(&self, conclusion: &Conclusion, cluster: &ClusterState) {
+        for node in
+            self.nodes.iter().filter(|it| matches!(it.phase, DrainPhase::Blocked | DrainPhase::Stopped))
+        {
+            let about_it =
+                conclusion.findings.iter().find(|it| it.blocks() && it.object == ObjectRef::node(&node.name));
+            let is_interrupted = conclusion.result == Ended::Interrupted && node.phase == DrainPhase::Stopped;
+            let (reason, message) = match self.blockers.get(&node.name).or(about_it) {
+                Some(it) if !is_interrupted => {
+                    (Reason::NodeBlocked, format!("blocked by {}: {}", it.code, it.object))
+                }
+                None if node.phase == DrainPhase::Blocked => {
+                    (Reason::NodeBlocked, "it is blocked".to_owned())
+                }
+                _ => (Reason::NodeStopped, "its drain was stopped".to_owned()),
+            };
+            self.tell_of_node(cluster, &node.name, reason, &message);
+        }
     }
 
     pub async fn finish(self) {
@@ -77,8 +103,6 @@ fn news(before: Option<DrainPhase>, phase: DrainPhase) -> Option<(Reason, &'stat
             Some((Reason::NodeDraining, "its drain has begun"))
         }
         DrainPhase::Drained => Some((Reason::NodeDrained, "it is drained")),
-        DrainPhase::Blocked => Some((Reason::NodeBlocked, "it is blocked; `decant status` says why")),
-        DrainPhase::Stopped => Some((Reason::NodeStopped, "its drain was stopped")),
         _ => None,
     }
 }
@@ -90,13 +114,21 @@ impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
         let cluster = &state.cluster;
         for action in &output.made {
             ApiEvent::of_move(cluster, action).into_iter().for_each(|event| self.send(event));
-            if action.kind == ActionKind::Restored {
+            if action.kind == ActionKind::Restored
+                && cluster.node(&action.node).is_some_and(|it| !it.cordoned)
+            {
                 self.tell_of_node(cluster, &action.node, Reason::NodeReturned, &action.message);
+            }
+        }
+        for progress in task.progress() {
+            if let Some(finding) = progress.findings.iter().find(|it| it.severity >= Severity::Waiting) {
+                self.blockers.insert(progress.node.clone(), finding.clone());
             }
         }
         let nodes = task.nodes();
         for (index, node) in nodes.iter().enumerate() {
             if let Some((reason, message)) = news(self.nodes.get(index).map(|it| it.phase), node.phase) {
+                self.blockers.retain(|name, _| *name != node.name || node.phase != DrainPhase::Drained);
                 self.tell_of_node(cluster, &node.name, reason, message);
             }
         }

@@ -56,14 +56,12 @@ fn connection(line: &[OsString]) -> Option<ConnectionArgs> {
         root.get_arguments().any(|arg| arg.get_long() == Some(name) && arg.get_id() != "namespace")
     };
     let mut flags = vec!["decant".to_owned()];
-    let mut words = line.iter().filter_map(|word| word.to_str()).peekable();
+    let mut words = line.iter().filter_map(|word| word.to_str());
     while let Some(word) = words.next() {
         let Some(flag) = word.strip_prefix("--") else { continue };
         if flag.split_once('=').is_some_and(|(name, _)| is_global(name)) {
             flags.push(word.to_owned());
         } else if is_global(flag) {
-            // bash makes a word of the equals sign.
-            words.next_if_eq(&"=");
             let is_switch =
                 root.get_arguments().any(|arg| arg.get_long() == Some(flag) && arg.is_require_equals_set());
             flags.extend(if is_switch {

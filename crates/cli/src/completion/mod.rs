@@ -12,13 +12,14 @@ use decant_model::text::printable;
 use crate::args;
 
 const VARIABLE: &str = "DECANT_COMPLETE";
-/// The first argument of a call that is answered as kubectl expects.
+/// The first argument of a call from kubectl or from our bash script.
 const FOR_KUBECTL: &str = "__complete";
 /// Cobra's directive not to offer files.
 const NO_FILES: &str = ":4";
 
 pub fn write_script(shell: &str, out: &mut impl Write) -> io::Result<()> {
     match Shells::builtins().completer(shell) {
+        _ if shell == "bash" => out.write_all(include_bytes!("decant.bash")),
         Some(completer) => completer.write_registration(VARIABLE, "decant", "decant", "decant", out),
         None => writeln!(out, "#!/bin/sh\nexec kubectl-decant {FOR_KUBECTL} \"$@\""),
     }

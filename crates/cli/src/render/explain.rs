@@ -2,7 +2,7 @@
 
 use decant_rules::finding::Code;
 
-use super::{CAUTION, paint, paragraph, table};
+use super::{CAUTION, paint, paragraph};
 
 pub fn one(code: Code) -> String {
     let entry = code.entry();
@@ -17,6 +17,7 @@ pub fn one(code: Code) -> String {
 pub fn all() -> String {
     let first_sentence =
         |text: &str| text.split(". ").next().unwrap_or(text).trim_end_matches('.').to_owned();
-    let rows = Code::ALL.iter().map(|code| vec![code.to_string(), first_sentence(code.entry().cause)]);
-    table(&["CODE", "CAUSE"], rows, false)
+    let width = Code::ALL.iter().map(|code| code.entry().name.len()).max().unwrap_or(0);
+    let entries = Code::ALL.iter().map(|code| code.entry());
+    entries.map(|it| paragraph(&format!("{:width$}  ", it.name), &first_sentence(it.cause))).collect()
 }

@@ -60,6 +60,8 @@ pub(super) fn pasteable(command: &str) -> String {
 /// Borderless columns, as kubectl prints them. Unless `wide`, the widest are cut until the lines fit.
 pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>, wide: bool) -> String {
     const GAP: usize = 2;
+    /// The first column says what the row is about, so it may be this much wider than any that is cut.
+    const NAME_BONUS: usize = 16;
     let header = header.iter().map(|title| (*title).to_owned()).collect();
     let rows: Vec<Vec<String>> = std::iter::once(header)
         .chain(rows)
@@ -71,31 +73,32 @@ pub(super) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
     let mut widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width_of).collect();
     let room = width() + GAP;
     while !wide && widths.iter().map(|width| width + GAP).sum::<usize>() > room {
-        widths.iter_mut().max().into_iter().for_each(|widest| *widest -= 1);
+        let excess = |(column, width): &(usize, &mut usize)| {
+            if *column == 0 { width.saturating_sub(NAME_BONUS) } else { **width }
+        };
+        if let Some((_, widest)) = widths.iter_mut().enumerate().max_by_key(excess) {
+            *widest -= 1;
+        }
     }
     let line = |row: &Vec<String>| {
-        let cell = |(text, &width): (&String, &usize)| {
-            let text = shorten(text, width);
+        let cell = |(column, (text, &width)): (usize, (&String, &usize))| {
+            let text = shorten(text, width, column == 0 && !text.contains('.'));
             format!("{text}{}", " ".repeat((width + GAP).saturating_sub(display_width(&text))))
         };
-        row.iter().zip(&widths).map(cell).collect::<String>().trim_end().to_owned() + "\n"
+        row.iter().zip(&widths).enumerate().map(cell).collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
 }
 
-/// Cuts from the middle, since generated names differ at their ends.
-fn shorten(text: &str, width: usize) -> String {
+/// Generated names differ at their ends. A host's name, a code and a sentence say most at their beginning.
+fn shorten(text: &str, width: usize, keeps_end: bool) -> String {
     if display_width(text) <= width {
         return text.to_owned();
     }
     let chars: Vec<char> = text.chars().collect();
     let cut = |keep: usize| -> String {
-        chars
-            .iter()
-            .take(keep.div_ceil(2))
-            .chain(&['…'])
-            .chain(chars.iter().skip(chars.len() - keep / 2))
-            .collect()
+        let end = if keeps_end { keep / 2 } else { 0 };
+        chars.iter().take(keep - end).chain(&['…']).chain(chars.iter().skip(chars.len() - end)).collect()
     };
     (0..width.min(chars.len())).rev().map(cut).find(|text| display_width(text) <= width).unwrap_or_default()
 }
@@ -111,6 +114,20 @@ mod tests {
             pasteable(&format!("decant -l {word} --force")),
             format!("    decant -l \\\n      {word} \\\n      --force\n")
         );
+    }
+
+    #[test]
+    fn what_tells_rows_apart_survives_a_cut() {
+        let finding = format!("last-ready-pod shop/{}", "x".repeat(80));
+        let host = format!("ip-10-0-113-207.{}", "internal.".repeat(9));
+        let text = table(
+            &["NAME", "FINDING"],
+            [format!("{}-x7k2p", "web".repeat(30)), host].map(|name| vec![name, finding.clone()]),
+            false,
+        );
+        for part in ["-x7k2p ", "ip-10-0-113-207.", " last-ready-pod shop/"] {
+            assert!(text.contains(part), "{text}");
+        }
     }
 
     #[test]

@@ -24,7 +24,7 @@ use decant_rules::remedy::Reader;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::digest::Digest;
+use super::digest::{Digest, is_routine};
 use super::roll::{self, Board};
 use super::waits::{Detail, Waits, is_blocked};
 use super::{API_VERSION, QUIET, causes, live, paint, paragraph, summary, word};
@@ -160,7 +160,8 @@ impl Progress {
             return;
         }
         *self.action_counts.entry(action.kind).or_default() += 1;
-        if self.detail == Detail::Workloads && self.digest.absorb(action) {
+        self.digest.note_action(action);
+        if self.detail == Detail::Workloads && is_routine(action.kind) {
             return;
         }
         let findings = json!({"findings": self.addressed(&action.warnings, cluster)});
@@ -226,7 +227,9 @@ impl Progress {
 
     fn tell_finished_workloads(&mut self, moves: &[MoveProgress]) {
         for (workload, line) in self.digest.take_finished(moves) {
-            self.event("evicted", "", Some(&workload), &line, Value::Null);
+            if self.detail == Detail::Workloads {
+                self.event("evicted", "", Some(&workload), &line, Value::Null);
+            }
         }
     }
 
@@ -259,7 +262,13 @@ impl Progress {
         let findings = ranked(&self.addressed(conclusion.findings.iter().chain(&self.warnings), cluster));
         let (style, word) = summary::verdict(&conclusion);
         let state = if self.roll.is_some() { roll::state_of(nodes) } else { summary::state_of(nodes) };
-        let message = summary::message(&conclusion, &state, &self.action_counts, self.elapsed());
+        let message = summary::message(
+            &conclusion,
+            &state,
+            &self.action_counts,
+            self.digest.evictions(),
+            self.elapsed(),
+        );
         if self.is_json {
             let more = json!({
                 "result": conclusion.result, "nodes": nodes, "findings": findings, "notBack": conclusion.not_back,
@@ -300,6 +309,7 @@ impl<T: Task> Observer<T> for Progress {
             let message = format!("{} was refused: {message}", action.kind.noun());
             self.event("refused", &action.node, Some(&action.object), &message, Value::Null);
         }
+        self.digest.note_evictions_by_others(&state.cluster);
         self.tell_finished_workloads(task.progress());
         self.tell_lag(state.lag());
         self.tell_waits(task.progress(), &state.cluster);

@@ -1,6 +1,6 @@
 //! The leaving nodes and Decant's work in flight, and then what holds them.
 
-use decant_model::text::{count, join};
+use decant_model::text::count;
 use decant_model::time::{Period, Timestamp};
 use decant_sim::plan::Verdict;
 use decant_sim::status::{LeavingNode, Move, NodeDrainProgress, Status};
@@ -23,6 +23,10 @@ pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
         &["NODEDRAIN", "DRAINED", "STATE", "MESSAGE"],
         status.node_drains.iter().map(node_drain_row).collect(),
     );
+    let trails: String = status.nodes.iter().filter_map(trail).map(|line| paragraph("", &line)).collect();
+    if !trails.is_empty() {
+        text += &format!("\n{trails}");
+    }
     if let Some(roll) = &status.roll {
         text += &format!("\nRoll: {} of {} done.\n", roll.rolled, count(roll.nodes, "node"));
     }
@@ -55,12 +59,25 @@ fn headline(status: &Status) -> String {
     paragraph(&format!("{} ", paint(style, word)), &rest)
 }
 
+fn trail(node: &LeavingNode) -> Option<String> {
+    match (&node.user, &node.reason) {
+        (None, None) => None,
+        (Some(user), None) => Some(format!("{} is drained by {user}.", node.name)),
+        (Some(user), Some(reason)) => Some(format!("{} is drained by {user}, for: {reason}", node.name)),
+        (None, Some(reason)) => Some(format!("{} is drained for: {reason}", node.name)),
+    }
+}
+
 fn node_row(node: &LeavingNode, now: Timestamp, wide: bool) -> Vec<String> {
     let age = node.since.map(|since| rough_time(Period::between(since, now).0.as_secs()).to_string());
-    let trail = join(node.user.iter().chain(&node.reason), ": ");
-    let drainer = if trail.is_empty() { node.drainer.clone() } else { format!("{} ({trail})", node.drainer) };
     let held_by = some_of(node.findings.iter().map(|finding| &finding.object), wide);
-    vec![node.name.to_string(), drainer, age.unwrap_or_default(), node.pods_left.to_string(), held_by]
+    vec![
+        node.name.to_string(),
+        node.drainer.clone(),
+        age.unwrap_or_default(),
+        node.pods_left.to_string(),
+        held_by,
+    ]
 }
 
 fn move_row(it: &Move) -> Vec<String> {

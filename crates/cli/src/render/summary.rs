@@ -26,9 +26,10 @@ pub(super) fn message(
     conclusion: &Conclusion,
     state_of_nodes: &str,
     action_counts: &HashMap<ActionKind, usize>,
+    evictions: usize,
     elapsed: Period,
 ) -> String {
-    let account = format!("{state_of_nodes} after {elapsed}; {}.", work(action_counts));
+    let account = format!("{state_of_nodes} after {elapsed}; {}.", work(action_counts, evictions));
     let not_back = join(conclusion.not_back.iter().map(NotBack::summary), ", ");
     match conclusion.result {
         _ if not_back.is_empty() => account,
@@ -50,16 +51,12 @@ pub(super) fn state_of(nodes: &[NodeState]) -> String {
     }
 }
 
-fn work(action_counts: &HashMap<ActionKind, usize>) -> String {
+fn work(action_counts: &HashMap<ActionKind, usize>, evictions: usize) -> String {
     if action_counts.is_empty() {
         return "nothing was changed".to_owned();
     }
     let made = |kind| action_counts.get(&kind).copied().unwrap_or(0);
-    let moved = format!(
-        "{} evicted, {} handed over",
-        count(made(ActionKind::Evicted), "pod"),
-        made(ActionKind::HandedOver)
-    );
+    let moved = format!("{} evicted, {} handed over", count(evictions, "pod"), made(ActionKind::HandedOver));
     match made(ActionKind::HandedBack) {
         0 => moved,
         back => format!("{moved}, {back} handed back"),

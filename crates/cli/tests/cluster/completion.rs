@@ -15,8 +15,9 @@ fn with_decant_on_path(mut command: Command) -> Command {
 fn in_bash(scene: &Scene, words: &[&str]) -> Vec<String> {
     let script = r#"
         source <(decant completion bash)
-        COMP_WORDS=(decant "$@") COMP_CWORD=$#
-        "$(complete -p decant | sed 's/.*-F \([^ ]*\).*/\1/')" decant "${COMP_WORDS[-1]}" 2>/dev/null
+        COMP_LINE="decant $*"
+        COMP_POINT=${#COMP_LINE}
+        _decant decant "${COMP_LINE##*[ =:]}"
         printf '%s\n' "${COMPREPLY[@]}"
     "#;
     let mut bash = with_decant_on_path(scene.sandbox.command("bash"));
@@ -36,10 +37,11 @@ fn commands_flags_values_and_names_are_completed() {
     scene.add_node("a");
     scene.add_node("b");
     let context = succeed(scene.sandbox.kubectl().args(["config", "current-context"]));
-    let cases: [(&[&str], &[&str]); 9] = [
+    let cases: [(&[&str], &[&str]); 10] = [
         (&["fore"], &["forecast"]),
         (&["drain", "--downt"], &["--downtime"]),
         (&["drain", "--downtime", ""], &["never", "brief", "any"]),
+        (&["drain", "--until=e"], &["empty"]),
         (&["forecast", "--strategy", "r"], &["replace"]),
         (&["explain", "budget-z"], &["budget-zero"]),
         (&["drain", "completed-"], &["completed-a", "completed-b"]),
@@ -54,7 +56,6 @@ fn commands_flags_values_and_names_are_completed() {
             assert_eq!(through_kubectl(&scene, words), expected, "kubectl decant {words:?}");
         }
     }
-    assert_eq!(through_kubectl(&scene, &["drain", "--until=e"]), ["empty"]);
 }
 
 #[test]

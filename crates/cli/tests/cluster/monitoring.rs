@@ -160,6 +160,10 @@ fn an_eviction_auto_scaler_says_what_blocks_it_and_claims_nothing_while_suspende
     await_row(&["Deployment/frozen", "True", &format!("budget-zero: pdb {}/frozen", scene.name)]);
     scene.patch("evictionautoscalers/frozen", json!({"spec": {"suspend": true}}));
     await_row(&["Suspended", "Unknown"]);
+
+    // A NodeDrain needs no permission from it, and is blocked by the same budget.
+    scene.add_node_drain("old", json!({"nodeNames": [scene.node_name("a")]}));
+    await_row(&["Suspended", "True"]);
 }
 
 #[test]

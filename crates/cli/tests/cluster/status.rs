@@ -58,7 +58,7 @@ fn it_follows_a_stuck_kubectl_a_killed_drain_a_failed_roll_and_a_node_drain() {
     let drain = scene.add_node_drain("pool", json!({"nodeNames": ["s-b"], "reason": "new kernel"}));
     scene.await_condition(&drain, "Blocked");
     let text = run(&scene, "status -o wide").exits(3).stdout;
-    for part in ["NodeDrain s-pool (new kernel)", "s/db", "NODEDRAIN"] {
+    for part in ["NodeDrain s-pool", "s-b is drained for: new kernel", "s/db", "NODEDRAIN"] {
         assert_mentions(&text, part);
     }
 }

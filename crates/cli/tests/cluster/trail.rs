@@ -62,6 +62,16 @@ fn a_reason_is_added_to_another_persons_cordon_and_does_not_outlive_it() {
 }
 
 #[test]
+fn the_event_of_a_blocked_node_names_its_blocker() {
+    let scene = on_a(&[App::deployment("frozen", 1).max_unavailable(0)]);
+    drain(&scene, "--timeout 3s").exits(3);
+    assert_mentions(
+        &node_events(&scene)[0],
+        &format!("NodeBlocked blocked by budget-zero: pdb {}/frozen", scene.name),
+    );
+}
+
+#[test]
 fn a_user_who_may_not_create_events_is_told_so_once_and_the_drain_goes_on() {
     let scene = on_a(&[web()]);
     let user = format!("{}-quiet", scene.name);

@@ -33,7 +33,10 @@ pub(super) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Opti
 pub(super) fn leave_trail(node: &Node, trail: &Trail) -> Option<Action> {
     let text = marks::encode(trail);
     let is_due = trail.reason.is_some() && !node.meta.annotations.is(keys::TRAIL, &text);
-    is_due.then(|| Action::on_node(ActionKind::Noted, node, Patch::default().annotate(keys::TRAIL, text)))
+    is_due.then(|| {
+        Action::on_node(ActionKind::Marked, node, Patch::default().annotate(keys::TRAIL, text))
+            .with_message("the reason is recorded")
+    })
 }
 
 /// A cordon like kubectl's. It has no mark, so `restore` leaves it, and the operator helps whoever drains the node.

@@ -71,10 +71,8 @@ impl Controller for SurgeController {
         self.settings
             .extend(context.changed.iter().filter(|object| bad_setting(object).is_some()).map(Object::key));
 
-        // A NodeDrain reports on its own nodes.
-        let moves = context.moves.iter().filter(|progress| progress.stage.needs_a_person());
         let mut blocked: Vec<_> =
-            moves.filter(|progress| !is_draining(cluster, &progress.node)).cloned().collect();
+            context.moves.iter().filter(|progress| progress.stage.needs_a_person()).cloned().collect();
         blocked.append(&mut self.withheld);
         self.note_evictions(view);
         self.track_blocked(view, &blocked, outbox);
@@ -109,7 +107,7 @@ impl SurgeController {
         }
     }
 
-    /// Those of other people's drains that need a person.
+    /// Those that need a person, among the pods that any controller has asked for or that it has withheld.
     pub fn blocked_pods(&self) -> impl Iterator<Item = &MoveProgress> {
         self.blocked.values()
     }
@@ -179,7 +177,8 @@ impl SurgeController {
                 self.scalers.extend(budgets_of(cluster, &progress.object));
             }
             for finding in progress.findings.iter().filter(|finding| finding.blocks()) {
-                if told.insert(finding.clone()) {
+                // A NodeDrain tells of its own nodes.
+                if told.insert(finding.clone()) && !is_draining(cluster, &progress.node) {
                     outbox.tell(Event::of_finding(cluster, finding));
                 }
             }
