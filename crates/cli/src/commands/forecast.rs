@@ -30,5 +30,7 @@ pub async fn run(connection: &ConnectionArgs, args: &ForecastArgs) -> Result<Exi
         }
         ForecastFormat::Html => std::io::stdout().write_all(html::report(&forecast, now).as_bytes())?,
     }
+    // The process is about to end, and freeing a large cluster piece by piece takes a noticeable time.
+    std::mem::forget(cluster);
     Ok(forecast.verdict.into())
 }

@@ -139,7 +139,7 @@ impl ClusterState {
     }
 
     pub fn pods_owned_by(&self, namespace: &str, uid: &str) -> Vec<&Pod> {
-        let mut pods: Vec<&Pod> = self.find(namespace, |index| index.pods_by_owner.get(uid));
+        let mut pods: Vec<&Pod> = self.find_in_one_set(namespace, |index| index.pods_by_owner.get(uid));
         pods.retain(|pod| pod.meta.is_controlled_by(uid));
         pods
     }
@@ -161,6 +161,9 @@ impl ClusterState {
         let anchors = selector.anchors().map(labels_of);
         let rarest = anchors.min_by_key(|labels| labels.iter().map(pods_with).sum::<usize>());
         let mut pods: Vec<&Pod> = match &rarest {
+            Some(rarest) if let [label] = &rarest[..] => {
+                self.find_in_one_set(namespace, |index| index.pods_by_label.get(label))
+            }
             Some(rarest) => {
                 self.find(namespace, |index| rarest.iter().flat_map(|label| index.pods_by_label.get(label)))
             }
@@ -236,6 +239,21 @@ impl ClusterState {
         let tables = self.tables(T::KIND, namespace);
         let names = in_order(self.namespace_indexes(namespace).flat_map(names));
         names.filter_map(|name| T::within(tables.get(name)?)).collect()
+    }
+
+    /// The same, where each index gives its names in order. Without an overlay there is then nothing to sort.
+    fn find_in_one_set<'a, T: Stored, I: Iterator<Item = &'a Name>>(
+        &'a self,
+        namespace: &str,
+        names: impl Fn(&'a NamespaceIndex) -> I,
+    ) -> Vec<&'a T> {
+        let Ok(index) = self.namespace_indexes(namespace).exactly_one() else {
+            return self.find(namespace, names);
+        };
+        let tables = self.tables(T::KIND, namespace);
+        let mut found = Vec::with_capacity(16);
+        found.extend(names(index).filter_map(|name| T::within(tables.get(name)?)));
+        found
     }
 
     /// The pods, of any namespace, that an index names.

@@ -11,12 +11,13 @@ use super::table::Table;
 use crate::Name;
 use crate::objects::{Key, Kind, Object, Stored};
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct ClusterState {
     /// All the objects or, in an overlay, those that differ from `base`.
     own: Arc<Layer>,
     base: Option<Arc<Layer>>,
-    sharing: Sharing,
+    /// `None` in a copy. That is short-lived, and most of its pods share already.
+    sharing: Option<Sharing>,
     pub coverage: Coverage,
 }
 
@@ -47,6 +48,17 @@ pub enum Applied {
     Same,
 }
 
+impl Default for ClusterState {
+    fn default() -> Self {
+        Self {
+            own: Arc::default(),
+            base: None,
+            sharing: Some(Sharing::default()),
+            coverage: Coverage::default(),
+        }
+    }
+}
+
 impl ClusterState {
     /// A state that reads like this one, and can be changed without changing this one.
     /// It shares every object that it has not changed, so it costs the same for any size of cluster.
@@ -55,12 +67,7 @@ impl ClusterState {
             None => (Arc::default(), &self.own),
             Some(base) => (Arc::clone(&self.own), base),
         };
-        Self {
-            own,
-            base: Some(Arc::clone(base)),
-            sharing: Sharing::default(),
-            coverage: self.coverage.clone(),
-        }
+        Self { own, base: Some(Arc::clone(base)), sharing: None, coverage: self.coverage.clone() }
     }
 
     /// Makes an overlay a copy in its own right, which reads faster once most of it has changed.
@@ -80,9 +87,8 @@ impl ClusterState {
     }
 
     pub fn apply(&mut self, mut object: Object) -> Applied {
-        // An overlay is short-lived, and most of its pods are copies that share already.
-        if let (Object::Pod(pod), None) = (&mut object, &self.base) {
-            self.sharing.share(Arc::make_mut(pod));
+        if let (Object::Pod(pod), Some(sharing)) = (&mut object, &mut self.sharing) {
+            sharing.share(Arc::make_mut(pod));
         }
         // Stored even when equal: guarded writes need the newest version.
         match self.replace(&object.key(), Some(object.clone())) {
