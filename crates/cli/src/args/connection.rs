@@ -92,7 +92,7 @@ pub struct ConnectionArgs {
     /// Exit with 1 if the server has sent a warning
     #[arg(long, global = true, hide_short_help = true)]
     warnings_as_errors: bool,
-    /// Accepted for kubectl's sake; Decant never asks for compression
+    /// Do not ask the server to compress large answers
     #[arg(long, global = true, hide_short_help = true)]
     disable_compression: bool,
     /// From 1, log the server's address; from 6, every request too
@@ -191,6 +191,7 @@ impl ConnectionArgs {
             impersonate_extras: self.as_user_extra.clone(),
             request_timeout: self.request_timeout,
             chunk_size: self.chunk_size,
+            disable_compression: self.disable_compression,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The mirror itself, against real watches.
 
+use std::path::PathBuf;
+
 use decant_cluster::api::Api;
 use decant_cluster::connect::Connection;
 use decant_cluster::mirror::Mirror;
@@ -10,8 +12,11 @@ use tokio::runtime::Runtime;
 use crate::support::*;
 
 fn mirror_pods(scene: &Scene, runtime: &Runtime) -> Mirror {
-    let connection =
-        Connection { kubeconfig: Some(scene.sandbox.kubeconfig()), chunk_size: 2, ..Connection::default() };
+    mirror_pods_through(scene.sandbox.kubeconfig(), scene, runtime)
+}
+
+fn mirror_pods_through(kubeconfig: PathBuf, scene: &Scene, runtime: &Runtime) -> Mirror {
+    let connection = Connection { kubeconfig: Some(kubeconfig), chunk_size: 2, ..Connection::default() };
     runtime.block_on(async {
         let mirror = Mirror::new(Api::connect(&connection).await.unwrap());
         mirror.load([(Kind::Pod, Scope::Namespace(scene.name.as_str().into()))]).await.unwrap();
@@ -62,4 +67,22 @@ fn a_watch_that_is_gone_is_replaced_by_a_list_that_finds_the_deletions() {
     };
     let caught_up = mirror.wait_for(|state| (state.lag().is_none() && names(state) == "acdef").then_some(()));
     runtime.block_on(async { tokio::time::timeout(PATIENCE, caught_up).await }).unwrap();
+}
+
+#[test]
+fn a_watch_that_dies_in_silence_is_reported_and_replaced() {
+    let (scene, runtime) = (on_a(&[web()]), Runtime::new().unwrap());
+    let proxy = Proxy::start(&scene.sandbox);
+    let mirror = mirror_pods_through(proxy.kubeconfig().to_owned(), &scene, &runtime);
+    let next_watch = proxy.hold(Requests::watch("/pods"));
+    proxy.sever_watches();
+    scene.set_ready(&scene.pods()[0], false);
+
+    let lag = wait_for("the silence to be noticed", || mirror.read(|state| state.lag()));
+    assert_mentions(lag, "the watch was silent for 28s");
+    assert!(pods(&mirror).iter().all(Pod::is_ready));
+
+    next_watch.release();
+    wait_until("what it missed", || !pods(&mirror).iter().all(Pod::is_ready));
+    assert_eq!(mirror.read(|state| state.lag()), None);
 }

@@ -54,6 +54,7 @@ pub(crate) fn resolve(flags: &Connection) -> Result<Config, ConnectError> {
     }
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
     config.tls_server_name = cluster.tls_server_name.filter(|name| !name.is_empty());
+    config.disable_compression = flags.disable_compression || cluster.disable_compression == Some(true);
 
     // The default would repeat a refused eviction for minutes, and might succeed on a stale decision.
     config.default_retry = false;

@@ -33,4 +33,5 @@ pub struct Connection {
     pub request_timeout: Period,
     /// Objects per page of a list; zero means one page.
     pub chunk_size: u32,
+    pub disable_compression: bool,
 }

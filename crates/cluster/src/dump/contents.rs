@@ -61,34 +61,44 @@ impl Dump {
 
     /// Takes one object. An error's position is within `json`.
     pub(super) fn add_object(&mut self, header: &Header, implied: &Header, json: &str) -> Result<(), Fault> {
-        let Header { api_version, kind: name, .. } = if header.kind.is_empty() { implied } else { header };
+        let header = header.or(implied);
+        let Header { api_version, kind: name, .. } = header;
         if name.is_empty() || api_version.is_empty() {
             return Err(Fault::new("this is not a Kubernetes object: it needs an apiVersion and a kind"));
         }
         if let Some(documents) = &mut self.documents {
             return documents.add(api_version, name, json);
         }
-        let Some(kind) =
-            Kind::find(api_version, name).filter(|kind| !matches!(kind, Kind::ScaleUp | Kind::Scaler))
-        else {
+        let Some(kind) = header.stored_kind() else {
             self.scalable.extend(scalable(api_version, name, json));
             for (_, objects) in self.customs.iter_mut().filter(|(kind, _)| kind.names(api_version, name)) {
                 objects.extend(serde_json::from_str(json).ok());
             }
             return Ok(());
         };
-        let object = (Codec::of(kind).object)(kind, json)
-            .map_err(|error| Fault::of_json(&error, &format!("in this {name}: ")))?;
-        if object.meta().name.is_empty() {
-            return Err(Fault::new(format!("this {name} has no metadata.name")));
-        }
+        self.store(decode(kind, json)?);
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, object: Object) {
+        let kind = object.key().kind;
         // A few custom owners do not show that all were read.
         if kind != Kind::CustomOwner && !self.cluster.coverage.has(kind, &Scope::All) {
             self.cover(kind);
         }
         self.cluster.apply(object);
-        Ok(())
     }
+}
+
+/// An error's position is within `json`.
+pub(super) fn decode(kind: Kind, json: &str) -> Result<Object, Fault> {
+    let name = kind.name();
+    let object = (Codec::of(kind).object)(kind, json)
+        .map_err(|error| Fault::of_json(&error, &format!("in this {name}: ")))?;
+    if object.meta().name.is_empty() {
+        return Err(Fault::new(format!("this {name} has no metadata.name")));
+    }
+    Ok(object)
 }
 
 /// What a document says about itself.
@@ -102,6 +112,17 @@ pub(super) struct Header {
 }
 
 impl Header {
+    /// The items of a typed list do not say what they are.
+    pub(super) fn or<'h>(&'h self, implied: &'h Self) -> &'h Self {
+        if self.kind.is_empty() { implied } else { self }
+    }
+
+    /// Its kind, if that is one that a dump's cluster holds.
+    pub(super) fn stored_kind(&self) -> Option<Kind> {
+        let kind = Kind::find(&self.api_version, &self.kind).filter(|_| !self.api_version.is_empty());
+        kind.filter(|kind| !matches!(kind, Kind::ScaleUp | Kind::Scaler))
+    }
+
     pub(super) fn is_list(&self) -> bool {
         self.kind.ends_with("List") || self.kind == snapshot::KIND
     }

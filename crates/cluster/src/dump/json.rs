@@ -1,10 +1,15 @@
-//! JSON documents, one after another. Items are decoded straight from the text, one at a time.
+//! JSON documents, one after another. Items are decoded straight from the text.
 
+use decant_model::objects::Object;
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::contents::{Dump, Header};
+use super::contents::{self, Dump, Header};
 use super::fault::{DEEPEST_NESTING, Fault, Position};
+
+/// A decoded pod shares nothing with its siblings until it is stored, so only so many are decoded ahead.
+const DECODED_AT_ONCE: usize = 1024;
 
 #[derive(Deserialize)]
 struct Items<'a> {
@@ -37,7 +42,7 @@ pub(super) fn add(dump: &mut Dump, text: &str, json: &str, implied: &Header) -> 
     let parse_fault = |error: serde_json::Error| locate(Fault::of_json(&error, ""));
     if json.starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(json).map_err(parse_fault)?;
-        return items.into_iter().try_for_each(|item| add(dump, text, item.get(), implied));
+        return items.chunks(DECODED_AT_ONCE).try_for_each(|items| add_items(dump, text, items, implied));
     }
     if !json.starts_with('{') {
         return Err(locate(Fault::new("this is not a Kubernetes object")));
@@ -51,6 +56,26 @@ pub(super) fn add(dump: &mut Dump, text: &str, json: &str, implied: &Header) -> 
     let implied = dump.open_list(&header).map_err(locate)?;
     let Items { items } = serde_json::from_str(json).map_err(parse_fault)?;
     items.map_or(Ok(()), |items| add(dump, text, items.get(), &implied))
+}
+
+/// Decodes the ordinary items on every core. Any other, such as one with a fault, is left to [`add`].
+fn add_items(dump: &mut Dump, text: &str, items: &[&RawValue], implied: &Header) -> Result<(), Fault> {
+    let is_linted = dump.documents.is_some();
+    let decode_ordinary = |item: &&RawValue| -> Option<Object> {
+        if is_linted || !item.get().starts_with('{') {
+            return None;
+        }
+        let header: Header = serde_json::from_str(item.get()).ok()?;
+        contents::decode(header.or(implied).stored_kind()?, item.get()).ok()
+    };
+    let decoded: Vec<_> = items.par_iter().map(decode_ordinary).collect();
+    for (item, object) in items.iter().zip(decoded) {
+        match object {
+            Some(object) => dump.store(object),
+            None => add(dump, text, item.get(), implied)?,
+        }
+    }
+    Ok(())
 }
 
 fn check_nesting(text: &[u8]) -> Result<(), Fault> {

@@ -29,6 +29,9 @@ fn every_form_of_one_object_reads_the_same() {
         ITEM.replace("\"12e34567\"", "12e34567"),
         format!("# saved by hand\n---\n{ITEM}---\n---\napiVersion: v1\nkind: Secret\n"),
         format!("apiVersion: v1\nitems:\n- {indented}\nkind: List\n"),
+        format!("apiVersion: v1\nitems: []\nkind: List\napiVersion: v1\nitems:\n- {indented}\nkind: List\n"),
+        format!("{ITEM}apiVersion: v1\nkind: Secret\n---\nkind: Secret\napiVersion: v1\n"),
+        format!("{ITEM}shared: &shared x\nused: [{}]\n", "*shared, ".repeat(150)),
         format!(r#"{{"apiVersion": "v1", "items": [{POD}, {other}], "kind": "List"}}"#),
         format!(r#"{{"kind": "PodList", "apiVersion": "v1", "items": [{untyped}]}}"#),
         format!("{other}{POD}\n{log}\n{POD}"),
@@ -77,6 +80,11 @@ fn a_fault_is_reported_with_its_position() {
         (
             format!("---\n{ITEM}spec:\n  priority: high\n"),
             "dump:2:1: in this Pod: invalid type: string \"high\"",
+        ),
+        (format!("{ITEM}{ITEM}spec:\n  priority: high\n"), "dump:9:1: in this Pod: invalid type"),
+        (
+            format!("{ITEM}kind: Secret\n"),
+            "dump:9:1: the key \"kind\" comes twice; if a second object begins here, put a line `---`",
         ),
         ("a: [1\nb: 2".to_owned(), "dump:2:"),
         ("[".repeat(200), "dump:1:129: nests deeper than the limit of 128 levels"),

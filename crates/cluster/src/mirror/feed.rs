@@ -1,6 +1,7 @@
 //! Keeps one source current: list, watch, and start over when the watch cannot resume.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,8 +20,11 @@ use crate::api::{self, ApiError};
 use crate::owners::{self, Resolver};
 use crate::wire::{Codec, Metadata};
 
-/// Bookmarks come about once a minute, so a longer silence may be a dead connection.
-const SILENCE: Duration = Duration::from_secs(75);
+/// A quiet watch looks like a dead one. So the server is asked to end each after this many seconds, which it
+/// does with a bookmark to resume from.
+const WATCH_SECONDS: Range<u32> = 20..25;
+/// A watch that has neither spoken nor ended for this long is dead.
+const SILENCE: Period = Period::seconds(28);
 /// How often to ask again for what was denied, and to re-read what cannot be watched.
 const POLL: Duration = Duration::from_secs(15);
 
@@ -55,8 +59,13 @@ impl Feed {
             };
             // Even a watch that ends cleanly must not be reopened in a tight loop.
             failures = if started.elapsed() > Duration::from_secs(5) { 0 } else { failures + 1 };
-            let mut pause =
-                Period::millis(50).backed_off(failures, Period::seconds(2)).0.mul_f32(0.5 + fastrand::f32());
+            let mut pause = match (&result, failures) {
+                (Ok(()), 0) => Duration::ZERO,
+                _ => Period::millis(50)
+                    .backed_off(failures, Period::seconds(2))
+                    .0
+                    .mul_f32(0.5 + fastrand::f32()),
+            };
             if !self.shared.lock().behind.contains_key(&self.source) {
                 failing_since = None;
             }
@@ -93,17 +102,21 @@ impl Feed {
             *resume = None;
             return Ok(());
         }
-        let lifetime = fastrand::u32(300..600);
+        let lifetime = fastrand::u32(WATCH_SECONDS);
         let query = api::query(&self.source);
         let path = format!(
             "{query}watch=1&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}"
         );
         let api = &self.shared.api;
-        let mut body = api.with_retries(|| api.open(http::Method::GET, &path, None)).await?.into_body();
+        let silent =
+            |_| api.unreachable(&std::io::Error::other(format!("the watch was silent for {SILENCE}")));
+        let open =
+            || async { timeout(SILENCE.0, api.open(http::Method::GET, &path, None)).await.map_err(silent)? };
+        let mut body = api.with_retries(open).await?.into_body();
         self.shared.update(|state| state.catch_up(&self.source));
 
         let mut pending = Vec::new();
-        while let Ok(Some(frame)) = timeout(SILENCE, body.frame()).await {
+        while let Some(frame) = timeout(SILENCE.0, body.frame()).await.map_err(silent)? {
             let Ok(data) = frame.map_err(|error| api.unreachable(&error))?.into_data() else { continue };
             for part in data.split_inclusive(|byte| *byte == b'\n') {
                 pending.extend_from_slice(part);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode, Uri};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::requests::Requests;
 
@@ -30,6 +31,8 @@ pub(super) struct Faults {
     rules: Vec<Rule>,
     pub watch_delay: Duration,
     pub watch_stall: Option<Barrier>,
+    /// The watches that were opened before this time say nothing more.
+    pub watches_severed: Option<Instant>,
 }
 
 impl Faults {

@@ -86,6 +86,11 @@ impl Proxy {
         self.relay.faults().watch_stall = Some(barrier);
         Stall { _latch: latch }
     }
+
+    /// The watches that are open stay open, and never say anything again. New ones work.
+    pub fn sever_watches(&self) {
+        self.relay.faults().watches_severed = Some(tokio::time::Instant::now());
+    }
 }
 
 impl Drop for Proxy {

@@ -81,10 +81,15 @@ impl Relay {
                 }
             }
         });
+        let opened = Instant::now();
         let paced = arrivals.then(move |(arrived, frame)| {
             let relay = self.clone();
             async move {
                 relay.wait_until_due(arrived).await;
+                let is_severed = relay.faults().watches_severed.is_some_and(|time| opened < time);
+                if is_severed {
+                    std::future::pending::<()>().await;
+                }
                 frame
             }
         });
