@@ -1,7 +1,7 @@
 //! How a handover ends: the one choice that can cost a ready pod if it is made wrongly.
 
 use decant_model::marks::Handover;
-use decant_model::objects::{Pod, Workload};
+use decant_model::objects::{Pod, Workload, head_count};
 use decant_model::quantity::tally;
 
 use crate::workload_pods::WorkloadPods;
@@ -38,7 +38,7 @@ impl Ending {
             return Some(Self::Evict);
         }
         let is_wanted_at_home =
-            home.is_some_and(|set| set.desired() - tally(&ready_at_home) > tally(&younger));
+            home.is_some_and(|set| set.desired() - head_count(ready_at_home) > tally(&younger));
         if is_wanted_at_home {
             return Some(Self::HandBack);
         }

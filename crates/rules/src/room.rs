@@ -15,14 +15,20 @@ pub fn own_obstacle<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding>
 
 pub fn own_neighbour_rules<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
     next_pod::of(view.cluster, pod).neighbours.as_ref()?;
-    let placement = Placement::new(view, &pod.node);
-    if placement.fits_somewhere(pod) {
+    if Placement::new(view, &pod.node).fits_somewhere(pod) {
         return None;
     }
-    let Room::None(objections) = placement.find(pod, Old::Running) else { return None };
+    unplaced_by_own_rules(view, pod)
+}
+
+/// The same, without the quick way out, for a replacement that is known to have found no node.
+pub fn unplaced_by_own_rules<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
+    next_pod::of(view.cluster, pod).neighbours.as_ref()?;
+    let placement = Placement::new(view, &pod.node);
     if let Room::None(_) = placement.find(pod, Old::Gone) {
         return None;
     }
+    let Room::None(objections) = placement.find(pod, Old::Running) else { return None };
     let object = view.workload_pods(pod).object.clone();
     let message = format!(
         "its own affinity, anti-affinity or spread leaves no node while the old pod runs ({objections})"

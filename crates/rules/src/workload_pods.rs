@@ -4,8 +4,9 @@ use std::cell::{OnceCell, RefCell};
 
 use decant_model::labels::Labels;
 use decant_model::marks::{Handover, RetryAfter};
-use decant_model::objects::{EndpointSlice, Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload};
-use decant_model::quantity::tally;
+use decant_model::objects::{
+    EndpointSlice, Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload, head_count,
+};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
@@ -58,6 +59,11 @@ impl Quorum {
 impl<'a> WorkloadPods<'a> {
     pub fn id_of<'p>(cluster: &'p ClusterState, pod: &'p Pod) -> &'p Name {
         cluster.top_owner(pod).map_or(&pod.meta.uid, |owner| &owner.uid)
+    }
+
+    /// The pod's top owner, or else the pod. It spares listing the siblings.
+    pub fn object_of(cluster: &ClusterState, pod: &Pod) -> ObjectRef {
+        cluster.top_owner(pod).map_or_else(|| pod.reference(), |owner| owner.reference(&pod.meta.namespace))
     }
 
     pub fn of(cluster: &'a ClusterState, pod: &'a Pod, now: Timestamp) -> Self {
@@ -117,7 +123,7 @@ impl<'a> WorkloadPods<'a> {
     }
 
     pub fn count(&self, test: impl Fn(&'a Pod) -> bool) -> i32 {
-        tally(self.pods.iter().filter(|pod| test(pod)))
+        head_count(self.pods.iter().copied().filter(|pod| test(pod)))
     }
 
     pub fn active(&self) -> i32 {
@@ -145,7 +151,7 @@ impl<'a> WorkloadPods<'a> {
 
     /// Whether a ReplicaSet has more pods than it wants, and is about to remove one.
     pub fn has_surplus(&self) -> bool {
-        self.replica_sets.iter().any(|set| tally(self.pods_of(set)) > set.desired())
+        self.replica_sets.iter().any(|set| head_count(self.pods_of(set)) > set.desired())
     }
 
     /// When the pod has been, or will have been, ready for `minReadySeconds`.
@@ -217,7 +223,7 @@ impl<'a> WorkloadPods<'a> {
 
     /// How many of the ReplicaSets' own pods pass the test, leaving out those about to be scaled away.
     pub fn count_in_replica_sets(&self, test: impl Fn(&'a Pod) -> bool) -> i32 {
-        let kept = |set: &&Workload| tally(self.pods_of(set).filter(|pod| test(pod))).min(set.desired());
+        let kept = |set: &&Workload| head_count(self.pods_of(set).filter(|pod| test(pod))).min(set.desired());
         self.replica_sets.iter().map(kept).fold(0, i32::saturating_add)
     }
 

@@ -28,11 +28,21 @@ pub(crate) struct Mover {
     timers: Timers,
     /// By the workload's UID.
     notes: BTreeMap<Name, WorkloadNotes>,
+    /// The workloads of the last step.
+    last_stepped: Vec<Name>,
+    /// The nodes whose drains the notes are about.
+    noted_nodes: HashSet<Name>,
 }
 
 impl Mover {
     pub fn new(identity: Name) -> Self {
-        Self { identity, timers: Timers::default(), notes: BTreeMap::new() }
+        Self {
+            identity,
+            timers: Timers::default(),
+            notes: BTreeMap::new(),
+            last_stepped: Vec::new(),
+            noted_nodes: HashSet::default(),
+        }
     }
 
     /// `made` holds the writes that have turned out to be made since the last step.
@@ -73,6 +83,8 @@ impl Mover {
                 is_surging: !agenda.surging.is_empty(),
             };
             workload.run();
+            self.noted_nodes.extend(notes.nodes().cloned());
+            self.last_stepped.push(replicas.id.clone());
         }
         min_replicas::lower_orphans(view, outbox);
         self.timers = step.timers;
@@ -90,7 +102,21 @@ impl Mover {
             |name: &Name| view.cluster.node(name).is_some_and(|node| view.leaving_marker(node).is_some());
         let is_retried = |name: &Name| orders.nodes_to_retry.contains(name);
         let moving: HashSet<&Name> = agendas.iter().map(|(replicas, _)| &replicas.id).collect();
-        self.notes.retain(|id, notes| notes.prune(is_leaving, is_retried) || moving.contains(id));
+        let prune =
+            |id: &Name, notes: &mut WorkloadNotes| notes.prune(is_leaving, is_retried) || moving.contains(id);
+
+        // A long drain has notes on many workloads. Most can only go out of date when one of its nodes does.
+        let last_stepped = std::mem::take(&mut self.last_stepped);
+        if self.noted_nodes.iter().any(|node| !is_leaving(node) || is_retried(node)) {
+            self.notes.retain(prune);
+            self.noted_nodes.retain(is_leaving);
+            return;
+        }
+        for id in last_stepped {
+            if self.notes.get_mut(&id).is_some_and(|notes| !prune(&id, notes)) {
+                self.notes.remove(&id);
+            }
+        }
     }
 }
 

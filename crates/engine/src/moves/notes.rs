@@ -144,6 +144,12 @@ impl WorkloadNotes {
         self.failure = None;
     }
 
+    /// Those whose drains it is about.
+    pub fn nodes(&self) -> impl Iterator<Item = &Name> {
+        let failed_on = self.failure.iter().map(|(node, _)| node);
+        self.departures.keys().chain(self.last_rung.keys()).chain(failed_on)
+    }
+
     /// Forgets what concerned the drains that are over. Returns whether anything is still worth keeping.
     pub fn prune(&mut self, is_leaving: impl Fn(&Name) -> bool, is_retried: impl Fn(&Name) -> bool) -> bool {
         self.departures.retain(|node, _| is_leaving(node));

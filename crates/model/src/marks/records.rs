@@ -1,5 +1,7 @@
 //! The marks of a move. They are stored formats: a field is never renamed, and unknown fields are ignored.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::codec::{decode, decode_over};
@@ -126,7 +128,7 @@ impl Intent {
 pub struct PreexistingPods {
     until: Timestamp,
     /// Those created in that last second, since creation times are no finer.
-    youngest: Vec<Name>,
+    youngest: BTreeSet<Name>,
 }
 
 impl PreexistingPods {

@@ -53,6 +53,22 @@ pub struct Pod {
     pub pre_stop_sleep_seconds: u32,
     /// It has the condition [`keys::VOLUME_UNSCHEDULABLE`].
     pub is_flagged_stranded: bool,
+    /// Set only in a [folded](crate::state::Folding) cluster. Count pods with [`head_count`].
+    pub stands_in_for: Option<Arc<Twins>>,
+}
+
+/// The siblings that are just like a pod, and that a folded cluster does not list.
+#[derive(Debug, PartialEq)]
+pub struct Twins {
+    pub count: i32,
+    /// How many of them run on each node.
+    pub by_node: Vec<(Name, i32)>,
+}
+
+/// How many pods these are, with any that they stand in for.
+pub fn head_count<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> i32 {
+    let heads = |pod: &Pod| pod.stands_in_for.as_ref().map_or(1, |twins| twins.count.saturating_add(1));
+    pods.into_iter().map(heads).fold(0, i32::saturating_add)
 }
 
 /// The priority of `system-cluster-critical`; `system-node-critical` is above it.

@@ -21,6 +21,8 @@ pub(super) struct Index {
     pub terminating_pods: BTreeSet<PodName>,
     /// An overlay holds the whole load of each node whose load it has changed.
     pub loads: HashMap<Name, NodeLoad>,
+    /// Of any pod that has been on a node.
+    pub lowest_priority: Option<i32>,
     /// Pods with an anti-affinity that reaches into other namespaces, by what it selects.
     pub repelling_everywhere: SelectorIndex<PodName>,
     /// By a label's key, and then by its value.
@@ -200,7 +202,10 @@ impl Index {
             let in_base = || base.and_then(|base| base.loads.get(node)).cloned().unwrap_or_default();
             let load = self.loads.entry(node.clone()).or_insert_with(in_base);
             match edit {
-                Edit::Add => load.add(needs),
+                Edit::Add => {
+                    load.add(needs);
+                    self.lowest_priority = self.lowest_priority.into_iter().chain([needs.priority]).min();
+                }
                 Edit::Remove => load.remove(needs),
             }
             if load.pods == 0 && base.is_none() {

@@ -43,6 +43,11 @@ impl ClusterState {
         self.indexes().find_map(|index| index.loads.get(node))
     }
 
+    /// If not, a pod of this priority has no one to preempt.
+    pub fn may_have_priority_below(&self, priority: i32) -> bool {
+        self.indexes().filter_map(|index| index.lowest_priority).any(|lowest| lowest < priority)
+    }
+
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
         let mut pods = self.find_pods(|index| index.pods_by_node.get(node));
         pods.retain(|pod| pod.node.as_deref().unwrap_or_default() == node);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::coverage::{Coverage, Scope, Source};
+use super::folding::Folding;
 use super::index::Index;
 use super::sharing::Sharing;
 use super::table::Table;
@@ -19,6 +20,7 @@ pub struct ClusterState {
     /// `None` in a copy. That is short-lived, and most of its pods share already.
     sharing: Option<Sharing>,
     pub coverage: Coverage,
+    pub folding: Option<Folding>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,6 +57,7 @@ impl Default for ClusterState {
             base: None,
             sharing: Some(Sharing::default()),
             coverage: Coverage::default(),
+            folding: None,
         }
     }
 }
@@ -67,7 +70,13 @@ impl ClusterState {
             None => (Arc::default(), &self.own),
             Some(base) => (Arc::clone(&self.own), base),
         };
-        Self { own, base: Some(Arc::clone(base)), sharing: None, coverage: self.coverage.clone() }
+        Self {
+            own,
+            base: Some(Arc::clone(base)),
+            sharing: None,
+            coverage: self.coverage.clone(),
+            folding: self.folding.clone(),
+        }
     }
 
     /// Makes an overlay a copy in its own right, which reads faster once most of it has changed.

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use decant_model::Name;
-use decant_model::objects::{Budget, BudgetStatus, Kind, Limit, ObjectRef, Owner, Pod, Stored, Workload};
-use decant_model::quantity::{Amount, tally};
+use decant_model::objects::{
+    Budget, BudgetStatus, Kind, Limit, ObjectRef, Owner, Pod, Stored, Workload, head_count,
+};
+use decant_model::quantity::Amount;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use foldhash::HashMap;
@@ -52,7 +54,7 @@ pub fn compute(
     }
     let expected_pods = match budget.limit {
         Limit::Neither => 0,
-        Limit::MinAvailable(Amount::Count(_)) => tally(pods),
+        Limit::MinAvailable(Amount::Count(_)) => head_count(pods.iter().copied()),
         Limit::MinAvailable(Amount::Percent(_)) | Limit::MaxUnavailable(_) => owners_scale(cluster, pods)?,
     };
     let disrupted: BTreeMap<_, _> = (pods.iter().filter(|pod| !pod.is_terminating()))
@@ -60,11 +62,11 @@ pub fn compute(
         .filter(|(_, granted)| DISRUPTION_TIMEOUT.after(**granted) > now)
         .map(|(name, granted)| (name.clone(), *granted))
         .collect();
-    let is_healthy = |pod: &&&Pod| {
+    let is_healthy = |pod: &&Pod| {
         let is_ready = pod.ready_since.is_some() && !pod.is_withdrawn;
         is_ready && !pod.is_terminating() && !disrupted.contains_key(&pod.meta.name)
     };
-    let current_healthy = tally(pods.iter().filter(is_healthy));
+    let current_healthy = head_count(pods.iter().copied().filter(is_healthy));
     let desired_healthy = budget.limit.desired_healthy(expected_pods);
     let disruptions_allowed =
         if expected_pods > 0 { current_healthy.saturating_sub(desired_healthy).max(0) } else { 0 };

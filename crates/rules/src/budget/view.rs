@@ -2,8 +2,7 @@
 
 use std::cell::OnceCell;
 
-use decant_model::objects::{Budget, BudgetStatus, Key, Kind, Object, Pod, Stored};
-use decant_model::quantity::tally;
+use decant_model::objects::{Budget, BudgetStatus, Key, Kind, Object, Pod, Stored, head_count};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use foldhash::HashMap;
@@ -36,7 +35,8 @@ impl<'a> BudgetView<'a> {
                 let strength: &mut i32 = strengths.entry(WorkloadPods::id_of(cluster, pod)).or_default();
                 match cluster.workload_of(pod).and_then(|workload| workload.replicas) {
                     Some(replicas) if covers_replacement(cluster, self.budget, pod) => *strength = replicas,
-                    _ => *strength = strength.saturating_add(pod.is_active().into()),
+                    _ if pod.is_active() => *strength = strength.saturating_add(head_count([*pod])),
+                    _ => {}
                 }
             }
             strengths.into_values().fold(0, i32::saturating_add)
@@ -57,13 +57,14 @@ impl<'a> BudgetView<'a> {
             Err(SyncFailure::Unread(_)) => &self.budget.disrupted,
         };
         let is_healthy = |pod: &Pod| pod.has_ready_condition() && !disrupted.contains_key(&pod.meta.name);
-        let staying = tally(self.pods.iter().filter(|pod| is_healthy(pod) && !is_gone(pod)));
+        let staying = head_count(self.pods.iter().copied().filter(|pod| is_healthy(pod) && !is_gone(pod)));
         staying >= self.status().desired_healthy
     }
 
     /// How many of its other pods Kubernetes sees as ready.
     pub fn ready_besides(&self, pod: &Pod) -> i32 {
-        tally(self.pods.iter().filter(|other| other.meta.uid != pod.meta.uid && other.has_ready_condition()))
+        let others = self.pods.iter().copied().filter(|other| other.meta.uid != pod.meta.uid);
+        head_count(others.filter(|other| other.has_ready_condition()))
     }
 
     /// How many pods may be missing at once. Negative if the budget can never be met.

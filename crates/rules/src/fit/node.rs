@@ -66,7 +66,7 @@ pub(super) fn mismatch<'a>(needs: &'a Needs, node: &Node, load: Option<&NodeLoad
 pub(super) struct Shift<'a> {
     pub pod: &'a Pod,
     pub node: &'a Node,
-    /// 1 if the pod came, and -1 if it went.
+    /// How many such pods came. Negative if they went.
     pub by: i32,
 }
 
@@ -74,6 +74,10 @@ impl<'a> Shift<'a> {
     /// The pods that are bound to a node, each as one that came there.
     pub fn of_bound(cluster: &'a ClusterState, pods: Vec<&'a Pod>) -> impl Iterator<Item = Self> {
         let running = pods.into_iter().filter(|pod| pod.phase != Phase::Finished);
-        running.filter_map(|pod| Some(Self { pod, node: cluster.node_of(pod)?, by: 1 }))
+        running.flat_map(move |pod| {
+            let twins = pod.stands_in_for.iter().flat_map(|twins| &twins.by_node);
+            let homes = pod.node.iter().map(|node| (node, 1)).chain(twins.map(|(node, pods)| (node, *pods)));
+            homes.filter_map(move |(node, by)| Some(Self { pod, node: cluster.node(node)?, by }))
+        })
     }
 }

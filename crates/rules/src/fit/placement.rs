@@ -7,7 +7,6 @@ use decant_model::objects::{Claim, DeviceClass, Kind, Node, Pod};
 use decant_model::state::Scope;
 use decant_model::text::join;
 use decant_model::{Name, keys};
-use itertools::Itertools;
 
 use super::changes::Changes;
 use super::filter::Filter;
@@ -87,24 +86,26 @@ impl<'s, 'a> Placement<'s, 'a> {
             Arc::make_mut(&mut next.to_mut().needs).requests.add(&next_pod::of(cluster, mate).needs.requests);
         }
         let filter = self.filter(&next, gone.clone());
-        let node = self.open_node(&filter);
+        let search = self.search(&filter);
+        let node = search.as_ref().ok().copied();
         if let Some(reason) = next.needs.unpredictable {
             return Room::Unknown(reason, node);
         }
-        if let Some(node) = node {
-            return self.doubt(&next).map_or(Room::On(node), |doubt| Room::Unknown(doubt, Some(node)));
-        }
+        let objections = match search {
+            Ok(node) => {
+                return self.doubt(&next).map_or(Room::On(node), |doubt| Room::Unknown(doubt, Some(node)));
+            }
+            Err(objections) => objections,
+        };
         if let Some(plain) = self.without_devices(&next)
-            && let Some(node) = self.open_node(&self.filter(&plain, gone))
+            && let Ok(node) = self.search(&self.filter(&plain, gone))
         {
             return Room::Unknown(SERVED_BY_DEVICES, Some(node));
         }
         let unbarred = cluster.all::<Node>().filter(|node| self.bar(&next, node).is_none());
         match preemption::choose(&filter, unbarred) {
             Some(candidate) => Room::Preempting(candidate.node, candidate.victims),
-            None => {
-                Room::None(summary(cluster.all::<Node>().filter_map(|node| self.objection(&filter, node))))
-            }
+            None => Room::None(summary(&objections)),
         }
     }
 
@@ -191,14 +192,27 @@ impl<'s, 'a> Placement<'s, 'a> {
         Filter::new(self.view, &self.changes, &self.draining, pod, gone)
     }
 
-    fn open_node(&self, filter: &Filter<'_, 'a>) -> Option<&'a Node> {
+    /// The first node that is open to the pod, passing over those that are cordoned or that ask to be avoided.
+    fn search<'p>(&self, filter: &Filter<'p, 'a>) -> Result<&'a Node, Objections<'p>> {
         let cluster = self.view.cluster;
-        let pod = filter.pod;
-        let is_open = |node: &&'a Node| self.objection(filter, node).is_none();
-        match pod.needs.node_selector.iter().next() {
-            Some((key, value)) => preferred(pod, cluster.nodes_labelled(key, value).filter(is_open)),
-            None => preferred(pod, cluster.all::<Node>().filter(is_open)),
+        let needs = &filter.pod.needs;
+        // The nodes that lack its label come last. They are only counted.
+        let label = needs.node_selector.iter().next();
+        let labelled = label.into_iter().flat_map(|(key, value)| cluster.nodes_labelled(key, value));
+        let lacks_label = |node: &&Node| label.is_none_or(|(key, value)| !node.meta.labels.is(key, value));
+
+        let mut objections = Objections::new();
+        let mut first_open = None;
+        for node in labelled.chain(cluster.all::<Node>().filter(lacks_label)) {
+            match self.objection(filter, node) {
+                Some(objection) => *objections.entry(objection).or_default() += 1,
+                None if !node.cordoned && node.taints.iter().all(|it| needs.tolerates(it)) => {
+                    return Ok(node);
+                }
+                None => first_open = first_open.or(Some(node)),
+            }
         }
+        first_open.ok_or(objections)
     }
 
     fn objection<'p>(&self, filter: &Filter<'p, 'a>, node: &Node) -> Option<Objection<'p>> {
@@ -239,17 +253,10 @@ impl<'s, 'a> Placement<'s, 'a> {
     }
 }
 
-/// The first node that is open to the pod, passing over those that are cordoned or that ask to be avoided.
-fn preferred<'a>(pod: &Pod, open_nodes: impl Iterator<Item = &'a Node>) -> Option<&'a Node> {
-    open_nodes
-        .find_or_first(|node| !node.cordoned && node.taints.iter().all(|taint| pod.needs.tolerates(taint)))
-}
+/// How many nodes each rule turns away.
+type Objections<'a> = BTreeMap<Objection<'a>, usize>;
 
 /// "2 leaving, 1 short of cpu".
-fn summary<'a>(objections: impl Iterator<Item = Objection<'a>>) -> String {
-    let mut counts = BTreeMap::<Objection<'_>, usize>::new();
-    for objection in objections {
-        *counts.entry(objection).or_default() += 1;
-    }
-    join(counts.iter().map(|(objection, nodes)| format!("{nodes} {objection}")), ", ")
+fn summary(objections: &Objections<'_>) -> String {
+    join(objections.iter().map(|(objection, nodes)| format!("{nodes} {objection}")), ", ")
 }

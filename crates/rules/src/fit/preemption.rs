@@ -22,8 +22,13 @@ pub(super) fn choose<'a>(
     filter: &Filter<'_, 'a>,
     nodes: impl Iterator<Item = &'a Node>,
 ) -> Option<Candidate<'a>> {
-    if !filter.pod.needs.may_preempt {
+    let cluster = filter.view.cluster;
+    let needs = &filter.pod.needs;
+    if !needs.may_preempt || !cluster.may_have_priority_below(needs.priority) {
         return None;
+    }
+    if let Some(folding) = &cluster.folding {
+        folding.note_preemption(needs.priority);
     }
     nodes.filter_map(|node| candidate(filter, node)).take(MOST_CANDIDATES).min_by_key(Candidate::cost)
 }

@@ -1,7 +1,6 @@
 //! The disruption controller.
 
-use decant_model::objects::{Budget, BudgetStatus, Key, Kind};
-use decant_model::quantity::tally;
+use decant_model::objects::{Budget, BudgetStatus, Key, Kind, head_count};
 use decant_rules::budget::{self, DISRUPTION_TIMEOUT, SyncFailure};
 
 use super::chore::Chore;
@@ -25,7 +24,7 @@ impl SimCluster {
             // The real controller can read the owners, so the number that it wants healthy stands.
             Err(SyncFailure::Unread(_)) if budget.stored.expected_pods > 0 => {
                 let stored = &mut budget.stored;
-                stored.current_healthy = tally(pods.iter().filter(|pod| pod.has_ready_condition()));
+                stored.current_healthy = head_count(pods.into_iter().filter(|pod| pod.has_ready_condition()));
                 stored.disruptions_allowed =
                     stored.current_healthy.saturating_sub(stored.desired_healthy).max(0);
                 budget.disrupted.clear();

@@ -1,8 +1,7 @@
 //! The Deployment controller: scaling, and a rollout that keeps as many pods available as its strategy can.
 
 use decant_model::keys;
-use decant_model::objects::{Key, Kind, Workload};
-use decant_model::quantity::tally;
+use decant_model::objects::{Key, Kind, Pod, Workload, head_count};
 
 use super::chore::Chore;
 use super::store::SimCluster;
@@ -60,11 +59,12 @@ impl SimCluster {
     /// Also arranges to look again when the next pod becomes available.
     fn available_pods(&mut self, deployment: &Workload, set: &Workload) -> i32 {
         let pods = self.state.pods_owned_by(&set.meta.namespace, &set.meta.uid);
-        let times = pods.into_iter().filter_map(|pod| pod.available_at(deployment.min_ready));
-        let (past, to_come): (Vec<_>, Vec<_>) = times.partition(|time| *time <= self.now);
-        if let Some(next) = to_come.into_iter().min() {
+        let available_at = |pod: &Pod| pod.available_at(deployment.min_ready);
+        let is_available = |pod: &&Pod| available_at(pod).is_some_and(|time| time <= self.now);
+        let available = head_count(pods.iter().copied().filter(is_available));
+        if let Some(next) = pods.into_iter().filter_map(available_at).filter(|time| *time > self.now).min() {
             self.add_chore_after(next, Chore::SyncDeployment(deployment.key()));
         }
-        tally(past)
+        available
     }
 }

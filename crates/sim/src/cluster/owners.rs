@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use decant_model::objects::{Key, Kind, Owner, Phase, Pod, Stored, Workload};
-use decant_model::quantity::tally;
+use decant_model::objects::{Key, Kind, Owner, Phase, Pod, Stored, Workload, head_count};
 use decant_model::{Name, keys};
 
 use super::chore::Chore;
@@ -44,10 +43,16 @@ impl SimCluster {
     fn sync_replicas(&mut self, workload: &Workload, owner: &Arc<Owner>) -> Result<(), String> {
         let mut pods = self.state.pods_owned_by(&workload.meta.namespace, &workload.meta.uid);
         pods.retain(|pod| pod.is_active());
-        let active = tally(&pods);
+        let active = head_count(pods.iter().copied());
         let surplus = usize::try_from(active.saturating_sub(workload.desired())).unwrap_or(0);
         if surplus > 0 {
             pods.sort_by_key(|pod| worth(pod));
+            let has_twins = pods.iter().any(|pod| pod.stands_in_for.is_some());
+            let sheds_ready_pods = pods.iter().take(surplus).any(|pod| pod.has_ready_condition());
+            if let Some(folding) = self.state.folding.as_ref().filter(|_| has_twins && sheds_ready_pods) {
+                folding.spoil();
+                return Ok(());
+            }
             let victims: Vec<Key> = pods.into_iter().take(surplus).map(Stored::key).collect();
             victims.iter().for_each(|victim| self.delete_pod(victim));
         }

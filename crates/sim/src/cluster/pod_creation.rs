@@ -95,6 +95,7 @@ impl SimCluster {
             targeted_since: None,
             started: Some(self.now),
             finalizers: Box::default(),
+            stands_in_for: None,
             ..next.into_owned()
         }
     }

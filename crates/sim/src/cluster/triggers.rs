@@ -97,7 +97,24 @@ impl SimCluster {
             self.charge_quotas(pod, Quantity::minus);
         }
         self.release_volumes(pod);
-        self.retry_those_awaiting_room();
+        for chore in std::mem::take(&mut self.awaiting_room) {
+            if self.may_gain_from_removal(&chore, pod) {
+                self.add_chore(chore);
+            } else {
+                self.awaiting_room.push(chore);
+            }
+        }
+    }
+
+    /// Room on a node whose taints keep a pod off is of no use to it, unless the two pods are tied in some way.
+    fn may_gain_from_removal(&self, chore: &Chore, removed: &Pod) -> bool {
+        let Chore::Schedule(key) = chore else { return true };
+        let waiting = self.state.get::<Pod>(&key.namespace, &key.name);
+        let Some((waiting, node)) = waiting.zip(self.state.node_of(removed)) else { return true };
+        waiting.needs.tolerates_taints_of(node)
+            || waiting.neighbours.is_some()
+            || removed.neighbours.is_some()
+            || !waiting.claims.is_empty()
     }
 
     fn node_changed(&mut self, node: &Node) {

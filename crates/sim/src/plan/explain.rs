@@ -16,6 +16,7 @@ use decant_rules::fit::{Old, Placement};
 use decant_rules::not_back::NotBack;
 use decant_rules::route::{self, Route};
 use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::WorkloadPods;
 use decant_rules::{advice, filters, losses, parking, pod_rules, quota, room, settled};
 use itertools::Itertools;
 
@@ -67,8 +68,8 @@ fn node<'f>(
     let is_outage = |it: &&Finding| it.code == Code::LastReadyPod && it.severity == Severity::Warning;
     let outages = run.history.warnings_on(name).filter(is_outage).map(|it| it.object.clone()).collect();
     // A Job has no count of ready pods to come back to.
-    let unreplicated = cluster.pods_on(name).filter(|pod| !view.workload_pods(pod).is_replicated);
-    let stranded = tally(unreplicated.filter(|pod| run.cluster().setback_of(pod).is_some()));
+    let set_back = cluster.pods_on(name).filter(|pod| run.cluster().setback_of(pod).is_some());
+    let stranded = tally(set_back.filter(|pod| !view.workload_pods(pod).is_replicated));
     let short: i32 = not_back.iter().map(|workload| workload.wanted - workload.ready).sum();
     NodePlan {
         name: name.clone(),
@@ -98,7 +99,7 @@ fn pins(view: &ClusterView<'_>, pod: &Pod) -> Vec<ObjectRef> {
 }
 
 fn pod<'a>(view: &ClusterView<'a>, pod: &'a Pod, options: &DrainOptions, run: &DryRun) -> PodPlan {
-    let workload = view.workload_pods(pod).object.clone();
+    let workload = WorkloadPods::object_of(view.cluster, pod);
     let plan = |action, findings| PodPlan {
         namespace: pod.meta.namespace.clone(),
         name: pod.meta.name.clone(),

@@ -3,6 +3,7 @@
 
 mod dry_run;
 mod explain;
+mod folded;
 mod history;
 mod report;
 mod starting_point;
@@ -14,12 +15,13 @@ use decant_engine::drain::DrainOptions;
 use decant_engine::write_log::Denial;
 use decant_model::Name;
 use decant_model::objects::Kind;
-use decant_model::state::Scope;
+use decant_model::state::{ClusterState, Scope};
 use decant_rules::finding::Code;
 use decant_rules::view::ClusterView;
 use rayon::prelude::*;
 
 use self::dry_run::DryRun;
+use self::folded::{FEWEST_TWINS, Folded};
 pub use self::report::{NodePlan, Plan, PodAction, PodPlan};
 use crate::verdict::Unread;
 pub use crate::verdict::Verdict;
@@ -50,13 +52,33 @@ pub fn plan_with_denials(
     options: &DrainOptions,
     denials: &[Denial],
 ) -> Plan {
+    plan_folding(view, groups, options, denials, FEWEST_TWINS)
+}
+
+fn plan_folding(
+    view: &ClusterView<'_>,
+    groups: &[Vec<Name>],
+    options: &DrainOptions,
+    denials: &[Denial],
+    fewest_twins: usize,
+) -> Plan {
     view.need(Kind::Pod, Scope::All);
     view.need(Kind::Node, Scope::All);
     let (cluster, now, leaving_taints) = (view.cluster, view.now, view.leaving_taints());
-    let plan_group = |group: &Vec<Name>| {
+    let plan_on = |cluster: &ClusterState, group: &[Name]| {
         let view = ClusterView::new(cluster, now).with_leaving_taints(leaving_taints).tolerating_gaps();
         let nodes = explain::nodes(&view, group, options, &DryRun::of(&view, group, options, denials));
         (nodes, view.lacking())
+    };
+    let folded = Folded::of(view, groups, fewest_twins);
+    let plan_group = |group: &Vec<Name>| {
+        if let Some(copy) = folded.as_ref().map(|folded| folded.around(group)) {
+            let planned = plan_on(&copy, group);
+            if !copy.folding.is_some_and(|folding| folding.is_spoiled()) {
+                return planned;
+            }
+        }
+        plan_on(cluster, group)
     };
     let planned: Vec<_> = groups.par_iter().map(plan_group).collect();
 

@@ -189,7 +189,7 @@ fn lack_of_room<'a>(
     let namespace = &pod.meta.namespace;
     match replacement {
         ReplacementStatus::NotServing(Pod { trouble: Some(Trouble::Unschedulable(message)), .. }) => {
-            if let Some(obstacle) = room::own_neighbour_rules(view, pod) {
+            if let Some(obstacle) = room::unplaced_by_own_rules(view, pod) {
                 return Some((obstacle, Period::ZERO));
             }
             let may_get_a_node = scale_up::is_under_way(view, pod).unwrap_or(true);

@@ -1,0 +1,195 @@
+//! A copy of the cluster in which one pod stands in for the many of a large ReplicaSet that a drain only counts.
+//!
+//! A drain counts a pod's siblings at every step. Unfolded, the plans of all nodes would cost the square of a
+//! workload's size.
+
+use decant_model::labels::Labels;
+use decant_model::objects::{EndpointSlice, Key, Kind, Meta, Pod, Service, Stored, Twins, Workload};
+use decant_model::quantity::tally;
+use decant_model::state::{ClusterState, Folding};
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys, marks};
+use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::WorkloadPods;
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+
+/// Fewer twins than this cost less to count than to fold.
+pub(super) const FEWEST_TWINS: usize = 32;
+
+pub(super) struct Folded<'a> {
+    cluster: ClusterState,
+    crowds: Vec<Crowd<'a>>,
+    /// The positions of the crowds that have pods on each node.
+    crowds_by_node: HashMap<&'a Name, Vec<usize>>,
+    lowest_priority: i32,
+}
+
+/// The twins of one ReplicaSet: pods that serve, on nodes that are staying, and that differ only in who they are.
+struct Crowd<'a> {
+    /// In order of name.
+    pods: Vec<&'a Pod>,
+    by_node: HashMap<&'a Name, Vec<&'a Pod>>,
+    /// Those in whose slices they all are.
+    services: Vec<&'a Service>,
+}
+
+impl<'a> Folded<'a> {
+    /// `None` if no pod on these nodes has enough twins.
+    pub fn of(view: &ClusterView<'a>, groups: &[Vec<Name>], fewest_twins: usize) -> Option<Self> {
+        let real = view.cluster;
+        let crowds: Vec<Crowd<'a>> = match groups {
+            [nodes] => {
+                let pods = nodes.iter().flat_map(|node| real.pods_on(node));
+                let owners =
+                    pods.filter_map(|pod| real.controller_of(&pod.meta)).unique_by(|it| &it.meta.uid);
+                owners.filter_map(|owner| Crowd::of(view, owner, fewest_twins)).collect()
+            }
+            _ => {
+                let owners = real.objects(Kind::ReplicaSet).filter_map(|object| object.as_workload());
+                owners.filter_map(|owner| Crowd::of(view, owner, fewest_twins)).collect()
+            }
+        };
+        let lowest_priority =
+            crowds.iter().flat_map(|crowd| &crowd.pods).map(|pod| pod.needs.priority).min()?;
+
+        let mut cluster = real.overlay();
+        let mut crowds_by_node = HashMap::<_, Vec<_>>::default();
+        for (position, crowd) in crowds.iter().enumerate() {
+            crowd.hide(&mut cluster);
+            crowd.show(&mut cluster, &[]);
+            for node in crowd.by_node.keys() {
+                crowds_by_node.entry(*node).or_default().push(position);
+            }
+        }
+        // An overlay's indexes would still name the hidden pods.
+        cluster.flatten();
+        Some(Self { cluster, crowds, crowds_by_node, lowest_priority })
+    }
+
+    /// The folded cluster, with the pods of these nodes as they really are.
+    pub fn around(&self, nodes: &[Name]) -> ClusterState {
+        let mut cluster = self.cluster.overlay();
+        cluster.folding = Some(Folding::new(self.lowest_priority));
+        let positions = nodes.iter().filter_map(|node| self.crowds_by_node.get(node)).flatten().unique();
+        for crowd in positions.filter_map(|position| self.crowds.get(*position)) {
+            crowd.show(&mut cluster, nodes);
+        }
+        cluster
+    }
+}
+
+impl<'a> Crowd<'a> {
+    fn of(view: &ClusterView<'a>, owner: &Workload, fewest_twins: usize) -> Option<Self> {
+        let cluster = view.cluster;
+        let namespace = &owner.meta.namespace;
+        let is_large = usize::try_from(owner.desired()).is_ok_and(|desired| desired >= fewest_twins);
+        if owner.kind() != Kind::ReplicaSet || !is_large {
+            return None;
+        }
+        let mut pods = cluster.pods_owned_by(namespace, &owner.meta.uid);
+        let replicas = WorkloadPods::of(cluster, pods.first()?, view.now);
+        // The marks of a move tell its pods apart by name and by age.
+        if !replicas.handovers().is_empty() || replicas.workload.is_some_and(|it| marks::is_marked(&it.meta))
+        {
+            return None;
+        }
+
+        let knows_slices = cluster.knows(Kind::EndpointSlice, namespace);
+        pods.retain(|pod| (replicas.serves(pod) || !knows_slices) && is_ordinary(view, &replicas, pod));
+        let first = *pods.first()?;
+        let likeness = without_identity(first);
+        pods.retain(|pod| without_identity(pod) == likeness);
+        if pods.len() < fewest_twins {
+            return None;
+        }
+
+        let mut by_node = HashMap::<_, Vec<_>>::default();
+        for pod in &pods {
+            by_node.entry(pod.node.as_ref()?).or_default().push(*pod);
+        }
+        let mut services = cluster.services_of(first);
+        services.retain(|service| knows_slices && service.meta.deleted.is_none());
+        Some(Self { pods, by_node, services })
+    }
+
+    /// Leaves nothing of the pods but the room that they take.
+    fn hide(&self, cluster: &mut ClusterState) {
+        for pod in &self.pods {
+            let meta = Meta { labels: Labels::default(), controller: None, ..pod.meta.clone() };
+            cluster.apply(Pod { meta, neighbours: None, ..Pod::clone(pod) }.into());
+        }
+        let uids: HashSet<&Name> = self.pods.iter().map(|pod| &pod.meta.uid).collect();
+        let slices = self.services.iter().flat_map(|service| cluster.slices_of(service));
+        let keys: Vec<Key> = slices.map(Stored::key).collect();
+        for key in keys {
+            let Some(mut slice) = cluster.remove(&key).as_ref().and_then(EndpointSlice::within).cloned()
+            else {
+                continue;
+            };
+            slice.serving.retain(|uid| !uids.contains(uid));
+            if !slice.serving.is_empty() {
+                cluster.apply(slice.into());
+            }
+        }
+    }
+
+    /// Puts back the pods of these nodes, and one more to stand in for the rest.
+    fn show(&self, cluster: &mut ClusterState, nodes: &[Name]) {
+        let mut shown: Vec<Pod> =
+            nodes.iter().filter_map(|node| self.by_node.get(node)).flatten().copied().cloned().collect();
+        let is_elsewhere = |pod: &&&Pod| !nodes.contains(&pod.node_name());
+        if let Some(stand_in) = self.pods.iter().find(is_elsewhere) {
+            let twins = self.twins_of(stand_in, nodes);
+            shown.push(Pod { stands_in_for: Some(twins.into()), ..Pod::clone(stand_in) });
+        }
+        for service in &self.services {
+            cluster.apply(self.slice_of(service, &shown).into());
+        }
+        for pod in shown {
+            cluster.apply(pod.into());
+        }
+    }
+
+    fn twins_of(&self, stand_in: &Pod, shown_nodes: &[Name]) -> Twins {
+        let hidden = self.by_node.iter().filter(|(node, _)| !shown_nodes.contains(node));
+        let count_on = |(node, pods): (&&Name, &Vec<&Pod>)| {
+            let has_stand_in = stand_in.node.as_ref() == Some(node);
+            (Name::clone(node), tally(pods) - i32::from(has_stand_in))
+        };
+        let by_node: Vec<_> = hidden.map(count_on).collect();
+        Twins { count: by_node.iter().map(|(_, pods)| pods).sum(), by_node }
+    }
+
+    fn slice_of(&self, service: &Service, pods: &[Pod]) -> EndpointSlice {
+        let first = self.pods.first().map(|pod| pod.meta.name.as_str()).unwrap_or_default();
+        let name = Name::from(format!("{}/{first}", service.meta.name));
+        let labels = Labels::default().with(keys::SERVICE_NAME, Some(service.meta.name.clone()));
+        let namespace = service.meta.namespace.clone();
+        EndpointSlice {
+            meta: Meta { uid: name.clone(), name, namespace, labels, ..Meta::default() },
+            serving: pods.iter().map(|pod| pod.meta.uid.clone()).collect(),
+        }
+    }
+}
+
+/// Whether nothing is under way with the pod, and nothing ties it to another.
+fn is_ordinary(view: &ClusterView<'_>, replicas: &WorkloadPods<'_>, pod: &Pod) -> bool {
+    let mut budgets = view.cluster.budgets_of(pod).into_iter();
+    replicas.is_available(pod)
+        && pod.has_ready_condition()
+        && pod.node.is_some()
+        && !view.is_on_leaving_node(pod)
+        && pod.claims.is_empty()
+        && !marks::is_marked(&pod.meta)
+        && budgets.all(|budget| !budget.disrupted.contains_key(&pod.meta.name))
+}
+
+fn without_identity(pod: &Pod) -> Pod {
+    let meta =
+        Meta { name: Name::default(), uid: Name::default(), created: Timestamp::MIN, ..pod.meta.clone() };
+    Pod { meta, node: None, ready_since: None, started: None, ..pod.clone() }
+}
+
+#[cfg(test)]
+mod tests;
