@@ -101,8 +101,12 @@ enum Bench {
     },
     /// decant drain beside kubectl drain
     Drain,
-    /// decant plan --all on snapshots of 500 and 5,000 nodes
+    /// decant plan --all on a snapshot of 5,000 nodes, beside jq empty; needs jq
     Plan,
+    /// decant plan on clusters of awkward shapes, at two sizes
+    Growth,
+    /// decant plan --all on a cluster of 10,000 pods, beside kubectl get pods
+    Live,
     /// decant forecast on snapshots of 50 and 500 nodes
     Forecast,
     /// A NodeDrain over 10 of 20 nodes, beside a loop of kubectl drain
@@ -142,6 +146,8 @@ fn main() -> Result<()> {
         }
         Task::Bench(Bench::Drain) => bench::drain::run(&build(Profile::Release)?),
         Task::Bench(Bench::Plan) => bench::plan::run(&build(Profile::Release)?),
+        Task::Bench(Bench::Growth) => bench::growth::run(&build(Profile::Release)?),
+        Task::Bench(Bench::Live) => bench::live::run(&build(Profile::Release)?),
         Task::Bench(Bench::Forecast) => bench::forecast::run(&build(Profile::Release)?),
         Task::Bench(Bench::React) => bench::react::run(&build(Profile::Release)?),
         Task::Bench(Bench::Footprint { pods, one_namespace }) => {
@@ -156,8 +162,7 @@ fn main() -> Result<()> {
         }
         Task::Bench(Bench::Mirror) => bench::mirror::run(),
         Task::Bench(Bench::Pool) => bench::pool::run(&build(Profile::Release)?),
-        // Its time is all waiting, so it does without a release build.
-        Task::Bench(Bench::Roll) => bench::roll::run(&build(Profile::Dev)?),
+        Task::Bench(Bench::Roll) => bench::roll::run(&build(Profile::Release)?),
         Task::Bench(Bench::Gate) => bench::gate::run(&build(Profile::Release)?),
         Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
         Task::Simulate { arguments } => simulate(&arguments),

@@ -166,7 +166,7 @@ impl Sandbox {
     }
 
     /// For another port of this host, and with this token in place of the administrator's.
-    pub(crate) fn kubeconfig_via(&self, port: u16, token: Option<&str>) -> PathBuf {
+    pub fn kubeconfig_via(&self, port: u16, token: Option<&str>) -> PathBuf {
         let mut kubeconfig: Value =
             serde_json::from_slice(&fs::read(self.kubeconfig()).expect("a kubeconfig")).expect("JSON");
         kubeconfig["clusters"][0]["cluster"]["server"] = format!("https://127.0.0.1:{port}").into();

@@ -1,5 +1,7 @@
 //! A loopback proxy in front of the API server that can be made to misbehave. It passes TLS through.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -26,6 +28,7 @@ pub struct Flaky {
     pub port: u16,
     weather: watch::Sender<(Weather, Instant)>,
     task: AbortHandle,
+    delivered: Arc<AtomicUsize>,
 }
 
 impl Flaky {
@@ -33,13 +36,20 @@ impl Flaky {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
         let port = listener.local_addr().expect("an address").port();
         let (weather, forecast) = watch::channel((Weather::Slow, Instant::now()));
+        let delivered = Arc::<AtomicUsize>::default();
+        let counter = Arc::clone(&delivered);
         let task = RUNTIME.spawn(async move {
             let mut open = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                open.spawn(relay(client, upstream, forecast.clone()));
+                open.spawn(relay(client, upstream, forecast.clone(), Arc::clone(&counter)));
             }
         });
-        Self { port, weather, task: task.abort_handle() }
+        Self { port, weather, task: task.abort_handle(), delivered }
+    }
+
+    /// How many bytes the server has sent through it since the last call.
+    pub fn take_byte_count(&self) -> usize {
+        self.delivered.swap(0, Ordering::Relaxed)
     }
 
     pub fn suffer(&self, weather: Weather, duration: Duration) {
@@ -53,7 +63,12 @@ impl Drop for Flaky {
     }
 }
 
-async fn relay(mut client: TcpStream, upstream: u16, forecast: Forecast) -> std::io::Result<()> {
+async fn relay(
+    mut client: TcpStream,
+    upstream: u16,
+    forecast: Forecast,
+    delivered: Arc<AtomicUsize>,
+) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", upstream)).await?;
     [&client, &server].iter().try_for_each(|stream| stream.set_nodelay(true))?;
     let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
@@ -79,6 +94,7 @@ async fn relay(mut client: TcpStream, upstream: u16, forecast: Forecast) -> std:
             if is(Weather::Slow) {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
+            delivered.fetch_add(length, Ordering::Relaxed);
             to_client.write_all(&buffer[..length]).await?;
         }
         Ok(())

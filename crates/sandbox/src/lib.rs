@@ -33,6 +33,7 @@ pub use self::app::{App, merge};
 pub use self::client::{Client, Refusal};
 pub use self::control_plane::{DISRUPTION_VARIABLE, Sandbox};
 pub use self::credentials::AUDITED_USER;
+pub use self::flaky::Flaky;
 pub use self::gate::{GATE, eviction_review, gate_flags};
 pub use self::kubelet::{Behaviour, Start};
 pub use self::observer::Observer;

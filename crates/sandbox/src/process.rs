@@ -93,6 +93,10 @@ impl Guarded {
         Ok(())
     }
 
+    pub fn has_succeeded(&mut self) -> bool {
+        matches!(self.0.try_wait(), Ok(Some(status)) if status.success())
+    }
+
     pub fn has_exited(&mut self) -> bool {
         !matches!(self.0.try_wait(), Ok(None))
     }

@@ -17,7 +17,7 @@ const CHANGES: usize = 1000;
 
 /// Each figure, and the most that Decant's may be of the peer's.
 const FIGURES: [(&str, Option<f64>); 7] = [
-    ("peak resident MiB", Some(0.1)),
+    ("peak resident MiB", Some(0.07)),
     ("CPU s until every status is written", Some(1.0 / 3.0)),
     ("  and the API server's", None),
     ("seconds until every status is written", Some(1.0)),

@@ -1,8 +1,11 @@
 mod cost;
 pub mod drain;
+mod floor;
 pub mod footprint;
 pub mod forecast;
 pub mod gate;
+pub mod growth;
+pub mod live;
 pub mod mirror;
 pub mod plan;
 pub mod pool;

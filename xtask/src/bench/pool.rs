@@ -1,18 +1,18 @@
 //! Retiring 10 of 20 nodes: one NodeDrain, beside kubectl drain on each node in turn.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use decant_sandbox::{App, Behaviour, Release, Sandbox, Scene, Start, succeed};
+use decant_sandbox::{App, Release, Sandbox, Scene, succeed};
 use serde_json::json;
 
-use super::drain::{START, STOP};
-use super::verdict;
+use super::floor;
 
 const NODES: usize = 10;
 const APPS: usize = 20;
 const REPLICAS: usize = 3;
+const PARALLEL: usize = 3;
 
 pub fn run(decant: &Path) -> Result<()> {
     println!(
@@ -20,53 +20,57 @@ pub fn run(decant: &Path) -> Result<()> {
         2 * NODES
     );
     println!("TOOL                     SECONDS  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD");
-    let kubectl = measure("kubectl", |scene| {
-        Box::new(move || {
-            (0..NODES).for_each(|number| {
-                _ = succeed(
-                    scene.sandbox.kubectl().args(["drain", &scene.node_name(&format!("old-{number}"))]),
-                )
-            })
-        })
-    })?;
-    // The defaults, and then less and less, since kubectl waits for nothing either.
-    for (settle, withdraw) in [("2s", "5s"), ("2s", "0s"), ("0s", "0s")] {
-        let ours = measure(&format!("settle {settle}, withdraw {withdraw}"), |scene| {
-            let operator = Release::install(scene.sandbox.clone(), &[]).start(decant, &[]);
-            operator.await_log("leading");
-            Box::new(move || {
-                let retiring = json!({"matchLabels": {"retiring": scene.name}});
-                let spec = json!({"nodeSelector": retiring, "maxParallel": 3, "settle": settle, "withdraw": withdraw});
-                scene.await_condition(&scene.add_node_drain("pool", spec), "Drained");
-                drop(operator);
-            })
-        })?;
-        println!("  ratio {:.2}; target at most 0.5: {}", ours / kubectl, verdict(ours / kubectl <= 0.5));
+    let scene = set_up()?;
+    measure("kubectl", &scene, || {
+        for node in old_nodes() {
+            succeed(scene.sandbox.kubectl().args(["drain", &scene.node_name(&node)]));
+        }
+    });
+    drop(scene);
+
+    for policy in floor::policies() {
+        let scene = set_up()?;
+        let operator = Release::install(scene.sandbox.clone(), &[]).start(decant, &[]);
+        operator.await_log("leading");
+        let times = old_nodes().map(|node| floor::of_node(&scene, &node, &policy, REPLICAS));
+        let floor = floor::in_turn(times, PARALLEL);
+
+        let retiring = json!({"matchLabels": {"retiring": scene.name}});
+        let spec = json!({"nodeSelector": retiring, "maxParallel": PARALLEL, "withdraw": policy.withdraw});
+        let time = measure(&format!("NodeDrain, withdraw {}", policy.withdraw), &scene, || {
+            scene.await_condition(&scene.add_node_drain("pool", spec), "Drained");
+        });
+        floor::report(time, floor);
     }
     Ok(())
 }
 
-/// `prepare` returns the work that is timed.
-fn measure(tool: &str, prepare: impl for<'s> FnOnce(&'s Scene) -> Box<dyn FnOnce() + 's>) -> Result<f64> {
+fn old_nodes() -> impl Iterator<Item = String> {
+    (0..NODES).map(|number| format!("old-{number}"))
+}
+
+fn apps() -> Vec<App> {
+    let app = |number| App::deployment(&format!("app-{number}"), REPLICAS).max_unavailable(1);
+    (0..APPS).map(|number| app(number).max_surge("100%").with_service()).collect()
+}
+
+fn set_up() -> Result<Scene> {
     let scene = Scene::new(Sandbox::start()?, "bench");
-    let apps: Vec<_> = (0..APPS)
-        .map(|number| {
-            App::deployment(&format!("app-{number}"), REPLICAS)
-                .max_unavailable(1)
-                .max_surge("100%")
-                .with_service()
-        })
-        .collect();
-    scene.add_pools(NODES, &apps);
-    scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP), ..Behaviour::default() });
-    let (work, observer) = (prepare(&scene), scene.observe());
+    scene.add_pools(NODES, &apps());
+    floor::slow_down_pods(&scene);
+    Ok(scene)
+}
+
+fn measure(tool: &str, scene: &Scene, retire: impl FnOnce()) -> Duration {
+    let observer = scene.observe();
     let started = Instant::now();
-    work();
-    let seconds = started.elapsed().as_secs_f64();
-    let (restarts, lowest) =
-        (apps.iter().map(|app| observer.created(&app.name)).sum::<usize>(), observer.lowest_ready());
-    let (least, harmed) =
-        (lowest.values().min().unwrap_or(&0), lowest.values().filter(|ready| **ready < REPLICAS).count());
-    println!("{tool:25}{seconds:<9.1}{restarts:<14}{least:<14}{harmed}");
-    Ok(seconds)
+    retire();
+    let time = started.elapsed();
+
+    let restarts: usize = apps().iter().map(|app| observer.created(&app.name)).sum();
+    let lowest = observer.lowest_ready();
+    let least = lowest.values().min().unwrap_or(&0);
+    let harmed = lowest.values().filter(|ready| **ready < REPLICAS).count();
+    println!("{tool:25}{:<9.1}{restarts:<14}{least:<14}{harmed}", time.as_secs_f64());
+    time
 }

@@ -30,7 +30,8 @@ pub fn fill(sandbox: &Sandbox, apps: &[App], with_budgets: bool) {
         client.post("/api/v1/namespaces", &json!({"metadata": {"name": same[0].namespace}}));
     }
     for number in 0..(apps.len() * REPLICAS).div_ceil(PODS_PER_NODE) {
-        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let allocatable = json!({"cpu": "16", "memory": "64Gi", "pods": "110"});
+        let status = json!({"allocatable": allocatable, "conditions": [{"type": "Ready", "status": "True"}]});
         client.post(
             "/api/v1/nodes",
             &json!({"metadata": {"name": format!("node-{number}")}, "status": status}),

@@ -2,18 +2,19 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use decant_sandbox::{App, Behaviour, Sandbox, Scene, Start, succeed};
+use decant_model::policy::Policy;
+use decant_sandbox::{App, Sandbox, Scene, succeed};
 
-use super::drain::{START, STOP};
-use super::verdict;
+use super::{floor, verdict};
 
 const NODES: usize = 12;
-const MAINTENANCE_SECONDS: &str = "2";
+const MAINTENANCE_SECONDS: u64 = 2;
 
-struct Harm {
+struct Measured {
+    time: Duration,
     evictions_per_pod: f64,
     /// The workloads that had no ready pod at some time.
     outages: usize,
@@ -26,27 +27,34 @@ pub fn run(decant: &Path) -> Result<()> {
         apps().len()
     );
     println!("TOOL                         SECONDS  EVICTIONS  PER POD  OUTAGES");
-    measure("kubectl", |scene| {
+    let scene = set_up()?;
+    measure("kubectl", &scene, || {
         for node in (0..NODES).map(|number| scene.node_name(&node(number))) {
             succeed(scene.sandbox.kubectl().args(["drain", &node]));
-            succeed(Command::new("sleep").arg(MAINTENANCE_SECONDS));
+            succeed(Command::new("sleep").arg(MAINTENANCE_SECONDS.to_string()));
             succeed(scene.sandbox.kubectl().args(["uncordon", &node]));
         }
-    })?;
-    for parallel in ["1", "25%"] {
-        let harm = measure(&format!("decant roll --parallel {parallel}"), |scene| {
-            let exec = format!("sleep {MAINTENANCE_SECONDS}");
-            succeed(scene.sandbox.command(decant).args([
-                "roll",
-                "--all",
-                "--parallel",
-                parallel,
-                "--exec",
-                &exec,
-            ]));
-        })?;
-        let is_met = harm.evictions_per_pod <= 1.2 && harm.outages == 0;
+    });
+    drop(scene);
+
+    for parallel in [1, 3] {
+        let scene = set_up()?;
+        let policy = Policy::default();
+        let turn = |number| {
+            let draining = floor::of_node(&scene, &node(number), &policy, 1);
+            draining + Duration::from_secs(MAINTENANCE_SECONDS) + policy.settle.0
+        };
+        // The first node goes alone.
+        let floor = turn(0) + floor::in_turn((1..NODES).map(turn), parallel);
+
+        let parallel = format!("--parallel={parallel}");
+        let exec = format!("--exec=sleep {MAINTENANCE_SECONDS}");
+        let measured = measure(&format!("decant roll {parallel}"), &scene, || {
+            succeed(scene.sandbox.command(decant).args(["roll", "--all", &parallel, &exec]));
+        });
+        let is_met = measured.evictions_per_pod <= 1.2 && measured.outages == 0;
         println!("  target at most 1.2 evictions a pod, and no outage: {}", verdict(is_met));
+        floor::report(measured.time, floor);
     }
     Ok(())
 }
@@ -64,19 +72,22 @@ fn apps() -> Vec<App> {
     apps.map(App::with_service).collect()
 }
 
-fn measure(tool: &str, roll: impl FnOnce(&Scene)) -> Result<Harm> {
+fn set_up() -> Result<Scene> {
     let scene = Scene::new(Sandbox::start()?, "bench");
     for number in 0..NODES {
         scene.add_node(&node(number));
     }
-    let apps = apps();
-    scene.deploy(&apps);
-    scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP), ..Behaviour::default() });
+    scene.deploy(&apps());
+    floor::slow_down_pods(&scene);
+    Ok(scene)
+}
 
+fn measure(tool: &str, scene: &Scene, roll: impl FnOnce()) -> Measured {
+    let apps = apps();
     let observer = scene.observe();
     let started = Instant::now();
-    roll(&scene);
-    let seconds = started.elapsed().as_secs_f64();
+    roll();
+    let time = started.elapsed();
     for app in &apps {
         scene.await_ready(&app.name, app.replicas);
     }
@@ -85,6 +96,6 @@ fn measure(tool: &str, roll: impl FnOnce(&Scene)) -> Result<Harm> {
     let pods: usize = apps.iter().map(|app| app.replicas).sum();
     let evictions_per_pod = evictions as f64 / pods as f64;
     let outages = observer.lowest_ready().values().filter(|ready| **ready == 0).count();
-    println!("{tool:29}{seconds:<9.0}{evictions:<11}{evictions_per_pod:<9.2}{outages}");
-    Ok(Harm { evictions_per_pod, outages })
+    println!("{tool:29}{:<9.0}{evictions:<11}{evictions_per_pod:<9.2}{outages}", time.as_secs_f64());
+    Measured { time, evictions_per_pod, outages }
 }

@@ -1,4 +1,4 @@
-//! One workload, with its pods, its budget, its Service and that one's slice.
+//! One workload, with its pods, its budget, its Service and that one's slices.
 
 use decant_model::objects::Kind;
 use decant_model::time::Period;
@@ -9,6 +9,7 @@ use super::objects::{CREATED, object};
 const HASH: &str = "5d8f7c9b6d";
 /// The parts of an app that come before its pods, for their UIDs.
 const FIRST_POD: usize = 10;
+const ENDPOINTS_PER_SLICE: usize = 100;
 
 pub struct App {
     /// No two apps of a snapshot have the same.
@@ -76,18 +77,17 @@ impl App {
         Some(object(Kind::Budget, self.metadata(&self.name, 2), json!({"spec": spec, "status": status})))
     }
 
-    fn service(&self) -> [Value; 2] {
+    fn service(&self) -> Vec<Value> {
+        let spec = json!({"spec": {"selector": {"app": self.name}}});
+        let mut objects = vec![object(Kind::Service, self.metadata(&self.name, 3), spec)];
         let endpoint = |replica| json!({"targetRef": {"uid": self.uid(FIRST_POD + replica)}, "conditions": {"ready": true}});
         let endpoints: Vec<_> = (0..self.nodes.len()).map(endpoint).collect();
-        let slice = json!({"name": self.name, "namespace": self.namespace, "labels": {"kubernetes.io/service-name": self.name}});
-        [
-            object(
-                Kind::Service,
-                self.metadata(&self.name, 3),
-                json!({"spec": {"selector": {"app": self.name}}}),
-            ),
-            object(Kind::EndpointSlice, slice, json!({"endpoints": endpoints})),
-        ]
+        for (number, endpoints) in endpoints.chunks(ENDPOINTS_PER_SLICE).enumerate() {
+            let name = format!("{}-{number}", self.name);
+            let metadata = json!({"name": name, "namespace": self.namespace, "labels": {"kubernetes.io/service-name": self.name}});
+            objects.push(object(Kind::EndpointSlice, metadata, json!({"endpoints": endpoints})));
+        }
+        objects
     }
 
     fn pod(&self, replica: usize, owner: &Value) -> Value {

@@ -4,3 +4,4 @@ mod app;
 pub mod example;
 pub mod large;
 mod objects;
+pub mod shapes;

@@ -27,7 +27,7 @@ pub struct Round<'r> {
     scene: Scene,
     observer: Observer,
     proxy: Flaky,
-    process: Option<Guarded>,
+    processes: Vec<Guarded>,
     log: PathBuf,
     /// The pods that went with a node.
     lost: Vec<Value>,
@@ -65,8 +65,17 @@ impl<'r> Round<'r> {
         scene.deploy(&Vec::from_iter(script.apps.iter().map(app)));
         STAYING.iter().for_each(|node| scene.add_node(node));
         let (observer, proxy, log) = (scene.observe(), Flaky::start(sandbox.port), sandbox.scratch_file());
-        let round =
-            Self { script, decant, scene, observer, proxy, process: None, log, lost: Vec::new(), drains: 0 };
+        let round = Self {
+            script,
+            decant,
+            scene,
+            observer,
+            proxy,
+            processes: Vec::new(),
+            log,
+            lost: Vec::new(),
+            drains: 0,
+        };
         round.let_pods_start();
         round
     }
@@ -82,7 +91,7 @@ impl<'r> Round<'r> {
     }
 
     pub fn is_the_operators(&self) -> bool {
-        self.script.drainer != Drainer::Cli
+        matches!(self.script.drainer, Drainer::NodeDrain | Drainer::Kubectl)
     }
 
     fn resource(&self, app: usize) -> String {
@@ -95,7 +104,8 @@ impl<'r> Round<'r> {
         let scene = &self.scene;
         match fault {
             Fault::Drain => self.drain("10s"),
-            Fault::Kill => self.process = None,
+            // Of two drains, the other goes on.
+            Fault::Kill => drop(self.processes.pop()),
             Fault::Network(weather) => self.proxy.suffer(weather, SPELL),
             Fault::Uncordon => scene.cordon(LEAVING[0], false),
             Fault::LoseNode => self.lost.extend(scene.lose_node(STAYING[1])),
@@ -122,43 +132,48 @@ impl<'r> Round<'r> {
 
     /// Starts the drain, in place of one that is running. NodeDrains pile up instead.
     fn drain(&mut self, ready_timeout: &str) {
-        let sandbox = &self.scene.sandbox;
-        let (program, port, flags) = match self.script.drainer {
-            Drainer::Cli => (
-                self.decant.to_owned(),
-                self.proxy.port,
-                vec![
-                    "--settle=200ms".to_owned(),
-                    "--withdraw=200ms".to_owned(),
-                    format!("--ready-timeout={ready_timeout}"),
-                ],
-            ),
-            Drainer::Kubectl => (
-                sandbox.kubectl().get_program().into(),
-                sandbox.port,
-                vec![format!("--cache-dir={}.cache", self.log.display())],
-            ),
+        self.processes.clear();
+        let nodes = self.nodes();
+        self.processes = match self.script.drainer {
+            Drainer::Cli => vec![self.start_decant(&["drain"], &nodes, ready_timeout)],
+            Drainer::TwoClis => {
+                nodes.chunks(1).map(|node| self.start_decant(&["drain"], node, ready_timeout)).collect()
+            }
+            Drainer::Roll => vec![self.start_decant(&["roll", "--exec=true"], &nodes, ready_timeout)],
+            Drainer::Kubectl => {
+                let sandbox = &self.scene.sandbox;
+                let cache = format!("--cache-dir={}.cache", self.log.display());
+                let kubectl = PathBuf::from(sandbox.kubectl().get_program());
+                vec![self.start(&kubectl, sandbox.port, &["drain", &cache], &nodes)]
+            }
             Drainer::NodeDrain => {
                 self.drains += 1;
                 // The other rounds' nodes count as unavailable.
-                let spec =
-                    json!({"nodeNames": self.nodes(), "maxParallel": 1000, "readyTimeout": ready_timeout});
+                let spec = json!({"nodeNames": nodes, "maxParallel": 1000, "readyTimeout": ready_timeout});
                 self.scene.add_node_drain(&self.drains.to_string(), spec);
-                return;
+                Vec::new()
             }
         };
-        let kubeconfig = format!("--kubeconfig={}", sandbox.kubeconfig_via(port, None).display());
-        self.process = None;
-        let arguments = [&["drain".to_owned(), kubeconfig][..], &self.nodes(), &flags].concat();
-        self.process = Some(Guarded::run(&program, &arguments, &self.log).expect("the drain starts"));
+    }
+
+    fn start_decant(&self, command: &[&str], nodes: &[String], ready_timeout: &str) -> Guarded {
+        let flags = ["--settle=200ms", "--withdraw=200ms", "--ready-timeout", ready_timeout];
+        self.start(self.decant, self.proxy.port, &[command, &flags].concat(), nodes)
+    }
+
+    fn start(&self, program: &Path, port: u16, words: &[&str], nodes: &[String]) -> Guarded {
+        let mut arguments: Vec<String> = words.iter().map(|word| word.to_string()).collect();
+        arguments.extend_from_slice(nodes);
+        arguments.push(format!("--kubeconfig={}", self.scene.sandbox.kubeconfig_via(port, None).display()));
+        Guarded::run(program, &arguments, &self.log).expect("the drain starts")
     }
 
     /// Undoes the drain, as whoever began it would.
     fn undo(&mut self) {
-        self.process = None;
+        self.processes.clear();
         let scene = &self.scene;
         match self.script.drainer {
-            Drainer::Cli => {
+            Drainer::Cli | Drainer::TwoClis | Drainer::Roll => {
                 let mut restore = scene.sandbox.command(self.decant);
                 restore.arg("restore").args(self.nodes());
                 // A pod that it reports as held is let go once the workload has caught up with being mended.
@@ -195,18 +210,7 @@ impl<'r> Round<'r> {
         self.mend_pods();
         self.undo();
         if self.script.goes_on {
-            self.drain("10m");
-            let last = format!("{NODE_DRAINS}/{}", self.scene.node_name(&self.drains.to_string()));
-            let mut has_ended = || match &mut self.process {
-                Some(process) => process.has_exited(),
-                None => has_condition(&self.scene.client.get(&last), "Drained", "True"),
-            };
-            wait_up_to(PATIENCE, "the drain to end", || has_ended().then_some(()));
-            assert!(
-                LEAVING.iter().all(|node| self.scene.pods_on(node).is_empty()),
-                "with no faults, the drain left pods on {:?}",
-                self.nodes()
-            );
+            self.drain_to_the_end();
             self.undo();
         }
         let lowest = self.observer.lowest_ready();
@@ -217,6 +221,25 @@ impl<'r> Round<'r> {
                 lowest[name] >= floor,
                 "{name} fell to {} ready pods, below {floor}: {promise}",
                 lowest[name]
+            );
+        }
+    }
+
+    fn drain_to_the_end(&mut self) {
+        self.drain("10m");
+        let last = format!("{NODE_DRAINS}/{}", self.scene.node_name(&self.drains.to_string()));
+        let mut has_ended = || match self.script.drainer {
+            Drainer::NodeDrain => has_condition(&self.scene.client.get(&last), "Drained", "True"),
+            _ => self.processes.iter_mut().all(Guarded::has_exited),
+        };
+        wait_up_to(PATIENCE, "the drain to end", || has_ended().then_some(()));
+        assert!(self.processes.iter_mut().all(Guarded::has_succeeded), "with no faults, the drain failed");
+        // A roll gives its nodes back.
+        if self.script.drainer != Drainer::Roll {
+            assert!(
+                LEAVING.iter().all(|node| self.scene.pods_on(node).is_empty()),
+                "with no faults, the drain left pods on {:?}",
+                self.nodes()
             );
         }
     }

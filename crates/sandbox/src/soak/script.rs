@@ -19,6 +19,9 @@ pub struct Script {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Drainer {
     Cli,
+    /// A `decant drain` for each node, both at once.
+    TwoClis,
+    Roll,
     NodeDrain,
     Kubectl,
 }
@@ -111,7 +114,10 @@ impl Script {
         let faults = faults.into_iter().map(|(at, fault)| (Duration::from_millis(at), fault)).collect();
         Self {
             seed,
-            drainer: pick(random, &[Drainer::Cli, Drainer::NodeDrain, Drainer::Kubectl]),
+            drainer: pick(
+                random,
+                &[Drainer::Cli, Drainer::TwoClis, Drainer::Roll, Drainer::NodeDrain, Drainer::Kubectl],
+            ),
             apps,
             faults,
             goes_on: random.bool(),
