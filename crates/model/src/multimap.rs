@@ -15,8 +15,9 @@ impl<K, V> Default for MultiMap<K, V> {
 }
 
 impl<K: Hash + Eq, V: Ord> MultiMap<K, V> {
+    /// It takes the place of an equal value.
     pub fn insert(&mut self, key: K, value: V) {
-        self.0.entry(key).or_default().insert(value);
+        self.0.entry(key).or_default().replace(value);
     }
 
     pub fn remove(&mut self, key: &K, value: &V) {

@@ -78,5 +78,9 @@ proptest! {
         play(&mut base, &after);
         assert_indexes_agree_with_a_scan(&base);
         prop_assert_eq!(pods(&overlay), pods(&base));
+
+        overlay.flatten();
+        assert_indexes_agree_with_a_scan(&overlay);
+        prop_assert_eq!(pods(&overlay), pods(&base));
     }
 }

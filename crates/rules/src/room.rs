@@ -21,7 +21,7 @@ pub fn own_neighbour_rules<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<F
     unplaced_by_own_rules(view, pod)
 }
 
-/// The same, without the quick way out, for a replacement that is known to have found no node.
+/// A finding if a replacement has no node while the pod runs, and would have one with the pod gone.
 pub fn unplaced_by_own_rules<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
     next_pod::of(view.cluster, pod).neighbours.as_ref()?;
     let placement = Placement::new(view, &pod.node);

@@ -1,6 +1,7 @@
 //! The mirror itself, against real watches.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use decant_cluster::api::Api;
 use decant_cluster::connect::Connection;
@@ -74,15 +75,17 @@ fn a_watch_that_dies_in_silence_is_reported_and_replaced() {
     let (scene, runtime) = (on_a(&[web()]), Runtime::new().unwrap());
     let proxy = Proxy::start(&scene.sandbox);
     let mirror = mirror_pods_through(proxy.kubeconfig().to_owned(), &scene, &runtime);
-    let next_watch = proxy.hold(Requests::watch("/pods"));
     proxy.sever_watches();
+    // The next watch opens, and delivers nothing either.
+    let stall = proxy.stall_watches();
     scene.set_ready(&scene.pods()[0], false);
 
-    let lag = wait_for("the silence to be noticed", || mirror.read(|state| state.lag()));
-    assert_mentions(lag, "the watch was silent for 28s");
-    assert!(pods(&mirror).iter().all(Pod::is_ready));
+    let lag = || mirror.read(|state| state.lag());
+    assert_mentions(wait_for("the silence to be noticed", lag), "the watch was silent for 28s");
+    allow_time_for(Duration::from_secs(2), || lag().is_none());
+    assert!(lag().is_some() && pods(&mirror).iter().all(Pod::is_ready));
 
-    next_watch.release();
-    wait_until("what it missed", || !pods(&mirror).iter().all(Pod::is_ready));
-    assert_eq!(mirror.read(|state| state.lag()), None);
+    stall.release();
+    wait_until("the mirror to catch up", || lag().is_none());
+    assert!(!pods(&mirror).iter().all(Pod::is_ready));
 }

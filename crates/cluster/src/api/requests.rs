@@ -23,10 +23,13 @@ pub const JSON: &str = "application/json";
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
+const SMALLEST_PAGE: u32 = 100;
+
 #[derive(Clone)]
 pub struct Api {
     inner: Arc<Inner>,
     fence: Option<Fence>,
+    spares_memory: bool,
 }
 
 /// Until when writes may be made, if at all.
@@ -46,12 +49,17 @@ impl Api {
         let timeout =
             if flags.request_timeout == Period::ZERO { Period::FOREVER } else { flags.request_timeout };
         let inner = Inner { session, warnings: Warnings::default(), timeout, chunk_size: flags.chunk_size };
-        Ok(Self { inner: Arc::new(inner), fence: None })
+        Ok(Self { inner: Arc::new(inner), fence: None, spares_memory: false })
     }
 
     /// The same connection, on which no write starts or goes on past the fence.
     pub fn fenced(&self, fence: Fence) -> Self {
-        Self { inner: Arc::clone(&self.inner), fence: Some(fence) }
+        Self { fence: Some(fence), ..self.clone() }
+    }
+
+    /// The same connection, which lists in small pages at the cost of more requests.
+    pub fn sparing_memory(self) -> Self {
+        Self { spares_memory: true, ..self }
     }
 
     /// The namespace of the kubeconfig's context, or of this pod.
@@ -199,8 +207,11 @@ impl Api {
         mut on_page: impl FnMut(&str) -> serde_json::Result<PageMetadata>,
     ) -> Result<Name, ApiError> {
         let mut token = String::new();
+        let mut listed: u32 = 0;
         loop {
-            let path = format!("{query}limit={}&continue={}", self.inner.chunk_size, escape(&token));
+            let limit = self.page_size(listed);
+            listed = listed.saturating_add(limit);
+            let path = format!("{query}limit={limit}&continue={}", escape(&token));
             let metadata = match self.get(&path).await {
                 // A kind that is not installed has no objects.
                 Err(error) if error.code() == Some(404) && may_be_absent(query) => {
@@ -213,6 +224,12 @@ impl Api {
             }
             token = metadata.r#continue;
         }
+    }
+
+    /// A pod's JSON takes several times the memory that the stored pod does, so a page would set the peak.
+    fn page_size(&self, listed: u32) -> u32 {
+        let chunk_size = self.inner.chunk_size;
+        if self.spares_memory { chunk_size.min(SMALLEST_PAGE.max(listed / 100)) } else { chunk_size }
     }
 
     pub async fn list(

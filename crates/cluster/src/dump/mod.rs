@@ -1,5 +1,6 @@
 //! Clusters in files: whatever kubectl writes, and Decant's own snapshots.
 
+mod appended;
 mod contents;
 mod documents;
 mod fault;

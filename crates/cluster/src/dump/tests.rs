@@ -8,6 +8,9 @@ use super::text;
 const POD: &str = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop", "labels": {"on": "é", "sha": "12e34567"}}}"#;
 const ITEM: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: web\n  namespace: shop\n  labels:\n    on: é\n    sha: \"12e34567\"\n";
 
+const SLICE: &str =
+    "addressType: IPv4\napiVersion: discovery.k8s.io/v1\nkind: EndpointSlice\nmetadata:\n  name: web\n";
+
 fn load(bytes: impl Into<Vec<u8>>) -> Result<Dump, String> {
     let mut dump = Dump::default();
     let read = text::decode(&bytes.into()).and_then(|text| super::files::add_text(&mut dump, &text));
@@ -31,6 +34,7 @@ fn every_form_of_one_object_reads_the_same() {
         format!("apiVersion: v1\nitems:\n- {indented}\nkind: List\n"),
         format!("apiVersion: v1\nitems: []\nkind: List\napiVersion: v1\nitems:\n- {indented}\nkind: List\n"),
         format!("{ITEM}apiVersion: v1\nkind: Secret\n---\nkind: Secret\napiVersion: v1\n"),
+        format!("{SLICE}{SLICE}{ITEM}{SLICE}"),
         format!("{ITEM}shared: &shared x\nused: [{}]\n", "*shared, ".repeat(150)),
         format!(r#"{{"apiVersion": "v1", "items": [{POD}, {other}], "kind": "List"}}"#),
         format!(r#"{{"kind": "PodList", "apiVersion": "v1", "items": [{untyped}]}}"#),
@@ -86,6 +90,8 @@ fn a_fault_is_reported_with_its_position() {
             format!("{ITEM}kind: Secret\n"),
             "dump:9:1: the key \"kind\" comes twice; if a second object begins here, put a line `---`",
         ),
+        (format!("apiVersion: v1\n{ITEM}"), "dump:2:1: the key \"apiVersion\" comes twice"),
+        (format!("{ITEM}a: &a x\nb: [{}]\n", "*a, ".repeat(6000)).repeat(2), "aliases expand"),
         ("a: [1\nb: 2".to_owned(), "dump:2:"),
         ("[".repeat(200), "dump:1:129: nests deeper than the limit of 128 levels"),
         (format!("a: {}{}", "[".repeat(200), "]".repeat(200)), "the limit of 128 levels"),

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DefaultMessageFormatter, Error, Location, MessageFormatter, Spanned};
 
+use super::appended::Separated;
 use super::contents::{Dump, Header};
 use super::fault::{DEEPEST_NESTING, Fault, Position};
 use super::json;
@@ -40,40 +41,8 @@ impl From<Value> for Json {
 }
 
 pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
-    let mut documents = 0;
-    let mut lines_before = 0;
-    for output in outputs(text) {
-        documents += read_output(dump, output, lines_before)?;
-        lines_before += output.lines().count();
-    }
-    Ok(documents)
-}
-
-/// `kubectl get -o yaml >> file` puts no `---` between its outputs. Each begins with its `apiVersion`.
-fn outputs(text: &str) -> Vec<&str> {
-    let mut outputs = Vec::new();
-    let (mut start, mut offset) = (0, 0);
-    let mut has_version = false;
-    for line in text.split_inclusive('\n') {
-        if line.starts_with("---") || line.starts_with("...") {
-            has_version = false;
-        } else if line.starts_with("apiVersion:") {
-            if has_version {
-                outputs.push(&text[start..offset]);
-                start = offset;
-            }
-            has_version = true;
-        }
-        offset += line.len();
-    }
-    outputs.push(&text[start..]);
-    outputs
-}
-
-fn read_output(dump: &mut Dump, text: &str, lines_before: usize) -> Result<usize, Fault> {
-    let in_file =
-        |position: Position| Position { line: position.line.saturating_add(lines_before), ..position };
-    let position = |location| in_file(position(location));
+    let separated = Separated::new(text);
+    let position = |location| separated.in_file(position(location));
     // The size of the file is limited already, and with it all that aliases do not multiply.
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -91,7 +60,7 @@ fn read_output(dump: &mut Dump, text: &str, lines_before: usize) -> Result<usize
         },
     };
     let documents: Vec<Spanned<Document>> =
-        serde_saphyr::from_multiple_with_options(&quote_overflows(text), options)
+        serde_saphyr::from_multiple_with_options(&quote_overflows(&separated.text), options)
             .map_err(|error| Fault { position: error.location().map(position), message: explain(&error) })?;
     let count = documents.len();
     for Spanned { value: Document { items, rest }, referenced, .. } in documents {
@@ -103,7 +72,7 @@ fn read_output(dump: &mut Dump, text: &str, lines_before: usize) -> Result<usize
             // kubectl writes a List's kind after its items.
             Some(_) if header.kind.is_empty() => {
                 let fault = Fault::new("the list ends without its kind: is the file cut short?");
-                return Err(fault.at(in_file(Position::of(text.as_bytes(), text.len()))));
+                return Err(fault.at(Position::of(text.as_bytes(), text.len())));
             }
             _ => {
                 dump.add_object(&header, &Header::default(), &own).map_err(here)?;
@@ -135,9 +104,12 @@ fn explain(error: &Error) -> String {
                 "its YAML aliases expand past the limit of {MOST_ALIASES} aliases or {MOST_ALIASED_EVENTS} values"
             )
         }
-        Error::DuplicateMappingKey { key, .. } => {
+        Error::DuplicateMappingKey { key, location } => {
             let key = key.as_ref().map_or("a key".to_owned(), |key| format!("the key {key:?}"));
-            format!("{key} comes twice; if a second object begins here, put a line `---` before it")
+            match location.column() {
+                1 => format!("{key} comes twice; if a second object begins here, put a line `---` before it"),
+                _ => format!("{key} comes twice"),
+            }
         }
         Error::Unexpected { .. } => {
             "this is not a Kubernetes object; kubectl writes those with -o yaml or -o json".to_owned()

@@ -21,7 +21,7 @@ use crate::owners::{self, Resolver};
 use crate::wire::{Codec, Metadata};
 
 /// A quiet watch looks like a dead one. So the server is asked to end each after this many seconds, which it
-/// does with a bookmark to resume from.
+/// does with a bookmark to resume from, for every kind but Events.
 const WATCH_SECONDS: Range<u32> = 20..25;
 /// A watch that has neither spoken nor ended for this long is dead.
 const SILENCE: Period = Period::seconds(28);
@@ -43,6 +43,14 @@ struct Bookmark {
     metadata: Metadata,
 }
 
+/// What one watch leaves for the next.
+#[derive(Default)]
+struct Resume {
+    /// `None` if a list has to come first.
+    version: Option<Name>,
+    was_silent: bool,
+}
+
 pub(super) struct Feed {
     pub shared: Arc<Shared>,
     pub source: Source,
@@ -50,12 +58,14 @@ pub(super) struct Feed {
 
 impl Feed {
     pub async fn run(self) {
-        let (mut version, mut failures, mut failing_since) = (None, 0, None);
+        let mut resume = Resume::default();
+        let mut failures = 0;
+        let mut failing_since = None;
         loop {
             let started = Instant::now();
             let result = match self.source.0 {
                 Kind::CustomOwner => self.poll_owners().await,
-                _ => self.follow(&mut version).await,
+                _ => self.follow(&mut resume).await,
             };
             // Even a watch that ends cleanly must not be reopened in a tight loop.
             failures = if started.elapsed() > Duration::from_secs(5) { 0 } else { failures + 1 };
@@ -75,7 +85,7 @@ impl Feed {
                     || matches!(error.code(), Some(410 | 504))
                     || matches!(error, ApiError::Malformed(_))
                 {
-                    version = None;
+                    resume.version = None;
                 }
                 if error.is_denial() {
                     pause = POLL;
@@ -90,19 +100,20 @@ impl Feed {
         }
     }
 
-    async fn follow(&self, resume: &mut Option<Name>) -> Result<(), ApiError> {
-        let version = match resume {
+    async fn follow(&self, resume: &mut Resume) -> Result<(), ApiError> {
+        let version = match &mut resume.version {
             Some(version) => version,
-            None => resume.insert(self.list().await?),
+            None => resume.version.insert(self.list().await?),
         };
         if version.is_empty() {
             // The kind is not installed, but may be later.
             self.shared.update(|state| state.catch_up(&self.source));
             sleep(POLL / 3).await;
-            *resume = None;
+            resume.version = None;
             return Ok(());
         }
-        let lifetime = fastrand::u32(WATCH_SECONDS);
+        // Whatever swallowed the last watch may still let one open. This one then has to end to show that it works.
+        let lifetime = if resume.was_silent { 1 } else { fastrand::u32(WATCH_SECONDS) };
         let query = api::query(&self.source);
         let path = format!(
             "{query}watch=1&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}"
@@ -113,10 +124,15 @@ impl Feed {
         let open =
             || async { timeout(SILENCE.0, api.open(http::Method::GET, &path, None)).await.map_err(silent)? };
         let mut body = api.with_retries(open).await?.into_body();
-        self.shared.update(|state| state.catch_up(&self.source));
+        if !resume.was_silent {
+            self.shared.update(|state| state.catch_up(&self.source));
+        }
 
         let mut pending = Vec::new();
-        while let Some(frame) = timeout(SILENCE.0, body.frame()).await.map_err(silent)? {
+        loop {
+            let next = timeout(SILENCE.0, body.frame()).await;
+            resume.was_silent = next.is_err();
+            let Some(frame) = next.map_err(silent)? else { return Ok(()) };
             let Ok(data) = frame.map_err(|error| api.unreachable(&error))?.into_data() else { continue };
             for part in data.split_inclusive(|byte| *byte == b'\n') {
                 pending.extend_from_slice(part);
@@ -125,7 +141,6 @@ impl Feed {
                 }
             }
         }
-        Ok(())
     }
 
     async fn list(&self) -> Result<Name, ApiError> {

@@ -126,7 +126,7 @@ impl Wire for Pod {
             is_flagged_stranded: Condition::find(&status.conditions, keys::VOLUME_UNSCHEDULABLE, "True")
                 .is_some(),
             finalizers: std::mem::take(&mut self.metadata.finalizers).into(),
-            stands_in_for: None,
+            represents: None,
             meta: self.metadata.into(),
         }
         .into()

@@ -54,7 +54,7 @@ pub struct Pod {
     /// It has the condition [`keys::VOLUME_UNSCHEDULABLE`].
     pub is_flagged_stranded: bool,
     /// Set only in a [folded](crate::state::Folding) cluster. Count pods with [`head_count`].
-    pub stands_in_for: Option<Arc<Twins>>,
+    pub represents: Option<Arc<Twins>>,
 }
 
 /// The siblings that are just like a pod, and that a folded cluster does not list.
@@ -65,9 +65,9 @@ pub struct Twins {
     pub by_node: Vec<(Name, i32)>,
 }
 
-/// How many pods these are, with any that they stand in for.
+/// How many pods these are, with any that they represent.
 pub fn head_count<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> i32 {
-    let heads = |pod: &Pod| pod.stands_in_for.as_ref().map_or(1, |twins| twins.count.saturating_add(1));
+    let heads = |pod: &Pod| pod.represents.as_ref().map_or(1, |twins| twins.count.saturating_add(1));
     pods.into_iter().map(heads).fold(0, i32::saturating_add)
 }
 

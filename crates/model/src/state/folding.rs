@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Marks a copy of a cluster in which one pod stands in for its many twins, so that counting them is quick.
+/// Marks a copy of a cluster in which one pod represents its many twins, so that counting them is quick.
 ///
 /// Such a copy cannot say which of the twins would be deleted. Whoever would need to know that spoils it, and
 /// what was worked out on it must then be worked out again on the cluster itself.

@@ -1,9 +1,11 @@
 //! Look-ups that would otherwise be scans.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::listed::ListedPod;
 use super::load::NodeLoad;
 use crate::labels::{Selector, SelectorIndex};
 use crate::multimap::MultiMap;
@@ -17,7 +19,7 @@ pub(super) type PodName = (Name, Name);
 pub(super) struct Index {
     pub namespaces: HashMap<Name, NamespaceIndex>,
     /// Pods that are bound to no node are under the empty name.
-    pub pods_by_node: MultiMap<Name, PodName>,
+    pub pods_by_node: MultiMap<Name, ListedPod>,
     pub terminating_pods: BTreeSet<PodName>,
     /// An overlay holds the whole load of each node whose load it has changed.
     pub loads: HashMap<Name, NodeLoad>,
@@ -38,11 +40,11 @@ pub(super) struct Index {
     pub custom_owned: MultiMap<Name, Key>,
 }
 
-/// Names of a namespace's objects, by what they are looked up by.
+/// A namespace's objects, or their names, by what they are looked up by.
 #[derive(Clone, Debug, Default)]
 pub(super) struct NamespaceIndex {
-    pub pods_by_owner: MultiMap<Name, Name>,
-    pub pods_by_label: MultiMap<(Name, Name), Name>,
+    pub pods_by_owner: MultiMap<Name, ListedPod>,
+    pub pods_by_label: MultiMap<(Name, Name), ListedPod>,
     /// Pods with an anti-affinity within this namespace, by what it selects.
     pub repelling: SelectorIndex<Name>,
     pub replica_sets_by_owner: MultiMap<Name, Name>,
@@ -97,6 +99,7 @@ impl Index {
         let name = &key.name;
         match key.kind {
             Kind::Pod => {
+                self.list_pod(key, versions);
                 self.update_pod(key, typed(versions));
                 self.update_load(typed(versions), base);
                 self.update_custom_owned(key, versions);
@@ -163,23 +166,38 @@ impl Index {
         self.namespaces.entry(key.namespace.clone()).or_default()
     }
 
+    /// These lists hold the pod itself, so each new version is filed again.
+    fn list_pod(&mut self, key: &Key, (old, new): Versions<'_, Object>) {
+        let listed = |object: Option<&Object>| match object? {
+            Object::Pod(pod) => Some(ListedPod(Arc::clone(pod))),
+            _ => None,
+        };
+        let (old, new) = (listed(old), listed(new));
+        let is_filed_alike =
+            old.as_ref().zip(new.as_ref()).is_some_and(|(ListedPod(old), ListedPod(new))| {
+                old.node == new.node
+                    && old.meta.controller == new.meta.controller
+                    && old.meta.labels == new.meta.labels
+            });
+        let removal = old.filter(|_| !is_filed_alike).map(|pod| (Edit::Remove, pod));
+        for (edit, listed) in removal.into_iter().chain(new.map(|pod| (Edit::Add, pod))) {
+            let ListedPod(pod) = &listed;
+            edit.file(&mut self.pods_by_node, &pod.node_name(), &listed);
+            let namespace = self.namespace(key);
+            if let Some(owner) = &pod.meta.controller {
+                edit.file(&mut namespace.pods_by_owner, &owner.uid, &listed);
+            }
+            for label in pod.meta.labels.iter() {
+                edit.file(&mut namespace.pods_by_label, label, &listed);
+            }
+        }
+    }
+
     fn update_pod(&mut self, key: &Key, pods: Versions<'_, Pod>) {
         let name = &key.name;
         let full_name = || (key.namespace.clone(), name.clone());
-        for (edit, node) in edits(pods, |pod| Some(&pod.node)) {
-            edit.file(&mut self.pods_by_node, &node.clone().unwrap_or_default(), &full_name());
-        }
         for (edit, ()) in edits(pods, |pod| pod.is_terminating().then_some(())) {
             edit.list(&mut self.terminating_pods, &full_name());
-        }
-        for (edit, owner) in edits(pods, |pod| Some(&pod.meta.controller.as_ref()?.uid)) {
-            edit.file(&mut self.namespace(key).pods_by_owner, owner, name);
-        }
-        for (edit, labels) in edits(pods, |pod| Some(&pod.meta.labels)) {
-            let pods_by_label = &mut self.namespace(key).pods_by_label;
-            for label in labels.iter() {
-                edit.file(pods_by_label, label, name);
-            }
         }
         for (edit, rules) in edits(pods, |pod| pod.neighbours.as_ref()) {
             for term in &rules.anti_affinity {
@@ -194,7 +212,7 @@ impl Index {
         }
     }
 
-    fn update_load(&mut self, pods: Versions<'_, Pod>, base: Option<&Self>) {
+    pub fn update_load(&mut self, pods: Versions<'_, Pod>, base: Option<&Self>) {
         // A terminating pod still holds what it asked for, and a finished one does not.
         let held =
             edits(pods, |pod| (pod.phase != Phase::Finished).then_some((pod.node.as_ref()?, &pod.needs)));

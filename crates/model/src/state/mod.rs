@@ -3,6 +3,7 @@
 mod coverage;
 mod folding;
 mod index;
+mod listed;
 mod load;
 mod queries;
 mod sharing;

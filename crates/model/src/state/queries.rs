@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::coverage::Scope;
 use super::index::{Index, NamespaceIndex, PodName};
+use super::listed::ListedPod;
 use super::load::NodeLoad;
 use super::store::ClusterState;
 use crate::labels::{Labels, Selector};
@@ -49,9 +50,7 @@ impl ClusterState {
     }
 
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        let mut pods = self.find_pods(|index| index.pods_by_node.get(node));
-        pods.retain(|pod| pod.node.as_deref().unwrap_or_default() == node);
-        pods.into_iter()
+        self.listed_pods(None, |index| index.pods_by_node.get(node)).into_iter()
     }
 
     pub fn unscheduled_pods(&self) -> impl Iterator<Item = &Pod> {
@@ -144,9 +143,7 @@ impl ClusterState {
     }
 
     pub fn pods_owned_by(&self, namespace: &str, uid: &str) -> Vec<&Pod> {
-        let mut pods: Vec<&Pod> = self.find_in_one_set(namespace, |index| index.pods_by_owner.get(uid));
-        pods.retain(|pod| pod.meta.is_controlled_by(uid));
-        pods
+        self.listed_pods_in(namespace, |index| index.pods_by_owner.get(uid))
     }
 
     pub fn replica_sets_owned_by(&self, namespace: &str, uid: &str) -> Vec<&Workload> {
@@ -166,11 +163,12 @@ impl ClusterState {
         let anchors = selector.anchors().map(labels_of);
         let rarest = anchors.min_by_key(|labels| labels.iter().map(pods_with).sum::<usize>());
         let mut pods: Vec<&Pod> = match &rarest {
-            Some(rarest) if let [label] = &rarest[..] => {
-                self.find_in_one_set(namespace, |index| index.pods_by_label.get(label))
-            }
-            Some(rarest) => {
-                self.find(namespace, |index| rarest.iter().flat_map(|label| index.pods_by_label.get(label)))
+            Some(labels) => {
+                let with = |label| self.listed_pods_in(namespace, |index| index.pods_by_label.get(label));
+                match &labels[..] {
+                    [label] => with(label),
+                    _ => labels.iter().unique().flat_map(with).sorted_by_key(|pod| &pod.meta.name).collect(),
+                }
             }
             None => self.all_in(namespace).collect(),
         };
@@ -246,19 +244,14 @@ impl ClusterState {
         names.filter_map(|name| T::within(tables.get(name)?)).collect()
     }
 
-    /// The same, where each index gives its names in order. Without an overlay there is then nothing to sort.
-    fn find_in_one_set<'a, T: Stored, I: Iterator<Item = &'a Name>>(
+    fn listed_pods_in<'a, I: Iterator<Item = &'a ListedPod>>(
         &'a self,
         namespace: &str,
-        names: impl Fn(&'a NamespaceIndex) -> I,
-    ) -> Vec<&'a T> {
-        let Ok(index) = self.namespace_indexes(namespace).exactly_one() else {
-            return self.find(namespace, names);
-        };
-        let tables = self.tables(T::KIND, namespace);
-        let mut found = Vec::with_capacity(16);
-        found.extend(names(index).filter_map(|name| T::within(tables.get(name)?)));
-        found
+        list: impl Fn(&'a NamespaceIndex) -> I,
+    ) -> Vec<&'a Pod> {
+        self.listed_pods(Some(namespace), |index| {
+            index.namespaces.get(namespace).map(&list).into_iter().flatten()
+        })
     }
 
     /// The pods, of any namespace, that an index names.

@@ -1,4 +1,4 @@
-//! Lets the pods of one template share one copy of what they have in common.
+//! Lets the objects of one app share one copy of what they have in common.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use crate::Name;
-use crate::objects::{Needs, Neighbours, Owner, Pod};
+use crate::objects::{Needs, Neighbours, Object, Owner, Pod};
 
 #[derive(Debug, Default)]
 pub(super) struct Sharing {
@@ -17,8 +17,22 @@ pub(super) struct Sharing {
 }
 
 impl Sharing {
-    pub fn share(&mut self, pod: &mut Pod) {
-        self.labels.share(&mut pod.meta.labels.0);
+    pub fn share(&mut self, object: &mut Object) {
+        self.labels.share(&mut object.meta_mut().labels.0);
+        match object {
+            Object::Pod(pod) => self.share_pod(Arc::make_mut(pod)),
+            Object::Workload(workload) => {
+                let workload = Arc::make_mut(workload);
+                self.labels.share(&mut workload.selector.match_labels.0);
+                if let Some(labels) = &mut workload.template_labels {
+                    self.labels.share(&mut labels.0);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn share_pod(&mut self, pod: &mut Pod) {
         self.needs.share(&mut pod.needs);
         if let Some(owner) = &mut pod.meta.controller {
             self.owners.share(owner);

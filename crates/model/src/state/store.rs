@@ -7,10 +7,11 @@ use itertools::Itertools;
 use super::coverage::{Coverage, Scope, Source};
 use super::folding::Folding;
 use super::index::Index;
+use super::listed::ListedPod;
 use super::sharing::Sharing;
 use super::table::Table;
 use crate::Name;
-use crate::objects::{Key, Kind, Object, Stored};
+use crate::objects::{Key, Kind, Object, Pod, Stored};
 
 #[derive(Debug)]
 pub struct ClusterState {
@@ -80,6 +81,7 @@ impl ClusterState {
     }
 
     /// Makes an overlay a copy in its own right, which reads faster once most of it has changed.
+    /// Hide no pod before this, or its room is lost.
     pub fn flatten(&mut self) {
         let Some(base) = self.base.take() else { return };
         let changes = std::mem::replace(&mut self.own, base);
@@ -96,8 +98,8 @@ impl ClusterState {
     }
 
     pub fn apply(&mut self, mut object: Object) -> Applied {
-        if let (Object::Pod(pod), Some(sharing)) = (&mut object, &mut self.sharing) {
-            sharing.share(Arc::make_mut(pod));
+        if let Some(sharing) = &mut self.sharing {
+            sharing.share(&mut object);
         }
         // Stored even when equal: guarded writes need the newest version.
         match self.replace(&object.key(), Some(object.clone())) {
@@ -109,6 +111,26 @@ impl ClusterState {
 
     pub fn remove(&mut self, key: &Key) -> Option<Object> {
         self.replace(key, None)
+    }
+
+    /// Removes a pod from a [folded](Folding) cluster, all but the room that it takes on its node.
+    pub fn hide(&mut self, pod: &Pod) {
+        if self.remove(&pod.key()).is_some() {
+            self.change_load(None, Some(pod));
+        }
+    }
+
+    /// Stores a pod that is there already, or that was [hidden](Self::hide).
+    pub fn reveal(&mut self, pod: Pod) {
+        if self.object(&pod.key()).is_none() {
+            self.change_load(Some(&pod), None);
+        }
+        self.apply(pod.into());
+    }
+
+    fn change_load(&mut self, gone: Option<&Pod>, come: Option<&Pod>) {
+        let base = self.base.as_ref().map(|base| &base.index);
+        Arc::make_mut(&mut self.own).index.update_load((gone, come), base);
     }
 
     /// Puts an object, or nothing, under a key. Returns what was there.
@@ -175,6 +197,27 @@ impl ClusterState {
     pub(super) fn tables(&self, kind: Kind, namespace: &str) -> Tables<'_> {
         let base = self.base.as_ref().and_then(|base| base.table(kind, namespace));
         Tables { own: self.own.table(kind, namespace), base }
+    }
+
+    /// The pods on one of an index's lists, as they are now. `namespace` is that of them all, if they share one.
+    pub(super) fn listed_pods<'a, I: Iterator<Item = &'a ListedPod>>(
+        &'a self,
+        namespace: Option<&str>,
+        list: impl Fn(&'a Index) -> I,
+    ) -> Vec<&'a Pod> {
+        let mut pods = Vec::with_capacity(16);
+        let own = list(&self.own.index);
+        let Some(base) = &self.base else {
+            pods.extend(own.map(|pod| &*pod.0));
+            return pods;
+        };
+        let shared_table = namespace.map(|namespace| self.own.table(Kind::Pod, namespace));
+        let is_unchanged = |ListedPod(pod): &&ListedPod| {
+            let changed = shared_table.unwrap_or_else(|| self.own.table(Kind::Pod, &pod.meta.namespace));
+            changed.is_none_or(|table| table.get(&pod.meta.name).is_none())
+        };
+        pods.extend(own.merge(list(&base.index).filter(is_unchanged)).map(|pod| &*pod.0));
+        pods
     }
 
     /// The index of each layer, the newest first. An entry of the base may be out of date, so whatever an

@@ -75,7 +75,7 @@ impl<'a> Shift<'a> {
     pub fn of_bound(cluster: &'a ClusterState, pods: Vec<&'a Pod>) -> impl Iterator<Item = Self> {
         let running = pods.into_iter().filter(|pod| pod.phase != Phase::Finished);
         running.flat_map(move |pod| {
-            let twins = pod.stands_in_for.iter().flat_map(|twins| &twins.by_node);
+            let twins = pod.represents.iter().flat_map(|twins| &twins.by_node);
             let homes = pod.node.iter().map(|node| (node, 1)).chain(twins.map(|(node, pods)| (node, *pods)));
             homes.filter_map(move |(node, by)| Some(Self { pod, node: cluster.node(node)?, by }))
         })

@@ -192,7 +192,8 @@ impl<'s, 'a> Placement<'s, 'a> {
         Filter::new(self.view, &self.changes, &self.draining, pod, gone)
     }
 
-    /// The first node that is open to the pod, passing over those that are cordoned or that ask to be avoided.
+    /// The first node that is open to the pod, or else why each is closed. One that is cordoned, or that asks to
+    /// be avoided, is taken only if no other is open.
     fn search<'p>(&self, filter: &Filter<'p, 'a>) -> Result<&'a Node, Objections<'p>> {
         let cluster = self.view.cluster;
         let needs = &filter.pod.needs;

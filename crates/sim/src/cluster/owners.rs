@@ -47,9 +47,10 @@ impl SimCluster {
         let surplus = usize::try_from(active.saturating_sub(workload.desired())).unwrap_or(0);
         if surplus > 0 {
             pods.sort_by_key(|pod| worth(pod));
-            let has_twins = pods.iter().any(|pod| pod.stands_in_for.is_some());
+            let has_twins = pods.iter().any(|pod| pod.represents.is_some());
             let sheds_ready_pods = pods.iter().take(surplus).any(|pod| pod.has_ready_condition());
             if let Some(folding) = self.state.folding.as_ref().filter(|_| has_twins && sheds_ready_pods) {
+                // The pod that it would shed may be a hidden one. This run is thrown away.
                 folding.spoil();
                 return Ok(());
             }

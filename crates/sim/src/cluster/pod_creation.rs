@@ -95,7 +95,7 @@ impl SimCluster {
             targeted_since: None,
             started: Some(self.now),
             finalizers: Box::default(),
-            stands_in_for: None,
+            represents: None,
             ..next.into_owned()
         }
     }

@@ -38,6 +38,7 @@ impl SimCluster {
             Scheduling::Unpredictable => self.some_node(),
             Scheduling::Nowhere { objections } => {
                 self.creations.note_unplaced(&pod, &objections);
+                self.turned_away.insert(pod.meta.uid.clone());
                 self.awaiting_room.push(Chore::Schedule(key.clone()));
                 pod.trouble = Some(Trouble::Unschedulable(objections.into()));
                 return self.put(pod);

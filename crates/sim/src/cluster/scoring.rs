@@ -1,6 +1,7 @@
 //! Which of the open nodes the scheduler prefers, by the default plugins and their weights.
 //!
 //! The model keeps no pod's own preferences and no node's images. Chance stands in for those.
+//! It counts siblings one by one, so it does not suit a folded cluster.
 
 use std::collections::BTreeSet;
 

@@ -1,8 +1,10 @@
 //! The simulated cluster's objects and its clock.
 
+use decant_model::Name;
 use decant_model::objects::{Key, Object, Stored, Version, Workload};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
+use foldhash::HashSet;
 
 use super::chore::{Chore, Timetable, Timing};
 use super::creations::Creations;
@@ -14,6 +16,8 @@ pub struct SimCluster {
     pub(super) creations: Creations,
     /// Pods that found no node, and owners whose pods were refused. They try again when something leaves.
     pub(super) awaiting_room: Vec<Chore>,
+    /// The UIDs of the pods that this scheduler has found no node for. The real one's word may be out of date.
+    pub(super) turned_away: HashSet<Name>,
     /// Without it, the scheduler takes the first node that passes its filters.
     pub(super) scoring: Option<Scoring>,
     timetable: Timetable,
@@ -38,6 +42,7 @@ impl SimCluster {
             now,
             creations: Creations::default(),
             awaiting_room: Vec::new(),
+            turned_away: HashSet::default(),
             scoring: None,
             timetable: Timetable::default(),
             timing: Box::new(timing),

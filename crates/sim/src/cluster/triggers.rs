@@ -111,7 +111,8 @@ impl SimCluster {
         let Chore::Schedule(key) = chore else { return true };
         let waiting = self.state.get::<Pod>(&key.namespace, &key.name);
         let Some((waiting, node)) = waiting.zip(self.state.node_of(removed)) else { return true };
-        waiting.needs.tolerates_taints_of(node)
+        !self.turned_away.contains(&waiting.meta.uid)
+            || waiting.needs.tolerates_taints_of(node)
             || waiting.neighbours.is_some()
             || removed.neighbours.is_some()
             || !waiting.claims.is_empty()

@@ -1,4 +1,4 @@
-//! A copy of the cluster in which one pod stands in for the many of a large ReplicaSet that a drain only counts.
+//! A copy of the cluster in which one pod represents the many of a large ReplicaSet that a drain only counts.
 //!
 //! A drain counts a pod's siblings at every step. Unfolded, the plans of all nodes would cost the square of a
 //! workload's size.
@@ -54,6 +54,7 @@ impl<'a> Folded<'a> {
             crowds.iter().flat_map(|crowd| &crowd.pods).map(|pod| pod.needs.priority).min()?;
 
         let mut cluster = real.overlay();
+        cluster.flatten();
         let mut crowds_by_node = HashMap::<_, Vec<_>>::default();
         for (position, crowd) in crowds.iter().enumerate() {
             crowd.hide(&mut cluster);
@@ -62,8 +63,6 @@ impl<'a> Folded<'a> {
                 crowds_by_node.entry(*node).or_default().push(position);
             }
         }
-        // An overlay's indexes would still name the hidden pods.
-        cluster.flatten();
         Some(Self { cluster, crowds, crowds_by_node, lowest_priority })
     }
 
@@ -113,11 +112,9 @@ impl<'a> Crowd<'a> {
         Some(Self { pods, by_node, services })
     }
 
-    /// Leaves nothing of the pods but the room that they take.
     fn hide(&self, cluster: &mut ClusterState) {
         for pod in &self.pods {
-            let meta = Meta { labels: Labels::default(), controller: None, ..pod.meta.clone() };
-            cluster.apply(Pod { meta, neighbours: None, ..Pod::clone(pod) }.into());
+            cluster.hide(pod);
         }
         let uids: HashSet<&Name> = self.pods.iter().map(|pod| &pod.meta.uid).collect();
         let slices = self.services.iter().flat_map(|service| cluster.slices_of(service));
@@ -134,28 +131,28 @@ impl<'a> Crowd<'a> {
         }
     }
 
-    /// Puts back the pods of these nodes, and one more to stand in for the rest.
+    /// Puts back the pods of these nodes, and one more to represent the rest.
     fn show(&self, cluster: &mut ClusterState, nodes: &[Name]) {
         let mut shown: Vec<Pod> =
             nodes.iter().filter_map(|node| self.by_node.get(node)).flatten().copied().cloned().collect();
         let is_elsewhere = |pod: &&&Pod| !nodes.contains(&pod.node_name());
-        if let Some(stand_in) = self.pods.iter().find(is_elsewhere) {
-            let twins = self.twins_of(stand_in, nodes);
-            shown.push(Pod { stands_in_for: Some(twins.into()), ..Pod::clone(stand_in) });
+        if let Some(representative) = self.pods.iter().find(is_elsewhere) {
+            let twins = self.twins_of(representative, nodes);
+            shown.push(Pod { represents: Some(twins.into()), ..Pod::clone(representative) });
         }
         for service in &self.services {
             cluster.apply(self.slice_of(service, &shown).into());
         }
         for pod in shown {
-            cluster.apply(pod.into());
+            cluster.reveal(pod);
         }
     }
 
-    fn twins_of(&self, stand_in: &Pod, shown_nodes: &[Name]) -> Twins {
+    fn twins_of(&self, representative: &Pod, shown_nodes: &[Name]) -> Twins {
         let hidden = self.by_node.iter().filter(|(node, _)| !shown_nodes.contains(node));
         let count_on = |(node, pods): (&&Name, &Vec<&Pod>)| {
-            let has_stand_in = stand_in.node.as_ref() == Some(node);
-            (Name::clone(node), tally(pods) - i32::from(has_stand_in))
+            let has_representative = representative.node.as_ref() == Some(node);
+            (Name::clone(node), tally(pods) - i32::from(has_representative))
         };
         let by_node: Vec<_> = hidden.map(count_on).collect();
         Twins { count: by_node.iter().map(|(_, pods)| pods).sum(), by_node }

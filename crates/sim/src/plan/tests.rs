@@ -3,7 +3,7 @@ use std::sync::Arc;
 use decant_engine::drain::DrainOptions;
 use decant_fixtures::*;
 use decant_model::labels::Labels;
-use decant_model::objects::{Kind, Node, Workload};
+use decant_model::objects::{Kind, Node, Phase, Trouble, Workload};
 use decant_model::policy::Until;
 use decant_model::state::{ClusterState, Scope};
 use decant_model::text::join;
@@ -114,4 +114,19 @@ fn until_replaced_keeps_a_member_whose_only_room_its_surge_would_take() {
     let pod = &plan.nodes[0].pods[0];
     assert_eq!((pod.action, pod.findings[0].code), (PodAction::Blocked, Code::NotReplaceable));
     assert_eq!(plan.nodes[0].not_back, []);
+}
+
+#[test]
+fn a_pod_that_had_no_room_before_a_node_joined_is_tried_again() {
+    let mut cluster = cluster(&["a", "b"]);
+    cluster.deployment("other", &["a"]);
+    cluster.deployment("web", &["a", "b"]);
+    cluster.edit_pod("web-1", |pod| {
+        pod.node = None;
+        pod.phase = Phase::Pending;
+        pod.ready_since = None;
+        pod.trouble = Some(Trouble::Unschedulable("0/1 nodes are available".into()));
+    });
+    cluster.budget("web", "max 1");
+    assert_eq!(outline(&cluster, &["a"]).0, Verdict::Waiting);
 }

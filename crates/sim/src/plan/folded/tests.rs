@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use decant_engine::drain::DrainOptions;
 use decant_fixtures::*;
-use decant_model::objects::{Key, Kind, Needs, Neighbours, Object, Pod, PodTerm, Spread, head_count};
+use decant_model::labels::Selector;
+use decant_model::objects::{Budget, Key, Kind, Needs, Neighbours, Object, Pod, PodTerm, Spread, head_count};
 use decant_model::policy::Downtime;
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
@@ -21,11 +22,17 @@ fn pick<T: Copy>(random: &mut Rng, options: &[T]) -> T {
     options[random.usize(..options.len())]
 }
 
+fn random_selector(random: &mut Rng) -> Selector {
+    let app = pick(random, &APPS);
+    let text = pick(random, &["app=APP", "app=APP", "app notin (APP)", "app in (APP,web)", "!tier", ""]);
+    text.replace("APP", app).parse().unwrap()
+}
+
 fn random_neighbours(random: &mut Rng, app: &str) -> Option<Arc<Neighbours>> {
     let topology_key = Name::from(pick(random, &[keys::HOSTNAME, "zone"]));
-    let other = pick(random, &APPS);
-    let term = |app| PodTerm {
-        label_selector: Some(labels(app).into()),
+    let other = random_selector(random);
+    let term = |selector| PodTerm {
+        label_selector: Some(selector),
         topology_key: topology_key.clone(),
         ..PodTerm::default()
     };
@@ -74,7 +81,10 @@ fn add_random_app(cluster: &mut ClusterState, random: &mut Rng, app: &str) {
         cluster.service(app, app, &serving);
     }
     if random.u8(..4) != 0 {
-        cluster.budget(app, pick(random, &["max 1", "max 30%", "min 3", "min 80%", "max 0"]));
+        let budget = cluster.budget(app, pick(random, &["max 1", "max 30%", "min 3", "min 80%", "max 0"]));
+        if random.u8(..4) == 0 {
+            cluster.put(Budget { selector: Some(random_selector(random)), ..budget });
+        }
     }
 }
 
@@ -126,5 +136,8 @@ fn a_plan_lists_only_its_nodes_pods_and_one_more() {
 
     let listed: Vec<&Pod> = copy.pods_owned_by("shop", "web-set");
     assert_eq!((listed.len(), head_count(listed)), (11, 60));
-    assert_eq!(copy.load_on("b1"), cluster.load_on("b1"));
+    assert_eq!(head_count(copy.pods_matching("shop", &Selector::default())), 60);
+    for node in NODES {
+        assert_eq!(copy.load_on(node), cluster.load_on(node), "{node}");
+    }
 }
