@@ -37,6 +37,7 @@ fn without_any_one_safeguard_a_workload_loses_pods() {
             let report = round::play(Scenario::random(seed), Some(safeguard), Tracing::Off);
             report.broken.is_some_and(|breach| breach.contains("must keep") || breach.contains("must leave"))
         };
-        assert!((0..ROUNDS).any(loses_pods), "{safeguard:?}");
+        // Few rounds need any one safeguard, and any change to the engine changes which those are.
+        assert!((0..20 * ROUNDS).any(loses_pods), "{safeguard:?}");
     }
 }

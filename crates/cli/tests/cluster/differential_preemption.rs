@@ -27,6 +27,8 @@ enum Fate {
 #[test]
 fn the_next_pod_and_its_victims_agree_with_the_scheduler() {
     let sandbox = Sandbox::start().unwrap();
+    // Before 1.33, resizing is off by default.
+    sandbox.launch_with("kube-scheduler", &["--feature-gates=InPlacePodVerticalScaling=true"]).unwrap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let connection = Connection { kubeconfig: Some(sandbox.kubeconfig()), ..Connection::default() };
     let api = runtime.block_on(Api::connect(&connection)).unwrap();

@@ -23,6 +23,9 @@ use crate::write_log::EVICTION_MEMORY;
 const LONGEST_FOREIGN_INTENT: Period = Period::seconds(60);
 /// How long a mark that only needs removing may hold a drain up.
 const CLEAN_UP_PATIENCE: Period = Period::seconds(5);
+/// In Kubernetes 1.31, a kubelet's last deletion of a pod first moves its `deletionTimestamp` back by the whole
+/// grace period. So a pod that has stopped in good time looks overdue for a moment.
+const LAST_DELETION: Period = Period::seconds(2);
 
 enum PodState<'p, 'a> {
     Terminating,
@@ -168,12 +171,17 @@ fn ready_timeout(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Period {
 fn await_exit(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Decision {
     let timer = pass.timer(TimerKind::Terminating, &pod.meta);
     let deadline = timer.reaches(ready_timeout(pass, pod));
-    let decision = match advice::stuck_terminating(pass.view, pod) {
-        None => Decision::pause(MoveState::Terminating, "terminating"),
-        Some(finding) if deadline > pass.now => Decision::pause(MoveState::Terminating, finding.message),
-        Some(finding) => Decision::stuck(MoveState::Terminating, finding),
+    let Some(finding) = advice::stuck_terminating(pass.view, pod) else {
+        return Decision::pause(MoveState::Terminating, "terminating").keeping([timer]).waking_at([deadline]);
     };
-    decision.keeping([timer]).waking_at([deadline])
+    let overdue = pass.timer(TimerKind::Overdue, &pod.meta);
+    let deadline = deadline.max(overdue.reaches(LAST_DELETION));
+    let decision = if deadline > pass.now {
+        Decision::pause(MoveState::Terminating, finding.message)
+    } else {
+        Decision::stuck(MoveState::Terminating, finding)
+    };
+    decision.keeping([timer, overdue]).waking_at([deadline])
 }
 
 /// A webhook can accept an eviction and delete the pod only later.

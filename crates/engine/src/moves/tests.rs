@@ -209,3 +209,16 @@ fn a_pod_keeps_its_turn_while_our_own_lag_puts_its_handover_off() {
         }
     }
 }
+
+#[test]
+fn a_slow_pod_that_looks_overdue_for_a_moment_is_not_stuck() {
+    let mut cluster = cluster(&["a"]);
+    cluster.stateful_set("db", &["a"]);
+    cluster.edit_pod("db-0", |pod| pod.meta.deleted = Some(Period::seconds(3600).after(NOW)));
+    let mut engine = engine(NodeA::Empty);
+    assert_eq!(stages(&step_at(&mut engine, &cluster, 0, &[])), [Stage::Terminating]);
+
+    cluster.edit_pod("db-0", |pod| pod.meta.deleted = Some(NOW));
+    assert_eq!(stages(&step_at(&mut engine, &cluster, 1800, &[])), [Stage::Terminating]);
+    assert_eq!(stages(&step_at(&mut engine, &cluster, 1802, &[])), [Stage::Stuck]);
+}

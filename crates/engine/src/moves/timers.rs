@@ -34,6 +34,8 @@ pub(super) enum TimerKind {
     Unlisted,
     GivingUp,
     Terminating,
+    /// The pod has looked stuck in terminating.
+    Overdue,
     /// Another process's intent has been on the pod.
     ForeignIntent,
 }
