@@ -1,7 +1,7 @@
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
-use decant_model::marks::{self, Handover, Requested, RetryAfter};
+use decant_model::marks::{self, Cause, Handover, Requested, RetryAfter, Surge};
 use decant_model::objects::{Budget, Meta, Namespace, Node, Pod, Scaler, Stored, Taint, Target, Workload};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
@@ -13,7 +13,7 @@ use super::gate;
 use super::protect::Protect;
 use crate::action::ActionKind;
 use crate::batch::Lane;
-use crate::testing::{engine, first_step, kinds, step_at};
+use crate::testing::{actions, engine, first_step, kinds, step_at};
 
 type Edit = fn(&mut ClusterState);
 
@@ -95,6 +95,38 @@ fn a_move_starts_only_with_every_permission_and_a_budget_that_blocks() {
         // A blocked pod also has its EvictionAutoScaler's status written, which is no move.
         output.batches.retain(|batch| matches!(batch.lane, Lane::Workload(_)));
         assert_eq!(kinds(&output), Vec::from_iter(starts.then_some(ActionKind::HandedOver)), "{situation}");
+    }
+}
+
+#[test]
+fn a_surge_takes_in_the_pods_of_a_node_that_was_cordoned_after_it_began() {
+    // Whether its first pod is still to leave, or has been moved already.
+    for first_pods_node in ["a", "c"] {
+        let mut cluster = cluster(&["c"]);
+        cluster.put(namespace(Some("true")));
+        cluster.put(Node { cordoned: true, ..node("a") });
+        cluster.put(Node { cordoned: true, ..node("b") });
+        cluster.stateful_set("web", &[first_pods_node, "b"]);
+        cluster.budget("web", "min 2");
+        cluster.put(scaler());
+        let surge = Surge {
+            cause: Cause::Marker(keys::UNSCHEDULABLE.into()),
+            started: NOW,
+            deadline: Timestamp::MAX,
+            pods: vec!["web-0".into()],
+            original: 2,
+            raised: 3,
+            ..Surge::default()
+        };
+        let mut set = workload("StatefulSet", "web", "web", 3);
+        set.meta.annotations =
+            Labels::from_iter([(keys::SURGE, "scale".to_owned()), (keys::SCALE, marks::encode(&surge))]);
+        cluster.put(set);
+
+        let mut output = first_step(SurgeController::new(options()), &cluster, &[]);
+        output.batches.retain(|batch| matches!(batch.lane, Lane::Workload(_)));
+        let messages: Vec<_> = actions(&output).map(|action| action.message.as_str()).collect();
+        assert_eq!(messages, ["2 pods to move by scaling"], "{first_pods_node}");
     }
 }
 

@@ -1,9 +1,9 @@
 //! The states of a surge that still has pods to move, and what is done in each.
 
-use decant_model::keys;
 use decant_model::marks::{Cause, Surge};
 use decant_model::objects::{Kind, Pod, Workload};
 use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, keys};
 use decant_rules::advice;
 use decant_rules::allowance::{self, Extra};
 use decant_rules::finding::{Code, Finding, Severity};
@@ -29,6 +29,9 @@ const MOST_ATTEMPTS: u32 = 3;
 const WRITE_LAG: Period = Period::seconds(2);
 
 enum SurgeState<'p, 'a> {
+    /// Someone else's drain has reached more of its pods, which have these UIDs. It could evict one just as the
+    /// count goes back, so they are moved in this surge too.
+    Joined(Vec<Name>),
     /// No pod is left to move, or the surge is no longer wanted.
     Over,
     /// Someone else's drain began it, and one of ours now asks for one of its pods.
@@ -78,6 +81,10 @@ impl<'a> SurgeView<'a> {
         let count = workload.desired();
         let is_opted_in = workload.meta.annotations.is(keys::SURGE, "scale");
         let is_overridden = count < surge.raised && count != surge.original;
+        let joining = self.joining(pass);
+        if is_opted_in && !joining.is_empty() {
+            return SurgeState::Joined(joining);
+        }
         let Some(&next) = to_move.first().filter(|_| is_opted_in && !is_overridden) else {
             return SurgeState::Over;
         };
@@ -103,6 +110,24 @@ impl<'a> SurgeView<'a> {
             Some(_) if is_theirs_to_evict => SurgeState::AwaitingDrainer,
             Some(_) => SurgeState::Evicting(next),
         }
+    }
+
+    fn joining(&self, pass: &WorkloadPass<'_, 'a>) -> Vec<Name> {
+        let Self { workload, surge, .. } = self;
+        let is_under_way =
+            surge.cancelled.is_none() && surge.deadline > pass.now && workload.desired() == surge.raised;
+        if surge.cause == Cause::Drain || !is_under_way || pass.replicas.retry_at().is_some() {
+            return Vec::new();
+        }
+        // A pod that is younger than the surge has come back to a leaving node, and would do so again.
+        let joins = |pod: &&Pod| {
+            pod.is_ready()
+                && pod.meta.created < surge.started
+                && !surge.pods.contains(&pod.meta.uid)
+                && pass.cause_holds(pod, &surge.cause)
+        };
+        let alike = pass.agenda.requests.iter().filter(|it| it.cause == surge.cause);
+        alike.map(|request| request.pod).filter(joins).map(|pod| pod.meta.uid.clone()).collect()
     }
 
     /// What the surge waits for, once its count is raised.
@@ -141,6 +166,11 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Wo
     };
 
     let decision = match current.state(pass) {
+        SurgeState::Joined(joining) => {
+            let pods = [&surge.pods[..], &joining].concat();
+            let message = writes::pods_to_move(&pods);
+            rewrite(Surge { pods, ..surge.clone() }, &message)
+        }
         SurgeState::Over => return scale_back::decide(pass, workload, surge).by(MoveMethod::Scale),
         SurgeState::TakenOver(request) => {
             let policy = request.policy;
