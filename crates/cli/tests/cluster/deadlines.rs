@@ -43,6 +43,18 @@ fn a_pod_whose_replacement_is_late_goes_in_time_for_its_grace_period() {
 }
 
 #[test]
+fn a_notice_shorter_than_the_grace_period_still_starts_the_replacements_that_open_a_budget() {
+    let handed_over = App::deployment("web", 2).min_available(2).with_service();
+    let scaled = App::stateful_set("db", 1).min_available(1).annotated(SURGE, "scale");
+    let scene = on_a(&[with_grace(handed_over, 600), with_grace(scaled, 600)]);
+    report(&scene, "plan @a --deadline 5m", 0);
+    let observer = scene.observe();
+    drain(&scene, "--deadline 5m").exits(0);
+    assert_eq!(Vec::from_iter(observer.lowest_ready().into_values()), [1, 2]);
+    await_unscaled(&scene, "statefulsets/db", 1);
+}
+
+#[test]
 fn a_closed_budget_holds_past_the_deadline_unless_deletion_is_allowed() {
     let scene = on_a(&[with_grace(App::stateful_set("db", 1).min_available(1), 1)]);
     let before = scene.pods();

@@ -18,6 +18,7 @@ use super::eviction::{self, Eviction};
 use super::orders::MoveRequest;
 use super::pass::WorkloadPass;
 use super::progress::MoveMethod;
+use super::queued;
 use crate::action::ActionKind;
 use crate::failure::Failure;
 
@@ -38,6 +39,11 @@ pub(super) fn evict<'a>(
     let is_refused = allowance::would_refuse(pass.view, pod, &request.policy)
         || pass.failure_on(pod, ActionKind::Evicted).is_some_and(Failure::is_denial);
     let is_deleted = is_refused && deadline.action == OnDeadline::Delete;
+    // However short the notice, a replacement may be all that can open its budget.
+    let is_held_by_budget = is_refused && !is_deleted && deadline.at > pass.now;
+    if is_held_by_budget && let Some(start) = queued::start_replacement(pass, request) {
+        return start;
+    }
     let policy = Policy {
         downtime: Downtime::Any,
         disable_eviction: request.policy.disable_eviction || is_deleted,

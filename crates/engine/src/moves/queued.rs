@@ -121,6 +121,22 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>)
     }
 }
 
+/// The write that starts the pod's replacement, if it has none and one may start now.
+pub(super) fn start_replacement<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    request: &MoveRequest<'a>,
+) -> Option<Decision> {
+    if request.pod.meta.annotations.has(keys::MOVE) {
+        return None;
+    }
+    let decision = match state(pass, request) {
+        QueuedState::Free(Route::Handover { cap }) => start_handover(pass, request, cap),
+        QueuedState::Free(Route::Scale { extra }) => start_surge(pass, request, extra),
+        _ => return None,
+    };
+    (decision.state == MoveState::Starting).then_some(decision)
+}
+
 fn in_our_drain<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, route: Route) -> Decision {
     let pod = request.pod;
     let policy = &request.policy;
