@@ -128,6 +128,16 @@ fn what_a_dump_lacks_or_a_role_forbids_is_unchecked() {
 }
 
 #[test]
+fn a_dump_that_leaves_out_a_namespaces_pods_is_not_ready() {
+    let scene = on_a(&[web()]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let budgets = kubectl(&scene, &format!("get pdb -n {} -o json", scene.name));
+    fs::write(&file, [kubectl(&scene, "cluster-info dump"), budgets].concat()).unwrap();
+    let plan = report(&scene, &format!("plan @a -f {}", file.path().display()), 4);
+    assert_mentions(&plan["unchecked"], "pods");
+}
+
+#[test]
 fn a_bad_file_is_named_with_what_is_wrong() {
     let folder = tempfile::tempdir().unwrap();
     let error = |name: &str| {

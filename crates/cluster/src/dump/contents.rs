@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use decant_model::objects::{Kind, Object, Owner};
+use decant_model::Name;
+use decant_model::objects::{Budget, Kind, Object, Owner};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
 
@@ -57,6 +58,23 @@ impl Dump {
 
     fn cover(&mut self, kind: Kind) {
         self.cluster.coverage.record((kind, Scope::All), Ok(()));
+    }
+
+    /// kubectl's output does not say which namespaces it leaves out, but a budget that counts pods gives them away.
+    pub(super) fn note_left_out_pods(&mut self) {
+        let with_pods: BTreeSet<Name> = self.cluster.namespaces_with(Kind::Pod).cloned().collect();
+        let counts_missing_pods = |budget: &Budget| {
+            budget.stored.current_healthy > 0 && !with_pods.contains(&budget.meta.namespace)
+        };
+        let is_snapshot = self.taken_at.is_some();
+        if is_snapshot || !self.cluster.all::<Budget>().any(counts_missing_pods) {
+            return;
+        }
+        let cause = "the dump leaves out the pods of some namespaces".to_owned();
+        self.cluster.coverage.record((Kind::Pod, Scope::All), Err(cause));
+        for namespace in with_pods {
+            self.cluster.coverage.record((Kind::Pod, Scope::Namespace(namespace)), Ok(()));
+        }
     }
 
     /// Takes one object. An error's position is within `json`.

@@ -15,6 +15,7 @@ pub fn read(paths: &[PathBuf], customs: &[CustomKind]) -> Result<Dump, DumpError
     let mut dump =
         Dump { customs: customs.iter().map(|kind| (kind.clone(), Vec::new())).collect(), ..Dump::default() };
     add_files(&mut dump, paths)?;
+    dump.note_left_out_pods();
     let referenced = owners::referenced(&dump.cluster, &Scope::All);
     for owner in
         std::mem::take(&mut dump.scalable).into_iter().filter(|it| referenced.contains_key(&it.meta().uid))
