@@ -3,6 +3,7 @@
 use decant_model::objects::ObjectRef;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::remedy::Remedy;
 
 use crate::action::ActionKind;
 use crate::outcome::{Outcome, Refusal};
@@ -14,6 +15,8 @@ const GIVE_UP_AFTER: Period = Period::seconds(45);
 /// How many denials in a row are final. They take under 2 s, and an API server that has just started denies
 /// requests for a moment.
 const FINAL_DENIALS: u32 = 3;
+/// The words of the `OwnerReferencesPermissionEnforcement` admission plugin.
+const OWNER_REFERENCES_ENFORCED: &str = "cannot set an ownerRef on a resource you can't delete";
 
 /// The last of a run of failed attempts at one write.
 #[derive(Debug)]
@@ -76,6 +79,12 @@ impl Failure {
         self.is_forbidden() || (self.is_denial() && self.is_persistent())
     }
 
+    /// The remedy for a denial that does not itself name the permission that is missing.
+    pub(crate) fn missing_grant(&self) -> Option<Remedy> {
+        let advice = "grant delete on pods, which this cluster requires of whoever changes a pod's owner";
+        self.outcome.denial()?.contains(OWNER_REFERENCES_ENFORCED).then(|| Remedy::advice(advice))
+    }
+
     /// What to tell the user. What usually clears at the next try is told only once it has lasted.
     pub(crate) fn finding(&self, kind: ActionKind, object: &ObjectRef) -> Option<Finding> {
         let (code, message) = match &self.outcome {
@@ -102,6 +111,9 @@ impl Failure {
             }
             _ => (Code::WriteFailed, "it changed each time before our write".to_owned()),
         };
-        Some(Finding::about(code, Severity::Waiting, object.clone(), message))
+        Some(match self.missing_grant() {
+            Some(remedy) => Finding::new(code, Severity::Waiting, object.clone(), message, remedy),
+            None => Finding::about(code, Severity::Waiting, object.clone(), message),
+        })
     }
 }

@@ -68,6 +68,18 @@ fn a_role_that_cannot_hand_over_still_drains_under_downtime_any() {
 }
 
 #[test]
+fn a_role_that_may_not_change_a_pods_owner_is_told_which_verb_it_lacks() {
+    let scene = on_a(&[App::deployment("web", 1)]);
+    let user = scene.node_name("user");
+    grant(&scene, &user, &["list", "watch", "get"], &["*"]);
+    grant(&scene, &user, &["patch"], &["nodes", "pods"]);
+    grant(&scene, &user, &["create"], &["pods/eviction"]);
+    let plan = report(&scene, "drain @a --as @user --dry-run=server", 0);
+    assert_mentions(planned(&plan, "web"), "grant delete on pods");
+    assert_mentions(drain(&scene, "--as @user --downtime never").exits(3).summary(), "grant delete on pods");
+}
+
+#[test]
 fn new_pods_that_never_get_ready_stop_a_drain_only_short_of_downtime_any() {
     let scene = on_a(&[App::deployment("web", 2), App::stateful_set("db", 3)]);
     scene.behave("", Start::Crashes);

@@ -59,7 +59,9 @@ pub(super) fn refused_raise(pass: &WorkloadPass<'_, '_>) -> Option<Finding> {
 
 fn refusal(pass: &WorkloadPass<'_, '_>, method: &str, failure: &Failure) -> Finding {
     let message = format!("{method} was refused: {}", failure.outcome.error().unwrap_or_default());
-    let remedy = Remedy::advice("allow that write, so that its replacements can start first");
+    let remedy = failure
+        .missing_grant()
+        .unwrap_or_else(|| Remedy::advice("allow that write, so that its replacements can start first"));
     Finding::new(Code::WriteFailed, Severity::Blocking, pass.replicas.object.clone(), message, remedy)
 }
 
