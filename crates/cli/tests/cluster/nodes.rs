@@ -61,10 +61,12 @@ fn pods_that_arrive_late_are_moved_or_refused_like_the_others() {
         "scratch",
         json!({"nodeName": scene.node_name("a"), "volumes": [{"name": "tmp", "emptyDir": {}}]}),
     );
-    wait_until("the late pod to go", || elsewhere.pods().is_empty());
     running.await_output("pod-empty-dir");
+    scene.await_ready("scratch", 1);
+    // A bare pod goes last if it is running by now, and at once if it is not.
     scene.set_ready(&replacement, true);
     running.finish().exits(3).finding("pod-empty-dir", "blocking");
+    assert!(elsewhere.pods().is_empty());
     assert_eq!(scene.pods_on("a").len(), 1);
 }
 
