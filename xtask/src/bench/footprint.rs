@@ -16,15 +16,17 @@ const PEER: &str = "kube-controller-manager";
 const CHANGES: usize = 1000;
 
 /// Each figure, and the most that Decant's may be of the peer's.
-const FIGURES: [(&str, Option<f64>); 7] = [
-    ("peak resident MiB", Some(0.07)),
-    ("CPU s until every status is written", Some(1.0 / 3.0)),
-    ("  and the API server's", None),
-    ("seconds until every status is written", Some(1.0)),
-    ("CPU s for 1,000 readiness changes", Some(1.0 / 3.0)),
-    ("  and the API server's", None),
-    ("ms from pod change to status, median", Some(1.0)),
-];
+fn figures(pods: usize) -> [(&'static str, Option<f64>); 7] {
+    [
+        ("peak resident MiB", Some(if pods >= 30_000 { 0.04 } else { 0.07 })),
+        ("CPU s until every status is written", Some(1.0 / 3.0)),
+        ("  and the API server's", None),
+        ("seconds until every status is written", Some(1.0)),
+        ("CPU s for 1,000 readiness changes", Some(1.0 / 3.0)),
+        ("  and the API server's", None),
+        ("ms from pod change to status, median", Some(1.0)),
+    ]
+}
 
 struct Bench<'b> {
     sandbox: &'b Sandbox,
@@ -49,7 +51,7 @@ pub fn run(decant: &Path, pods: usize, in_one_namespace: bool) -> Result<()> {
         bench.measure(|| start(&["--controllers=disruption", "--leader-elect=false"]), |it| it.usage())?;
 
     println!("{:40}{:>9}{:>9}{:>7}  TARGET", "", "PEER", "DECANT", "RATIO");
-    for (((name, limit), theirs), ours) in FIGURES.iter().zip(theirs).zip(ours) {
+    for (((name, limit), theirs), ours) in figures(pods).into_iter().zip(theirs).zip(ours) {
         let target = limit.map(|limit| format!("{limit:.2} {}", verdict(ours / theirs <= limit)));
         println!("{name:40}{theirs:9.2}{ours:9.2}{:7.2}  {}", ours / theirs, target.unwrap_or_default());
     }

@@ -261,10 +261,10 @@ impl Progress {
         );
         let findings = ranked(&self.addressed(conclusion.findings.iter().chain(&self.warnings), cluster));
         let (style, word) = summary::verdict(&conclusion);
-        let state = if self.roll.is_some() { roll::state_of(nodes) } else { summary::state_of(nodes) };
+        let state = if self.roll.is_some() { Some(roll::state_of(nodes)) } else { summary::state_of(nodes) };
         let message = summary::message(
             &conclusion,
-            &state,
+            state.as_deref(),
             &self.action_counts,
             self.digest.evictions(),
             self.elapsed(),

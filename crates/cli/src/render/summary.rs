@@ -24,12 +24,16 @@ pub(super) fn verdict(conclusion: &Conclusion) -> (Style, &'static str) {
 
 pub(super) fn message(
     conclusion: &Conclusion,
-    state_of_nodes: &str,
+    state_of_nodes: Option<&str>,
     action_counts: &HashMap<ActionKind, usize>,
     evictions: usize,
     elapsed: Period,
 ) -> String {
-    let account = format!("{state_of_nodes} after {elapsed}; {}.", work(action_counts, evictions));
+    let work = work(action_counts, evictions);
+    let account = match state_of_nodes {
+        Some(state) => format!("{state} after {elapsed}; {work}."),
+        None => format!("no node carries Decant's marks; {work}."),
+    };
     let not_back = join(conclusion.not_back.iter().map(NotBack::summary), ", ");
     match conclusion.result {
         _ if not_back.is_empty() => account,
@@ -38,17 +42,19 @@ pub(super) fn message(
     }
 }
 
-pub(super) fn state_of(nodes: &[NodeState]) -> String {
+/// `None` for a restore that found no node to restore.
+pub(super) fn state_of(nodes: &[NodeState]) -> Option<String> {
     let in_phase = |phase| nodes.iter().filter(|node| node.phase == phase).count();
-    match nodes {
-        [] => "no node carries Decant's marks".to_owned(),
+    let state = match nodes {
+        [] => return None,
         [node] if matches!(node.phase, DrainPhase::Drained | DrainPhase::Restored) => {
             format!("{} {}", node.name, word(node.phase))
         }
         _ if in_phase(DrainPhase::Restored) > 0 => format!("{} restored", count(nodes.len(), "node")),
         [node] => format!("{} is not drained", node.name),
         _ => format!("{} of {} drained", in_phase(DrainPhase::Drained), count(nodes.len(), "node")),
-    }
+    };
+    Some(state)
 }
 
 fn work(action_counts: &HashMap<ActionKind, usize>, evictions: usize) -> String {

@@ -14,6 +14,6 @@ pub(super) enum Verdict {
 }
 
 pub(super) fn blocker(node: &Name, code: Code, message: impl Into<String>) -> Finding {
-    let remedy = Remedy::drain_again(node).note("once the cause is mended");
+    let remedy = Remedy::drain_again(node).note("mend the cause first");
     Finding::new(code, Severity::Blocking, ObjectRef::node(node), message, remedy)
 }
