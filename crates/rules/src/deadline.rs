@@ -1,10 +1,12 @@
 //! A node that will be gone at a known time, and when each of its pods must start to leave.
 
 use decant_model::Name;
-use decant_model::objects::{Node, Pod};
+use decant_model::objects::{Node, Pod, Stored};
 use decant_model::policy::{OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
 
+use crate::finding::{Code, Finding, Severity};
+use crate::remedy::Remedy;
 use crate::view::ClusterView;
 use crate::withdrawal;
 
@@ -54,6 +56,12 @@ impl Deadline {
 fn grace(pod: &Pod, policy: &Policy) -> Period {
     let overridden = policy.grace_period.and_then(|seconds| u64::try_from(seconds).ok());
     Period::seconds(overridden.unwrap_or(pod.grace_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).into()))
+}
+
+/// The warning that a deadline has set one of the usual safeguards aside.
+pub fn overridden(pod: &Pod, message: &str) -> Finding {
+    let remedy = Remedy::advice("give more notice, or shorten its start-up or its grace period");
+    Finding::new(Code::DeadlineOverride, Severity::Warning, pod.reference(), message, remedy)
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! A pod whose node is about to be gone. It leaves now, whatever it was waiting for.
 
 use decant_model::marks::Cause;
-use decant_model::objects::{Pod, Stored};
+use decant_model::objects::Pod;
 use decant_model::policy::{Downtime, OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::allowance::{self, Extra};
-use decant_rules::deadline::Deadline;
+use decant_rules::deadline::{self, Deadline};
 use decant_rules::downtime::{self, LastPod};
-use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::finding::Finding;
 use decant_rules::pod_rules::{self, Marks};
 use decant_rules::remedy::Remedy;
 use decant_rules::replacement::ReplacementStatus;
@@ -92,7 +92,7 @@ fn overrides<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, is_dele
     let mut findings = Vec::from_iter(pod_rules::running_job(pod));
     if !set_aside.is_empty() {
         let verb = if is_deleted { "deleted" } else { "evicted" };
-        findings.push(overridden(
+        findings.push(deadline::overridden(
             pod,
             &format!("it was {verb} for the deadline, though {}", set_aside.join(", and ")),
         ));
@@ -102,9 +102,4 @@ fn overrides<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, is_dele
         findings.push(Finding { remedy: Remedy::advice("run a second replica on another node"), ..outage });
     }
     findings
-}
-
-pub(super) fn overridden(pod: &Pod, message: &str) -> Finding {
-    let remedy = Remedy::advice("give more notice, or shorten its start-up or its grace period");
-    Finding::new(Code::DeadlineOverride, Severity::Warning, pod.reference(), message, remedy)
 }

@@ -7,7 +7,7 @@ use decant_model::time::Period;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
 use decant_rules::remedy::{Remedy, Setting};
-use decant_rules::{method, quota};
+use decant_rules::{deadline, method, quota};
 
 use super::decision::Decision;
 use super::ledger::QUOTA_LAG;
@@ -16,7 +16,7 @@ use super::pass::WorkloadPass;
 use super::progress::{MoveMethod, MoveState};
 use super::side_effects::{self, SideEffects};
 use super::waits::pause_until_stalled;
-use super::{comeback, handover, out_of_time, scale};
+use super::{comeback, handover, scale};
 
 /// How long the pod may wait. Someone else's drain has its own deadline.
 fn patience(request: &MoveRequest<'_>) -> Period {
@@ -39,7 +39,7 @@ pub(super) fn start_handover<'a>(
             return behind_handovers(pass, request);
         }
         if in_flight >= cap {
-            beyond_cap = Some(out_of_time::overridden(
+            beyond_cap = Some(deadline::overridden(
                 pod,
                 "its replacement was started beyond maxSurge, for the deadline",
             ));
