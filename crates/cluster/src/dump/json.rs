@@ -17,49 +17,88 @@ struct Items<'a> {
     items: Option<&'a RawValue>,
 }
 
-pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
-    check_nesting(text.as_bytes())?;
-    let mut documents = 0;
-    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        add(dump, text, document.map_err(|error| Fault::of_json(&error, ""))?.get(), &Header::default())?;
-        documents += 1;
-    }
-    Ok(documents)
+/// A text that is read from start to end, and that says where its slices are.
+pub(super) struct Source<'t> {
+    text: &'t [u8],
+    /// Lines are counted on from here, so that placing every object takes one pass.
+    counted_to: usize,
+    line: usize,
 }
 
-/// `json` is a slice of `text`: an object, a list of them, or a bare array as `jq .items` gives.
-pub(super) fn add(dump: &mut Dump, text: &str, json: &str, implied: &Header) -> Result<(), Fault> {
-    let start = || Position::of(text.as_bytes(), json.as_ptr().addr().saturating_sub(text.as_ptr().addr()));
-    let locate = |fault: Fault| {
-        let start = start();
+impl<'t> Source<'t> {
+    pub fn new(text: &'t str) -> Self {
+        Self { text: text.as_bytes(), counted_to: 0, line: 1 }
+    }
+
+    fn offset_of(&self, slice: &str) -> usize {
+        slice.as_ptr().addr().saturating_sub(self.text.as_ptr().addr())
+    }
+
+    fn next_line_of(&mut self, slice: &str) -> usize {
+        let offset = self.offset_of(slice);
+        let passed = self.text.get(self.counted_to..offset).unwrap_or_default();
+        self.line += passed.iter().filter(|byte| **byte == b'\n').count();
+        self.counted_to = offset;
+        self.line
+    }
+
+    /// Turns a fault's position within a slice into one within the whole text.
+    fn locate(&self, slice: &str, fault: Fault) -> Fault {
+        let start = Position::of(self.text, self.offset_of(slice));
         let position = match fault.position {
             Some(Position { line: line @ 2.., column }) => Position { line: start.line + line - 1, column },
             Some(within) => Position { column: start.column + within.column.saturating_sub(1), ..start },
             None => start,
         };
         fault.at(position)
-    };
-    let parse_fault = |error: serde_json::Error| locate(Fault::of_json(&error, ""));
+    }
+}
+
+pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
+    check_nesting(text.as_bytes())?;
+    let mut source = Source::new(text);
+    let mut documents = 0;
+    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let document = document.map_err(|error| Fault::of_json(&error, ""))?;
+        add(dump, &mut source, document.get(), &Header::default())?;
+        documents += 1;
+    }
+    Ok(documents)
+}
+
+/// `json` is a slice of the source: an object, a list of them, or a bare array as `jq .items` gives.
+pub(super) fn add(
+    dump: &mut Dump,
+    source: &mut Source<'_>,
+    json: &str,
+    implied: &Header,
+) -> Result<(), Fault> {
+    let parse_fault = |error: serde_json::Error| source.locate(json, Fault::of_json(&error, ""));
     if json.starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(json).map_err(parse_fault)?;
-        return items.chunks(DECODED_AT_ONCE).try_for_each(|items| add_items(dump, text, items, implied));
+        return items.chunks(DECODED_AT_ONCE).try_for_each(|items| add_items(dump, source, items, implied));
     }
     if !json.starts_with('{') {
-        return Err(locate(Fault::new("this is not a Kubernetes object")));
+        return Err(source.locate(json, Fault::new("this is not a Kubernetes object")));
     }
     let header: Header = serde_json::from_str(json).map_err(parse_fault)?;
     if !header.is_list() {
-        dump.add_object(&header, implied, json).map_err(locate)?;
-        dump.place_last(|| start().line);
+        dump.add_object(&header, implied, json).map_err(|fault| source.locate(json, fault))?;
+        dump.place_last(|| source.next_line_of(json));
         return Ok(());
     }
-    let implied = dump.open_list(&header).map_err(locate)?;
+    let implied = dump.open_list(&header).map_err(|fault| source.locate(json, fault))?;
     let Items { items } = serde_json::from_str(json).map_err(parse_fault)?;
-    items.map_or(Ok(()), |items| add(dump, text, items.get(), &implied))
+    items.map_or(Ok(()), |items| add(dump, source, items.get(), &implied))
 }
 
 /// Decodes the ordinary items on every core. Any other, such as one with a fault, is left to [`add`].
-fn add_items(dump: &mut Dump, text: &str, items: &[&RawValue], implied: &Header) -> Result<(), Fault> {
+fn add_items(
+    dump: &mut Dump,
+    source: &mut Source<'_>,
+    items: &[&RawValue],
+    implied: &Header,
+) -> Result<(), Fault> {
     let is_linted = dump.documents.is_some();
     let decode_ordinary = |item: &&RawValue| -> Option<Object> {
         if is_linted || !item.get().starts_with('{') {
@@ -72,7 +111,7 @@ fn add_items(dump: &mut Dump, text: &str, items: &[&RawValue], implied: &Header)
     for (item, object) in items.iter().zip(decoded) {
         match object {
             Some(object) => dump.store(object),
-            None => add(dump, text, item.get(), implied)?,
+            None => add(dump, source, item.get(), implied)?,
         }
     }
     Ok(())

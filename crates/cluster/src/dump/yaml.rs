@@ -10,7 +10,7 @@ use serde_saphyr::{DefaultMessageFormatter, Error, Location, MessageFormatter, S
 use super::appended::Separated;
 use super::contents::{Dump, Header};
 use super::fault::{DEEPEST_NESTING, Fault, Position};
-use super::json;
+use super::json::{self, Source};
 use crate::wire::drop_absent;
 
 /// kubectl writes no aliases; these leave room for hand-written files and none for an expansion bomb.
@@ -81,7 +81,8 @@ pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
             }
         };
         for Spanned { value: Json(item), referenced, .. } in items.into_iter().flatten() {
-            json::add(dump, &item, &item, &implied).map_err(|fault| fault.at(position(referenced)))?;
+            json::add(dump, &mut Source::new(&item), &item, &implied)
+                .map_err(|fault| fault.at(position(referenced)))?;
             dump.place_last(|| position(referenced).line);
         }
     }
