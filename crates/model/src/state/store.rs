@@ -24,6 +24,10 @@ pub struct ClusterState {
     pub folding: Option<Folding>,
 }
 
+/// The namespace of a cluster-wide object. Unlike `""` it has a real address, without which glibc's `memcmp` is
+/// many times slower on a processor with AVX-512.
+static NO_NAMESPACE: Name = Name::new_inline("");
+
 #[derive(Clone, Debug, Default)]
 struct Layer {
     /// By kind and namespace.
@@ -229,7 +233,7 @@ impl ClusterState {
 
 impl Layer {
     fn table(&self, kind: Kind, namespace: &str) -> Option<&Objects> {
-        self.tables[kind as usize].get(namespace)
+        self.tables[kind as usize].get(if namespace.is_empty() { &NO_NAMESPACE } else { namespace })
     }
 }
 
