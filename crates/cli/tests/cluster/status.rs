@@ -48,6 +48,7 @@ fn it_follows_a_stuck_kubectl_a_killed_drain_a_failed_roll_and_a_node_drain() {
         &finding(&failed, "left-unfinished", "blocking")["message"],
         "its roll failed at this node",
     );
+    assert_mentions(&failed["nodes"], "decant roll (failed)");
     run(&scene, "restore --all").exits(0);
 
     let release = Release::install(scene.sandbox.clone(), &[]);

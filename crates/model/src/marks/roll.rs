@@ -55,4 +55,9 @@ impl RollMark {
     pub fn on(node: &Node) -> Option<Self> {
         decode(&node.meta, keys::ROLL)
     }
+
+    /// Whether the node's turn has begun and not ended.
+    pub fn is_out(&self) -> bool {
+        !matches!(self.stage, RollStage::Queued | RollStage::Done)
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use decant_model::keys;
-use decant_model::marks::{RollMark, RollStage};
+use decant_model::marks::RollMark;
 use decant_model::objects::{Node, NodeDrain, NodePhase, NodeStatus};
 use decant_model::time::Timestamp;
 use decant_rules::view::ClusterView;
@@ -23,7 +23,7 @@ const TOOLS: [(&str, &str); 6] = [
 
 pub(super) enum Drainer<'a> {
     Decant,
-    Roll(RollStage),
+    Roll(RollMark),
     NodeDrain(&'a NodeDrain, &'a NodeStatus),
     /// One that only evicts, as kubectl does. With its name, where that is known.
     Other(Option<&'a str>),
@@ -39,9 +39,8 @@ impl<'a> Drainer<'a> {
                 return Self::NodeDrain(drain, status);
             }
         }
-        let stage = RollMark::on(node).map(|mark| mark.stage);
-        if let Some(stage) = stage.filter(|stage| !matches!(stage, RollStage::Queued | RollStage::Done)) {
-            return Self::Roll(stage);
+        if let Some(mark) = RollMark::on(node).filter(RollMark::is_out) {
+            return Self::Roll(mark);
         }
         if node.has_our_cordon() {
             return Self::Decant;
@@ -62,7 +61,10 @@ impl fmt::Display for Drainer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Decant => f.write_str("decant drain"),
-            Self::Roll(stage) => write!(f, "decant roll ({})", json!(stage).as_str().unwrap_or_default()),
+            // Its stage then says where the next run will take the node up, and not what is going on.
+            Self::Roll(mark) if mark.has_failed => f.write_str("decant roll (failed)"),
+            Self::Roll(mark) if mark.is_stopped => f.write_str("decant roll (stopped)"),
+            Self::Roll(mark) => write!(f, "decant roll ({})", json!(mark.stage).as_str().unwrap_or_default()),
             Self::NodeDrain(drain, _) => write!(f, "NodeDrain {}", drain.meta.name),
             Self::Other(name) => f.write_str(name.unwrap_or("unknown")),
         }

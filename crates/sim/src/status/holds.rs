@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use decant_engine::drain::DrainOptions;
 use decant_model::keys;
-use decant_model::marks::{Handover, Intent, RollStage, Surge};
+use decant_model::marks::{Handover, Intent, RollMark, RollStage, Surge};
 use decant_model::objects::{Node, Phase, Pod, Stored, StoredFinding};
 use decant_model::policy::{Filters, Policy};
 use decant_model::text::{count, shell_word};
@@ -42,8 +42,10 @@ pub(super) fn of(view: &ClusterView<'_>, node: &Node, drainer: &Drainer<'_>) -> 
     let mut findings: Vec<Finding> = pods.iter().filter_map(|pod| slow_to_stop(view, pod)).collect();
     match drainer {
         Drainer::NodeDrain(_, status) => findings.extend(status.findings.iter().filter_map(from_status)),
-        Drainer::Roll(RollStage::Acting | RollStage::Returning | RollStage::Recovering) => {}
-        Drainer::Roll(_) => findings.extend(of_decant(view, node, true)),
+        Drainer::Roll(mark) if mark.stage == RollStage::Draining => {
+            findings.extend(of_decant(view, node, true))
+        }
+        Drainer::Roll(_) => {}
         Drainer::Decant => findings.extend(of_decant(view, node, false)),
         // It has been cordoned to be looked at, and not to be drained.
         Drainer::Other(_) if node.is_skipped() => {}
@@ -77,7 +79,7 @@ fn standstill<'a>(
             format!("kubectl refuses {} without --force or --delete-emptydir-data", pod.reference())
         }
         (Drainer::Other(_), None) => "nobody may be draining it, or a webhook refuses".to_owned(),
-        (Drainer::Decant | Drainer::Roll(RollStage::Draining), _) => {
+        (Drainer::Decant | Drainer::Roll(RollMark { stage: RollStage::Draining, .. }), _) => {
             "its drain has ended, was killed, or is waiting for them".to_owned()
         }
         (Drainer::Roll(_) | Drainer::NodeDrain(..), _) => return None,

@@ -118,8 +118,7 @@ pub fn roll_progress(view: &ClusterView<'_>) -> (Option<RollProgress>, Option<Fi
     let rolled = marks.iter().filter(|(_, mark)| mark.stage == RollStage::Done).count();
     let progress = RollProgress { rolled, nodes: marks.len() };
 
-    let is_out = |mark: &RollMark| !matches!(mark.stage, RollStage::Queued | RollStage::Done);
-    let subject = marks.iter().max_by_key(|(_, mark)| (mark.has_failed, is_out(mark), mark.is_stopped));
+    let subject = marks.iter().max_by_key(|(_, mark)| (mark.has_failed, mark.is_out(), mark.is_stopped));
     let finding = subject.and_then(|(node, mark)| {
         let what = if mark.has_failed {
             "failed at this node".to_owned()

@@ -38,7 +38,7 @@ fn outline(cluster: &ClusterState) -> String {
 #[test]
 fn each_drainer_is_told_what_holds_it_and_nothing_else() {
     type Change = fn(&mut ClusterState);
-    let cases: [(Change, &str); 12] = [
+    let cases: [(Change, &str); 14] = [
         (|_| {}, "Ready by :"),
         (|cluster| cluster.put(cordoned()), "Blocked by kubectl: budget-unreachable [decant drain]"),
         (|cluster| cluster.put(ours(None)), "Ready by decant drain:"),
@@ -125,6 +125,20 @@ fn each_drainer_is_told_what_holds_it_and_nothing_else() {
                 })));
             },
             "Blocked by decant roll (returning): left-unfinished []",
+        ),
+        (
+            |cluster| {
+                let stage = RollStage::Acting;
+                cluster.put(ours(Some(RollMark { stage, is_stopped: true, ..RollMark::default() })))
+            },
+            "Blocked by decant roll (stopped): left-unfinished []",
+        ),
+        (
+            |cluster| {
+                let stopped = RollMark { stage: RollStage::Acting, is_stopped: true, ..RollMark::default() };
+                cluster.put(ours(Some(RollMark { has_failed: true, ..stopped })))
+            },
+            "Blocked by decant roll (failed): left-unfinished []",
         ),
     ];
     let outlines = cases.map(|(change, _)| {
