@@ -62,9 +62,24 @@ fn work(action_counts: &HashMap<ActionKind, usize>, evictions: usize) -> String 
         return "nothing was changed".to_owned();
     }
     let made = |kind| action_counts.get(&kind).copied().unwrap_or(0);
-    let moved = format!("{} evicted, {} handed over", count(evictions, "pod"), made(ActionKind::HandedOver));
-    match made(ActionKind::HandedBack) {
-        0 => moved,
-        back => format!("{moved}, {back} handed back"),
+    let mut work =
+        format!("{} evicted, {} handed over", count(evictions, "pod"), made(ActionKind::HandedOver));
+    if made(ActionKind::HandedBack) > 0 {
+        work += &format!(", {} handed back", made(ActionKind::HandedBack));
+    }
+    if made(ActionKind::Deleted) > 0 {
+        work += &format!(", {} deleted", count(made(ActionKind::Deleted), "other object"));
+    }
+    work
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_account_of_an_uninstall_counts_what_it_deleted() {
+        let made = HashMap::from([(ActionKind::HandedBack, 1), (ActionKind::Deleted, 3)]);
+        assert_eq!(work(&made, 0), "0 pods evicted, 0 handed over, 1 handed back, 3 other objects deleted");
     }
 }
