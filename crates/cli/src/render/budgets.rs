@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use decant_model::Name;
 use decant_model::objects::BudgetStatus;
-use decant_model::text::join;
+use decant_model::text::{join, path};
 use decant_rules::budget_report::BudgetReport;
 
 use super::{findings, found_none, table, unchecked};
@@ -21,7 +21,7 @@ pub fn text(
     let row = |budget: &BudgetReport| {
         let workloads = budget.workloads.iter().map(|it| format!("{}/{}", it.short_kind(), it.name));
         vec![
-            format!("{}/{}", budget.namespace, budget.name),
+            path(&budget.namespace, &budget.name),
             budget.limit.clone(),
             budget.computed.as_ref().map_or_else(|| "unknown".to_owned(), status),
             status(&budget.stored),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use decant_model::text::{count, join, printable};
+use decant_model::text::{count, join, path, printable};
 use decant_rules::finding::{Finding, Severity, ranked};
 use decant_rules::not_back::NotBack;
 use decant_rules::remedy::Reader;
@@ -108,7 +108,7 @@ fn detail(plan: &Plan, wide: bool) -> String {
     if wide {
         let row = |node: &NodePlan, pod: &PodPlan| {
             let codes = join(pod.findings.iter().map(|finding| finding.code), ",");
-            vec![node.name.to_string(), format!("{}/{}", pod.namespace, pod.name), word(pod.action), codes]
+            vec![node.name.to_string(), path(&pod.namespace, &pod.name), word(pod.action), codes]
         };
         let rows = plan.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| row(node, pod)));
         return text + &table(&["NODE", "POD", "ACTION", "FINDINGS"], rows, true);

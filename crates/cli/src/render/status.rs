@@ -1,6 +1,6 @@
 //! The leaving nodes and Decant's work in flight, and then what holds them.
 
-use decant_model::text::count;
+use decant_model::text::{count, path};
 use decant_model::time::{Period, Timestamp};
 use decant_sim::plan::Verdict;
 use decant_sim::status::{LeavingNode, Move, NodeDrainProgress, Status};
@@ -81,8 +81,7 @@ fn node_row(node: &LeavingNode, now: Timestamp, wide: bool) -> Vec<String> {
 }
 
 fn move_row(it: &Move) -> Vec<String> {
-    let subject =
-        if it.pod.is_empty() { it.workload.to_string() } else { format!("{}/{}", it.namespace, it.pod) };
+    let subject = if it.pod.is_empty() { it.workload.to_string() } else { path(&it.namespace, &it.pod) };
     vec![subject, it.node.to_string(), it.method.to_owned(), word(it.state)]
 }
 

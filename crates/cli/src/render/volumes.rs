@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use decant_model::Name;
-use decant_model::text::join;
+use decant_model::text::{join, path};
 use decant_rules::finding::Code;
 use decant_rules::stranded::VolumeReport;
 
@@ -24,7 +24,7 @@ pub fn text(
         guards.truncate(if wide { usize::MAX } else { 1 });
         let volume = claim.volume.as_deref().unwrap_or("none").to_owned();
         vec![
-            format!("{}/{}", claim.namespace, claim.claim),
+            path(&claim.namespace, &claim.claim),
             if claim.pod.is_empty() { "none".to_owned() } else { claim.pod.to_string() },
             volume,
             claim.node.clone(),

@@ -76,6 +76,14 @@ fn a_healthy_chart_is_clean_and_a_finding_has_its_file_and_line() {
 }
 
 #[test]
+fn an_item_of_a_json_list_has_its_own_line() {
+    let items = [deployment(1), budget("first", json!({"minAvailable": 1}))];
+    let text = format!("{{\"kind\": \"List\", \"items\": [\n{},\n\n{}]}}", items[0], items[1]);
+    let report = on_file("lint", &text, &["--fail-on=never"]).exits(0).stdout;
+    assert_mentions(&report, "my chart.yaml:4\n");
+}
+
+#[test]
 fn one_cause_gives_one_finding() {
     let one_of = || budget("pdb", json!({"maxUnavailable": 1}));
     let keep_one = || budget("pdb", json!({"minAvailable": 1}));
@@ -181,4 +189,5 @@ fn a_file_with_no_workloads_says_so_and_budgets_points_to_lint() {
     let ran = on_file("budgets", HEALTHY, &[]).exits(4);
     assert_mentions(&ran.stderr, "decant lint -f");
     assert!(!ran.stdout.contains("budget-exhausted"));
+    assert!(!ran.stdout.contains("\n/"), "a budget with no namespace is shown by its name: {}", ran.stdout);
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::kind::{Kind, group_of};
 use crate::labels::Labels;
 use crate::time::Timestamp;
-use crate::{Name, keys};
+use crate::{Name, keys, text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Meta {
@@ -109,13 +109,8 @@ impl ObjectRef {
         }
     }
 
-    /// `namespace/name`, or the name alone.
     pub fn path(&self) -> String {
-        if self.namespace.is_empty() {
-            self.name.to_string()
-        } else {
-            format!("{}/{}", self.namespace, self.name)
-        }
+        text::path(&self.namespace, &self.name)
     }
 }
 
