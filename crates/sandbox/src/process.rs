@@ -29,6 +29,8 @@ pub struct Guarded(Child, Command);
 pub struct Usage {
     pub cpu_seconds: f64,
     pub peak_mib: f64,
+    /// The resident pages of its own program and libraries, which count towards the peak.
+    pub program_mib: f64,
 }
 
 impl Guarded {
@@ -81,8 +83,15 @@ impl Guarded {
             })?;
         let ticks = fields[11].parse::<f64>().ok()? + fields[12].parse::<f64>().ok()?;
         let status = read(&pid, "status")?;
-        let peak_kib: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
-        Some(Usage { cpu_seconds: ticks / TICKS_PER_SECOND, peak_mib: peak_kib / 1024.0 })
+        let mib = |field: &str| {
+            let kib: f64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
+            Some(kib / 1024.0)
+        };
+        Some(Usage {
+            cpu_seconds: ticks / TICKS_PER_SECOND,
+            peak_mib: mib("VmHWM:")?,
+            program_mib: mib("RssFile:")?,
+        })
     }
 
     /// Starts it again, if it has exited.

@@ -15,16 +15,22 @@ pub fn run(decant: &Path) -> Result<()> {
     let apps =
         |count| (0..count).map(|number| App::deployment(&format!("app-{number}"), REPLICAS).with_service());
 
-    println!("10 Deployments of 4 pods, maxUnavailable: 1, maxSurge: 100%");
-    let budgeted: Vec<_> = apps(10).map(|app| app.max_unavailable(1).max_surge("100%")).collect();
-    compare(decant, &budgeted, REPLICAS)?;
+    // With one, the control plane has little to do, and what is left above the floor is Decant's.
+    for count in [1, 10] {
+        println!("{count} × 4 pods, maxUnavailable: 1, maxSurge: 100%");
+        let budgeted: Vec<_> = apps(count).map(|app| app.max_unavailable(1).max_surge("100%")).collect();
+        compare(decant, &budgeted, REPLICAS)?;
+        println!();
+    }
 
-    println!("\n25 Deployments of 4 pods, no budgets, maxSurge: 25%");
+    println!("25 × 4 pods, no budgets, maxSurge: 25%");
     compare(decant, &apps(25).collect::<Vec<_>>(), 1)
 }
 
 fn compare(decant: &Path, apps: &[App], max_surge: usize) -> Result<()> {
-    println!("TOOL                  SECONDS  APPS THAT LOST A READY POD  APPS WITH NONE READY");
+    println!(
+        "TOOL                  SECONDS  CONTROL PLANE CPU  APPS THAT LOST A READY POD  APPS WITH NONE READY"
+    );
     let scene = set_up(apps)?;
     measure("kubectl", &scene, scene.sandbox.kubectl().arg("drain"));
     drop(scene);
@@ -51,12 +57,14 @@ fn set_up(apps: &[App]) -> Result<Scene> {
 
 fn measure(tool: &str, scene: &Scene, drain: &mut Command) -> Duration {
     let observer = scene.observe();
+    let cpu_before = floor::control_plane_seconds(scene);
     let started = Instant::now();
     succeed(drain.arg(scene.node_name("old")));
     let time = started.elapsed();
+    let cpu = floor::control_plane_seconds(scene) - cpu_before;
 
     let lowest = observer.lowest_ready();
     let below = |least| lowest.values().filter(|ready| **ready < least).count();
-    println!("{tool:22}{:<9.1}{:<28}{}", time.as_secs_f64(), below(REPLICAS), below(1));
+    println!("{tool:22}{:<9.1}{cpu:<19.1}{:<28}{}", time.as_secs_f64(), below(REPLICAS), below(1));
     time
 }

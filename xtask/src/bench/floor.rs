@@ -11,6 +11,7 @@ use super::verdict;
 
 const START: Duration = Duration::from_secs(3);
 const STOP: Duration = Duration::from_secs(1);
+const CONTROL_PLANE: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 const MOST_ABOVE_FLOOR: f64 = 1.1;
 
 /// From now on pods take the time to start and stop that a floor reckons with.
@@ -48,6 +49,15 @@ pub fn in_turn(nodes: impl Iterator<Item = Duration>, parallel: usize) -> Durati
         busy_until[0] += time;
     }
     busy_until.into_iter().max().unwrap_or_default()
+}
+
+/// The processor time that the control plane has had. A floor allows it none.
+pub fn control_plane_seconds(scene: &Scene) -> f64 {
+    CONTROL_PLANE
+        .iter()
+        .filter_map(|program| scene.sandbox.usage(program))
+        .map(|usage| usage.cpu_seconds)
+        .sum()
 }
 
 pub fn report(time: Duration, floor: Duration) {

@@ -16,9 +16,10 @@ const PEER: &str = "kube-controller-manager";
 const CHANGES: usize = 1000;
 
 /// Each figure, and the most that Decant's may be of the peer's.
-fn figures(pods: usize) -> [(&'static str, Option<f64>); 7] {
+fn figures(pods: usize) -> [(&'static str, Option<f64>); 8] {
     [
         ("peak resident MiB", Some(if pods >= 30_000 { 0.04 } else { 0.07 })),
+        ("  of which the program's own pages", None),
         ("CPU s until every status is written", Some(1.0 / 3.0)),
         ("  and the API server's", None),
         ("seconds until every status is written", Some(1.0)),
@@ -69,7 +70,7 @@ impl Bench<'_> {
         &self,
         start: impl FnOnce() -> Result<T>,
         usage: impl Fn(&T) -> Option<Usage>,
-    ) -> Result<[f64; 7]> {
+    ) -> Result<[f64; 8]> {
         let client = &self.sandbox.client;
         in_parallel(self.apps, 4, |app| {
             let path = app.path("apis/policy/v1", &format!("poddisruptionbudgets/{}/status", app.name));
@@ -108,6 +109,7 @@ impl Bench<'_> {
         let end = usage(&controller).context("no usage")?;
         Ok([
             end.peak_mib,
+            end.program_mib,
             synced.cpu_seconds,
             server_synced - server_idle,
             seconds,

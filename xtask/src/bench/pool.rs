@@ -19,7 +19,9 @@ pub fn run(decant: &Path) -> Result<()> {
         "{APPS} Deployments of {REPLICAS} pods under maxUnavailable: 1, on {NODES} of {} nodes",
         2 * NODES
     );
-    println!("TOOL                     SECONDS  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD");
+    println!(
+        "TOOL                     SECONDS  CONTROL PLANE CPU  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD"
+    );
     let scene = set_up()?;
     measure("kubectl", &scene, || {
         for node in old_nodes() {
@@ -63,14 +65,16 @@ fn set_up() -> Result<Scene> {
 
 fn measure(tool: &str, scene: &Scene, retire: impl FnOnce()) -> Duration {
     let observer = scene.observe();
+    let cpu_before = floor::control_plane_seconds(scene);
     let started = Instant::now();
     retire();
     let time = started.elapsed();
+    let cpu = floor::control_plane_seconds(scene) - cpu_before;
 
     let restarts: usize = apps().iter().map(|app| observer.created(&app.name)).sum();
     let lowest = observer.lowest_ready();
     let least = lowest.values().min().unwrap_or(&0);
     let harmed = lowest.values().filter(|ready| **ready < REPLICAS).count();
-    println!("{tool:25}{:<9.1}{restarts:<14}{least:<14}{harmed}", time.as_secs_f64());
+    println!("{tool:25}{:<9.1}{cpu:<19.1}{restarts:<14}{least:<14}{harmed}", time.as_secs_f64());
     time
 }

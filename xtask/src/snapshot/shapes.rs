@@ -22,6 +22,8 @@ pub enum Awkward {
     ManyAntiAffine,
     /// Deployments of 10, with 25 pods on each node and no room for another.
     Full,
+    /// One StatefulSet, with 3 members on each node. Members are not alike, so they cannot be folded.
+    Stateful,
 }
 
 impl Awkward {
@@ -39,6 +41,10 @@ impl Awkward {
             Self::Full => {
                 let cpu = NODE_CPU / 25;
                 (0..nodes * 5 / 2).map(|it| app(it, large::scattered(it, nodes), json!({}), cpu)).collect()
+            }
+            Self::Stateful => {
+                let homes = (0..nodes * 3).map(|member| member % nodes);
+                vec![App { shape: Shape::StatefulSet, ..app(0, homes, json!({}), 100) }]
             }
         };
         objects::write(path, large::nodes(nodes).chain(apps.iter().flat_map(App::objects)))
