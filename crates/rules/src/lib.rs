@@ -16,6 +16,7 @@ pub mod deadline;
 pub mod demand;
 pub mod downtime;
 pub mod ending;
+mod endpoints;
 pub mod filters;
 pub mod finding;
 pub mod fit;

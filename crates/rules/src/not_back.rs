@@ -1,7 +1,7 @@
 //! A workload that has fewer ready pods than before it was moved, and why.
 
 use decant_model::Name;
-use decant_model::objects::{ObjectRef, Pod, Stored, Trouble};
+use decant_model::objects::{ObjectRef, Pod, Stored};
 use decant_model::policy::Policy;
 use itertools::Itertools;
 use serde::Serialize;
@@ -110,7 +110,7 @@ impl NotBack {
 }
 
 fn about_pod<'a>(view: &ClusterView<'a>, replicas: &WorkloadPods<'a>, pod: &'a Pod) -> Finding {
-    if let Some(Trouble::Unschedulable(message)) = &pod.trouble {
+    if let Some(message) = pod.why_unschedulable() {
         return room::no_room(view, pod, message);
     }
     let is_starting =

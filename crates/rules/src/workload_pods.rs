@@ -4,12 +4,12 @@ use std::cell::{OnceCell, RefCell};
 
 use decant_model::labels::Labels;
 use decant_model::marks::{Handover, RetryAfter};
-use decant_model::objects::{
-    EndpointSlice, Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload, head_count,
-};
+use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload, head_count};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
+
+use crate::endpoints::Endpoints;
 
 pub struct WorkloadPods<'a> {
     /// The UID of the top owner, or of a pod that has none.
@@ -26,10 +26,10 @@ pub struct WorkloadPods<'a> {
     now: Timestamp,
     handovers: OnceCell<Vec<(&'a Pod, Handover)>>,
     /// For the labels that were last asked about, which most siblings share.
-    services: RefCell<Option<(Labels, Vec<ServiceSlices<'a>>)>>,
+    services: RefCell<Option<(Labels, Vec<ServiceEndpoints<'a>>)>>,
 }
 
-type ServiceSlices<'a> = (&'a Service, Vec<&'a EndpointSlice>);
+type ServiceEndpoints<'a> = (&'a Service, Endpoints<'a>);
 
 /// How close a pod is to serving. Whatever counts on a pod to carry traffic asks this.
 #[derive(Clone, Copy)]
@@ -178,8 +178,7 @@ impl<'a> WorkloadPods<'a> {
         last_asked.take_if(|(labels, _)| *labels != pod.meta.labels);
         let (_, services) =
             last_asked.get_or_insert_with(|| (pod.meta.labels.clone(), self.services_of(pod)));
-        let awaiting =
-            services.iter().find(|(_, slices)| !slices.iter().any(|slice| slice.serves(&pod.meta.uid)));
+        let awaiting = services.iter().find(|(_, endpoints)| !endpoints.serves(&pod.meta.uid));
         awaiting.map_or(Readiness::Serving, |(service, _)| Readiness::NotInService(service))
     }
 
@@ -193,11 +192,11 @@ impl<'a> WorkloadPods<'a> {
         self.serves(pod) || (self.is_available(pod) && pod.meta.annotations.has(keys::EVICTING))
     }
 
-    fn services_of(&self, pod: &Pod) -> Vec<ServiceSlices<'a>> {
+    fn services_of(&self, pod: &Pod) -> Vec<ServiceEndpoints<'a>> {
         // A deleted Service that a load balancer's finalizer holds gets no more updates to wait for.
         let services =
             self.cluster.services_of(pod).into_iter().filter(|service| service.meta.deleted.is_none());
-        services.map(|service| (service, self.cluster.slices_of(service))).collect()
+        services.map(|service| (service, Endpoints::of(self.cluster, service, self.pods.len()))).collect()
     }
 
     /// What a pod is doing, to follow its name in a sentence.
@@ -279,7 +278,7 @@ impl<'a> WorkloadPods<'a> {
 
 /// What a pod that is not ready is doing, to follow its name in a sentence.
 pub fn not_ready_reason(pod: &Pod) -> String {
-    match &pod.trouble {
+    match pod.trouble.as_deref() {
         Some(Trouble::Unschedulable(message)) => format!("cannot be scheduled ({message})"),
         Some(Trouble::Failing(reason)) => format!("is failing ({reason})"),
         None if pod.node.is_none() => "is not scheduled yet".to_owned(),

@@ -108,7 +108,7 @@ impl Hindrance {
                 let first = &mut app.pods[0];
                 first.phase = Phase::Running;
                 first.ready_since = None;
-                first.trouble = Some(Trouble::Failing("CrashLoopBackOff".into()));
+                first.trouble = Some(Box::new(Trouble::Failing("CrashLoopBackOff".into())));
             }
             Self::HighPriority => app.edit_needs(|_, needs| {
                 needs.priority = 1_000;

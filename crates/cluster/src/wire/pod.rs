@@ -108,7 +108,7 @@ impl Wire for Pod {
             },
             ready_since: ready_since.map(|time| time.unwrap_or_default().0),
             is_withdrawn: withdrawal.is_some(),
-            trouble: unschedulable.or(failing.cloned().map(Trouble::Failing)),
+            trouble: unschedulable.or(failing.cloned().map(Trouble::Failing)).map(Box::new),
             targeted_since: Condition::find(&status.conditions, "DisruptionTarget", "True")
                 .filter(|it| it.reason.as_deref() != Some("TerminationByKubelet"))
                 .map(|it| it.last_transition_time.unwrap_or_default().0),

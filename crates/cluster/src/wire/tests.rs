@@ -44,7 +44,7 @@ fn nulls_unknown_values_and_far_times_decode() {
 fn a_crash_loop_is_failing_even_between_crashes() {
     let container = json!({"state": {"running": {}}, "lastState": {"terminated": {"reason": "OOMKilled"}}});
     assert_eq!(
-        pod(json!({"status": {"containerStatuses": [container]}})).trouble,
+        pod(json!({"status": {"containerStatuses": [container]}})).trouble.map(|it| *it),
         Some(Trouble::Failing("OOMKilled".into()))
     );
 }

@@ -182,7 +182,7 @@ fn the_emptiest_and_newest_node_that_may_go_is_released_once_it_has_stayed_idle(
                 it.put(Pod {
                     meta: meta("stuck", "stuck"),
                     needs,
-                    trouble: Some(Trouble::Unschedulable("".into())),
+                    trouble: Some(Box::new(Trouble::Unschedulable("".into()))),
                     ..Pod::default()
                 });
             },

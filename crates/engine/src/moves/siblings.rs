@@ -108,7 +108,7 @@ fn is_starting(
             (is_young || may_be_rejoining) && lists_pods
         }
         Readiness::NotReady if !is_young => false,
-        Readiness::NotReady => match (&sibling.trouble, awaited_failures) {
+        Readiness::NotReady => match (sibling.trouble.as_deref(), awaited_failures) {
             (None, _) => true,
             (Some(Trouble::Unschedulable(_)), _) => false,
             (Some(Trouble::Failing(_)), AwaitedFailures::None) => false,

@@ -2,7 +2,7 @@
 
 use decant_model::condition::Condition;
 use decant_model::objects::{
-    DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Pod, Stored, StoredNotBack, Trouble,
+    DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Pod, Stored, StoredNotBack,
 };
 use decant_model::quantity::tally;
 use decant_model::text::join;
@@ -44,10 +44,8 @@ pub(super) fn of_node(
     let own = || moves.iter().filter(|progress| progress.node == stored.name);
     let no_room = own().filter_map(|progress| {
         let pod = view.cluster.get::<Pod>(&progress.object.namespace, &progress.object.name)?;
-        view.workload_pods(pod).pods.iter().find_map(|other| match &other.trouble {
-            Some(Trouble::Unschedulable(message)) => Some(room::no_room(view, pod, message)),
-            _ => None,
-        })
+        let message = view.workload_pods(pod).pods.iter().find_map(|other| other.why_unschedulable())?;
+        Some(room::no_room(view, pod, message))
     });
     let findings: Vec<_> = findings.iter().cloned().chain(no_room).collect();
     NodeStatus {

@@ -33,7 +33,8 @@ pub struct Pod {
     pub ready_since: Option<Timestamp>,
     /// Its containers are ready, and Decant has set its Ready condition to false to take it out of its Services.
     pub is_withdrawn: bool,
-    pub trouble: Option<Trouble>,
+    /// Boxed, since few pods have any and every pod would pay for its room.
+    pub trouble: Option<Box<Trouble>>,
     /// Since when someone other than its kubelet has marked it as a `DisruptionTarget`.
     pub targeted_since: Option<Timestamp>,
     pub finalizers: Box<[Name]>,
@@ -107,7 +108,15 @@ impl Pod {
     }
 
     pub fn is_unschedulable(&self) -> bool {
-        matches!(self.trouble, Some(Trouble::Unschedulable(_)))
+        self.why_unschedulable().is_some()
+    }
+
+    /// The scheduler's message, if it has found no node for the pod.
+    pub fn why_unschedulable(&self) -> Option<&Name> {
+        match self.trouble.as_deref()? {
+            Trouble::Unschedulable(message) => Some(message),
+            Trouble::Failing(_) => None,
+        }
     }
 
     pub fn is_system_critical(&self) -> bool {

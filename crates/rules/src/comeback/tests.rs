@@ -85,7 +85,7 @@ fn a_lower_member_is_waited_for_only_while_it_is_on_its_way() {
         cluster.edit_pod("db-0", |pod| {
             pod.meta.created = NOW;
             pod.ready_since = None;
-            pod.trouble = trouble;
+            pod.trouble = trouble.map(Box::new);
         });
         assert_eq!(judge(&cluster, "db-1", &[]), Some((Code::LowerMemberDown, expected)));
     }

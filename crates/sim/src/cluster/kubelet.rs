@@ -22,7 +22,7 @@ impl SimCluster {
             return self.awaiting_room.push(Chore::Start(key.clone()));
         }
         pod.phase = Phase::Running;
-        pod.trouble = self.creations.start_failure(&pod).map(Trouble::Failing);
+        pod.trouble = self.creations.start_failure(&pod).map(Trouble::Failing).map(Box::new);
         pod.ready_since = pod.trouble.is_none().then_some(self.now);
         self.put(pod);
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use decant_model::objects::{Key, Kind, Owner, Phase, Pod, Stored, Workload, head_count};
+use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 
 use super::chore::Chore;
@@ -66,13 +67,15 @@ impl SimCluster {
 
     fn sync_stateful_set(&mut self, set: &Workload, owner: &Arc<Owner>) -> Result<(), String> {
         let pods = self.state.pods_owned_by(&set.meta.namespace, &set.meta.uid);
-        let members: BTreeMap<i32, Pod> = pods
+        let members: BTreeMap<i32, (Key, Option<Timestamp>)> = pods
             .into_iter()
-            .filter_map(|pod| Some((set.position_of(&pod.meta.name)?, pod.clone())))
+            .filter_map(|pod| {
+                Some((set.position_of(&pod.meta.name)?, (pod.key(), pod.available_at(set.min_ready))))
+            })
             .collect();
         for position in 0..set.desired() {
             let available_at = match members.get(&position) {
-                Some(member) => member.available_at(set.min_ready),
+                Some((_, available_at)) => *available_at,
                 None => self.create_member(set, owner, position).map(|()| None)?,
             };
             if set.is_ordered && available_at.is_none_or(|time| time > self.now) {
@@ -84,8 +87,8 @@ impl SimCluster {
             }
         }
         let condemned = members.range(set.desired()..).rev();
-        for (_, member) in condemned.take(if set.is_ordered { 1 } else { usize::MAX }) {
-            self.delete_pod(&member.key());
+        for (_, (member, _)) in condemned.take(if set.is_ordered { 1 } else { usize::MAX }) {
+            self.delete_pod(member);
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ impl SimCluster {
                 self.creations.note_unplaced(&pod, &objections);
                 self.turned_away.insert(pod.meta.uid.clone());
                 self.awaiting_room.push(Chore::Schedule(key.clone()));
-                pod.trouble = Some(Trouble::Unschedulable(objections.into()));
+                pod.trouble = Some(Box::new(Trouble::Unschedulable(objections.into())));
                 return self.put(pod);
             }
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use decant_model::Name;
-use decant_model::objects::{Node, Object, ObjectRef, Pod, Stored, Trouble};
+use decant_model::objects::{Node, Object, ObjectRef, Pod, Stored};
 use decant_model::quantity::{Quantity, Resources};
 use decant_model::state::ClusterState;
 use decant_rules::arrivals::InFlight;
@@ -163,14 +163,12 @@ fn copies_for(cluster: &ClusterState, pods: &[&Pod], node: &Node) -> usize {
 }
 
 fn no_room<'a>(view: &ClusterView<'a>, pod: &'a Pod, waiting: Option<&Pod>) -> Finding {
-    let objections = match (
-        waiting.and_then(|it| it.trouble.as_ref()),
-        Placement::new(view, []).find(pod, Old::Running),
-    ) {
-        (Some(Trouble::Unschedulable(objections)), _) => format!(" ({objections})"),
-        (_, Room::None(objections)) => format!(" ({objections})"),
-        _ => String::new(),
-    };
+    let objections =
+        match (waiting.and_then(Pod::why_unschedulable), Placement::new(view, []).find(pod, Old::Running)) {
+            (Some(objections), _) => format!(" ({objections})"),
+            (_, Room::None(objections)) => format!(" ({objections})"),
+            _ => String::new(),
+        };
     let message = format!("no node can take a replacement{objections}");
     let remedy =
         Remedy::advice("add the nodes that this forecast asks for; a node autoscaler may do so by itself");

@@ -436,7 +436,7 @@ fn pods_that_are_pending_already_take_their_share_of_the_new_nodes() {
     request(&mut cluster, "web", 3);
     request(&mut cluster, "batch", 3);
     edit_pods(&mut cluster, "batch", |pod| {
-        let trouble = Some(Trouble::Unschedulable("no room".into()));
+        let trouble = Some(Box::new(Trouble::Unschedulable("no room".into())));
         *pod = Pod { node: None, phase: Phase::Pending, ready_since: None, trouble, ..pod.clone() };
     });
     assert_eq!(of_all_nodes(&cluster, &options(Drainer::Kubectl)).shortfall[0].nodes, 9 + 1);

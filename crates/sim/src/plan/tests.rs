@@ -125,7 +125,7 @@ fn a_pod_that_had_no_room_before_a_node_joined_is_tried_again() {
         pod.node = None;
         pod.phase = Phase::Pending;
         pod.ready_since = None;
-        pod.trouble = Some(Trouble::Unschedulable("0/1 nodes are available".into()));
+        pod.trouble = Some(Box::new(Trouble::Unschedulable("0/1 nodes are available".into())));
     });
     cluster.budget("web", "max 1");
     assert_eq!(outline(&cluster, &["a"]).0, Verdict::Waiting);

@@ -142,7 +142,7 @@ impl Round {
         self.cluster.put(Pod {
             ready_since: None,
             is_withdrawn: false,
-            trouble: Some(Trouble::Failing("it has crashed".into())),
+            trouble: Some(Box::new(Trouble::Failing("it has crashed".into()))),
             ..pod
         });
         Some(name)

@@ -1,7 +1,7 @@
 //! The states of a handover, and what is done in each.
 
 use decant_model::marks::{Cause, Handover};
-use decant_model::objects::{Kind, Pod, Stored, Trouble};
+use decant_model::objects::{Kind, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::allowance::{self, Extra};
@@ -188,7 +188,7 @@ fn lack_of_room<'a>(
     let view = pass.view;
     let namespace = &pod.meta.namespace;
     match replacement {
-        ReplacementStatus::NotServing(Pod { trouble: Some(Trouble::Unschedulable(message)), .. }) => {
+        ReplacementStatus::NotServing(waiting) if let Some(message) = waiting.why_unschedulable() => {
             if let Some(obstacle) = room::unplaced_by_own_rules(view, pod) {
                 return Some((obstacle, Period::ZERO));
             }
