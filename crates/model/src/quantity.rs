@@ -70,14 +70,30 @@ fn thousandths(text: &str) -> Option<i64> {
     if whole.len() + fraction.len() == 0 {
         return None;
     }
-    let mut digits = whole.chars().chain(fraction.chars());
-    let mantissa = digits
-        .try_fold(0u128, |sum, c| Some(sum.saturating_mul(10).saturating_add(c.to_digit(10)?.into())))?;
-    let mantissa = mantissa.saturating_mul(1 << twos);
-    let exponent = tens + 3 - i64::try_from(fraction.len()).ok()?;
+    let (mantissa, left_off) = leading_digits(whole.chars().chain(fraction.chars()))?;
+    let mantissa = mantissa << twos;
+    let exponent = tens + 3 + left_off - i64::try_from(fraction.len()).ok()?;
     let scale = 10u128.saturating_pow(exponent.unsigned_abs().try_into().unwrap_or(u32::MAX));
     let value = if exponent < 0 { mantissa.div_ceil(scale) } else { mantissa.saturating_mul(scale) };
     Some(sign * i64::try_from(value).unwrap_or(i64::MAX))
+}
+
+/// The first 20 significant digits, rounded up, and how many were left off. That is more than a quantity
+/// holds, and leaves room to multiply by the largest suffix.
+fn leading_digits(digits: impl Iterator<Item = char>) -> Option<(u128, i64)> {
+    let mut kept: u128 = 0;
+    let mut left_off = 0;
+    let mut is_inexact = false;
+    for digit in digits {
+        let digit = u128::from(digit.to_digit(10)?);
+        if kept < 10u128.pow(19) {
+            kept = kept * 10 + digit;
+        } else {
+            left_off += 1;
+            is_inexact |= digit > 0;
+        }
+    }
+    Some((kept + u128::from(is_inexact), left_off))
 }
 
 impl fmt::Display for Quantity {
@@ -255,6 +271,22 @@ mod tests {
         }
         for text in ["", "Gi", "1GB", "1.2.3", "1e"] {
             assert!(text.parse::<Quantity>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_quantity_may_have_more_digits_than_any_integer() {
+        let zeros = "0".repeat(40);
+        for (text, thousandths) in [
+            (".27777777777777777777777700002054492980000".to_owned(), 278),
+            (format!("1.5{zeros}Gi"), 1_610_612_736_000),
+            (format!("1.{zeros}1"), 1001),
+            (format!("{zeros}2"), 2000),
+            (format!("3{zeros}e-40"), 3000),
+            (format!("0.{zeros}4e41"), 4000),
+            (format!("{}Ei", "9".repeat(40)), i64::MAX),
+        ] {
+            assert_eq!(text.parse(), Ok(Quantity(thousandths)), "{text}");
         }
     }
 
