@@ -51,7 +51,7 @@ fn building(subcommand: &str, program: &str, profile: Profile) -> Command {
     command
 }
 
-fn executable_of(mut command: Command) -> Result<PathBuf> {
+pub fn executable_of(mut command: Command) -> Result<PathBuf> {
     let output = command.stderr(Stdio::inherit()).output()?;
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
     let built = messages.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last();

@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod demo;
 mod dist;
+mod fuzz;
 mod generate;
 mod image;
 mod picture;
@@ -56,6 +57,12 @@ enum Task {
         /// --rounds, --seed, --without or --help
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
+    },
+    /// Feed one parser what libFuzzer makes up; needs a C++ compiler
+    Fuzz {
+        parser: fuzz::Parser,
+        #[arg(long, value_name = "N", default_value_t = 600)]
+        seconds: u32,
     },
     /// Build the release archive, its checksum and a krew manifest in target/dist
     Dist {
@@ -166,6 +173,7 @@ fn main() -> Result<()> {
         Task::Bench(Bench::Gate) => bench::gate::run(&build(Profile::Release)?),
         Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
         Task::Simulate { arguments } => simulate(&arguments),
+        Task::Fuzz { parser, seconds } => fuzz::run(parser, seconds),
         Task::Dist { from, base_url, verify } => dist::run(from.as_deref(), base_url.as_deref(), verify),
         Task::Gen { picture: true, .. } => picture::run(&build(Profile::Dev)?),
         Task::Gen { check, .. } => generate::run(check),
