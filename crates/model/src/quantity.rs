@@ -70,30 +70,22 @@ fn thousandths(text: &str) -> Option<i64> {
     if whole.len() + fraction.len() == 0 {
         return None;
     }
-    let (mantissa, left_off) = leading_digits(whole.chars().chain(fraction.chars()))?;
-    let mantissa = mantissa << twos;
-    let exponent = tens + 3 + left_off - i64::try_from(fraction.len()).ok()?;
-    let scale = 10u128.saturating_pow(exponent.unsigned_abs().try_into().unwrap_or(u32::MAX));
-    let value = if exponent < 0 { mantissa.div_ceil(scale) } else { mantissa.saturating_mul(scale) };
-    Some(sign * i64::try_from(value).unwrap_or(i64::MAX))
+    let digits = whole.chars().chain(fraction.chars()).map(|c| c.to_digit(10).map(u128::from));
+    let digits: Vec<u128> = digits.collect::<Option<_>>()?;
+    let exponent = tens + 3 - i64::try_from(fraction.len()).ok()?;
+    Some(sign * i64::try_from(scaled(&digits, 1 << twos, exponent)).unwrap_or(i64::MAX))
 }
 
-/// The first 20 significant digits, rounded up, and how many were left off. That is more than a quantity
-/// holds, and leaves room to multiply by the largest suffix.
-fn leading_digits(digits: impl Iterator<Item = char>) -> Option<(u128, i64)> {
-    let mut kept: u128 = 0;
-    let mut left_off = 0;
-    let mut is_inexact = false;
-    for digit in digits {
-        let digit = u128::from(digit.to_digit(10)?);
-        if kept < 10u128.pow(19) {
-            kept = kept * 10 + digit;
-        } else {
-            left_off += 1;
-            is_inexact |= digit > 0;
-        }
-    }
-    Some((kept + u128::from(is_inexact), left_off))
+/// `digits × factor × 10^exponent`, rounded up. There may be more digits than any integer holds.
+fn scaled(digits: &[u128], factor: u128, exponent: i64) -> u128 {
+    let decimal_places = usize::try_from(-exponent).unwrap_or(0);
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimal_places));
+
+    let whole = whole.iter().fold(0u128, |sum, digit| sum.saturating_mul(10).saturating_add(*digit));
+    let whole = whole.saturating_mul(10u128.saturating_pow(exponent.try_into().unwrap_or(0)));
+    // Long multiplication, from the last digit. Rounding each carry up gives the same as rounding once.
+    let fraction = fraction.iter().rfold(0, |carry: u128, digit| (carry + digit * factor).div_ceil(10));
+    whole.saturating_mul(factor).saturating_add(fraction)
 }
 
 impl fmt::Display for Quantity {
@@ -265,6 +257,9 @@ mod tests {
             ("1E", i64::MAX),
             ("1e999999", i64::MAX),
             ("100u", 1),
+            ("1e-999999", 1),
+            ("0n", 0),
+            ("0.0005Ki", 512),
             ("-2k", -2_000_000),
         ] {
             assert_eq!(text.parse(), Ok(Quantity(thousandths)), "{text}");
@@ -279,6 +274,7 @@ mod tests {
         let zeros = "0".repeat(40);
         for (text, thousandths) in [
             (".27777777777777777777777700002054492980000".to_owned(), 278),
+            ("0.000000000931322574615478515625Gi".to_owned(), 1000),
             (format!("1.5{zeros}Gi"), 1_610_612_736_000),
             (format!("1.{zeros}1"), 1001),
             (format!("{zeros}2"), 2000),
