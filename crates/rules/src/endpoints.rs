@@ -1,22 +1,54 @@
-//! Which pods a Service's EndpointSlices show serving.
+//! Whether the Services that select a pod show it serving.
 
 use decant_model::Name;
-use decant_model::objects::{EndpointSlice, Service};
+use decant_model::labels::Labels;
+use decant_model::objects::{EndpointSlice, Pod, Service};
 use decant_model::state::ClusterState;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 /// As many as a slice holds by default. For more pods than this, reading every slice once beats searching them all for each.
 const MOST_SEARCHES: usize = 100;
 
-pub(crate) enum Endpoints<'a> {
+/// Answers for the pods of one workload, and keeps what it has looked up.
+pub(crate) struct Services<'a> {
+    cluster: &'a ClusterState,
+    pods: usize,
+    /// For the labels that were last asked about, which a ReplicaSet's pods share.
+    selecting: Option<(Labels, Vec<&'a Service>)>,
+    /// By the Service's name, since each member of a StatefulSet has labels of its own.
+    endpoints: HashMap<&'a Name, Endpoints<'a>>,
+}
+
+impl<'a> Services<'a> {
+    /// `pods` is how many will be asked about.
+    pub fn new(cluster: &'a ClusterState, pods: usize) -> Self {
+        Self { cluster, pods, selecting: None, endpoints: HashMap::default() }
+    }
+
+    /// A Service that selects the pod, and whose EndpointSlices do not show it serving.
+    pub fn awaiting(&mut self, pod: &Pod) -> Option<&'a Service> {
+        self.selecting.take_if(|(labels, _)| *labels != pod.meta.labels);
+        let (_, services) =
+            self.selecting.get_or_insert_with(|| (pod.meta.labels.clone(), self.cluster.services_of(pod)));
+
+        // A deleted Service that a load balancer's finalizer holds gets no more updates to wait for.
+        let mut services = services.iter().copied().filter(|service| service.meta.deleted.is_none());
+        services.find(|service| {
+            let endpoints = self.endpoints.entry(&service.meta.name);
+            let endpoints = endpoints.or_insert_with(|| Endpoints::of(self.cluster, service, self.pods));
+            !endpoints.serves(&pod.meta.uid)
+        })
+    }
+}
+
+enum Endpoints<'a> {
     InSlices(Vec<&'a EndpointSlice>),
     /// The UIDs of all that serve.
     Gathered(HashSet<&'a Name>),
 }
 
 impl<'a> Endpoints<'a> {
-    /// `pods` is how many will be asked about.
-    pub fn of(cluster: &'a ClusterState, service: &Service, pods: usize) -> Self {
+    fn of(cluster: &'a ClusterState, service: &Service, pods: usize) -> Self {
         let slices = cluster.slices_of(service);
         if pods > MOST_SEARCHES {
             Self::Gathered(slices.into_iter().flat_map(|slice| &slice.serving).collect())
@@ -25,7 +57,7 @@ impl<'a> Endpoints<'a> {
         }
     }
 
-    pub fn serves(&self, pod_uid: &Name) -> bool {
+    fn serves(&self, pod_uid: &Name) -> bool {
         match self {
             Self::InSlices(slices) => slices.iter().any(|slice| slice.serves(pod_uid)),
             Self::Gathered(uids) => uids.contains(pod_uid),
@@ -37,22 +69,36 @@ impl<'a> Endpoints<'a> {
 mod tests {
     use decant_fixtures::*;
     use decant_model::keys;
-    use decant_model::labels::Labels;
 
     use super::*;
 
-    #[test]
-    fn many_pods_get_the_same_answers_as_few() {
-        let mut cluster = ClusterState::default();
-        for (name, service, uid) in [("web-1", "web", "a"), ("web-2", "web", "b"), ("api-1", "api", "c")] {
-            let mut slice = EndpointSlice { meta: meta(name, ""), serving: [uid.into()].into() };
-            slice.meta.labels = Labels::from_iter([(keys::SERVICE_NAME, service)]);
+    fn add_service(cluster: &mut ClusterState, name: &str, selector: &str, slices: &[&str]) {
+        let selector = Some(selector.parse().unwrap());
+        cluster.apply(Service { meta: meta(name, ""), selector, ..Service::default() }.into());
+        for &uid in slices {
+            let mut slice =
+                EndpointSlice { meta: meta(&format!("{name}-{uid}"), ""), serving: [uid.into()].into() };
+            slice.meta.labels = Labels::from_iter([(keys::SERVICE_NAME, name)]);
             cluster.apply(slice.into());
         }
-        let service = Service { meta: meta("web", ""), ..Service::default() };
-        for pods in [1, MOST_SEARCHES + 1] {
-            let endpoints = Endpoints::of(&cluster, &service, pods);
-            assert_eq!(["a", "b", "c"].map(|uid| endpoints.serves(&uid.into())), [true, true, false]);
+    }
+
+    #[test]
+    fn each_member_is_awaited_by_its_own_services_however_many_there_are() {
+        let mut cluster = ClusterState::default();
+        add_service(&mut cluster, "all", "app=db", &["db-0", "db-1"]);
+        add_service(&mut cluster, "second", "member=db-1", &[]);
+        add_service(&mut cluster, "third", "member=db-2", &["db-2"]);
+        let members = ["db-0", "db-1", "db-2"].map(|name| {
+            let mut pod = Pod { meta: meta(name, "db"), ..Pod::default() };
+            pod.meta.labels = Labels::from_iter([("app", "db"), ("member", name)]);
+            pod
+        });
+
+        for pods in [members.len(), MOST_SEARCHES + 1] {
+            let mut services = Services::new(&cluster, pods);
+            let awaiting = members.each_ref().map(|pod| Some(services.awaiting(pod)?.meta.name.as_str()));
+            assert_eq!(awaiting, [None, Some("second"), Some("all")], "among {pods}");
         }
     }
 }

@@ -2,14 +2,13 @@
 
 use std::cell::{OnceCell, RefCell};
 
-use decant_model::labels::Labels;
 use decant_model::marks::{Handover, RetryAfter};
 use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload, head_count};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 
-use crate::endpoints::Endpoints;
+use crate::endpoints::Services;
 
 pub struct WorkloadPods<'a> {
     /// The UID of the top owner, or of a pod that has none.
@@ -22,14 +21,10 @@ pub struct WorkloadPods<'a> {
     pub pods: Vec<&'a Pod>,
     /// Whether its pods are replicas of a service. A Job's pods and a bare pod are not.
     pub is_replicated: bool,
-    cluster: &'a ClusterState,
     now: Timestamp,
     handovers: OnceCell<Vec<(&'a Pod, Handover)>>,
-    /// For the labels that were last asked about, which most siblings share.
-    services: RefCell<Option<(Labels, Vec<ServiceEndpoints<'a>>)>>,
+    services: RefCell<Services<'a>>,
 }
-
-type ServiceEndpoints<'a> = (&'a Service, Endpoints<'a>);
 
 /// How close a pod is to serving. Whatever counts on a pod to carry traffic asks this.
 #[derive(Clone, Copy)]
@@ -100,6 +95,7 @@ impl<'a> WorkloadPods<'a> {
         pods: Vec<&'a Pod>,
         now: Timestamp,
     ) -> Self {
+        let services = RefCell::new(Services::new(cluster, pods.len()));
         Self {
             id,
             object,
@@ -107,10 +103,9 @@ impl<'a> WorkloadPods<'a> {
             replica_sets: Vec::new(),
             pods,
             is_replicated: false,
-            cluster,
             now,
             handovers: OnceCell::new(),
-            services: RefCell::default(),
+            services,
         }
     }
 
@@ -174,12 +169,7 @@ impl<'a> WorkloadPods<'a> {
         if !self.is_available(pod) {
             return Readiness::WithinMinReadySeconds;
         }
-        let mut last_asked = self.services.borrow_mut();
-        last_asked.take_if(|(labels, _)| *labels != pod.meta.labels);
-        let (_, services) =
-            last_asked.get_or_insert_with(|| (pod.meta.labels.clone(), self.services_of(pod)));
-        let awaiting = services.iter().find(|(_, endpoints)| !endpoints.serves(&pod.meta.uid));
-        awaiting.map_or(Readiness::Serving, |(service, _)| Readiness::NotInService(service))
+        self.services.borrow_mut().awaiting(pod).map_or(Readiness::Serving, Readiness::NotInService)
     }
 
     pub fn serves(&self, pod: &Pod) -> bool {
@@ -190,13 +180,6 @@ impl<'a> WorkloadPods<'a> {
     /// out of its Services, and the kubelet may put it back. Neither must change what is decided about it.
     pub fn serves_until_evicted(&self, pod: &Pod) -> bool {
         self.serves(pod) || (self.is_available(pod) && pod.meta.annotations.has(keys::EVICTING))
-    }
-
-    fn services_of(&self, pod: &Pod) -> Vec<ServiceEndpoints<'a>> {
-        // A deleted Service that a load balancer's finalizer holds gets no more updates to wait for.
-        let services =
-            self.cluster.services_of(pod).into_iter().filter(|service| service.meta.deleted.is_none());
-        services.map(|service| (service, Endpoints::of(self.cluster, service, self.pods.len()))).collect()
     }
 
     /// What a pod is doing, to follow its name in a sentence.

@@ -97,6 +97,9 @@ impl App {
         };
         let mut metadata = self.metadata(&name, FIRST_POD + replica);
         metadata["ownerReferences"] = json!([owner]);
+        if self.shape == Shape::StatefulSet {
+            metadata["labels"]["statefulset.kubernetes.io/pod-name"] = name.as_str().into();
+        }
         let mut spec = self.pod_spec.clone();
         spec["nodeName"] = self.nodes[replica].as_str().into();
         let ready =
