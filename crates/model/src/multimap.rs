@@ -88,10 +88,24 @@ impl<V: Ord + Clone> Values<V> {
 
 #[cfg(test)]
 mod tests {
+    use std::rc::Rc;
+
     use decant_fixtures::seeded;
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_value_takes_the_place_of_an_equal_one() {
+        for others in [0, 1] {
+            let (old, new) = (Rc::new(7), Rc::new(7));
+            let mut map = MultiMap::default();
+            (0..others).for_each(|other| map.insert("key", Rc::new(other)));
+            map.insert("key", Rc::clone(&old));
+            map.insert("key", Rc::clone(&new));
+            assert_eq!([&old, &new].map(Rc::strong_count), [1, 2], "beside {others}");
+        }
+    }
 
     proptest! {
         #![proptest_config(seeded())]

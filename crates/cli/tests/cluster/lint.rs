@@ -189,5 +189,10 @@ fn a_file_with_no_workloads_says_so_and_budgets_points_to_lint() {
     let ran = on_file("budgets", HEALTHY, &[]).exits(4);
     assert_mentions(&ran.stderr, "decant lint -f");
     assert!(!ran.stdout.contains("budget-exhausted"));
-    assert!(!ran.stdout.contains("\n/"), "a budget with no namespace is shown by its name: {}", ran.stdout);
+}
+
+#[test]
+fn a_budget_with_no_namespace_is_shown_by_its_name() {
+    let ran = on_file("budgets", &HEALTHY.replace(", namespace: default", ""), &[]).exits(4);
+    assert!(ran.stdout.lines().any(|line| line.starts_with("web ")), "{}", ran.stdout);
 }
