@@ -34,7 +34,8 @@ impl<'t> Source<'t> {
         slice.as_ptr().addr().saturating_sub(self.text.as_ptr().addr())
     }
 
-    fn next_line_of(&mut self, slice: &str) -> usize {
+    /// Slices must be asked about in their order.
+    fn line_of(&mut self, slice: &str) -> usize {
         let offset = self.offset_of(slice);
         let passed = self.text.get(self.counted_to..offset).unwrap_or_default();
         self.line += passed.iter().filter(|byte| **byte == b'\n').count();
@@ -84,7 +85,7 @@ pub(super) fn add(
     let header: Header = serde_json::from_str(json).map_err(parse_fault)?;
     if !header.is_list() {
         dump.add_object(&header, implied, json).map_err(|fault| source.locate(json, fault))?;
-        dump.place_last(|| source.next_line_of(json));
+        dump.place_last(|| source.line_of(json));
         return Ok(());
     }
     let implied = dump.open_list(&header).map_err(|fault| source.locate(json, fault))?;

@@ -13,6 +13,12 @@ use super::store::SimCluster;
 
 const NOTHING_TO_COPY: &str = "it has no pod for the simulation to copy";
 
+/// What the StatefulSet controller needs to know of a pod.
+struct Member {
+    key: Key,
+    available_at: Option<Timestamp>,
+}
+
 impl SimCluster {
     pub(super) fn sync_owner(&mut self, namespace: &Name, owner: &Arc<Owner>) {
         let workload = self.state.owner(namespace, owner).cloned();
@@ -67,15 +73,14 @@ impl SimCluster {
 
     fn sync_stateful_set(&mut self, set: &Workload, owner: &Arc<Owner>) -> Result<(), String> {
         let pods = self.state.pods_owned_by(&set.meta.namespace, &set.meta.uid);
-        let members: BTreeMap<i32, (Key, Option<Timestamp>)> = pods
+        let member = |pod: &Pod| Member { key: pod.key(), available_at: pod.available_at(set.min_ready) };
+        let members: BTreeMap<i32, Member> = pods
             .into_iter()
-            .filter_map(|pod| {
-                Some((set.position_of(&pod.meta.name)?, (pod.key(), pod.available_at(set.min_ready))))
-            })
+            .filter_map(|pod| Some((set.position_of(&pod.meta.name)?, member(pod))))
             .collect();
         for position in 0..set.desired() {
             let available_at = match members.get(&position) {
-                Some((_, available_at)) => *available_at,
+                Some(member) => member.available_at,
                 None => self.create_member(set, owner, position).map(|()| None)?,
             };
             if set.is_ordered && available_at.is_none_or(|time| time > self.now) {
@@ -87,8 +92,8 @@ impl SimCluster {
             }
         }
         let condemned = members.range(set.desired()..).rev();
-        for (_, (member, _)) in condemned.take(if set.is_ordered { 1 } else { usize::MAX }) {
-            self.delete_pod(member);
+        for (_, member) in condemned.take(if set.is_ordered { 1 } else { usize::MAX }) {
+            self.delete_pod(&member.key);
         }
         Ok(())
     }
