@@ -2,7 +2,7 @@
 //!
 //! A watch can be any amount behind without saying so. A list cannot.
 
-use decant_model::labels::Selector;
+use decant_model::labels::{Labels, Selector};
 use decant_model::marks::{Intent, Surge};
 use decant_model::objects::{Budget, Claim, Key, Kind, Object, Pod, Stored, Workload};
 use decant_model::state::{ClusterState, Scope, Source};
@@ -63,6 +63,8 @@ pub enum Precondition {
     Guards(Authority),
     /// The node is cordoned, and has no pods but those with these UIDs.
     OnlyPods(Vec<Name>),
+    /// The node has these annotations, and the queue's taint only if `is_queued`.
+    OnlyMarks { annotations: Labels, is_queued: bool },
 }
 
 impl Query {
@@ -206,6 +208,9 @@ impl Precondition {
                 node.cordoned
                     && fresh.cluster.pods_on(&node.meta.name).all(|pod| known.contains(&pod.meta.uid))
             }
+            (Self::OnlyMarks { annotations, is_queued }, Object::Node(node)) => {
+                node.meta.annotations == *annotations && node.has_taint(keys::QUEUED) == *is_queued
+            }
             _ => false,
         }
     }
@@ -225,6 +230,7 @@ impl Precondition {
             Self::MayScaleBack => "its extra pods are still needed",
             Self::Guards(_) => "a guard holds it back",
             Self::OnlyPods(_) => "it is uncordoned, or has a pod that Decant's watch has not shown",
+            Self::OnlyMarks { .. } => "it has marks that Decant's watch has not shown",
         }
     }
 }

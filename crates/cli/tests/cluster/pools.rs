@@ -143,6 +143,34 @@ fn a_node_starts_only_when_nothing_holds_it_and_a_blocked_one_keeps_its_slot() {
 }
 
 #[test]
+fn a_new_leader_that_has_not_seen_the_last_ones_taint_still_lifts_it() {
+    let (release, scene) = installed(2, &[]);
+    let first_leader = release.start(DECANT, &["--lease-duration=6s"]);
+    first_leader.await_log("leading");
+    let proxy = Proxy::start(&scene.sandbox);
+    let standby = release.through(&proxy).start(DECANT, &["--lease-duration=6s"]);
+    standby.await_ready();
+    let stall = proxy.stall_watches_of("nodes");
+
+    let taints = || scene.client.get(&scene.node_path("old-0"))["spec"]["taints"].take();
+    let path =
+        scene.add_node_drain("pool", json!({"nodeNames": [scene.node_name("old-0")], "suspend": true}));
+    wait_until("the node to be queued", || !taints().is_null());
+    drop(first_leader);
+    let fresh_reads = [(); 2].map(|()| proxy.hold(Requests::get("nodes")));
+    scene.client.delete(&path);
+    let is_gone = || scene.client.try_get(&path).is_err();
+    // It asks a second time only if the first answer has kept it from going on.
+    for read in fresh_reads {
+        wait_until("the standby to read the node afresh, or let go", || read.hits() > 0 || is_gone());
+    }
+    stall.release();
+
+    wait_until("the NodeDrain to go", is_gone);
+    assert_eq!(taints(), Value::Null);
+}
+
+#[test]
 fn deleting_lifts_only_our_own_cordons_that_no_other_holds_and_an_uncordon_stops_the_roll() {
     let (release, scene) = installed(2, &[]);
     let _operator = start(&release);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use decant_model::Name;
 use decant_model::marks::Surge;
-use decant_model::objects::{Node, Object, ObjectRef, Pod, Stored};
+use decant_model::objects::{Kind, Node, Object, ObjectRef, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
 use decant_rules::advice;
 use decant_rules::finding::{Finding, ranked};
 use decant_rules::view::ClusterView;
@@ -23,8 +23,12 @@ pub struct Restore {
     wind_down: WindDown,
     /// The nodes whose cordon stays.
     kept: Vec<Name>,
+    /// The nodes whose queue taint stays, since another NodeDrain would only put it back.
+    still_queued: Vec<Name>,
     /// It also looks after the moves off other nodes, and reports the records that it cannot read.
     is_alone: bool,
+    /// The nodes of which the view may be older than Decant's last write. Only a new leader's can be.
+    unconfirmed: BTreeSet<Name>,
     is_interrupted: bool,
     unreadable: Vec<Finding>,
     progress: Vec<MoveProgress>,
@@ -36,15 +40,23 @@ impl Restore {
     }
 
     /// A restore inside the operator, where other controllers see to everything but these nodes.
-    pub(crate) fn in_operator(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
-        Self::of(nodes, kept, false, now)
+    pub(crate) fn in_operator(
+        nodes: Vec<Name>,
+        kept: Vec<Name>,
+        still_queued: Vec<Name>,
+        now: Timestamp,
+    ) -> Self {
+        let unconfirmed = nodes.iter().cloned().collect();
+        Self { still_queued, unconfirmed, ..Self::of(nodes, kept, false, now) }
     }
 
     fn of(nodes: Vec<Name>, kept: Vec<Name>, is_alone: bool, now: Timestamp) -> Self {
         Self {
             wind_down: WindDown::new(nodes, is_alone, now),
             kept,
+            still_queued: Vec::new(),
             is_alone,
+            unconfirmed: BTreeSet::new(),
             is_interrupted: false,
             unreadable: Vec::new(),
             progress: Vec::new(),
@@ -72,6 +84,18 @@ fn all_undone(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
     node_writes::note_roll(node, None).map(abandon).or_else(|| node_writes::restore(view, node))
 }
 
+fn as_if_unqueued(node: &Node) -> Node {
+    let mut node = node.clone();
+    node.taints.retain(|taint| taint.key != keys::QUEUED);
+    node
+}
+
+/// A write to a node holds only for the version that it was decided on, so it does as well as a fresh read.
+fn proves_view_of_node(action: &Action) -> bool {
+    action.key.kind == Kind::Node
+        && matches!(action.kind, ActionKind::Confirmed | ActionKind::Restored | ActionKind::Unmarked)
+}
+
 fn unreadable_marks(cluster: &ClusterState) -> Vec<Finding> {
     let finding = |object: &Object| match object {
         Object::Workload(workload) if workload.inherits_annotations() => None,
@@ -90,14 +114,20 @@ impl Controller for Restore {
     }
 
     fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        for action in context.made.iter().filter(|action| proves_view_of_node(action)) {
+            self.unconfirmed.remove(&action.node);
+        }
         let undo = |view: &ClusterView<'_>, node: &Node| {
-            if self.kept.contains(&node.meta.name) {
-                node_writes::tidy(view, node)
+            let name = &node.meta.name;
+            let ours = if self.still_queued.contains(name) { &as_if_unqueued(node) } else { node };
+            let write = if self.kept.contains(name) {
+                node_writes::tidy(view, ours)
             } else if self.is_alone {
-                all_undone(view, node)
+                all_undone(view, ours)
             } else {
-                node_writes::restore(view, node)
-            }
+                node_writes::restore(view, ours)
+            };
+            write.or_else(|| self.unconfirmed.contains(name).then(|| node_writes::confirm_marks(node)))
         };
         self.progress = self.wind_down.reconcile(context, outbox, undo);
         if self.is_alone {

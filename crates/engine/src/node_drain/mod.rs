@@ -12,6 +12,7 @@ mod spec;
 mod start;
 mod status;
 mod stored;
+mod undo;
 mod window;
 
 pub(crate) use self::admission::unavailable;

@@ -15,9 +15,9 @@ use decant_rules::view::ClusterView;
 
 use super::admission::{self, Hold};
 use super::maintenance::Maintainer;
-use super::phases::phases;
+use super::phases::is_stopped;
 use super::status::Report;
-use super::{consent, finalizer, spec, start, status, stored};
+use super::{consent, finalizer, spec, start, status, stored, undo};
 use crate::controller::{Context, Controller as _};
 use crate::drain::{
     Conclusion, Drain, DrainOptions, DrainPhase, MovedWorkloads, NodeState, Restore, Task as _,
@@ -71,15 +71,11 @@ impl<'d> RunState<'d> {
             _ if !finalizer::is_on(drain) => Self::Unprotected,
             Err(error) => Self::Invalid(error),
             Ok(spec) if status.started_at.is_none() => Self::Unchosen(spec),
-            Ok(spec) if !is_stopped(&status.nodes) => Self::Running(spec),
+            Ok(spec) if !is_stopped(drain) => Self::Running(spec),
             Ok(_) if drain.generation > status.observed_generation => Self::Resuming,
             Ok(spec) => Self::Stopped(spec),
         }
     }
-}
-
-fn is_stopped(nodes: &[NodeStatus]) -> bool {
-    nodes.iter().any(|node| node.phase == NodePhase::Stopped)
 }
 
 fn is_cordoned(view: &ClusterView<'_>, name: &Name) -> bool {
@@ -97,13 +93,10 @@ impl NodeDrainRun {
         self.work = match (RunState::of(drain), std::mem::take(&mut self.work)) {
             (RunState::Running(spec), work) => keep_draining(view, drain, spec, defaults, work),
             (RunState::Stopped(_), Work::Stopping(restore)) => Work::Stopping(restore),
-            (RunState::Stopped(_), _) => {
-                let names: Vec<_> = drain.status.nodes.iter().map(|node| node.name.clone()).collect();
-                Work::Stopping(Box::new(Restore::in_operator(names.clone(), names, view.now)))
-            }
+            (RunState::Stopped(_), _) => Work::Stopping(Box::new(undo::on_stop(view, drain))),
             (RunState::Deleted, Work::Undoing(restore)) => Work::Undoing(restore),
             (RunState::Deleted, _) if finalizer::is_on(drain) => {
-                Work::Undoing(Box::new(undoing(view, drain)))
+                Work::Undoing(Box::new(undo::on_deletion(view, drain)))
             }
             _ => Work::None,
         };
@@ -283,16 +276,4 @@ fn has_demand_again(view: &ClusterView<'_>, drain: &NodeDrain) -> bool {
     }
     let demand = Demand::in_cluster(view.cluster);
     drain.status.nodes.iter().any(|node| !demand.is_idle(&node.name))
-}
-
-/// Restores the nodes that no other NodeDrain holds.
-fn undoing(view: &ClusterView<'_>, drain: &NodeDrain) -> Restore {
-    let is_held =
-        |name: &Name| phases(view.cluster).any(|(held, phase, _)| held == name && phase != NodePhase::Queued);
-    let own: Vec<_> =
-        drain.status.nodes.iter().filter(|node| !is_held(&node.name) && !node.reopened).collect();
-    // Whoever cordoned a node that we never started, it was not this NodeDrain.
-    let unstarted =
-        own.iter().filter(|node| node.phase == NodePhase::Queued).map(|node| node.name.clone()).collect();
-    Restore::in_operator(own.iter().map(|node| node.name.clone()).collect(), unstarted, view.now)
 }

@@ -1,6 +1,6 @@
 use decant_fixtures::*;
 use decant_model::keys;
-use decant_model::objects::{DrainSpec, DrainStatus, Meta, Node, NodeDrain, NodePhase, NodeStatus};
+use decant_model::objects::{DrainSpec, DrainStatus, Meta, Node, NodeDrain, NodePhase, NodeStatus, Taint};
 use decant_model::state::ClusterState;
 use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
@@ -9,7 +9,8 @@ use super::admission::{choose_nodes, free_slots};
 use super::{NodeDrains, conditions};
 use crate::action::{ActionKind, Write};
 use crate::drain::DrainOptions;
-use crate::testing::{actions, engine, first_step, kinds, step_at};
+use crate::outcome::{Outcome, Refusal};
+use crate::testing::{actions, answer, engine, first_step, kinds, step_at};
 
 fn spec(json: Value) -> DrainSpec {
     serde_json::from_value(json).unwrap()
@@ -119,5 +120,49 @@ fn demand_that_lands_on_a_released_node_just_before_its_cordon_is_not_moved() {
         let mut engine = engine(drains());
         let writes: Vec<_> = (0..3).flat_map(|_| kinds(&step_at(&mut engine, &cluster, 0, &[]))).collect();
         assert_eq!(writes.contains(&ActionKind::HandedOver), !is_release, "{writes:?}");
+    }
+}
+
+fn deleted(mut drain: NodeDrain) -> NodeDrain {
+    drain.meta.deleted = Some(NOW);
+    drain
+}
+
+#[test]
+fn a_deleted_node_drain_stays_until_a_fresh_read_shows_its_node_clear() {
+    let mut cluster = cluster(&["a"]);
+    cluster.put(deleted(node_drain("a", NodePhase::Queued)));
+    let mut engine = engine(drains());
+    let outcomes = [Refusal::Contradicted("it has marks").into(), Outcome::Done];
+    for (seconds, outcome) in (0..).zip(outcomes) {
+        let output = step_at(&mut engine, &cluster, seconds, &[]);
+        assert_eq!(kinds(&output), [ActionKind::Confirmed]);
+        answer(&mut engine, &output, seconds, outcome);
+    }
+    assert_eq!(kinds(&step_at(&mut engine, &cluster, 2, &[])), [ActionKind::Marked]);
+}
+
+#[test]
+fn a_deleted_node_drain_leaves_the_taint_of_a_node_that_another_has_queued() {
+    for (phase, is_shared, is_lifted) in [
+        (NodePhase::Queued, false, true),
+        (NodePhase::Queued, true, false),
+        (NodePhase::Drained, false, true),
+        (NodePhase::Drained, true, false),
+    ] {
+        let mut cluster = cluster(&["b"]);
+        cluster.put(Node { taints: vec![Taint::queued()], ..node("a") });
+        cluster.put(deleted(node_drain("a", phase)));
+        if is_shared {
+            let suspended = Ok(spec(json!({"suspend": true})));
+            cluster.put(NodeDrain {
+                meta: meta("other", ""),
+                spec: suspended,
+                ..node_drain("a", NodePhase::Queued)
+            });
+        }
+        let output = first_step(drains(), &cluster, &[]);
+        let lifts = actions(&output).any(|action| format!("{:?}", action.write).contains("taints"));
+        assert_eq!(lifts, is_lifted, "{phase:?}, shared: {is_shared}");
     }
 }

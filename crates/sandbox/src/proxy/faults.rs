@@ -30,7 +30,8 @@ struct Rule {
 pub(super) struct Faults {
     rules: Vec<Rule>,
     pub watch_delay: Duration,
-    pub watch_stall: Option<Barrier>,
+    /// It holds up the watches whose path ends in this text.
+    pub watch_stall: Option<(String, Barrier)>,
     /// The watches that were opened before this time say nothing more.
     pub watches_severed: Option<Instant>,
 }
@@ -90,7 +91,7 @@ impl Hold {
     pub fn release(self) {}
 }
 
-/// Keeps the events of every watch from its client until it is released or dropped.
+/// Keeps the events of watches from their clients until it is released or dropped.
 #[must_use = "dropping it ends the stall"]
 pub struct Stall {
     pub(super) _latch: Latch,

@@ -82,8 +82,13 @@ impl Proxy {
 
     /// Every watch stays open and says nothing until the stall is released. No event is lost.
     pub fn stall_watches(&self) -> Stall {
+        self.stall_watches_of("")
+    }
+
+    /// The same, for the watches of one resource.
+    pub fn stall_watches_of(&self, resource: &str) -> Stall {
         let (barrier, latch) = Barrier::closed();
-        self.relay.faults().watch_stall = Some(barrier);
+        self.relay.faults().watch_stall = Some((resource.to_owned(), barrier));
         Stall { _latch: latch }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use futures::channel::mpsc;
-use http::{Request, Response, StatusCode, header};
+use http::{Request, Response, StatusCode, Uri, header};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Bytes, Incoming};
@@ -60,18 +60,18 @@ impl Relay {
     }
 
     async fn forward(self, mut request: Request<Body>) -> Result<Answer> {
-        let is_watch = is_watch(request.uri());
+        let uri = request.uri().clone();
         request.headers_mut().remove(header::HOST);
         let response = self.api_server.send(request).await?;
-        if is_watch {
-            Ok(response.map(|events| self.pace(events)))
+        if is_watch(&uri) {
+            Ok(response.map(|events| self.pace(uri, events)))
         } else {
             Ok(response.map(BodyExt::boxed_unsync))
         }
     }
 
     /// Passes on a watch's events, each after the delay and never during a stall.
-    fn pace(self, mut events: Body) -> UnsyncBoxBody<Bytes, kube::Error> {
+    fn pace(self, uri: Uri, mut events: Body) -> UnsyncBoxBody<Bytes, kube::Error> {
         // Reading ahead gives each event its own arrival time, so that the delays do not add up.
         let (sender, arrivals) = mpsc::unbounded();
         tokio::spawn(async move {
@@ -84,8 +84,9 @@ impl Relay {
         let opened = Instant::now();
         let paced = arrivals.then(move |(arrived, frame)| {
             let relay = self.clone();
+            let uri = uri.clone();
             async move {
-                relay.wait_until_due(arrived).await;
+                relay.wait_until_due(&uri, arrived).await;
                 let is_severed = relay.faults().watches_severed.is_some_and(|time| opened < time);
                 if is_severed {
                     std::future::pending::<()>().await;
@@ -96,11 +97,13 @@ impl Relay {
         StreamBody::new(paced).boxed_unsync()
     }
 
-    async fn wait_until_due(&self, arrived: Instant) {
+    async fn wait_until_due(&self, uri: &Uri, arrived: Instant) {
         let delay = self.faults().watch_delay;
         tokio::time::sleep_until(arrived + delay).await;
         let stall = self.faults().watch_stall.clone();
-        if let Some(barrier) = stall {
+        if let Some((resource, barrier)) = stall
+            && uri.path().ends_with(&resource)
+        {
             barrier.opened().await;
         }
     }
