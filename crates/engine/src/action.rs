@@ -51,12 +51,17 @@ pub enum ActionKind {
     Noted,
     /// A fresh read agreed that a node is empty.
     Confirmed,
+    /// A fresh read agreed on the marks that a node has.
+    ConfirmedMarks,
 }
 
 impl ActionKind {
     /// Whether it is Decant's own bookkeeping, of which the user hears only what follows.
     pub fn is_silent(self) -> bool {
-        matches!(self, Self::Declared | Self::Undeclared | Self::Noted | Self::Confirmed)
+        matches!(
+            self,
+            Self::Declared | Self::Undeclared | Self::Noted | Self::Confirmed | Self::ConfirmedMarks
+        )
     }
 
     /// What to call it when it fails.
@@ -80,7 +85,7 @@ impl ActionKind {
             Self::Recorded | Self::Counted | Self::Tightened => "the change of its status",
             Self::Created => "its creation",
             Self::Deleted => "its deletion",
-            Self::Confirmed => "the fresh read",
+            Self::Confirmed | Self::ConfirmedMarks => "the fresh read",
         }
     }
 }

@@ -63,7 +63,7 @@ pub enum Precondition {
     Guards(Authority),
     /// The node is cordoned, and has no pods but those with these UIDs.
     OnlyPods(Vec<Name>),
-    /// The node has these annotations, and the queue's taint only if `is_queued`.
+    /// The node's annotations are these, and `is_queued` says whether it has the queue's taint.
     OnlyMarks { annotations: Labels, is_queued: bool },
 }
 

@@ -159,7 +159,7 @@ fn a_new_leader_that_has_not_seen_the_last_ones_taint_still_lifts_it() {
     drop(first_leader);
     let fresh_reads = [(); 2].map(|()| proxy.hold(Requests::get("nodes")));
     scene.client.delete(&path);
-    let is_gone = || scene.client.try_get(&path).is_err();
+    let is_gone = || scene.client.try_get(&path).is_err_and(|refusal| refusal.code == 404);
     // It asks a second time only if the first answer has kept it from going on.
     for read in fresh_reads {
         wait_until("the standby to read the node afresh, or let go", || read.hits() > 0 || is_gone());

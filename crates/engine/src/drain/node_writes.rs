@@ -79,7 +79,7 @@ pub(super) fn confirm_empty(view: &ClusterView<'_>, node: &Node) -> Action {
         .reading(Query::one(node.key()))
         .reading(Query::all_of((Kind::Pod, Scope::Node(name.clone()))))
         .requiring(Precondition::OnlyPods(staying));
-    confirm(node, check)
+    confirm(ActionKind::Confirmed, node, check)
 }
 
 /// A node can look unmarked only because our watch has yet to show what the last leader wrote.
@@ -88,13 +88,12 @@ pub(super) fn confirm_marks(node: &Node) -> Action {
         annotations: node.meta.annotations.clone(),
         is_queued: node.has_taint(keys::QUEUED),
     };
-    confirm(node, FreshCheck::default().reading(Query::one(node.key())).requiring(marks))
+    let check = FreshCheck::default().reading(Query::one(node.key())).requiring(marks);
+    confirm(ActionKind::ConfirmedMarks, node, check)
 }
 
-fn confirm(node: &Node, check: FreshCheck) -> Action {
-    Action::on(ActionKind::Confirmed, Kind::Node, &node.meta, Write::Nothing)
-        .for_node(&node.meta.name)
-        .checked_by(check)
+fn confirm(kind: ActionKind, node: &Node, check: FreshCheck) -> Action {
+    Action::on(kind, Kind::Node, &node.meta, Write::Nothing).for_node(&node.meta.name).checked_by(check)
 }
 
 /// Removes the marks that mean nothing once the drain has exited.

@@ -24,11 +24,11 @@ pub struct Restore {
     /// The nodes whose cordon stays.
     kept: Vec<Name>,
     /// The nodes whose queue taint stays, since another NodeDrain would only put it back.
-    still_queued: Vec<Name>,
+    still_queued: BTreeSet<Name>,
     /// It also looks after the moves off other nodes, and reports the records that it cannot read.
     is_alone: bool,
-    /// The nodes of which the view may be older than Decant's last write. Only a new leader's can be.
-    unconfirmed: BTreeSet<Name>,
+    /// The nodes of which the view has proved current. An operator's may be older than the last leader's writes.
+    confirmed: BTreeSet<Name>,
     is_interrupted: bool,
     unreadable: Vec<Finding>,
     progress: Vec<MoveProgress>,
@@ -40,23 +40,26 @@ impl Restore {
     }
 
     /// A restore inside the operator, where other controllers see to everything but these nodes.
-    pub(crate) fn in_operator(
-        nodes: Vec<Name>,
-        kept: Vec<Name>,
-        still_queued: Vec<Name>,
-        now: Timestamp,
-    ) -> Self {
-        let unconfirmed = nodes.iter().cloned().collect();
-        Self { still_queued, unconfirmed, ..Self::of(nodes, kept, false, now) }
+    pub(crate) fn in_operator(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
+        Self::of(nodes, kept, false, now)
+    }
+
+    /// Goes on from a try that ran out of time, so that a slow API server need not answer for every node in one.
+    pub(crate) fn following(self, earlier: &Self) -> Self {
+        Self { confirmed: earlier.confirmed.clone(), ..self }
+    }
+
+    pub(crate) fn leave_queued(&mut self, nodes: &BTreeSet<Name>) {
+        self.still_queued.clone_from(nodes);
     }
 
     fn of(nodes: Vec<Name>, kept: Vec<Name>, is_alone: bool, now: Timestamp) -> Self {
         Self {
             wind_down: WindDown::new(nodes, is_alone, now),
             kept,
-            still_queued: Vec::new(),
+            still_queued: BTreeSet::new(),
             is_alone,
-            unconfirmed: BTreeSet::new(),
+            confirmed: BTreeSet::new(),
             is_interrupted: false,
             unreadable: Vec::new(),
             progress: Vec::new(),
@@ -93,7 +96,7 @@ fn as_if_unqueued(node: &Node) -> Node {
 /// A write to a node holds only for the version that it was decided on, so it does as well as a fresh read.
 fn proves_view_of_node(action: &Action) -> bool {
     action.key.kind == Kind::Node
-        && matches!(action.kind, ActionKind::Confirmed | ActionKind::Restored | ActionKind::Unmarked)
+        && matches!(action.kind, ActionKind::ConfirmedMarks | ActionKind::Restored | ActionKind::Unmarked)
 }
 
 fn unreadable_marks(cluster: &ClusterState) -> Vec<Finding> {
@@ -115,7 +118,7 @@ impl Controller for Restore {
 
     fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
         for action in context.made.iter().filter(|action| proves_view_of_node(action)) {
-            self.unconfirmed.remove(&action.node);
+            self.confirmed.insert(action.node.clone());
         }
         let undo = |view: &ClusterView<'_>, node: &Node| {
             let name = &node.meta.name;
@@ -127,7 +130,8 @@ impl Controller for Restore {
             } else {
                 node_writes::restore(view, ours)
             };
-            write.or_else(|| self.unconfirmed.contains(name).then(|| node_writes::confirm_marks(node)))
+            let may_be_stale = !self.is_alone && !self.confirmed.contains(name);
+            write.or_else(|| may_be_stale.then(|| node_writes::confirm_marks(node)))
         };
         self.progress = self.wind_down.reconcile(context, outbox, undo);
         if self.is_alone {

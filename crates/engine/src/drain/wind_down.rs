@@ -108,7 +108,10 @@ impl WindDown {
 }
 
 fn leaves_a_mark(action: &Action) -> bool {
-    !matches!(action.kind, ActionKind::Evicted | ActionKind::Rejoined | ActionKind::Confirmed)
+    !matches!(
+        action.kind,
+        ActionKind::Evicted | ActionKind::Rejoined | ActionKind::Confirmed | ActionKind::ConfirmedMarks
+    )
 }
 
 fn still_marked(action: &Action) -> Finding {

@@ -42,6 +42,10 @@ impl Controller for NodeDrains {
             run.order_moves(view, drain, &self.defaults, orders);
             self.runs.insert(drain.meta.uid.clone(), run);
         }
+        if self.runs.values().any(NodeDrainRun::is_undoing) {
+            let queued = self.runs.values().flat_map(NodeDrainRun::queued).collect();
+            self.runs.values_mut().for_each(|run| run.leave_queued(&queued));
+        }
     }
 
     fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {

@@ -14,11 +14,6 @@ pub(super) fn phases(cluster: &ClusterState) -> impl Iterator<Item = (&Name, Nod
     })
 }
 
-/// Whether someone has stopped it, by uncordoning one of its nodes.
-pub(super) fn is_stopped(drain: &NodeDrain) -> bool {
-    drain.status.nodes.iter().any(|node| node.phase == NodePhase::Stopped)
-}
-
 /// Whether a NodeDrain is emptying this node.
 pub(crate) fn is_draining(cluster: &ClusterState, name: &Name) -> bool {
     let drains = cluster.all::<NodeDrain>().filter(|drain| drain.spec.is_ok());

@@ -3,6 +3,8 @@
 //! Its status leads: a node is chosen, and then admitted, by a write to the status, and only a later step
 //! acts on that.
 
+use std::collections::BTreeSet;
+
 use decant_model::marks::RetryAfter;
 use decant_model::objects::{DrainSpec, NodeDrain, NodePhase, NodeStatus};
 use decant_model::time::{Period, Timestamp};
@@ -15,7 +17,6 @@ use decant_rules::view::ClusterView;
 
 use super::admission::{self, Hold};
 use super::maintenance::Maintainer;
-use super::phases::is_stopped;
 use super::status::Report;
 use super::{consent, finalizer, spec, start, status, stored, undo};
 use crate::controller::{Context, Controller as _};
@@ -71,11 +72,15 @@ impl<'d> RunState<'d> {
             _ if !finalizer::is_on(drain) => Self::Unprotected,
             Err(error) => Self::Invalid(error),
             Ok(spec) if status.started_at.is_none() => Self::Unchosen(spec),
-            Ok(spec) if !is_stopped(drain) => Self::Running(spec),
+            Ok(spec) if !is_stopped(&status.nodes) => Self::Running(spec),
             Ok(_) if drain.generation > status.observed_generation => Self::Resuming,
             Ok(spec) => Self::Stopped(spec),
         }
     }
+}
+
+fn is_stopped(nodes: &[NodeStatus]) -> bool {
+    nodes.iter().any(|node| node.phase == NodePhase::Stopped)
 }
 
 fn is_cordoned(view: &ClusterView<'_>, name: &Name) -> bool {
@@ -112,6 +117,26 @@ impl NodeDrainRun {
             Work::None => &[],
             Work::Draining(task) => task.progress(),
             Work::Stopping(restore) | Work::Undoing(restore) => restore.progress(),
+        }
+    }
+
+    /// The nodes on which it keeps the queue's taint.
+    pub fn queued(&self) -> Vec<Name> {
+        let Work::Draining(task) = &self.work else { return Vec::new() };
+        task.nodes()
+            .into_iter()
+            .filter(|node| node.phase == DrainPhase::Queued)
+            .map(|node| node.name)
+            .collect()
+    }
+
+    pub fn is_undoing(&self) -> bool {
+        matches!(self.work, Work::Stopping(_) | Work::Undoing(_))
+    }
+
+    pub fn leave_queued(&mut self, nodes: &BTreeSet<Name>) {
+        if let Work::Stopping(restore) | Work::Undoing(restore) = &mut self.work {
+            restore.leave_queued(nodes);
         }
     }
 
@@ -219,7 +244,7 @@ impl NodeDrainRun {
         let has_failed =
             findings.iter().any(|finding| matches!(finding.code, Code::WriteFailed | Code::Unreadable));
         if has_failed {
-            self.work = Work::None;
+            self.work = Work::Undoing(Box::new(undo::on_deletion(view, drain).following(restore)));
             outbox.wake_by(Period::seconds(1).after(view.now));
         }
         let action = if has_failed { None } else { finalizer::remove(drain) };

@@ -128,6 +128,10 @@ fn deleted(mut drain: NodeDrain) -> NodeDrain {
     drain
 }
 
+fn queued_node() -> Node {
+    Node { taints: vec![Taint::queued()], ..node("a") }
+}
+
 #[test]
 fn a_deleted_node_drain_stays_until_a_fresh_read_shows_its_node_clear() {
     let mut cluster = cluster(&["a"]);
@@ -136,33 +140,71 @@ fn a_deleted_node_drain_stays_until_a_fresh_read_shows_its_node_clear() {
     let outcomes = [Refusal::Contradicted("it has marks").into(), Outcome::Done];
     for (seconds, outcome) in (0..).zip(outcomes) {
         let output = step_at(&mut engine, &cluster, seconds, &[]);
-        assert_eq!(kinds(&output), [ActionKind::Confirmed]);
+        assert_eq!(kinds(&output), [ActionKind::ConfirmedMarks]);
         answer(&mut engine, &output, seconds, outcome);
     }
     assert_eq!(kinds(&step_at(&mut engine, &cluster, 2, &[])), [ActionKind::Marked]);
 }
 
 #[test]
-fn a_deleted_node_drain_leaves_the_taint_of_a_node_that_another_has_queued() {
-    for (phase, is_shared, is_lifted) in [
-        (NodePhase::Queued, false, true),
-        (NodePhase::Queued, true, false),
-        (NodePhase::Drained, false, true),
-        (NodePhase::Drained, true, false),
+fn the_fresh_read_objects_to_a_taint_or_a_cordon_that_the_watch_has_not_shown() {
+    let mut cluster = cluster(&["a"]);
+    cluster.put(deleted(node_drain("a", NodePhase::Draining)));
+    let output = first_step(drains(), &cluster, &[]);
+    let check = actions(&output).find_map(|action| action.check.as_ref()).unwrap();
+    let mut cordoned = Node { cordoned: true, ..node("a") };
+    cordoned.meta.annotations = [(keys::CORDONED, NOW.to_string())].into_iter().collect();
+    for (fresh, objects) in [(node("a"), false), (queued_node(), true), (cordoned, true)] {
+        let objection = check.objection(&ClusterView::new(&cluster, NOW), &fresh.into()).is_some();
+        assert_eq!(objection, objects);
+    }
+}
+
+#[test]
+fn a_node_is_not_read_again_when_another_has_taken_too_long() {
+    let (mut cluster, mut drain) = (cluster(&["a", "b"]), deleted(node_drain("a", NodePhase::Queued)));
+    drain.status.nodes.push(NodeStatus { name: "b".into(), ..NodeStatus::default() });
+    cluster.put(drain);
+    let mut engine = engine(drains());
+    let mut first = step_at(&mut engine, &cluster, 0, &[]);
+    first.batches.retain(|batch| batch.actions[0].node == "a");
+    answer(&mut engine, &first, 0, Outcome::Done);
+    for seconds in [1, 30, 31] {
+        assert_eq!(kinds(&step_at(&mut engine, &cluster, seconds, &[])), []);
+    }
+}
+
+#[test]
+fn a_taint_is_left_only_to_a_node_drain_that_wants_it_or_will_lift_it() {
+    use NodePhase::*;
+    let other = |phase| NodeDrain { meta: meta("other", ""), ..node_drain("a", phase) };
+    for (other, is_lifted) in [
+        (other(Queued), false),
+        (other(Draining), false),
+        (other(Drained), true),
+        (NodeDrain { spec: Err("invalid".into()), ..other(Queued) }, true),
+        (NodeDrain { spec: Err("invalid".into()), ..other(Stopped) }, true),
+        (NodeDrain { finalizers: Vec::new(), ..deleted(other(Queued)) }, true),
     ] {
         let mut cluster = cluster(&["b"]);
-        cluster.put(Node { taints: vec![Taint::queued()], ..node("a") });
-        cluster.put(deleted(node_drain("a", phase)));
-        if is_shared {
-            let suspended = Ok(spec(json!({"suspend": true})));
-            cluster.put(NodeDrain {
-                meta: meta("other", ""),
-                spec: suspended,
-                ..node_drain("a", NodePhase::Queued)
-            });
+        cluster.put(queued_node());
+        cluster.put(deleted(node_drain("a", Queued)));
+        cluster.put(other.clone());
+        let writes = kinds(&first_step(drains(), &cluster, &[]));
+        assert_eq!(writes.contains(&ActionKind::Unmarked), is_lifted, "{other:?}");
+    }
+}
+
+#[test]
+fn a_stopped_node_drain_lifts_its_taints_but_not_those_that_another_wants() {
+    for is_wanted in [false, true] {
+        let mut cluster = cluster(&["b"]);
+        cluster.put(queued_node());
+        cluster.put(node_drain("a", NodePhase::Stopped));
+        if is_wanted {
+            cluster.put(NodeDrain { meta: meta("other", ""), ..node_drain("a", NodePhase::Queued) });
         }
-        let output = first_step(drains(), &cluster, &[]);
-        let lifts = actions(&output).any(|action| format!("{:?}", action.write).contains("taints"));
-        assert_eq!(lifts, is_lifted, "{phase:?}, shared: {is_shared}");
+        let writes = kinds(&first_step(drains(), &cluster, &[]));
+        assert_eq!(writes.contains(&ActionKind::Unmarked), !is_wanted);
     }
 }
