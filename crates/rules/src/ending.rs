@@ -32,9 +32,9 @@ impl Ending {
         // Handing back beside a Ready replacement could have the ReplicaSet delete that one instead.
         let is_replaced = ready_at_home.iter().any(|pod| !mark.preexisting.include(pod));
         let ready_younger = tally(younger.iter().filter(|pod| pod.is_ready()));
-        if is_replaced
-            && replicas.count_in_replica_sets(Pod::is_ready).saturating_add(ready_younger) >= desired
-        {
+        // A pod that has lost its node keeps this one's place in the ReplicaSet, but cannot stand in for it.
+        let is_up = |pod: &Pod| pod.is_ready() && !replicas.has_lost_its_node(pod);
+        if is_replaced && replicas.count_in_replica_sets(is_up).saturating_add(ready_younger) >= desired {
             return Some(Self::Evict);
         }
         let is_wanted_at_home =
@@ -42,7 +42,8 @@ impl Ending {
         if is_wanted_at_home {
             return Some(Self::HandBack);
         }
-        let is_surplus = replicas.count_in_replica_sets(|pod| replicas.is_available(pod)) >= desired;
+        let is_surplus =
+            replicas.count_in_replica_sets(|pod| is_up(pod) && replicas.is_available(pod)) >= desired;
         Some(match (is_surplus, home) {
             // Its ReplicaSet removes it, even where a budget would refuse an eviction.
             (true, Some(_)) => Self::HandBack,

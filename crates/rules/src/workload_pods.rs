@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 
 use decant_model::marks::{Handover, RetryAfter};
 use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload, head_count};
-use decant_model::state::ClusterState;
+use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 
@@ -21,6 +21,7 @@ pub struct WorkloadPods<'a> {
     pub pods: Vec<&'a Pod>,
     /// Whether its pods are replicas of a service. A Job's pods and a bare pod are not.
     pub is_replicated: bool,
+    cluster: &'a ClusterState,
     now: Timestamp,
     handovers: OnceCell<Vec<(&'a Pod, Handover)>>,
     services: RefCell<Services<'a>>,
@@ -30,6 +31,8 @@ pub struct WorkloadPods<'a> {
 #[derive(Clone, Copy)]
 pub enum Readiness<'a> {
     NotReady,
+    /// It reads as ready only because its kubelet went with its node.
+    NodeGone,
     WithinMinReadySeconds,
     /// Decant has taken it out of its Services, to evict it.
     Withdrawn,
@@ -103,6 +106,7 @@ impl<'a> WorkloadPods<'a> {
             replica_sets: Vec::new(),
             pods,
             is_replicated: false,
+            cluster,
             now,
             handovers: OnceCell::new(),
             services,
@@ -159,9 +163,19 @@ impl<'a> WorkloadPods<'a> {
         self.available_at(pod).is_some_and(|time| time <= self.now)
     }
 
+    /// Such a pod keeps its last status for about a minute, until the pod garbage collector deletes it.
+    pub fn has_lost_its_node(&self, pod: &Pod) -> bool {
+        pod.node.is_some()
+            && self.cluster.node_of(pod).is_none()
+            && self.cluster.coverage.has(Kind::Node, &Scope::All)
+    }
+
     pub fn readiness(&self, pod: &Pod) -> Readiness<'a> {
         if !pod.is_ready() {
             return Readiness::NotReady;
+        }
+        if self.has_lost_its_node(pod) {
+            return Readiness::NodeGone;
         }
         if pod.is_withdrawn {
             return Readiness::Withdrawn;
@@ -186,6 +200,7 @@ impl<'a> WorkloadPods<'a> {
     pub fn describe(&self, pod: &Pod) -> String {
         match self.readiness(pod) {
             Readiness::NotReady => not_ready_reason(pod),
+            Readiness::NodeGone => "is on a node that no longer exists".to_owned(),
             Readiness::WithinMinReadySeconds => "is within minReadySeconds".to_owned(),
             Readiness::Withdrawn => "is withdrawn from its Services".to_owned(),
             Readiness::NotInService(service) => {
@@ -232,7 +247,8 @@ impl<'a> WorkloadPods<'a> {
         match quorum {
             Quorum::Serving(least) => self.count_lasting(|pod| !is_gone(pod) && self.serves(pod)) >= least,
             Quorum::Ready(least) => {
-                self.count_lasting(|pod| !is_gone(pod) && pod.has_ready_condition()) >= least
+                let is_up = |pod: &Pod| pod.has_ready_condition() && !self.has_lost_its_node(pod);
+                self.count_lasting(|pod| !is_gone(pod) && is_up(pod)) >= least
             }
         }
     }

@@ -131,6 +131,42 @@ fn giving_up_beside_a_ready_replacement_goes_forward() {
 }
 
 #[test]
+fn giving_up_beside_a_replacement_whose_node_is_gone_keeps_the_old_pod() {
+    let scene = on_a(&[web()]);
+    let before = scene.pods();
+    let running = start_drain(&scene, "--settle 1h");
+    running.await_output("settling");
+    drop(running);
+    scene.client.delete(&scene.node_path("b"));
+    let held = run(&scene, "restore @a -o json").exits(3);
+    assert_mentions(&held.finding("pod-held", "blocking")["message"], "a node that no longer exists");
+
+    scene.behave("web", Start::Unready);
+    scene.lose_node("b");
+    run(&scene, "restore @a -o json").exits(0);
+    assert_as_before(&scene, &before);
+}
+
+#[test]
+fn a_member_is_not_evicted_on_the_word_of_one_whose_node_is_gone() {
+    let scene = Scene::shared();
+    scene.add_node("a");
+    scene.add_node("b");
+    scene.deploy(&[App::stateful_set("db", 2).apart_by(HOSTNAME).max_unavailable(1)]);
+    scene.add_node("c");
+    scene.add_node("d");
+    let observer = scene.observe();
+    scene.client.delete(&scene.node_path("b"));
+    let running = start_drain(&scene, "");
+    running.await_output("a node that no longer exists");
+    assert_eq!(scene.pods_on("a").len(), 1);
+
+    scene.lose_node("b");
+    running.finish().exits(0);
+    assert_eq!(observer.lowest_ready()["db"], 1);
+}
+
+#[test]
 fn handing_back_restores_the_pods_own_deletion_cost() {
     let annotations = json!({"controller.kubernetes.io/pod-deletion-cost": "7"});
     let scene = on_a(&[web().spec(json!({"template": {"metadata": {"annotations": annotations}}}))]);

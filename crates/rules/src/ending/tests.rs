@@ -2,7 +2,7 @@ use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::marks::{self, Handover, PreexistingPods};
-use decant_model::objects::{Node, Pod};
+use decant_model::objects::{Node, Pod, Stored};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
@@ -53,6 +53,11 @@ fn midway(
     cluster
 }
 
+fn without_node_b(mut cluster: ClusterState) -> ClusterState {
+    cluster.remove(&node("b").key());
+    cluster
+}
+
 fn endings(cluster: &ClusterState) -> Vec<Ending> {
     let ending = |pod| Ending::of(&WorkloadPods::of(cluster, pod, NOW), pod).unwrap();
     cluster.pods_on("a").map(ending).collect()
@@ -71,6 +76,9 @@ fn a_handover_ends_in_the_direction_that_loses_no_ready_pod() {
         ("its ready pod is about to be scaled away", midway(1, 0, 1, &[], &[true]), &[Hold]),
         ("one of two replacements ready", midway(2, 2, 2, &[], &[true, false]), &[Evict, HandBack]),
         ("a sibling turned unready", midway(2, 2, 1, &[false], &[true]), &[HandBack]),
+        ("a ready replacement's node is gone", without_node_b(midway(1, 1, 1, &[], &[true])), &[Hold]),
+        ("an unready one's node is gone", without_node_b(midway(1, 1, 1, &[], &[false])), &[HandBack]),
+        ("scaled down to a pod whose node is gone", without_node_b(midway(1, 1, 1, &[true], &[])), &[Hold]),
     ] {
         assert_eq!(endings(&cluster), expected, "{situation}");
     }

@@ -8,7 +8,7 @@ use decant_rules::advice;
 use decant_rules::allowance::{self, Extra};
 use decant_rules::ending::Ending;
 use decant_rules::finding::Finding;
-use decant_rules::workload_pods::Quorum;
+use decant_rules::workload_pods::{Quorum, Readiness, WorkloadPods};
 
 use super::writes;
 use crate::action::ActionKind;
@@ -63,8 +63,7 @@ pub(super) fn decide<'a>(
         GiveUpState::Evicting => evict(pass, pod, &mark.policy),
         GiveUpState::CatchingUp => Decision::pause(MoveState::GivingUp, "finishing its move"),
         GiveUpState::Held => {
-            let reason = "its ReplicaSet no longer wants it, and the Deployment is not available without it";
-            Decision::stuck(MoveState::Held, held(pod, reason)).with_findings(failure)
+            Decision::stuck(MoveState::Held, held(pod, &why_held(pass.replicas))).with_findings(failure)
         }
     };
     let decision = if has_caught_up { hold_if_refused(pass, pod, decision) } else { decision };
@@ -103,6 +102,15 @@ fn hold_if_refused(pass: &WorkloadPass<'_, '_>, pod: &Pod, decision: Decision) -
         state: MoveState::Held,
         next: Next::StuckButRetrying { actions, finding: held(pod, &finding.message) },
         ..decision
+    }
+}
+
+fn why_held(replicas: &WorkloadPods<'_>) -> String {
+    match replicas.pods.iter().find(|pod| matches!(replicas.readiness(pod), Readiness::NodeGone)) {
+        Some(lost) => format!("{} {}, and has yet to be deleted", lost.meta.name, replicas.describe(lost)),
+        None => {
+            "its ReplicaSet no longer wants it, and the Deployment is not available without it".to_owned()
+        }
     }
 }
 
