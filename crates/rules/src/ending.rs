@@ -32,8 +32,8 @@ impl Ending {
         // Handing back beside a Ready replacement could have the ReplicaSet delete that one instead.
         let is_replaced = ready_at_home.iter().any(|pod| !mark.preexisting.include(pod));
         let ready_younger = tally(younger.iter().filter(|pod| pod.is_ready()));
-        // A pod that has lost its node keeps this one's place in the ReplicaSet, but cannot stand in for it.
-        let is_up = |pod: &Pod| pod.is_ready() && !replicas.has_lost_its_node(pod);
+        // A pod on a deleted node keeps this one's place in the ReplicaSet, but cannot stand in for it.
+        let is_up = |pod: &Pod| pod.is_ready() && !replicas.is_on_deleted_node(pod);
         if is_replaced && replicas.count_in_replica_sets(is_up).saturating_add(ready_younger) >= desired {
             return Some(Self::Evict);
         }

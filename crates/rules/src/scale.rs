@@ -100,11 +100,14 @@ pub fn autoscaler<'a>(
     Err(limited(object.clone(), message.to_owned(), Remedy::describe(&object)))
 }
 
-/// Whether every member that a StatefulSet has without its surge is available.
+/// Whether every member that a StatefulSet has without its surge is available, and not all on deleted nodes.
 pub fn has_original_members(replicas: &WorkloadPods<'_>, set: &Workload, surge: &Surge) -> bool {
     let is_original =
         |pod: &Pod| set.position_of(&pod.meta.name).is_some_and(|position| position < surge.original);
-    replicas.count(|pod| is_original(pod) && replicas.is_available(pod)) >= surge.original
+    let is_available = |pod: &Pod| is_original(pod) && replicas.is_available(pod);
+    // One is enough. A dump of part of a cluster lacks the other members' nodes too.
+    let has_a_node = replicas.count(|pod| is_available(pod) && !replicas.is_on_deleted_node(pod)) > 0;
+    replicas.count(is_available) >= surge.original && (has_a_node || surge.original == 0)
 }
 
 /// An extra member that scaling back would remove while it stands in for one that is down. A StatefulSet
@@ -129,7 +132,8 @@ fn limited(object: ObjectRef, message: String, remedy: Remedy) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use decant_fixtures::seeded;
+    use decant_fixtures::*;
+    use decant_model::objects::Stored;
     use proptest::prelude::*;
 
     use super::*;
@@ -148,6 +152,24 @@ mod tests {
             (MinAvailable(Percent(100)), 3, None),
         ] {
             assert_eq!(smallest_surge(limit, replicas, replicas), extra, "{limit} of {replicas}");
+        }
+    }
+
+    #[test]
+    fn the_extra_member_stays_while_the_others_are_all_on_deleted_nodes() {
+        for (homes, is_kept) in
+            [(["a", "a"], false), (["a", "deleted"], false), (["deleted", "deleted"], true)]
+        {
+            let mut cluster = cluster(&["a"]);
+            let set = workload("StatefulSet", "db", "db", 3);
+            for (number, home) in homes.into_iter().chain(["a"]).enumerate() {
+                cluster.put(ready_pod(&format!("db-{number}"), home, &set));
+            }
+            cluster.put(set);
+            let replicas = WorkloadPods::of(&cluster, cluster.pod("db-0"), NOW);
+            let surge = Surge { original: 2, raised: 3, ..Surge::default() };
+            let kept = stand_in(&replicas, &surge).map(Pod::key);
+            assert_eq!(kept, is_kept.then(|| cluster.pod("db-2").key()), "{homes:?}");
         }
     }
 

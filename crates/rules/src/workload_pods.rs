@@ -31,8 +31,6 @@ pub struct WorkloadPods<'a> {
 #[derive(Clone, Copy)]
 pub enum Readiness<'a> {
     NotReady,
-    /// It reads as ready only because its kubelet went with its node.
-    NodeGone,
     WithinMinReadySeconds,
     /// Decant has taken it out of its Services, to evict it.
     Withdrawn,
@@ -163,8 +161,8 @@ impl<'a> WorkloadPods<'a> {
         self.available_at(pod).is_some_and(|time| time <= self.now)
     }
 
-    /// Such a pod keeps its last status for about a minute, until the pod garbage collector deletes it.
-    pub fn has_lost_its_node(&self, pod: &Pod) -> bool {
+    /// A pod outlasts its node by about a minute, and reads as ready meanwhile if it last did.
+    pub fn is_on_deleted_node(&self, pod: &Pod) -> bool {
         pod.node.is_some()
             && self.cluster.node_of(pod).is_none()
             && self.cluster.coverage.has(Kind::Node, &Scope::All)
@@ -173,9 +171,6 @@ impl<'a> WorkloadPods<'a> {
     pub fn readiness(&self, pod: &Pod) -> Readiness<'a> {
         if !pod.is_ready() {
             return Readiness::NotReady;
-        }
-        if self.has_lost_its_node(pod) {
-            return Readiness::NodeGone;
         }
         if pod.is_withdrawn {
             return Readiness::Withdrawn;
@@ -200,7 +195,6 @@ impl<'a> WorkloadPods<'a> {
     pub fn describe(&self, pod: &Pod) -> String {
         match self.readiness(pod) {
             Readiness::NotReady => not_ready_reason(pod),
-            Readiness::NodeGone => "is on a node that no longer exists".to_owned(),
             Readiness::WithinMinReadySeconds => "is within minReadySeconds".to_owned(),
             Readiness::Withdrawn => "is withdrawn from its Services".to_owned(),
             Readiness::NotInService(service) => {
@@ -247,7 +241,7 @@ impl<'a> WorkloadPods<'a> {
         match quorum {
             Quorum::Serving(least) => self.count_lasting(|pod| !is_gone(pod) && self.serves(pod)) >= least,
             Quorum::Ready(least) => {
-                let is_up = |pod: &Pod| pod.has_ready_condition() && !self.has_lost_its_node(pod);
+                let is_up = |pod: &Pod| pod.has_ready_condition() && !self.is_on_deleted_node(pod);
                 self.count_lasting(|pod| !is_gone(pod) && is_up(pod)) >= least
             }
         }

@@ -100,8 +100,6 @@ fn is_starting(
     match replicas.readiness(sibling) {
         Readiness::Serving => false,
         Readiness::WithinMinReadySeconds => true,
-        // It is about to be deleted and replaced, though its budget still counts it as healthy.
-        Readiness::NodeGone => true,
         Readiness::Withdrawn => withdrawal::may_rejoin(pass.view, sibling),
         Readiness::NotInService(_) => {
             let may_be_rejoining = pass.view.is_on_leaving_node(sibling);

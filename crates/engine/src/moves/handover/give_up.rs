@@ -8,7 +8,7 @@ use decant_rules::advice;
 use decant_rules::allowance::{self, Extra};
 use decant_rules::ending::Ending;
 use decant_rules::finding::Finding;
-use decant_rules::workload_pods::{Quorum, Readiness, WorkloadPods};
+use decant_rules::workload_pods::{Quorum, WorkloadPods};
 
 use super::writes;
 use crate::action::ActionKind;
@@ -106,8 +106,9 @@ fn hold_if_refused(pass: &WorkloadPass<'_, '_>, pod: &Pod, decision: Decision) -
 }
 
 fn why_held(replicas: &WorkloadPods<'_>) -> String {
-    match replicas.pods.iter().find(|pod| matches!(replicas.readiness(pod), Readiness::NodeGone)) {
-        Some(lost) => format!("{} {}, and has yet to be deleted", lost.meta.name, replicas.describe(lost)),
+    let mut own_pods = replicas.replica_sets.iter().flat_map(|set| replicas.pods_of(set));
+    match own_pods.find(|pod| pod.is_ready() && replicas.is_on_deleted_node(pod)) {
+        Some(pod) => format!("its ReplicaSet still counts {}, whose node has been deleted", pod.meta.name),
         None => {
             "its ReplicaSet no longer wants it, and the Deployment is not available without it".to_owned()
         }
