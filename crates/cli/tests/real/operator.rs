@@ -33,8 +33,7 @@ fn behind_the_gate_kubectl_fails_no_request_though_it_evicts_both_replicas() {
         let load = cluster.load(&apps, REQUESTS_PER_SECOND);
         kubectl_drain(scene, "a");
         cluster.await_routes(&apps);
-        let requests = load.stop().routed();
-        assert!(requests.failed() == 0 && requests.sent > 500, "{requests} failed");
+        assert_none_failed(scene, &load.stop(), 500);
 
         assert_ne!(name_of(&cluster.await_leader()), name_of(&first_leader));
         for (_, pod) in changes.try_iter() {
@@ -76,8 +75,7 @@ fn a_move_outlasts_an_upgrade_and_a_killed_leader_and_an_uninstall_undoes_it() {
         wait_until("the handover", || scene.pods().len() == 2);
         cluster.uninstall_operator();
         cluster.await_routes(&apps);
-        let requests = load.stop().routed();
-        assert!(requests.failed() == 0 && requests.sent > 500, "{requests} failed");
+        assert_none_failed(scene, &load.stop(), 500);
 
         let left =
             [scene.client.get("/api/v1/nodes"), scene.get("pods")].map(|list| list.to_string()).concat();

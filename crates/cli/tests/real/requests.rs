@@ -19,17 +19,17 @@ fn a_drain_fails_no_request_and_without_withdrawal_it_does() {
             let load = cluster.load(&apps, REQUESTS_PER_SECOND);
             let ran = run(scene, line).exits(0);
             cluster.await_routes(&apps);
-            (ran, load.stop().routed())
+            (ran, load.stop())
         };
 
         let (ran, requests) = drain("drain @a -o json");
-        assert!(requests.failed() == 0 && requests.sent > 1_000, "{requests} failed");
+        assert_none_failed(scene, &requests, 1_000);
         let is_withdrawn = |app| ran.subjects("withdrawn").iter().any(|pod| pod.starts_with(app));
         assert_eq!(["one", "two", "sleeper", "members"].map(is_withdrawn), [true, true, false, true]);
 
         scene.cordon("a", false);
         let (_, requests) = drain("drain @b --withdraw 0");
-        assert!(requests.failed() > 0, "{requests} failed");
+        assert!(requests.routed().failed() > 0, "no request failed");
     });
 }
 

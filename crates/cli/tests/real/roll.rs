@@ -24,9 +24,7 @@ fn a_roll_that_reboots_every_node_fails_no_request() {
         }
         let ran = running.finish().exits(0);
 
-        let requests = load.stop().routed();
-        println!("{requests} failed");
-        assert!(requests.failed() == 0 && requests.sent > 2_000, "{requests} failed");
+        assert_none_failed(&cluster.scene, &load.stop(), 2_000);
         assert_eq!(ran.subjects("rolled").len(), 2);
     });
 }

@@ -1,5 +1,5 @@
 use decant_sandbox::real::{Enclosure, Entry};
-pub use decant_sandbox::real::{Exit, RealCluster, Way, web_app};
+pub use decant_sandbox::real::{Exit, RealCluster, Tally, web_app};
 pub use decant_sandbox::*;
 pub use serde_json::{Value, json};
 
@@ -19,6 +19,29 @@ pub fn on_real_nodes(test: impl FnOnce(&RealCluster)) {
         Entry::Inside(enclosure) => test(&RealCluster::start(enclosure).unwrap()),
         Entry::Ended(status) => assert!(status.success(), "it failed inside its enclosure"),
     }
+}
+
+/// A failure shows the requests among the cluster's Events, since the cluster goes with the test.
+#[track_caller]
+pub fn assert_none_failed(scene: &Scene, tally: &Tally, fewest_sent: usize) {
+    let requests = tally.routed();
+    assert!(requests.sent > fewest_sent, "only {} requests were sent", requests.sent);
+    if requests.failed() == 0 {
+        return;
+    }
+    let mut lines = tally.routed_failures();
+    for event in scene.client.list("/api/v1/events") {
+        let [time, object, reason, message] = [
+            &event["metadata"]["creationTimestamp"],
+            &event["involvedObject"]["name"],
+            &event["reason"],
+            &event["message"],
+        ]
+        .map(|field| field.as_str().unwrap_or_default());
+        lines.push(format!("{time} {object} {reason}: {message}"));
+    }
+    lines.sort();
+    panic!("{requests} failed\n{}", lines.join("\n"));
 }
 
 #[track_caller]

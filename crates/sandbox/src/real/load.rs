@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
@@ -78,7 +79,10 @@ async fn send(stream: &Stream, gap: Duration, stopped: watch::Receiver<()>) -> C
         let connection = idle.pop_front();
         let millis = if fastrand::u64(..SLOW_ONE_IN) == 0 { fastrand::u64(1_000..2_000) } else { 0 };
         let target = stream.target.clone();
-        under_way.spawn(async move { http::post(&target, &format!("/work/{millis}"), connection).await });
+        under_way.spawn(async move {
+            let sent_at = Timestamp::now();
+            (sent_at, http::post(&target, &format!("/work/{millis}"), connection).await)
+        });
     }
     for result in under_way.join_all().await {
         count.add(result);

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::Timestamp;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Way {
     ServiceFresh,
@@ -30,24 +32,24 @@ impl Way {
 #[derive(Clone, Debug, Default)]
 pub struct Count {
     pub sent: usize,
-    /// By how they failed, such as `502` or `connection refused`.
-    failures: BTreeMap<String, usize>,
+    /// When those that failed were sent, by how they failed, such as `502` or `connection refused`.
+    failures: BTreeMap<String, Vec<Timestamp>>,
 }
 
 impl Count {
     pub fn failed(&self) -> usize {
-        self.failures.values().sum()
+        self.failures.values().map(Vec::len).sum()
     }
 
-    pub(super) fn add<T>(&mut self, result: Result<T, String>) -> Option<T> {
+    pub(super) fn add<T>(&mut self, (sent_at, result): (Timestamp, Result<T, String>)) -> Option<T> {
         self.sent += 1;
-        result.map_err(|failure| *self.failures.entry(failure).or_default() += 1).ok()
+        result.map_err(|failure| self.failures.entry(failure).or_default().push(sent_at)).ok()
     }
 
     fn merge(&mut self, other: &Self) {
         self.sent += other.sent;
         for (failure, times) in &other.failures {
-            *self.failures.entry(failure.clone()).or_default() += times;
+            self.failures.entry(failure.clone()).or_default().extend(times);
         }
     }
 }
@@ -56,7 +58,7 @@ impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {}", self.failed(), self.sent)?;
         let kinds: Vec<_> =
-            self.failures.iter().map(|(failure, times)| format!("{failure}: {times}")).collect();
+            self.failures.iter().map(|(failure, times)| format!("{failure}: {}", times.len())).collect();
         if kinds.is_empty() { Ok(()) } else { write!(f, " ({})", kinds.join(", ")) }
     }
 }
@@ -77,6 +79,19 @@ impl Tally {
     /// Every request for which a proxy picked the pod.
     pub fn routed(&self) -> Count {
         self.sum(&Way::ROUTED, |_| true)
+    }
+
+    /// A line for each routed request that failed, which starts with when it was sent.
+    pub fn routed_failures(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for ((app, way), count) in self.0.iter().filter(|((_, way), _)| Way::ROUTED.contains(way)) {
+            for (failure, times) in &count.failures {
+                lines.extend(
+                    times.iter().map(|time| format!("{time:.3} request to {app} ({way:?}): {failure}")),
+                );
+            }
+        }
+        lines
     }
 
     pub fn merge(&mut self, other: Self) {
