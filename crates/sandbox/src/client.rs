@@ -84,6 +84,13 @@ impl Client {
         self.expect(Method::POST, path, body)
     }
 
+    /// Posts, and returns the answer's status and headers.
+    pub fn post_for_head(&self, path: &str, body: &Value) -> http::response::Parts {
+        let request = http::Request::post(path).body(body.to_string().into_bytes().into());
+        let answer = RUNTIME.block_on(self.0.send(request.expect("a valid request")));
+        answer.expect("an answer").into_parts().0
+    }
+
     /// A JSON merge patch.
     #[track_caller]
     pub fn patch(&self, path: &str, patch: &Value) -> Value {

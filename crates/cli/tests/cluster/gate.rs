@@ -157,6 +157,15 @@ fn a_caller_without_the_token_moves_nothing_and_bad_requests_are_refused() {
 }
 
 #[test]
+fn no_connection_is_kept_that_could_outlast_a_replica() {
+    let scene = shared(&[]);
+    let (gate, path) = scene.sandbox.gate();
+    let answer = gate.post_for_head(&path, &eviction_review(&scene.name, "nobody", false));
+    assert_eq!(answer.status, 200);
+    assert_eq!(answer.headers["connection"], "close");
+}
+
+#[test]
 fn it_fails_open_past_the_deadline_and_when_it_is_killed() {
     let (operator, scene) =
         alone_with(&["--ready-timeout=4s"], &[App::deployment("api", 1), App::deployment("web", 1)]);

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{CONTENT_TYPE, HeaderValue};
+use http::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Body, Bytes, Incoming};
@@ -22,10 +22,8 @@ use crate::metrics::Metrics;
 /// A review of an eviction is about a kilobyte, and more for a user in many groups.
 const LARGEST_BODY: usize = 256 << 10;
 const MOST_CONNECTIONS: usize = 1024;
-/// For a handshake or a body to arrive. The API server has given up by then.
+/// For a handshake, a header or a body to arrive. The API server has given up by then.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Longer than the API server keeps an idle connection, so that it is never closed under a request.
-const IDLE: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub(super) struct Serving {
@@ -67,13 +65,16 @@ impl Server {
         let service =
             hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.respond(request).await) });
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(LARGEST_BODY);
+        builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_BODY);
         builder.serve_connection(TokioIo::new(stream), service).await.ok()
     }
 
     async fn respond(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
         let arrived = Instant::now();
         let mut response = Response::new(Full::default());
+        // A connection that is kept stays with this replica after its Service has dropped it. The review that
+        // met its exit would fail, and the eviction go through.
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         let label = match self.answer(request).await {
             Ok(Answer { review, is_held }) => {
                 *response.body_mut() = review.to_string().into();
@@ -82,7 +83,6 @@ impl Server {
             }
             Err(status) => {
                 *response.status_mut() = status;
-                response.headers_mut().insert(http::header::CONNECTION, HeaderValue::from_static("close"));
                 "rejected"
             }
         };
