@@ -28,8 +28,10 @@ pub fn run(decant: &Path) -> Result<()> {
     {
         let mut delays = Vec::new();
         for app in &apps {
-            let (review, sent) =
-                (eviction_review(&app.namespace, &app.pod_name(0), is_dry_run), Instant::now());
+            let mut review = eviction_review(&app.namespace, &app.pod_name(0), is_dry_run);
+            // Off a node that is staying, the gate moves one pod at a time for each user.
+            review["request"]["userInfo"]["username"] = app.pod_path(0).into();
+            let sent = Instant::now();
             let answer = gate.post(&path, &review);
             delays.push(sent.elapsed().as_secs_f64() * 1000.0);
             ensure!(answer["response"]["allowed"] == is_dry_run, "{answer}");
