@@ -26,6 +26,8 @@ pub struct Failure {
     first_at: Timestamp,
     count: u32,
     denials_in_a_row: u32,
+    /// Whether any attempt of the run was turned down, whatever came of the later ones.
+    pub(crate) was_denied: bool,
 }
 
 impl Failure {
@@ -42,6 +44,7 @@ impl Failure {
             first_at: earlier.map_or(now, |it| it.first_at),
             count: earlier.map_or(0, |it| it.count).saturating_add(1),
             denials_in_a_row,
+            was_denied: outcome.denial().is_some() || earlier.is_some_and(|it| it.was_denied),
         }
     }
 

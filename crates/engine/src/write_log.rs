@@ -122,7 +122,7 @@ impl WriteLog {
                 _ => {
                     let earlier = self.failures.get(&id);
                     if let Some(message) = outcome.denial()
-                        && !earlier.is_some_and(Failure::is_denial)
+                        && !earlier.is_some_and(|earlier| earlier.was_denied)
                     {
                         self.denials.push(Denial { action: Arc::clone(action), message: message.to_owned() });
                     }
@@ -220,5 +220,25 @@ impl WriteLog {
 
     pub(crate) fn failure_on(&self, key: Key, meta: &Meta, kind: ActionKind) -> Option<&Failure> {
         self.failures.get(&(key, meta.uid.clone(), kind))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use decant_fixtures::*;
+
+    use super::*;
+    use crate::action::Patch;
+
+    #[test]
+    fn a_denial_is_reported_once_though_a_try_in_between_fails_another_way() {
+        let action = Action::on_node(ActionKind::Cordoned, &node("a"), Patch::default());
+        let batch = Batch { lane: Lane::Object(action.key.clone()), actions: vec![Arc::new(action)] };
+        let denied = || Refusal::Denied("no".to_owned());
+        let mut log = WriteLog::default();
+        for refusal in [Refusal::Conflict, denied(), Refusal::Conflict, denied()] {
+            log.record(&batch, &[refusal.into()], NOW);
+        }
+        assert_eq!(log.take_denials().len(), 1);
     }
 }
