@@ -28,12 +28,13 @@ impl<'a> Services<'a> {
     /// A Service that selects the pod, and whose EndpointSlices do not show it serving.
     pub fn awaiting(&mut self, pod: &Pod) -> Option<&'a Service> {
         self.selecting.take_if(|(labels, _)| *labels != pod.meta.labels);
-        let (_, services) =
-            self.selecting.get_or_insert_with(|| (pod.meta.labels.clone(), self.cluster.services_of(pod)));
-
-        // A deleted Service that a load balancer's finalizer holds gets no more updates to wait for.
-        let mut services = services.iter().copied().filter(|service| service.meta.deleted.is_none());
-        services.find(|service| {
+        let (_, services) = self.selecting.get_or_insert_with(|| {
+            let mut services = self.cluster.services_of(pod);
+            // A deleted Service that a load balancer's finalizer holds gets no more updates to wait for.
+            services.retain(|service| service.meta.deleted.is_none());
+            (pod.meta.labels.clone(), services)
+        });
+        services.iter().copied().find(|service| {
             let endpoints = self.endpoints.entry(&service.meta.name);
             let endpoints = endpoints.or_insert_with(|| Endpoints::of(self.cluster, service, self.pods));
             !endpoints.serves(&pod.meta.uid)

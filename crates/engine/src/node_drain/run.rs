@@ -131,7 +131,7 @@ impl NodeDrainRun {
     }
 
     pub fn is_undoing(&self) -> bool {
-        matches!(self.work, Work::Stopping(_) | Work::Undoing(_))
+        matches!(&self.work, Work::Stopping(restore) | Work::Undoing(restore) if !restore.is_finished())
     }
 
     pub fn leave_queued(&mut self, nodes: &BTreeSet<Name>) {
