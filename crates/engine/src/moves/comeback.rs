@@ -19,6 +19,8 @@ use super::waits;
 
 /// The API server gives a webhook at most 30 s to answer.
 const ADMISSION_PATIENCE: Period = Period::seconds(35);
+/// How soon to look again for a handover that is expected. Nothing in the cluster changes if none comes.
+const HANDOVER_RECHECK: Period = Period::millis(100);
 
 enum ComebackState {
     Obstructed(Obstacle),
@@ -138,7 +140,7 @@ fn is_another_node_returning(pass: &WorkloadPass<'_, '_>, pod: &Pod, policy: &Po
 }
 
 /// A webhook can be down with every pod of its own serving, which shows only once someone creates a pod.
-/// This is the latest time by which the handovers under way will have tried.
+/// This is the latest time by which the handovers under way will have tried, or when to look for one again.
 fn admission_tested_by<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Timestamp> {
     let view = pass.view;
     if pod.is_withdrawn || comeback::webhooks_covering(view, &next_pod::of(view.cluster, pod)).is_empty() {
@@ -153,5 +155,6 @@ fn admission_tested_by<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<
         arrivals::is_landing(view, arrival).then(|| ADMISSION_PATIENCE.after(started))
     };
     let arrivals = arrivals::all(view, &pass.ledger.in_flight(|_| false));
-    arrivals.into_iter().filter_map(deadline).max().filter(|time| *time > pass.now)
+    let expected = pass.ledger.expects_handover.then(|| HANDOVER_RECHECK.after(pass.now));
+    expected.or_else(|| arrivals.into_iter().filter_map(deadline).max().filter(|time| *time > pass.now))
 }

@@ -6,7 +6,7 @@ use decant_rules::finding::Finding;
 use super::notes::Note;
 use super::progress::{MoveMethod, MoveState};
 use super::timers::Timer;
-use crate::action::Action;
+use crate::action::{Action, ActionKind};
 
 pub(super) struct Decision {
     pub state: MoveState,
@@ -124,6 +124,10 @@ impl Decision {
 
     pub fn keeping_withdrawal(self) -> Self {
         Self { keeps_withdrawal: true, ..self }
+    }
+
+    pub fn writes(&self, kind: ActionKind) -> bool {
+        matches!(&self.next, Next::Write { actions, .. } if actions.iter().any(|action| action.kind == kind))
     }
 
     /// Whether it is on its way to a write, and not waiting for anything but its own retries and turn.

@@ -34,6 +34,8 @@ pub(super) struct Ledger<'a> {
     requested: HashSet<&'a Name>,
     /// Why the moves that this process has given up failed.
     pub failures: Vec<String>,
+    /// The last step left a handover about to begin. This step may not have reached its workload yet.
+    pub expects_handover: bool,
 }
 
 /// How long a quota's status may take to show that a pod has come or gone.
@@ -68,6 +70,7 @@ impl<'a> Ledger<'a> {
             has_any_progress: false,
             requested: orders.requests.iter().map(|request| &request.pod.meta.uid).collect(),
             failures: Vec::new(),
+            expects_handover: false,
         };
         for pod in cluster.marked().filter_map(Pod::within) {
             if let Some(intent) = Intent::on(pod) {

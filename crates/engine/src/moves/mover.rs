@@ -32,6 +32,8 @@ pub(crate) struct Mover {
     last_stepped: Vec<Name>,
     /// The nodes whose drains the notes are about.
     noted_nodes: HashSet<Name>,
+    /// The last step left a handover about to begin.
+    expects_handover: bool,
 }
 
 impl Mover {
@@ -42,6 +44,7 @@ impl Mover {
             notes: BTreeMap::new(),
             last_stepped: Vec::new(),
             noted_nodes: HashSet::default(),
+            expects_handover: false,
         }
     }
 
@@ -55,6 +58,7 @@ impl Mover {
     ) -> Vec<MoveProgress> {
         if orders.requests.is_empty() && !orders.watches_anything() {
             self.timers = Timers::default();
+            self.expects_handover = false;
             self.prune_notes(view, &orders, &[]);
             return Vec::new();
         }
@@ -63,7 +67,9 @@ impl Mover {
         let mut ledger = Ledger::open(view, &orders, &outbox.writes, made);
         ledger.failures =
             self.notes.values().filter_map(|notes| Some(notes.failure()?.message.clone())).collect();
-        let mut step = StepTotals { ledger, timers: Timers::default(), progress: Vec::new() };
+        ledger.expects_handover = self.expects_handover;
+        let mut step =
+            StepTotals { ledger, timers: Timers::default(), progress: Vec::new(), expects_handover: false };
         for (replicas, agenda) in &agendas {
             let notes = self.notes.entry(replicas.id.clone()).or_default();
             notes.observe(replicas, view.now);
@@ -88,6 +94,7 @@ impl Mover {
         }
         min_replicas::lower_orphans(view, outbox);
         self.timers = step.timers;
+        self.expects_handover = step.expects_handover;
         step.progress
     }
 

@@ -2,7 +2,7 @@ use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::marks::{self, Cause, Handover, PreexistingPods, Surge};
-use decant_model::objects::{Kind, Node, Pod, Version};
+use decant_model::objects::{Kind, Meta, Node, Object, Pod, Version, Webhook, Webhooks};
 use decant_model::policy::Policy;
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
@@ -206,6 +206,32 @@ fn a_pod_keeps_its_turn_while_our_own_lag_puts_its_handover_off() {
         assert_eq!(written(&step_at(&mut engine, &cluster, 0, &[])), meanwhile);
         if meanwhile.is_empty() {
             assert_eq!(written(&step_at(&mut engine, &cluster, 1, &[])), ["web-0"]);
+        }
+    }
+}
+
+/// Workloads are stepped in order of UID, so one of these names comes before `web` and one after.
+#[test]
+fn a_last_pod_behind_a_webhook_waits_for_a_handover_that_has_to_be_written_again() {
+    let lag = Refusal::ViewBehind("still reading resourcequotas".to_owned());
+    for (last, refusal) in itertools::iproduct!(["db", "zoo"], [lag, Refusal::Conflict]) {
+        let mut cluster = cluster(&["b"]);
+        cluster.put(Node { cordoned: true, ..node("a") });
+        cluster.deployment("web", &["a"]);
+        cluster.stateful_set(last, &["a"]);
+        cluster.put(Object::from(Webhooks {
+            meta: Meta { namespace: "".into(), ..meta("policy", "policy") },
+            kind: Kind::ValidatingWebhooks,
+            on_pod_creation: vec![Webhook { name: "check".into(), ..Webhook::default() }],
+        }));
+        let mut engine = engine(NodeA::Empty);
+        let first = step_at(&mut engine, &cluster, 0, &[]);
+        answer(&mut engine, &first, 0, refusal.clone().into());
+
+        for seconds in [0, 1] {
+            let output = step_at(&mut engine, &cluster, seconds, &[]);
+            let progress = output.moves.iter().find(|it| it.workload.name == last).unwrap();
+            assert!(progress.reason.contains("whether admission"), "{last}, {refusal:?}: {progress:?}");
         }
     }
 }

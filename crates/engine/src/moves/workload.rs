@@ -32,6 +32,8 @@ pub(super) struct StepTotals<'a> {
     /// Those to keep for the next step.
     pub timers: Timers,
     pub progress: Vec<MoveProgress>,
+    /// A handover is being written, or one may be as soon as more has been read.
+    pub expects_handover: bool,
 }
 
 /// Applies decisions. The decisions themselves see only a [`WorkloadPass`], which cannot change anything.
@@ -86,7 +88,10 @@ impl<'a> WorkloadReconciler<'_, 'a> {
     }
 
     fn reconcile(&mut self, subject: Subject<'a>, decide: impl FnOnce(&WorkloadPass<'_, 'a>) -> Decision) {
-        let mut decision = self.decide_once_read(&subject, decide);
+        let decision = self.decide_once_read(&subject, decide);
+        self.totals.expects_handover |= decision.is_none();
+        let mut decision = decision
+            .unwrap_or_else(|| Decision::pause(MoveState::Queued, "reading what its move depends on"));
         for timer in &decision.timers {
             self.totals.timers.keep(&subject.meta.uid, *timer);
         }
@@ -98,6 +103,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         }
 
         let Decision { state, method, keeps_intent, keeps_withdrawal, .. } = decision;
+        let hands_over = decision.writes(ActionKind::HandedOver);
         let mut resolution = resolution::resolve(&self.pass(), &subject, decision);
         if let Some(pod) = subject.pod {
             resolution = own_intent::remove_unless_needed(&self.pass(), pod, keeps_intent, resolution);
@@ -119,6 +125,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         for time in wake_at {
             self.outbox.wake_if_due_later(time);
         }
+        self.totals.expects_handover |= hands_over && stage == Stage::Moving;
         self.queue(&subject, actions);
         // Otherwise timing would decide which pod goes first, and a plan could not tell.
         for action in &put_off {
@@ -149,9 +156,9 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         &self,
         subject: &Subject<'a>,
         decide: impl FnOnce(&WorkloadPass<'_, 'a>) -> Decision,
-    ) -> Decision {
+    ) -> Option<Decision> {
         let view = self.view;
-        let decision = view.when_read(|| {
+        view.when_read(|| {
             view.need(Kind::Pod, Scope::namespace(&subject.object.namespace));
             let any_pod = subject.pod.or(self.replicas.pods.first().copied());
             match any_pod.and_then(|pod| view.need_for(pod)) {
@@ -169,8 +176,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
                     Decision::stuck(MoveState::Queued, finding)
                 }
             }
-        });
-        decision.unwrap_or_else(|| Decision::pause(MoveState::Queued, "reading what its move depends on"))
+        })
     }
 
     /// Adds writes to the workload's batch.
