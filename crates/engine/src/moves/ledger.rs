@@ -32,6 +32,8 @@ pub(super) struct Ledger<'a> {
     has_any_progress: bool,
     /// The UIDs of the pods that some controller wants moved.
     requested: HashSet<&'a Name>,
+    /// The UIDs of the pods that another tool's drain may evict as soon as their budgets allow.
+    exposed: HashSet<&'a Name>,
     /// Why the moves that this process has given up failed.
     pub failures: Vec<String>,
     /// The last step left a handover about to begin. This step may not have reached its workload yet.
@@ -69,6 +71,7 @@ impl<'a> Ledger<'a> {
             progressed: HashSet::default(),
             has_any_progress: false,
             requested: orders.requests.iter().map(|request| &request.pod.meta.uid).collect(),
+            exposed: orders.exposed.clone(),
             failures: Vec::new(),
             expects_handover: false,
         };
@@ -152,6 +155,10 @@ impl<'a> Ledger<'a> {
 
     pub fn is_requested(&self, pod: &Pod) -> bool {
         self.requested.contains(&pod.meta.uid)
+    }
+
+    pub fn is_exposed(&self, pod: &Pod) -> bool {
+        self.exposed.contains(&pod.meta.uid)
     }
 
     pub fn has_progressed(&self, key: &Key) -> bool {

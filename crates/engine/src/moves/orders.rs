@@ -34,6 +34,8 @@ pub struct Orders<'a> {
     nodes_given_up: HashSet<Name>,
     pods_given_up: HashSet<Name>,
     pub(super) nodes_to_retry: HashSet<Name>,
+    /// By UID.
+    pub(super) exposed: HashSet<&'a Name>,
 }
 
 impl<'a> Orders<'a> {
@@ -63,6 +65,11 @@ impl<'a> Orders<'a> {
     /// Lets the workloads whose moves off this node have failed be tried again.
     pub fn retry_failed_on(&mut self, node: &Name) {
         self.nodes_to_retry.insert(node.clone());
+    }
+
+    /// Says that another tool's drain may evict this pod as soon as its budget allows.
+    pub fn note_exposed(&mut self, pod: &'a Pod) {
+        self.exposed.insert(&pod.meta.uid);
     }
 
     pub(super) fn watches(&self, namespace: &Name, node: &Name) -> bool {

@@ -4,9 +4,11 @@
 //! if Decant dies. If it does so during the wait, the wait starts again, and then has a clear run.
 
 use decant_model::keys;
+use decant_model::marks::{Cause, Handover, Intent, Surge};
 use decant_model::objects::{ObjectRef, Pod};
 use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp, to_the_second};
+use decant_rules::allowance;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::withdrawal::{self, Withdrawal};
@@ -25,6 +27,8 @@ const MOST_TRIES: u32 = 3;
 const MOST_CALLED_OFF: u32 = 3;
 /// How long EndpointSlices may go on listing a withdrawn pod.
 const SLICE_PATIENCE: Period = Period::seconds(10);
+/// kubectl asks again for a refused eviction every 5 s, and cluster-autoscaler and Karpenter within 10 s.
+const DRAINERS_TURN: Period = Period::seconds(11);
 
 pub(super) enum WithdrawalState {
     /// It is evicted as it is. The finding says what that risks.
@@ -112,6 +116,32 @@ pub(super) fn state<'a>(
             WithdrawalState::Skipped(Some(not_withdrawn(workload, &cause)))
         }
     }
+}
+
+/// Until when another tool's drain has the budget's allowance to itself, if it could not spare this pod too.
+///
+/// A budget learns of a withdrawal only at its next count, and until then would let a sibling go on the same
+/// allowance. A drain that is asking takes the allowance within its turn, and then there is no withdrawal.
+pub(super) fn drainers_turn<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    policy: &Policy,
+    intent: &Intent,
+) -> Option<Timestamp> {
+    let until = DRAINERS_TURN.after(intent.since);
+    if until <= pass.now || !is_in_anothers_drain(pass, pod) {
+        return None;
+    }
+    let budget = allowance::governing(pass.view, pod, policy)?;
+    let may_go = |other: &Pod| pass.ledger.has_intent(other) || pass.ledger.is_exposed(other);
+    (!pass.view.budget(budget).is_met_without(may_go)).then_some(until)
+}
+
+/// The operator also helps with a drain of Decant's own, whose nodes a person may have cordoned beforehand.
+fn is_in_anothers_drain(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> bool {
+    let of_handover = Handover::on(pod).map(|mark| mark.cause);
+    let of_surge = || Some(Surge::on(&pass.replicas.workload?.meta)?.cause);
+    of_handover.or_else(of_surge).is_some_and(|cause| cause != Cause::Drain)
 }
 
 /// What to remember if the pod's eviction has been refused since it was withdrawn.

@@ -50,6 +50,11 @@ impl Controller for SurgeController {
         for node in view.cluster.all::<Node>().filter(|node| !node.has_our_cordon()) {
             if let Some(marker) = view.leaving_marker(node) {
                 self.request_blocked_pods(view, node, marker, orders);
+                for pod in view.cluster.pods_on(&node.meta.name) {
+                    if !pod.belongs_to_node() && !gate::guards(view, &self.options, pod) {
+                        orders.note_exposed(pod);
+                    }
+                }
             }
         }
         for (pod, flight) in flights(view.cluster) {

@@ -1,8 +1,9 @@
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
-use decant_model::marks::{self, Cause, Handover, Requested, RetryAfter, Surge};
+use decant_model::marks::{self, Cause, Handover, Intent, Requested, RetryAfter, Surge};
 use decant_model::objects::{Budget, Meta, Namespace, Node, Pod, Scaler, Stored, Taint, Target, Workload};
+use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::view::ClusterView;
@@ -127,6 +128,54 @@ fn a_surge_takes_in_the_pods_of_a_node_that_was_cordoned_after_it_began() {
         output.batches.retain(|batch| matches!(batch.lane, Lane::Workload(_)));
         let messages: Vec<_> = actions(&output).map(|action| action.message.as_str()).collect();
         assert_eq!(messages, ["2 pods to move by scaling"], "{first_pods_node}");
+    }
+}
+
+/// `web-0` is handed over on the cordoned node `a`, with our intent since [`NOW`], and `new` serves in its place.
+fn about_to_withdraw(siblings_node: &str, limit: &str, cause: Cause) -> ClusterState {
+    let mut cluster = cluster(&["b"]);
+    cluster.put(namespace(Some("true")));
+    cluster.put(Node { cordoned: true, ..node("a") });
+    cluster.deployment("web", &["a", siblings_node]);
+    let replica_set = replica_set("web-set", "web", 2);
+    let handover = Handover {
+        cause,
+        deadline: Timestamp::MAX,
+        policy: Policy { settle: Period::ZERO, ..Policy::default() },
+        replica_set: replica_set.as_owner(),
+        preexisting: marks::PreexistingPods::among(&[cluster.pod("web-0"), cluster.pod("web-1")]),
+        ..Handover::default()
+    };
+    let intent = Intent::new(&"test".into(), NOW);
+    cluster.edit_pod("web-0", |pod| {
+        pod.meta.controller = Some(web("", "").as_owner().into());
+        pod.meta.annotations = Labels::from_iter([
+            (keys::MOVE, marks::encode(&handover)),
+            (keys::EVICTING, marks::encode(&intent)),
+        ]);
+    });
+    cluster.put(ready_pod("new", "b", &replica_set));
+    cluster.service("web", "web", &["web-0", "web-1", "new"]);
+    cluster.budget("web", limit);
+    cluster
+}
+
+#[test]
+fn a_withdrawal_waits_while_another_drain_could_evict_a_sibling_on_the_same_allowance() {
+    let theirs = || Cause::Marker("cordon".into());
+    let cases = [
+        ("the sibling is leaving too", about_to_withdraw("a", "min 2", theirs()), false, 11),
+        ("the sibling is staying", about_to_withdraw("b", "min 2", theirs()), false, 0),
+        ("the budget can spare both", about_to_withdraw("a", "min 1", theirs()), false, 0),
+        ("the gate holds the sibling", about_to_withdraw("a", "min 2", theirs()), true, 0),
+        ("the drain is Decant's own", about_to_withdraw("a", "min 2", Cause::Drain), false, 0),
+    ];
+    for (situation, cluster, has_gate, wait) in cases {
+        let withdraws_at = |seconds: &u64| {
+            let mut engine = engine(SurgeController::new(SurgeOptions { has_gate, ..options() }));
+            kinds(&step_at(&mut engine, &cluster, *seconds, &[])).contains(&ActionKind::Withdrawn)
+        };
+        assert_eq!((0..15).find(withdraws_at), Some(wait), "{situation}");
     }
 }
 
