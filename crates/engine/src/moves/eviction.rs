@@ -175,22 +175,18 @@ fn withdraw_and_evict<'a>(
     intent: Intent,
 ) -> Decision {
     let renew_at = intent.usable_until();
-    let drainers_turn = withdrawal::drainers_turn(pass, pod, eviction.policy, &intent);
-    let check = slack_check(pass, pod, &eviction).requiring(Precondition::Declared(intent));
     let clocks = Clocks::of(pass, pod);
+    let state = withdrawal::state(pass, pod, eviction.policy, &intent, &clocks, eviction.withdraw_until);
+    let check = slack_check(pass, pod, &eviction).requiring(Precondition::Declared(intent));
     eviction.warnings.extend(bad_annotation(pass.view, pod));
-    let decision = match withdrawal::state(pass, pod, eviction.policy, &clocks, eviction.withdraw_until) {
+    let decision = match state {
         WithdrawalState::Skipped(risk) => {
             eviction.warnings.extend(risk);
             send(pass, pod, eviction, Some(check))
         }
-        WithdrawalState::Due if let Some(until) = drainers_turn => {
+        WithdrawalState::Yielding { until } => {
             let reason = "its budget is open, and the other drain may use that first";
-            Decision::pause(MoveState::Declaring, reason).waking_at([
-                until,
-                renew_at,
-                eviction.withdraw_until,
-            ])
+            Decision::pause(MoveState::Declaring, reason).waking_at([until, renew_at])
         }
         WithdrawalState::Due => {
             let action = withdrawal::withdraw(pod, pass.now).checked_by(check);

@@ -33,7 +33,7 @@ pub(super) struct Ledger<'a> {
     /// The UIDs of the pods that some controller wants moved.
     requested: HashSet<&'a Name>,
     /// The UIDs of the pods that another tool's drain may evict as soon as their budgets allow.
-    exposed: HashSet<&'a Name>,
+    evictable_by_others: HashSet<&'a Name>,
     /// Why the moves that this process has given up failed.
     pub failures: Vec<String>,
     /// The last step left a handover about to begin. This step may not have reached its workload yet.
@@ -71,7 +71,7 @@ impl<'a> Ledger<'a> {
             progressed: HashSet::default(),
             has_any_progress: false,
             requested: orders.requests.iter().map(|request| &request.pod.meta.uid).collect(),
-            exposed: orders.exposed.clone(),
+            evictable_by_others: orders.evictable_by_others.clone(),
             failures: Vec::new(),
             expects_handover: false,
         };
@@ -157,8 +157,8 @@ impl<'a> Ledger<'a> {
         self.requested.contains(&pod.meta.uid)
     }
 
-    pub fn is_exposed(&self, pod: &Pod) -> bool {
-        self.exposed.contains(&pod.meta.uid)
+    pub fn is_evictable_by_others(&self, pod: &Pod) -> bool {
+        self.evictable_by_others.contains(&pod.meta.uid)
     }
 
     pub fn has_progressed(&self, key: &Key) -> bool {

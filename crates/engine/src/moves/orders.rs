@@ -35,7 +35,7 @@ pub struct Orders<'a> {
     pods_given_up: HashSet<Name>,
     pub(super) nodes_to_retry: HashSet<Name>,
     /// By UID.
-    pub(super) exposed: HashSet<&'a Name>,
+    pub(super) evictable_by_others: HashSet<&'a Name>,
 }
 
 impl<'a> Orders<'a> {
@@ -68,8 +68,8 @@ impl<'a> Orders<'a> {
     }
 
     /// Says that another tool's drain may evict this pod as soon as its budget allows.
-    pub fn note_exposed(&mut self, pod: &'a Pod) {
-        self.exposed.insert(&pod.meta.uid);
+    pub fn note_evictable_by_others(&mut self, pod: &'a Pod) {
+        self.evictable_by_others.insert(&pod.meta.uid);
     }
 
     pub(super) fn watches(&self, namespace: &Name, node: &Name) -> bool {

@@ -28,11 +28,15 @@ const MOST_CALLED_OFF: u32 = 3;
 /// How long EndpointSlices may go on listing a withdrawn pod.
 const SLICE_PATIENCE: Period = Period::seconds(10);
 /// kubectl asks again for a refused eviction every 5 s, and cluster-autoscaler and Karpenter within 10 s.
-const DRAINERS_TURN: Period = Period::seconds(11);
+const OTHER_DRAINS_RETRY: Period = Period::seconds(11);
 
 pub(super) enum WithdrawalState {
     /// It is evicted as it is. The finding says what that risks.
     Skipped(Option<Finding>),
+    /// Another tool's drain may use the budget's allowance first.
+    Yielding {
+        until: Timestamp,
+    },
     /// It is in its Services: it has not been withdrawn yet, or its kubelet has put it back.
     Due,
     Waiting {
@@ -73,6 +77,7 @@ pub(super) fn state<'a>(
     pass: &WorkloadPass<'_, 'a>,
     pod: &'a Pod,
     policy: &Policy,
+    intent: &Intent,
     clocks: &Clocks,
     time_runs_out: Timestamp,
 ) -> WithdrawalState {
@@ -92,9 +97,10 @@ pub(super) fn state<'a>(
         )));
     }
     let Some(withdrawn) = clocks.withdrawn else {
-        return match reason_to_go_without(pass, pod) {
-            Some(warning) => WithdrawalState::Skipped(Some(warning)),
-            None => WithdrawalState::Due,
+        return match (reason_to_go_without(pass, pod), yield_until(pass, pod, policy, intent)) {
+            (Some(warning), _) => WithdrawalState::Skipped(Some(warning)),
+            (None, Some(until)) => WithdrawalState::Yielding { until },
+            (None, None) => WithdrawalState::Due,
         };
     };
     let is_in_vain = pass.notes.was_withdrawn_in_vain(pod) || note_refusal(pass, pod).is_some();
@@ -118,26 +124,28 @@ pub(super) fn state<'a>(
     }
 }
 
-/// Until when another tool's drain has the budget's allowance to itself, if it could not spare this pod too.
+/// Until when the budget's allowance is left to another tool's drain, if it cannot spare their pods and ours.
 ///
 /// A budget learns of a withdrawal only at its next count, and until then would let a sibling go on the same
-/// allowance. A drain that is asking takes the allowance within its turn, and then there is no withdrawal.
-pub(super) fn drainers_turn<'a>(
+/// allowance. A drain that is retrying takes the allowance before this time.
+fn yield_until<'a>(
     pass: &WorkloadPass<'_, 'a>,
     pod: &'a Pod,
     policy: &Policy,
     intent: &Intent,
 ) -> Option<Timestamp> {
-    let until = DRAINERS_TURN.after(intent.since);
-    if until <= pass.now || !is_in_anothers_drain(pass, pod) {
+    let until = OTHER_DRAINS_RETRY.after(intent.since);
+    let has_node_deadline = pass.agenda.request_for(pod).is_some_and(|request| request.deadline.is_some());
+    if until <= pass.now || has_node_deadline || !is_in_anothers_drain(pass, pod) {
         return None;
     }
     let budget = allowance::governing(pass.view, pod, policy)?;
-    let may_go = |other: &Pod| pass.ledger.has_intent(other) || pass.ledger.is_exposed(other);
+    let may_go = |other: &Pod| pass.ledger.has_intent(other) || pass.ledger.is_evictable_by_others(other);
     (!pass.view.budget(budget).is_met_without(may_go)).then_some(until)
 }
 
-/// The operator also helps with a drain of Decant's own, whose nodes a person may have cordoned beforehand.
+/// Whether the move began for another tool's drain. A cordon that is not ours does not tell, since people
+/// often cordon a whole pool before they drain it with Decant.
 fn is_in_anothers_drain(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> bool {
     let of_handover = Handover::on(pod).map(|mark| mark.cause);
     let of_surge = || Some(Surge::on(&pass.replicas.workload?.meta)?.cause);

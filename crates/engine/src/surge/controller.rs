@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use decant_model::marks::Cause;
-use decant_model::objects::{Key, Kind, Node, Object, ObjectRef, Pod};
+use decant_model::marks::{Cause, Intent};
+use decant_model::objects::{Key, Kind, Node, Object, ObjectRef, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::to_the_second;
 use decant_rules::budget::{self, Answer};
@@ -11,6 +11,7 @@ use decant_rules::finding::{Finding, Severity};
 use decant_rules::pod_rules::{self, Marks};
 use decant_rules::view::ClusterView;
 use decant_rules::{filters, losses};
+use itertools::Itertools;
 
 use super::consent::{SurgeOptions, is_permitted};
 use super::flights::{FlightTracker, flights};
@@ -50,13 +51,9 @@ impl Controller for SurgeController {
         for node in view.cluster.all::<Node>().filter(|node| !node.has_our_cordon()) {
             if let Some(marker) = view.leaving_marker(node) {
                 self.request_blocked_pods(view, node, marker, orders);
-                for pod in view.cluster.pods_on(&node.meta.name) {
-                    if !pod.belongs_to_node() && !gate::guards(view, &self.options, pod) {
-                        orders.note_exposed(pod);
-                    }
-                }
             }
         }
+        self.note_evictable_siblings(view, orders);
         for (pod, flight) in flights(view.cluster) {
             let is_still_allowed = match flight.cause {
                 Cause::Drain => true,
@@ -154,6 +151,24 @@ impl SurgeController {
                     deadline: options.deadline_of(cluster, pod),
                     last_rung_at: None,
                 }),
+            }
+        }
+    }
+
+    /// Notes the pods that share a budget with one that is about to be evicted, and that another tool's drain
+    /// could evict meanwhile.
+    fn note_evictable_siblings<'a>(&self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        let cluster = view.cluster;
+        let with_intent = cluster.marked().filter_map(Pod::within).filter(|pod| Intent::on(pod).is_some());
+        let budgets =
+            with_intent.flat_map(|pod| cluster.budgets_of(pod)).unique_by(|budget| &budget.meta.uid);
+        let is_anothers_to_drain =
+            |node: &Node| view.leaving_marker(node).is_some() && !node.has_our_cordon();
+        for sibling in budgets.flat_map(|budget| cluster.pods_covered_by(budget)) {
+            if cluster.node_of(sibling).is_some_and(is_anothers_to_drain)
+                && gate::hold(view, &self.options, sibling, &gate::Caller::default()).is_none()
+            {
+                orders.note_evictable_by_others(sibling);
             }
         }
     }

@@ -65,11 +65,6 @@ fn may_hand_over<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
         && matches!(method::choose(view, &view.workload_pods(pod), pod), Ok(Method::Handover { .. }))
 }
 
-/// Whether the gate would have the pod replaced before someone else could evict it.
-pub(super) fn guards<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> bool {
-    covers(view.cluster, options, pod) && (pod.is_handed_over() || may_hand_over(view, pod))
-}
-
 /// `None` lets the eviction through to the budget, as if Decant were not there.
 pub fn hold<'a>(
     view: &ClusterView<'a>,

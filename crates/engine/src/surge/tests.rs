@@ -163,11 +163,17 @@ fn about_to_withdraw(siblings_node: &str, limit: &str, cause: Cause) -> ClusterS
 #[test]
 fn a_withdrawal_waits_while_another_drain_could_evict_a_sibling_on_the_same_allowance() {
     let theirs = || Cause::Marker("cordon".into());
+    let mut let_through = about_to_withdraw("a", "min 2", theirs());
+    let expired = marks::encode(&Requested { deadline: NOW, ..Requested::default() });
+    let_through.edit_pod("web-1", |pod| {
+        pod.meta.annotations = Labels::from_iter([(keys::EVICTION_REQUESTED, expired)])
+    });
     let cases = [
         ("the sibling is leaving too", about_to_withdraw("a", "min 2", theirs()), false, 11),
         ("the sibling is staying", about_to_withdraw("b", "min 2", theirs()), false, 0),
         ("the budget can spare both", about_to_withdraw("a", "min 1", theirs()), false, 0),
         ("the gate holds the sibling", about_to_withdraw("a", "min 2", theirs()), true, 0),
+        ("the gate has let the sibling through", let_through, true, 11),
         ("the drain is Decant's own", about_to_withdraw("a", "min 2", Cause::Drain), false, 0),
     ];
     for (situation, cluster, has_gate, wait) in cases {
