@@ -12,7 +12,7 @@ use super::consent::SurgeOptions;
 use super::controller::SurgeController;
 use super::gate;
 use super::protect::Protect;
-use crate::action::ActionKind;
+use crate::action::{ActionKind, Write};
 use crate::batch::Lane;
 use crate::testing::{actions, engine, first_step, kinds, step_at};
 
@@ -156,6 +156,7 @@ fn about_to_withdraw(siblings_node: &str, limit: &str, cause: Cause) -> ClusterS
     });
     cluster.put(ready_pod("new", "b", &replica_set));
     cluster.service("web", "web", &["web-0", "web-1", "new"]);
+    cluster.put(scaler());
     cluster.budget("web", limit);
     cluster
 }
@@ -182,6 +183,35 @@ fn a_withdrawal_waits_while_another_drain_could_evict_a_sibling_on_the_same_allo
             kinds(&step_at(&mut engine, &cluster, *seconds, &[])).contains(&ActionKind::Withdrawn)
         };
         assert_eq!((0..15).find(withdraws_at), Some(wait), "{situation}");
+    }
+}
+
+#[test]
+fn a_handover_is_no_failure_if_the_other_drain_used_its_replacement_for_a_sibling() {
+    let deadline = Period::seconds(600).after(NOW);
+    // Either `web-1` was evicted on the strength of `new`, or `new` never got ready.
+    for (not_ready, is_failure) in [("newer", false), ("new", true)] {
+        let mut cluster = about_to_withdraw("a", "min 2", Cause::Marker("cordon".into()));
+        let handover = Handover { deadline, ..Handover::on(cluster.pod("web-0")).unwrap() };
+        let mark = marks::encode(&handover);
+        cluster.edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter([(keys::MOVE, mark)]));
+        if !is_failure {
+            cluster.remove(&cluster.pod("web-1").key());
+        }
+        cluster
+            .put(Pod { ready_since: None, ..ready_pod(not_ready, "b", &replica_set("web-set", "web", 2)) });
+        cluster.budget("web", "min 2");
+
+        let mut engine = engine(SurgeController::new(SurgeOptions { has_gate: false, ..options() }));
+        step_at(&mut engine, &cluster, 0, &[]);
+        let output = step_at(&mut engine, &cluster, 600, &[]);
+        let hand_back = actions(&output).find(|action| action.kind == ActionKind::HandedBack).unwrap();
+        let Write::Patch(patch) = &hand_back.write else { panic!("{hand_back:?}") };
+        assert_eq!(
+            patch["metadata"]["annotations"][keys::RETRY_AFTER].is_string(),
+            is_failure,
+            "{not_ready}"
+        );
     }
 }
 

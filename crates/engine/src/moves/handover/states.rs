@@ -3,6 +3,7 @@
 use decant_model::marks::{Cause, Handover};
 use decant_model::objects::{Kind, Pod, Stored};
 use decant_model::policy::Policy;
+use decant_model::quantity::tally;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::allowance::{self, Extra};
 use decant_rules::comeback::{self, Outlook};
@@ -77,7 +78,8 @@ fn state<'p, 'a>(
     }
     if mark.deadline <= pass.now {
         // A deadline that passed while nobody was looking says nothing about the workload.
-        let failure = pass.notes.has_watched(pod).then(|| replacement.failure(pass.replicas, mark));
+        let is_at_fault = pass.notes.has_watched(pod) && !was_overtaken(pass, mark, replacement);
+        let failure = is_at_fault.then(|| replacement.failure(pass.replicas, mark));
         return HandoverState::GivingUp { failure };
     }
     match settled_at {
@@ -91,6 +93,15 @@ fn state<'p, 'a>(
             None => HandoverState::Starting,
         },
     }
+}
+
+/// Whether the replacements did serve, and another tool's drain used them to evict siblings instead.
+fn was_overtaken(pass: &WorkloadPass<'_, '_>, mark: &Handover, replacement: ReplacementStatus<'_>) -> bool {
+    let replicas = pass.replicas;
+    let serving = replicas.count(|other| !mark.preexisting.include(other) && replicas.serves(other));
+    mark.cause != Cause::Drain
+        && !matches!(replacement, ReplacementStatus::Serving)
+        && serving >= tally(replicas.handovers())
 }
 
 pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, mark: &Handover) -> Decision {
@@ -139,7 +150,8 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
     let watched = (mark.deadline > pass.now).then(|| Note::Watched {
         pod: pod.meta.uid.clone(),
         deadline: mark.deadline,
-        failure: (!is_serving).then(|| replacement.failure(pass.replicas, mark)),
+        failure: (!is_serving && !was_overtaken(pass, mark, replacement))
+            .then(|| replacement.failure(pass.replicas, mark)),
     });
     decision.by(MoveMethod::Handover).keeping(serving_timer).waking_at([mark.deadline]).noting(watched)
 }
