@@ -36,7 +36,7 @@ pub(super) struct Ledger<'a> {
     evictable_by_others: HashSet<&'a Name>,
     /// Why the moves that this process has given up failed.
     pub failures: Vec<String>,
-    /// The last step left a handover about to begin. This step may not have reached its workload yet.
+    /// The last step had a handover to write, or to decide on. This step may not have reached its workload yet.
     pub expects_handover: bool,
 }
 

@@ -32,7 +32,7 @@ pub(crate) struct Mover {
     last_stepped: Vec<Name>,
     /// The nodes whose drains the notes are about.
     noted_nodes: HashSet<Name>,
-    /// The last step left a handover about to begin.
+    /// The last step had a handover to write, or to decide on.
     expects_handover: bool,
 }
 

@@ -2,7 +2,7 @@
 
 use decant_model::Name;
 use decant_model::marks::Surge;
-use decant_model::objects::{Kind, Workload};
+use decant_model::objects::{Kind, Pod, Workload};
 use decant_model::state::Scope;
 use decant_rules::advice;
 use decant_rules::finding::{Code, Finding, Severity};
@@ -89,7 +89,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
 
     fn reconcile(&mut self, subject: Subject<'a>, decide: impl FnOnce(&WorkloadPass<'_, 'a>) -> Decision) {
         let decision = self.decide_once_read(&subject, decide);
-        self.totals.expects_handover |= decision.is_none();
+        self.totals.expects_handover |= decision.is_none() && subject.pod.is_some_and(could_be_handed_over);
         let mut decision = decision
             .unwrap_or_else(|| Decision::pause(MoveState::Queued, "reading what its move depends on"));
         for timer in &decision.timers {
@@ -202,4 +202,9 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         self.totals.ledger.count(self.view.cluster, action, self.view.now);
         self.is_surging |= action.kind == ActionKind::ScaledUp;
     }
+}
+
+/// As far as the pod alone can tell.
+fn could_be_handed_over(pod: &Pod) -> bool {
+    pod.is_ready() && pod.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "ReplicaSet"))
 }
