@@ -7,6 +7,7 @@ use decant_model::objects::{Kind, Namespace, Node, Pod, PodTerm};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::{Name, keys};
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::node::{Objection, Shift};
 use crate::view::ClusterView;
@@ -26,13 +27,15 @@ struct Domains<'a> {
 }
 
 impl<'a> Domains<'a> {
-    fn new(term: &'a PodTerm) -> Self {
-        Self { key: &term.topology_key, pods: HashMap::default() }
+    fn new(key: &'a Name) -> Self {
+        Self { key, pods: HashMap::default() }
     }
 
-    fn count(&mut self, shift: Shift<'a>) {
-        if let Some(domain) = shift.node.meta.labels.get(self.key) {
-            *self.pods.entry(domain).or_default() += shift.by;
+    fn count(&mut self, shifts: impl IntoIterator<Item = Shift<'a>>) {
+        for shift in shifts {
+            if let Some(domain) = shift.node.meta.labels.get(self.key) {
+                *self.pods.entry(domain).or_default() += shift.by;
+            }
         }
     }
 
@@ -48,27 +51,22 @@ impl<'a> Neighbourhood<'a> {
         let home = &pod.meta.namespace;
         let matches_all =
             |terms: &[PodTerm], other: &Pod| terms.iter().all(|term| selects(view, home, term, other));
-        let count = |term: &'a PodTerm, must_match: &[PodTerm]| {
-            let mut domains = Domains::new(term);
-            let bound = Shift::of_bound(view.cluster, candidates(view.cluster, home, term));
-            for shift in
-                bound.chain(shifts.iter().copied()).filter(|shift| matches_all(must_match, shift.pod))
-            {
-                domains.count(shift);
-            }
-            domains
-        };
 
         // A neighbour attracts only if it matches every affinity term.
         let affinity = pod.neighbours.as_ref().map_or(&[][..], |rules| &rules.affinity);
-        let attractions: Vec<_> = affinity.iter().map(|term| count(term, affinity)).collect();
+        let attraction = |term: &'a PodTerm| {
+            let mut attractors = candidates(view.cluster, home, term);
+            attractors.retain(|other| matches_all(affinity, other));
+            let bound = attractors.into_iter().flat_map(|other| Shift::of_bound(view.cluster, other));
+            let shifted = shifts.iter().copied().filter(|shift| matches_all(affinity, shift.pod));
+            let mut domains = Domains::new(&term.topology_key);
+            domains.count(bound.chain(shifted));
+            domains
+        };
+        let attractions: Vec<_> = affinity.iter().map(attraction).collect();
         let has_neighbours = attractions.iter().any(|domains| domains.pods.values().sum::<i32>() > 0);
         let is_first_of_group = !has_neighbours && matches_all(affinity, pod);
-
-        let mut repulsions: Vec<_> =
-            anti_affinity(pod).iter().map(|term| count(term, std::slice::from_ref(term))).collect();
-        repulsions.extend(repelled_by_others(view, pod, shifts));
-        Self { attractions, is_first_of_group, repulsions }
+        Self { attractions, is_first_of_group, repulsions: repulsions(view, pod, shifts) }
     }
 
     pub fn objection(&self, node: &Node) -> Option<Objection<'static>> {
@@ -86,20 +84,37 @@ impl<'a> Neighbourhood<'a> {
     }
 }
 
-/// Where the pods stand whose own anti-affinity keeps this one away.
-fn repelled_by_others<'a>(view: &'a ClusterView<'_>, pod: &Pod, shifts: &[Shift<'a>]) -> Vec<Domains<'a>> {
-    let mut repellers = view.cluster.pods_repelling(pod);
-    // One with both local and far-reaching terms comes twice.
-    repellers.sort_by_key(|other| &other.meta.uid);
-    repellers.dedup_by_key(|other| &other.meta.uid);
-    let mut by_key = BTreeMap::<&Name, Domains<'a>>::new();
-    for shift in Shift::of_bound(view.cluster, repellers).chain(shifts.iter().copied()) {
-        let home = &shift.pod.meta.namespace;
-        for term in anti_affinity(shift.pod).iter().filter(|term| selects(view, home, term, pod)) {
-            by_key.entry(&term.topology_key).or_insert_with(|| Domains::new(term)).count(shift);
+/// Where the pods stand that this one may not be beside, by its anti-affinity or by theirs.
+fn repulsions<'a>(view: &'a ClusterView<'_>, pod: &'a Pod, shifts: &[Shift<'a>]) -> Vec<Domains<'a>> {
+    let cluster = view.cluster;
+    let mut others = cluster.pods_repelling(pod);
+    others.extend(anti_affinity(pod).iter().flat_map(|term| candidates(cluster, &pod.meta.namespace, term)));
+
+    let mut by_key = BTreeMap::new();
+    // Replicas repel each other both ways, and so come twice.
+    for other in others.into_iter().unique_by(|other| &other.meta.uid) {
+        for key in separating_keys(view, pod, other) {
+            by_key.entry(key).or_insert_with(|| Domains::new(key)).count(Shift::of_bound(cluster, other));
+        }
+    }
+    for &shift in shifts {
+        for key in separating_keys(view, pod, shift.pod) {
+            by_key.entry(key).or_insert_with(|| Domains::new(key)).count([shift]);
         }
     }
     by_key.into_values().collect()
+}
+
+/// The topology keys of which the two pods may not share a domain.
+fn separating_keys<'a>(
+    view: &ClusterView<'_>,
+    one: &'a Pod,
+    other: &'a Pod,
+) -> impl Iterator<Item = &'a Name> {
+    let terms_against = move |stating: &'a Pod, target: &'a Pod| {
+        anti_affinity(stating).iter().filter(move |term| selects(view, &stating.meta.namespace, term, target))
+    };
+    terms_against(one, other).chain(terms_against(other, one)).map(|term| &term.topology_key).dedup()
 }
 
 fn anti_affinity(pod: &Pod) -> &[PodTerm] {

@@ -71,13 +71,10 @@ pub(super) struct Shift<'a> {
 }
 
 impl<'a> Shift<'a> {
-    /// The pods that are bound to a node, each as one that came there.
-    pub fn of_bound(cluster: &'a ClusterState, pods: Vec<&'a Pod>) -> impl Iterator<Item = Self> {
-        let running = pods.into_iter().filter(|pod| pod.phase != Phase::Finished);
-        running.flat_map(move |pod| {
-            let twins = pod.represents.iter().flat_map(|twins| &twins.by_node);
-            let homes = pod.node.iter().map(|node| (node, 1)).chain(twins.map(|(node, pods)| (node, *pods)));
-            homes.filter_map(move |(node, by)| Some(Self { pod, node: cluster.node(node)?, by }))
-        })
+    /// The pod and any that it represents, each as one that came to the node that it is bound to.
+    pub fn of_bound(cluster: &'a ClusterState, pod: &'a Pod) -> impl Iterator<Item = Self> {
+        let own = pod.node.iter().filter(|_| pod.phase != Phase::Finished).map(|node| (node, 1));
+        let twins = pod.represents.iter().flat_map(|twins| &twins.by_node).map(|(node, pods)| (node, *pods));
+        own.chain(twins).filter_map(move |(node, by)| Some(Self { pod, node: cluster.node(node)?, by }))
     }
 }

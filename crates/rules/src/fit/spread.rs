@@ -72,7 +72,8 @@ impl<'a> DomainLimit<'a> {
         let mut pods = HashMap::<&Name, i32>::default();
         // The scheduler counts no pods for an empty selector.
         if let Some(selector) = spread.selector.as_ref().filter(|selector| !selector.is_empty()) {
-            let bound = Shift::of_bound(cluster, cluster.pods_matching(namespace, selector));
+            let matching = cluster.pods_matching(namespace, selector);
+            let bound = matching.into_iter().flat_map(|other| Shift::of_bound(cluster, other));
             let is_selected =
                 |other: &Pod| other.meta.namespace == *namespace && selector.matches(&other.meta.labels);
             let shifted = shifts.iter().copied().filter(|shift| is_selected(shift.pod));

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use decant_fixtures::*;
-use decant_model::Name;
 use decant_model::objects::{Needs, Neighbours, PodTerm, Spread};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
+use decant_model::{Name, keys};
 
 use super::placement::{Old, Placement, Room};
 use crate::view::ClusterView;
@@ -70,6 +70,24 @@ fn another_pods_anti_affinity_closes_its_node() {
         &Neighbours { anti_affinity: term("web", "zone"), ..Neighbours::default() },
     );
     assert_eq!(place(&cluster, &["web-0"], Old::Gone), ["c1"]);
+}
+
+#[test]
+fn the_wider_rule_holds_where_two_pods_repel_each_other() {
+    for (own_key, other_key, expected) in [
+        (keys::HOSTNAME, keys::HOSTNAME, "b2"),
+        (keys::HOSTNAME, "zone", "c1"),
+        ("zone", keys::HOSTNAME, "c1"),
+        ("zone", "zone", "c1"),
+    ] {
+        let mut cluster = cluster(&["a1", "b1", "b2", "c1"]);
+        cluster.deployment("web", &["a1"]);
+        cluster.deployment("db", &["b1"]);
+        for (pod, anti_affinity) in [("web-0", term("db", own_key)), ("db-0", term("web", other_key))] {
+            give_rules(&mut cluster, &[pod], &Neighbours { anti_affinity, ..Neighbours::default() });
+        }
+        assert_eq!(place(&cluster, &["web-0"], Old::Gone), [expected], "{own_key} and {other_key}");
+    }
 }
 
 #[test]
