@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use decant_model::Name;
-use decant_model::objects::{Node, Pod};
+use decant_model::objects::{Node, Phase, Pod};
 use decant_model::state::{ClusterState, NodeLoad};
 use foldhash::HashMap;
 
@@ -51,7 +51,8 @@ impl<'a> Changes<'a> {
     /// Every change so far, and the departure of these pods too.
     pub fn shifts<'p>(&'p self, also_gone: &[&'p Pod]) -> Vec<Shift<'p>> {
         let also_gone = also_gone.iter().filter(|pod| !self.has_departed(pod));
-        let gone = self.departures.values().chain(also_gone);
+        // A finished pod was never counted.
+        let gone = self.departures.values().chain(also_gone).filter(|pod| pod.phase != Phase::Finished);
         let departures = gone.filter_map(|pod| Some(Shift { pod, node: self.cluster.node_of(pod)?, by: -1 }));
         let arrivals = self.arrivals.iter().map(|(pod, node)| Shift { pod, node, by: 1 });
         departures.chain(arrivals).collect()

@@ -105,7 +105,7 @@ fn repulsions<'a>(view: &'a ClusterView<'_>, pod: &'a Pod, shifts: &[Shift<'a>])
     by_key.into_values().collect()
 }
 
-/// The topology keys of which the two pods may not share a domain.
+/// The topology keys of the terms that keep the two pods apart. One that comes twice only costs time.
 fn separating_keys<'a>(
     view: &ClusterView<'_>,
     one: &'a Pod,

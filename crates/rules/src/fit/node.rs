@@ -61,7 +61,7 @@ pub(super) fn mismatch<'a>(needs: &'a Needs, node: &Node, load: Option<&NodeLoad
     None
 }
 
-/// A pod that a placement has put on a node or taken off it, and that the cluster does not show so.
+/// A pod's coming to a node, or its going. The sum of these is how many pods a domain holds.
 #[derive(Clone, Copy)]
 pub(super) struct Shift<'a> {
     pub pod: &'a Pod,

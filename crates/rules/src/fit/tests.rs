@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use decant_fixtures::*;
-use decant_model::objects::{Needs, Neighbours, PodTerm, Spread};
+use decant_model::objects::{Needs, Neighbours, Phase, PodTerm, Spread};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
 use decant_model::{Name, keys};
@@ -88,6 +88,25 @@ fn the_wider_rule_holds_where_two_pods_repel_each_other() {
         }
         assert_eq!(place(&cluster, &["web-0"], Old::Gone), [expected], "{own_key} and {other_key}");
     }
+}
+
+#[test]
+fn a_finished_pods_departure_opens_no_node() {
+    let mut cluster = cluster(&["a1", "a2"]);
+    cluster.deployment("web", &["a1"]);
+    cluster.deployment("db", &["a1", "a2"]);
+    give_rules(
+        &mut cluster,
+        &["web-0"],
+        &Neighbours { anti_affinity: term("db", "zone"), ..Neighbours::default() },
+    );
+    cluster.edit_pod("db-0", |pod| pod.phase = Phase::Finished);
+    // Its replacement is not placed in the zone, where `db-1` still runs.
+    cluster.edit_pod("db-0", |pod| Arc::make_mut(&mut pod.needs).requests = cpus(100));
+    assert_eq!(
+        place(&cluster, &["db-0", "web-0"], Old::Gone),
+        ["1 leaving, 1 short of cpu", "1 closed by pod anti-affinity, 1 leaving"]
+    );
 }
 
 #[test]
