@@ -17,7 +17,7 @@ pub(crate) struct Services<'a> {
     selecting: Option<(Labels, Vec<&'a Service>)>,
     /// By the Service's name, since each member of a StatefulSet has labels of its own.
     endpoints: HashMap<&'a Name, Endpoints<'a>>,
-    /// By the pod's UID. One decision counts the same pods several times.
+    /// By UID, so only for pods as the cluster has them. A step counts the same pods several times.
     answers: HashMap<Name, Option<&'a Service>>,
 }
 

@@ -34,6 +34,8 @@ pub(super) struct Ledger<'a> {
     requested: HashSet<&'a Name>,
     /// The UIDs of the pods that another tool's drain may evict as soon as their budgets allow.
     evictable_by_others: HashSet<&'a Name>,
+    /// The UIDs of the pods with an intent whose nodes' taints announce a deadline.
+    under_deadline: HashSet<&'a Name>,
     /// Why the moves that this process has given up failed.
     pub failures: Vec<String>,
     /// The last step had a handover to write, or to decide on. This step may not have reached its workload yet.
@@ -72,6 +74,7 @@ impl<'a> Ledger<'a> {
             has_any_progress: false,
             requested: orders.requests.iter().map(|request| &request.pod.meta.uid).collect(),
             evictable_by_others: orders.evictable_by_others.clone(),
+            under_deadline: orders.under_deadline.clone(),
             failures: Vec::new(),
             expects_handover: false,
         };
@@ -159,6 +162,10 @@ impl<'a> Ledger<'a> {
 
     pub fn is_evictable_by_others(&self, pod: &Pod) -> bool {
         self.evictable_by_others.contains(&pod.meta.uid)
+    }
+
+    pub fn is_under_deadline(&self, pod: &Pod) -> bool {
+        self.under_deadline.contains(&pod.meta.uid)
     }
 
     pub fn has_progressed(&self, key: &Key) -> bool {

@@ -36,6 +36,8 @@ pub struct Orders<'a> {
     pub(super) nodes_to_retry: HashSet<Name>,
     /// By UID.
     pub(super) evictable_by_others: HashSet<&'a Name>,
+    /// By UID.
+    pub(super) under_deadline: HashSet<&'a Name>,
 }
 
 impl<'a> Orders<'a> {
@@ -70,6 +72,11 @@ impl<'a> Orders<'a> {
     /// Says that another tool's drain may evict this pod as soon as its budget allows.
     pub fn note_evictable_by_others(&mut self, pod: &'a Pod) {
         self.evictable_by_others.insert(&pod.meta.uid);
+    }
+
+    /// Says that the pod's node will be gone at a known time. A request says so too, but ends when the budget opens.
+    pub fn note_deadline(&mut self, pod: &'a Pod) {
+        self.under_deadline.insert(&pod.meta.uid);
     }
 
     pub(super) fn watches(&self, namespace: &Name, node: &Name) -> bool {

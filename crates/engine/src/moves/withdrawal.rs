@@ -27,8 +27,8 @@ const MOST_TRIES: u32 = 3;
 const MOST_CALLED_OFF: u32 = 3;
 /// How long EndpointSlices may go on listing a withdrawn pod.
 const SLICE_PATIENCE: Period = Period::seconds(10);
-/// kubectl asks again for a refused eviction every 5 s, and cluster-autoscaler and Karpenter within 10 s.
-const OTHER_DRAINS_RETRY: Period = Period::seconds(11);
+/// Longer than any drainer waits to repeat a refused eviction: kubectl 5 s, cluster-autoscaler and Karpenter 10 s.
+const YIELD_TIME: Period = Period::seconds(11);
 
 pub(super) enum WithdrawalState {
     /// It is evicted as it is. The finding says what that risks.
@@ -124,7 +124,7 @@ pub(super) fn state<'a>(
     }
 }
 
-/// Until when the budget's allowance is left to another tool's drain, if it cannot spare their pods and ours.
+/// Until when the budget's allowance is left to another tool's drain, if it cannot spare every leaving pod.
 ///
 /// A budget learns of a withdrawal only at its next count, and until then would let a sibling go on the same
 /// allowance. A drain that is retrying takes the allowance before this time.
@@ -134,9 +134,8 @@ fn yield_until<'a>(
     policy: &Policy,
     intent: &Intent,
 ) -> Option<Timestamp> {
-    let until = OTHER_DRAINS_RETRY.after(intent.since);
-    let has_node_deadline = pass.agenda.request_for(pod).is_some_and(|request| request.deadline.is_some());
-    if until <= pass.now || has_node_deadline || !is_in_anothers_drain(pass, pod) {
+    let until = YIELD_TIME.after(intent.since);
+    if until <= pass.now || pass.ledger.is_under_deadline(pod) || !is_in_anothers_drain(pass, pod) {
         return None;
     }
     let budget = allowance::governing(pass.view, pod, policy)?;

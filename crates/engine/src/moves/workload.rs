@@ -89,7 +89,8 @@ impl<'a> WorkloadReconciler<'_, 'a> {
 
     fn reconcile(&mut self, subject: Subject<'a>, decide: impl FnOnce(&WorkloadPass<'_, 'a>) -> Decision) {
         let decision = self.decide_once_read(&subject, decide);
-        self.totals.expects_handover |= decision.is_none() && subject.pod.is_some_and(could_be_handed_over);
+        self.totals.expects_handover |=
+            decision.is_none() && subject.pod.is_some_and(is_ready_in_replica_set);
         let mut decision = decision
             .unwrap_or_else(|| Decision::pause(MoveState::Queued, "reading what its move depends on"));
         for timer in &decision.timers {
@@ -204,7 +205,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
     }
 }
 
-/// As far as the pod alone can tell.
-fn could_be_handed_over(pod: &Pod) -> bool {
+/// Only such a pod can be handed over.
+fn is_ready_in_replica_set(pod: &Pod) -> bool {
     pod.is_ready() && pod.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "ReplicaSet"))
 }

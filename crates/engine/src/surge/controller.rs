@@ -53,6 +53,11 @@ impl Controller for SurgeController {
                 self.request_blocked_pods(view, node, marker, orders);
             }
         }
+        for pod in pods_with_intent(view.cluster) {
+            if self.options.deadline_of(view.cluster, pod).is_some() {
+                orders.note_deadline(pod);
+            }
+        }
         self.note_evictable_siblings(view, orders);
         for (pod, flight) in flights(view.cluster) {
             let is_still_allowed = match flight.cause {
@@ -159,13 +164,14 @@ impl SurgeController {
     /// could evict meanwhile.
     fn note_evictable_siblings<'a>(&self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
         let cluster = view.cluster;
-        let with_intent = cluster.marked().filter_map(Pod::within).filter(|pod| Intent::on(pod).is_some());
-        let budgets =
-            with_intent.flat_map(|pod| cluster.budgets_of(pod)).unique_by(|budget| &budget.meta.uid);
+        let budgets = pods_with_intent(cluster)
+            .flat_map(|pod| cluster.budgets_of(pod))
+            .unique_by(|budget| &budget.meta.uid);
         let is_anothers_to_drain =
             |node: &Node| view.leaving_marker(node).is_some() && !node.has_our_cordon();
         for sibling in budgets.flat_map(|budget| cluster.pods_covered_by(budget)) {
             if cluster.node_of(sibling).is_some_and(is_anothers_to_drain)
+                && !sibling.belongs_to_node()
                 && gate::hold(view, &self.options, sibling, &gate::Caller::default()).is_none()
             {
                 orders.note_evictable_by_others(sibling);
@@ -206,6 +212,10 @@ impl SurgeController {
         }
         self.scalers.extend(earlier.keys().flat_map(|pod| budgets_of(cluster, pod)));
     }
+}
+
+fn pods_with_intent(cluster: &ClusterState) -> impl Iterator<Item = &Pod> {
+    cluster.marked().filter_map(Pod::within).filter(|pod| Intent::on(pod).is_some())
 }
 
 fn budgets_of(cluster: &ClusterState, pod: &ObjectRef) -> Vec<Key> {

@@ -2,7 +2,9 @@ use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::marks::{self, Cause, Handover, Intent, Requested, RetryAfter, Surge};
-use decant_model::objects::{Budget, Meta, Namespace, Node, Pod, Scaler, Stored, Taint, Target, Workload};
+use decant_model::objects::{
+    Budget, Meta, Namespace, Node, Pod, Scaler, Stored, Taint, Target, Trouble, Workload,
+};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
@@ -169,7 +171,11 @@ fn a_withdrawal_waits_while_another_drain_could_evict_a_sibling_on_the_same_allo
     let_through.edit_pod("web-1", |pod| {
         pod.meta.annotations = Labels::from_iter([(keys::EVICTION_REQUESTED, expired)])
     });
+    let mut reclaimed = about_to_withdraw("a", "min 2", theirs());
+    let notice = Taint { key: "spot".into(), effect: "NoSchedule".into(), ..Taint::default() };
+    reclaimed.put(Node { cordoned: true, taints: vec![notice], tainted_at: Some(NOW), ..node("a") });
     let cases = [
+        ("the node has a deadline", reclaimed, false, 0),
         ("the sibling is leaving too", about_to_withdraw("a", "min 2", theirs()), false, 11),
         ("the sibling is staying", about_to_withdraw("b", "min 2", theirs()), false, 0),
         ("the budget can spare both", about_to_withdraw("a", "min 1", theirs()), false, 0),
@@ -179,7 +185,9 @@ fn a_withdrawal_waits_while_another_drain_could_evict_a_sibling_on_the_same_allo
     ];
     for (situation, cluster, has_gate, wait) in cases {
         let withdraws_at = |seconds: &u64| {
-            let mut engine = engine(SurgeController::new(SurgeOptions { has_gate, ..options() }));
+            let taint_deadlines = vec![("spot".into(), Period::seconds(120))];
+            let mut engine =
+                engine(SurgeController::new(SurgeOptions { has_gate, taint_deadlines, ..options() }));
             kinds(&step_at(&mut engine, &cluster, *seconds, &[])).contains(&ActionKind::Withdrawn)
         };
         assert_eq!((0..15).find(withdraws_at), Some(wait), "{situation}");
@@ -189,17 +197,23 @@ fn a_withdrawal_waits_while_another_drain_could_evict_a_sibling_on_the_same_allo
 #[test]
 fn a_handover_is_no_failure_if_the_other_drain_used_its_replacement_for_a_sibling() {
     let deadline = Period::seconds(600).after(NOW);
-    // Either `web-1` was evicted on the strength of `new`, or `new` never got ready.
-    for (not_ready, is_failure) in [("newer", false), ("new", true)] {
+    // Either `new` never got ready, or `web-1` was evicted on the strength of it and `newer` followed.
+    for (not_ready, trouble, is_failure) in [
+        ("new", None, true),
+        ("newer", None, false),
+        ("newer", Some(Trouble::Unschedulable("no room".into())), true),
+        ("newer", Some(Trouble::Failing("CrashLoopBackOff".into())), true),
+    ] {
+        let situation = format!("{not_ready} with {trouble:?}");
         let mut cluster = about_to_withdraw("a", "min 2", Cause::Marker("cordon".into()));
         let handover = Handover { deadline, ..Handover::on(cluster.pod("web-0")).unwrap() };
         let mark = marks::encode(&handover);
         cluster.edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter([(keys::MOVE, mark)]));
-        if !is_failure {
+        if not_ready == "newer" {
             cluster.remove(&cluster.pod("web-1").key());
         }
-        cluster
-            .put(Pod { ready_since: None, ..ready_pod(not_ready, "b", &replica_set("web-set", "web", 2)) });
+        let replacement = ready_pod(not_ready, "b", &replica_set("web-set", "web", 2));
+        cluster.put(Pod { ready_since: None, trouble: trouble.map(Box::new), ..replacement });
         cluster.budget("web", "min 2");
 
         let mut engine = engine(SurgeController::new(SurgeOptions { has_gate: false, ..options() }));
@@ -210,7 +224,7 @@ fn a_handover_is_no_failure_if_the_other_drain_used_its_replacement_for_a_siblin
         assert_eq!(
             patch["metadata"]["annotations"][keys::RETRY_AFTER].is_string(),
             is_failure,
-            "{not_ready}"
+            "{situation}"
         );
     }
 }

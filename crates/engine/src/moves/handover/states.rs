@@ -95,13 +95,18 @@ fn state<'p, 'a>(
     }
 }
 
-/// Whether the replacements did serve, and another tool's drain used them to evict siblings instead.
+/// Whether another tool's drain seems to have used the replacements to evict siblings: enough new pods serve, and
+/// nothing is wrong with the one that is still awaited.
 fn was_overtaken(pass: &WorkloadPass<'_, '_>, mark: &Handover, replacement: ReplacementStatus<'_>) -> bool {
     let replicas = pass.replicas;
-    let serving = replicas.count(|other| !mark.preexisting.include(other) && replicas.serves(other));
-    mark.cause != Cause::Drain
-        && !matches!(replacement, ReplacementStatus::Serving)
-        && serving >= tally(replicas.handovers())
+    let is_on_its_way = match replacement {
+        ReplacementStatus::Serving => false,
+        ReplacementStatus::NotCreated => replicas.create_failure().is_none(),
+        ReplacementStatus::Misplaced(_) => true,
+        ReplacementStatus::NotServing(awaited) => awaited.trouble.is_none(),
+    };
+    let new_and_serving = replicas.count(|other| !mark.preexisting.include(other) && replicas.serves(other));
+    mark.cause != Cause::Drain && is_on_its_way && new_and_serving >= tally(replicas.handovers())
 }
 
 pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, mark: &Handover) -> Decision {
