@@ -27,7 +27,7 @@ const MOST_TRIES: u32 = 3;
 const MOST_CALLED_OFF: u32 = 3;
 /// How long EndpointSlices may go on listing a withdrawn pod.
 const SLICE_PATIENCE: Period = Period::seconds(10);
-/// Longer than any drainer waits to repeat a refused eviction: kubectl 5 s, cluster-autoscaler and Karpenter 10 s.
+/// Enough for a refused eviction to be repeated: by kubectl in 5 s, by cluster-autoscaler and Karpenter within 10 s.
 const YIELD_TIME: Period = Period::seconds(11);
 
 pub(super) enum WithdrawalState {

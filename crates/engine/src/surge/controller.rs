@@ -53,12 +53,13 @@ impl Controller for SurgeController {
                 self.request_blocked_pods(view, node, marker, orders);
             }
         }
-        for pod in pods_with_intent(view.cluster) {
+        let with_intent = pods_with_intent(view.cluster);
+        for pod in &with_intent {
             if self.options.deadline_of(view.cluster, pod).is_some() {
                 orders.note_deadline(pod);
             }
         }
-        self.note_evictable_siblings(view, orders);
+        self.note_evictable_siblings(view, &with_intent, orders);
         for (pod, flight) in flights(view.cluster) {
             let is_still_allowed = match flight.cause {
                 Cause::Drain => true,
@@ -162,11 +163,15 @@ impl SurgeController {
 
     /// Notes the pods that share a budget with one that is about to be evicted, and that another tool's drain
     /// could evict meanwhile.
-    fn note_evictable_siblings<'a>(&self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+    fn note_evictable_siblings<'a>(
+        &self,
+        view: &ClusterView<'a>,
+        with_intent: &[&'a Pod],
+        orders: &mut Orders<'a>,
+    ) {
         let cluster = view.cluster;
-        let budgets = pods_with_intent(cluster)
-            .flat_map(|pod| cluster.budgets_of(pod))
-            .unique_by(|budget| &budget.meta.uid);
+        let budgets =
+            with_intent.iter().flat_map(|pod| cluster.budgets_of(pod)).unique_by(|budget| &budget.meta.uid);
         let is_anothers_to_drain =
             |node: &Node| view.leaving_marker(node).is_some() && !node.has_our_cordon();
         for sibling in budgets.flat_map(|budget| cluster.pods_covered_by(budget)) {
@@ -214,8 +219,8 @@ impl SurgeController {
     }
 }
 
-fn pods_with_intent(cluster: &ClusterState) -> impl Iterator<Item = &Pod> {
-    cluster.marked().filter_map(Pod::within).filter(|pod| Intent::on(pod).is_some())
+fn pods_with_intent(cluster: &ClusterState) -> Vec<&Pod> {
+    cluster.marked().filter_map(Pod::within).filter(|pod| Intent::on(pod).is_some()).collect()
 }
 
 fn budgets_of(cluster: &ClusterState, pod: &ObjectRef) -> Vec<Key> {

@@ -49,23 +49,21 @@ impl<'a> Domains<'a> {
 impl<'a> Neighbourhood<'a> {
     pub fn around(view: &'a ClusterView<'_>, pod: &'a Pod, shifts: &[Shift<'a>]) -> Self {
         let home = &pod.meta.namespace;
-        let matches_all =
-            |terms: &[PodTerm], other: &Pod| terms.iter().all(|term| selects(view, home, term, other));
-
-        // A neighbour attracts only if it matches every affinity term.
         let affinity = pod.neighbours.as_ref().map_or(&[][..], |rules| &rules.affinity);
+        // A neighbour attracts only if it matches every affinity term.
+        let attracts = |other: &Pod| affinity.iter().all(|term| selects(view, home, term, other));
         let attraction = |term: &'a PodTerm| {
             let mut attractors = candidates(view.cluster, home, term);
-            attractors.retain(|other| matches_all(affinity, other));
+            attractors.retain(|other| attracts(other));
             let bound = attractors.into_iter().flat_map(|other| Shift::of_bound(view.cluster, other));
-            let shifted = shifts.iter().copied().filter(|shift| matches_all(affinity, shift.pod));
+            let shifted = shifts.iter().copied().filter(|shift| attracts(shift.pod));
             let mut domains = Domains::new(&term.topology_key);
             domains.count(bound.chain(shifted));
             domains
         };
         let attractions: Vec<_> = affinity.iter().map(attraction).collect();
         let has_neighbours = attractions.iter().any(|domains| domains.pods.values().sum::<i32>() > 0);
-        let is_first_of_group = !has_neighbours && matches_all(affinity, pod);
+        let is_first_of_group = !has_neighbours && attracts(pod);
         Self { attractions, is_first_of_group, repulsions: repulsions(view, pod, shifts) }
     }
 
