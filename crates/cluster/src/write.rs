@@ -6,10 +6,11 @@ use decant_engine::action::{Action, ActionKind, Write};
 use decant_engine::batch::{Batch, BatchRun, NextRequest};
 use decant_engine::fresh_check::{Query, refreshed};
 use decant_engine::outcome::{Outcome, Refusal};
-use decant_model::objects::{Budget, Key, Kind, Meta, Object};
+use decant_model::objects::{Budget, Key, Kind, Meta, Object, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
+use decant_rules::budget::{self, Answer};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -100,10 +101,13 @@ fn address_of(query: &Query) -> String {
     address
 }
 
-/// The budget that an eviction spends, as it is before that.
+/// The budget that an eviction spends, as it is before that. That of a withdrawn pod spends none.
 fn spent_budget(cluster: &ClusterState, action: &Action) -> Option<Meta> {
     let Write::Evict { budget: Some(budget), .. } = &action.write else { return None };
-    Some(cluster.object(budget)?.meta().clone())
+    let pod = Pod::within(cluster.object(&action.key)?)?;
+    // A budget that the mirror shows as closed may have opened since.
+    let is_free = budget::predict(cluster, pod) == Answer::Free;
+    Some(cluster.object(budget)?.meta().clone()).filter(|_| !is_free)
 }
 
 /// The disruption controller rewrites a budget's status after each eviction. The next eviction would collide
@@ -190,4 +194,41 @@ async fn send_patch(api: &Api, kind: Kind, path: &str, patch: &Value) -> Result<
     let content_type = if kind == Kind::Pod { STRATEGIC_PATCH } else { MERGE_PATCH };
     let stored = api.send(Method::PATCH, path, Some((content_type, patch))).await?;
     Ok(outcome_of_patch(patch, &serde_json::from_str(&stored)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use decant_fixtures::*;
+    use decant_model::objects::BudgetStatus;
+    use decant_model::policy::Policy;
+
+    use super::*;
+
+    #[test]
+    fn a_recount_is_awaited_only_if_the_eviction_spends_the_budget() {
+        for (is_withdrawn, disruptions_allowed, is_awaited) in
+            [(false, 1, true), (false, 0, true), (true, 1, false)]
+        {
+            let stored = BudgetStatus {
+                current_healthy: 3,
+                desired_healthy: 2,
+                disruptions_allowed,
+                ..BudgetStatus::default()
+            };
+            let selector = Some(labels("web").into());
+            let budget = Budget { meta: meta("web", "web"), selector, stored, ..Budget::default() };
+            let pod = Pod { is_withdrawn, ..ready_pod("web-1", "a", &replica_set("web-abc", "web", 3)) };
+            let eviction = Action::evict(&pod, &Policy::default(), Some(&budget));
+            let mut cluster = cluster(&["a"]);
+            cluster.apply(budget.into());
+            cluster.apply(pod.into());
+
+            let spent = spent_budget(&cluster, &eviction);
+            assert_eq!(
+                spent.is_some(),
+                is_awaited,
+                "withdrawn: {is_withdrawn}, allowed: {disruptions_allowed}"
+            );
+        }
+    }
 }
