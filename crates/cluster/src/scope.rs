@@ -46,10 +46,10 @@ pub async fn prepare_drain(
     nodes: &[Name],
     options: &DrainOptions,
 ) -> Result<(), AccessError> {
-    require(mirror, pods_on(nodes).chain([(Kind::Attachment, Scope::All)]).collect()).await?;
-    // These only add to what is known, so they may be denied.
+    // These only add to what is known, so they may be denied. They are read meanwhile.
     let optional = [Kind::Volume, Kind::PriorityClass, Kind::MutatingWebhooks, Kind::ValidatingWebhooks];
-    mirror.load(optional.map(|kind| (kind, Scope::All))).await?;
+    mirror.follow(optional.map(|kind| (kind, Scope::All)));
+    require(mirror, pods_on(nodes).chain([(Kind::Attachment, Scope::All)]).collect()).await?;
     let pods = |cluster: &ClusterState| {
         let view = ClusterView::new(cluster, Timestamp::now());
         let is_taken = |pod: &&Pod| filters::skip_reason(&view, pod, &options.filters).is_none();
@@ -61,6 +61,9 @@ pub async fn prepare_drain(
         daemons.map(|pod| (Kind::DaemonSet, Scope::namespace(&pod.meta.namespace))).collect()
     });
     mirror.load(daemon_sets).await?;
+    // Nearly every move asks for these, and would otherwise begin by waiting for them.
+    let taken: Vec<Pod> = mirror.read(|state| pods(&state.cluster));
+    mirror.follow(taken.iter().map(|pod| (Kind::Quota, Scope::namespace(&pod.meta.namespace))));
     prepare(mirror, nodes, &options.policy, pods).await
 }
 
