@@ -112,7 +112,7 @@ impl Query {
                 pods.into_iter().filter_map(|pod| find(pod.key())).collect()
             }
             (scope, _) => {
-                let in_scope = cluster.keys(&(self.kind, scope.clone())).into_iter().filter_map(find);
+                let in_scope = cluster.objects_from((self.kind, scope.clone()));
                 in_scope.filter(|object| self.selector.matches(&object.meta().labels)).collect()
             }
         }

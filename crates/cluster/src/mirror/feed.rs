@@ -202,7 +202,7 @@ impl Feed {
                 }
             }
             shared.update(|state| match failure.clone() {
-                None => state.keep_only(source, &tried.keys().cloned().collect()) | state.catch_up(source),
+                None => state.keep_only(source, |key| tried.contains_key(key)) | state.catch_up(source),
                 Some(error) => state.fail(source, error),
             });
             sleep(Duration::from_secs(1)).await;

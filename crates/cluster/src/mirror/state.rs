@@ -1,7 +1,8 @@
 //! The mirror's contents, and what a feed's lists and watches do to them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use decant_model::Name;
 use decant_model::objects::{Key, Kind, Object};
 use decant_model::state::{Applied, ClusterState, Source};
 
@@ -13,10 +14,13 @@ pub struct State {
     /// Sources that are being listed or have lost their watch, with the last error of each.
     pub(super) behind: BTreeMap<Source, Option<ApiError>>,
     /// What the list that each source is in the middle of has delivered.
-    listed: BTreeMap<Source, HashSet<Key>>,
+    listed: BTreeMap<Source, NamesByNamespace>,
     pub(super) journal: Option<Vec<Object>>,
     pub events: EventCounts,
 }
+
+/// It takes a third of the room of a set of keys, at the moment when memory peaks.
+type NamesByNamespace = HashMap<Name, HashSet<Name>>;
 
 #[derive(Clone, Copy, Default)]
 pub struct EventCounts {
@@ -50,11 +54,14 @@ impl State {
 
     /// Starts a list afresh. What an earlier one delivered before it broke off may have been deleted since.
     pub(super) fn begin_list(&mut self, source: &Source) {
-        self.listed.insert(source.clone(), HashSet::new());
+        self.listed.insert(source.clone(), NamesByNamespace::new());
     }
 
     pub(super) fn apply_page(&mut self, source: &Source, page: Vec<Object>) -> bool {
-        self.listed.entry(source.clone()).or_default().extend(page.iter().map(Object::key));
+        let listed = self.listed.entry(source.clone()).or_default();
+        for Key { namespace, name, .. } in page.iter().map(Object::key) {
+            listed.entry(namespace).or_default().insert(name);
+        }
         let mut has_changed = false;
         for object in page {
             has_changed |= self.apply(source, object);
@@ -64,13 +71,17 @@ impl State {
 
     pub(super) fn end_list(&mut self, source: &Source) -> bool {
         let listed = self.listed.remove(source).unwrap_or_default();
-        self.keep_only(source, &listed)
+        self.keep_only(source, |key| {
+            listed.get(&key.namespace).is_some_and(|names| names.contains(&key.name))
+        })
     }
 
     /// The source has been read in full, and whatever else it once delivered is gone.
-    pub(super) fn keep_only(&mut self, source: &Source, present: &HashSet<Key>) -> bool {
+    pub(super) fn keep_only(&mut self, source: &Source, is_present: impl Fn(&Key) -> bool) -> bool {
+        let delivered = self.cluster.objects_from(source.clone()).map(Object::key);
+        let gone: Vec<Key> = delivered.filter(|key| !is_present(key)).collect();
         let mut has_changed = false;
-        for key in self.cluster.keys(source).iter().filter(|key| !present.contains(key)) {
+        for key in &gone {
             has_changed |= self.delete(source, key);
         }
         self.cluster.coverage.record(source.clone(), Ok(())) || has_changed
@@ -152,10 +163,24 @@ mod tests {
     }
 
     #[test]
+    fn a_relist_tells_namesakes_in_two_namespaces_apart() {
+        let mut namesake = pod("web");
+        namesake.meta_mut().namespace = "bank".into();
+        let mut state = State::default();
+        state.apply(&ALL, namesake);
+
+        state.begin_list(&ALL);
+        state.apply_page(&ALL, vec![pod("web")]);
+        state.end_list(&ALL);
+
+        assert_eq!(state.cluster.objects(Kind::Pod).collect::<Vec<_>>(), [&pod("web")]);
+    }
+
+    #[test]
     fn a_lagging_narrow_watch_cannot_revive_what_a_wide_one_deleted() {
         let (mut state, narrow) = (State::default(), (Kind::Pod, Scope::Node("a".into())));
         assert!(state.apply(&narrow, pod("web")));
-        state.keep_only(&(Kind::Pod, Scope::Namespace("shop".into())), &HashSet::new());
+        state.keep_only(&(Kind::Pod, Scope::Namespace("shop".into())), |_| false);
         assert!(!state.apply(&narrow, pod("web")));
         assert!(names(&state).is_empty());
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use super::coverage::{Coverage, Scope, Source};
 use super::folding::Folding;
@@ -178,11 +178,11 @@ impl ClusterState {
         self.own.tables[kind as usize].names().merge(in_base).dedup()
     }
 
-    /// The keys of what a source has delivered.
-    pub fn keys(&self, (kind, scope): &Source) -> Vec<Key> {
+    /// What a source has delivered.
+    pub fn objects_from(&self, (kind, scope): Source) -> impl Iterator<Item = &Object> {
         match scope {
-            Scope::Namespace(namespace) => self.objects_in(*kind, namespace).map(Object::key).collect(),
-            _ => self.objects(*kind).filter(|object| scope.holds(object)).map(Object::key).collect(),
+            Scope::Namespace(namespace) => Either::Left(self.objects_in(kind, &namespace)),
+            scope => Either::Right(self.objects(kind).filter(move |object| scope.holds(object))),
         }
     }
 
