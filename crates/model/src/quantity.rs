@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use litemap::LiteMap;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -101,9 +102,9 @@ impl fmt::Display for Quantity {
     }
 }
 
-/// Amounts by resource name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Resources(pub BTreeMap<Name, Quantity>);
+/// Amounts by resource name. Most hold one or two, and each container has two of these, so a tree would be mostly empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources(pub LiteMap<Name, Quantity>);
 
 impl Resources {
     pub fn get(&self, resource: &str) -> Quantity {
@@ -134,6 +135,25 @@ impl Resources {
             let own = self.0.entry(resource.clone()).or_default();
             *own = operation(*own, amount);
         }
+    }
+}
+
+impl FromIterator<(Name, Quantity)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (Name, Quantity)>>(amounts: I) -> Self {
+        Self(amounts.into_iter().collect())
+    }
+}
+
+// LiteMap's own form for an empty map is a list, which is not Kubernetes'.
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(BTreeMap::deserialize(deserializer)?.into_iter().collect())
     }
 }
 
@@ -266,6 +286,16 @@ mod tests {
         }
         for text in ["", "Gi", "1GB", "1.2.3", "1e"] {
             assert!(text.parse::<Quantity>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn resources_are_written_as_a_map_in_order_of_name() {
+        for (read, written) in
+            [("{}", "{}"), (r#"{"pods":3,"cpu":"1500m"}"#, r#"{"cpu":"1500m","pods":"3"}"#)]
+        {
+            let resources: Resources = serde_json::from_str(read).unwrap();
+            assert_eq!(serde_json::to_string(&resources).unwrap(), written);
         }
     }
 

@@ -91,7 +91,7 @@ impl Hindrance {
             Self::WebhookDown => install_webhook(&app.name, cluster),
             Self::NoQuota => {
                 // A limit of the app's own, so that the quota holds no other app back.
-                let resource = |name: String, amount| Resources([(Name::from(name), amount)].into());
+                let resource = |name: String, amount| Resources::from_iter([(Name::from(name), amount)]);
                 let counted = format!("limits.{}", app.name);
                 let used = resource(counted.clone(), Quantity(1_000 * i64::from(app.workload.desired())));
                 cluster.put(Quota {
