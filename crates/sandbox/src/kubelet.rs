@@ -1,6 +1,7 @@
 //! Plays every node's kubelet: starts the pods that are bound, restores their readiness, and completes their deletion.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -81,8 +82,7 @@ pub(crate) async fn run(client: Client, behaviours: Behaviours) {
                     });
                 }
             } else if is_overruled(pod) && behaviour.restores_readiness {
-                let since_tick = booted.elapsed().as_secs_f64() % STATUS_TICK.as_secs_f64();
-                let until_tick = STATUS_TICK - Duration::from_secs_f64(since_tick);
+                let until_tick = until_tick(&text(&pod["spec"]["nodeName"]), booted.elapsed());
                 tokio::spawn(restore_readiness_after(until_tick, writer.clone(), path));
             } else if pod["status"]["phase"] == "Pending"
                 && behaviour.start != Start::Never
@@ -97,6 +97,13 @@ pub(crate) async fn run(client: Client, behaviours: Behaviours) {
         }
     };
     client.follow("/api/v1/pods".to_owned(), on_change).await;
+}
+
+/// Kubelets start at different times. If they all ticked together, a roll could fall into step with them.
+fn until_tick(node: &str, uptime: Duration) -> Duration {
+    let period = STATUS_TICK.as_millis() as u64;
+    let head_start = BuildHasherDefault::<DefaultHasher>::default().hash_one(node) % period;
+    Duration::from_millis(period - (uptime.as_millis() as u64 + head_start) % period)
 }
 
 /// Whether someone else has called a pod unready whose containers are ready.
@@ -177,4 +184,16 @@ pub(crate) fn readiness(is_ready: bool) -> Value {
     let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let condition = |name, holds| json!({"type": name, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
     json!({"conditions": [condition("PodScheduled", true), condition("ContainersReady", is_ready), condition("Ready", is_ready)]})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kubelet_ticks_every_ten_seconds_at_a_time_of_its_own() {
+        let first = until_tick("a", Duration::ZERO);
+        assert_eq!(until_tick("a", first), STATUS_TICK);
+        assert_ne!(until_tick("b", Duration::ZERO), first);
+    }
 }
