@@ -1,15 +1,16 @@
-//! Both tools on the same apps, each in a fresh control plane.
+//! kubectl, Decant and a bare drainer on the same apps, each in a fresh control plane.
 
 use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use decant_sandbox::{App, Sandbox, Scene, succeed};
 
-use super::floor;
+use super::bare::BareDrainer;
+use super::floor::{self, Setting};
 
 const REPLICAS: usize = 4;
+const OLD: &str = "old";
 
 pub fn run(decant: &Path) -> Result<()> {
     let apps =
@@ -29,42 +30,54 @@ pub fn run(decant: &Path) -> Result<()> {
 
 fn compare(decant: &Path, apps: &[App], max_surge: usize) -> Result<()> {
     println!(
-        "TOOL                  SECONDS  CONTROL PLANE CPU  APPS THAT LOST A READY POD  APPS WITH NONE READY"
+        "TOOL                   SECONDS  CONTROL PLANE CPU  APPS THAT LOST A READY POD  APPS WITH NONE READY"
     );
-    let scene = set_up(apps)?;
-    measure("kubectl", &scene, scene.sandbox.kubectl().arg("drain"));
+    let scene = set_up(apps, Setting::Defaults)?;
+    let node = scene.node_name(OLD);
+    measure("kubectl", &scene, || drop(succeed(scene.sandbox.kubectl().args(["drain", &node]))));
     drop(scene);
 
-    for policy in floor::policies() {
-        let scene = set_up(apps)?;
-        let floor = floor::of_node(&scene, "old", &policy, max_surge);
+    for setting in Setting::ALL {
+        let policy = setting.policy();
+        let scene = set_up(apps, setting)?;
+        let floor = floor::of_node(&scene, OLD, &policy, max_surge);
         let flag = format!("--withdraw={}", policy.withdraw);
-        let mut command = scene.sandbox.command(decant);
-        command.args(["drain", &flag]);
-        floor::report(measure(&format!("decant {flag}"), &scene, &mut command), floor);
+        let time = measure(&format!("decant, {}", setting.name()), &scene, || {
+            succeed(scene.sandbox.command(decant).args(["drain", &flag, &node]));
+        });
+        floor::report(time, floor);
+        drop(scene);
+
+        if setting != Setting::Defaults {
+            let scene = set_up(apps, setting)?;
+            let drainer = BareDrainer::new(&scene, apps, policy, max_surge);
+            let name = format!("bare, {}", setting.name());
+            let bare = measure(&name, &scene, || drainer.drain(&[OLD.to_owned()], 1));
+            floor::report_beside_bare(time, bare);
+        }
     }
     Ok(())
 }
 
-fn set_up(apps: &[App]) -> Result<Scene> {
+fn set_up(apps: &[App], setting: Setting) -> Result<Scene> {
     let scene = Scene::new(Sandbox::start()?, "bench");
-    scene.add_node("old");
+    scene.add_node(OLD);
     scene.deploy(apps);
     scene.add_node("new");
-    floor::slow_down_pods(&scene);
+    setting.apply(&scene);
     Ok(scene)
 }
 
-fn measure(tool: &str, scene: &Scene, drain: &mut Command) -> Duration {
+fn measure(tool: &str, scene: &Scene, drain: impl FnOnce()) -> Duration {
     let observer = scene.observe();
     let cpu_before = floor::control_plane_seconds(scene);
     let started = Instant::now();
-    succeed(drain.arg(scene.node_name("old")));
+    drain();
     let time = started.elapsed();
     let cpu = floor::control_plane_seconds(scene) - cpu_before;
 
     let lowest = observer.lowest_ready();
     let below = |least| lowest.values().filter(|ready| **ready < least).count();
-    println!("{tool:22}{:<9.1}{cpu:<19.1}{:<28}{}", time.as_secs_f64(), below(REPLICAS), below(1));
+    println!("{tool:23}{:<9.1}{cpu:<19.1}{:<28}{}", time.as_secs_f64(), below(REPLICAS), below(1));
     time
 }

@@ -10,18 +10,43 @@ use itertools::Itertools;
 use super::verdict;
 
 const START: Duration = Duration::from_secs(3);
-const STOP: Duration = Duration::from_secs(1);
+pub const STOP: Duration = Duration::from_secs(1);
 const CONTROL_PLANE: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 const MOST_ABOVE_FLOOR: f64 = 1.1;
 
-/// From now on pods take the time to start and stop that a floor reckons with.
-pub fn slow_down_pods(scene: &Scene) {
-    scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP), ..Behaviour::default() });
+/// What a drain is measured under. Each takes one cost away from the one before.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setting {
+    Defaults,
+    /// No kubelet undoes a withdrawal, so each takes the time that the floor allows it.
+    NoTick,
+    /// This does the job that kubectl does.
+    NoWithdrawal,
 }
 
-/// The defaults, and the same without withdrawal, which does the job that kubectl does.
-pub fn policies() -> [Policy; 2] {
-    [Policy::default(), Policy { withdraw: Period::ZERO, ..Policy::default() }]
+impl Setting {
+    pub const ALL: [Self; 3] = [Self::Defaults, Self::NoTick, Self::NoWithdrawal];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Defaults => "defaults",
+            Self::NoTick => "no tick",
+            Self::NoWithdrawal => "no withdrawal",
+        }
+    }
+
+    pub fn policy(self) -> Policy {
+        match self {
+            Self::Defaults | Self::NoTick => Policy::default(),
+            Self::NoWithdrawal => Policy { withdraw: Period::ZERO, ..Policy::default() },
+        }
+    }
+
+    /// From now on pods take the time to start and stop that a floor reckons with.
+    pub fn apply(self, scene: &Scene) {
+        let restores_readiness = self != Self::NoTick;
+        scene.behave("", Behaviour { start: Start::ReadyAfter(START), stop: Some(STOP), restores_readiness });
+    }
 }
 
 /// For the pods that are on the node now. `max_surge` is that of every Deployment, in pods.
@@ -67,4 +92,8 @@ pub fn report(time: Duration, floor: Duration) {
         floor.as_secs_f64(),
         verdict(ratio <= MOST_ABOVE_FLOOR)
     );
+}
+
+pub fn report_beside_bare(time: Duration, bare: Duration) {
+    println!("  Decant took {:.2} times as long", time.div_duration_f64(bare));
 }

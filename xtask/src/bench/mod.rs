@@ -1,3 +1,4 @@
+mod bare;
 mod cost;
 pub mod drain;
 mod floor;

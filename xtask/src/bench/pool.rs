@@ -1,4 +1,4 @@
-//! Retiring 10 of 20 nodes: one NodeDrain, beside kubectl drain on each node in turn.
+//! Retiring 10 of 20 nodes: one NodeDrain, beside kubectl drain on each node in turn, and a bare drainer.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -7,7 +7,8 @@ use anyhow::Result;
 use decant_sandbox::{App, Release, Sandbox, Scene, succeed};
 use serde_json::json;
 
-use super::floor;
+use super::bare::BareDrainer;
+use super::floor::{self, Setting};
 
 const NODES: usize = 10;
 const APPS: usize = 20;
@@ -20,9 +21,9 @@ pub fn run(decant: &Path) -> Result<()> {
         2 * NODES
     );
     println!(
-        "TOOL                     SECONDS  CONTROL PLANE CPU  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD"
+        "TOOL                      SECONDS  CONTROL PLANE CPU  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD"
     );
-    let scene = set_up()?;
+    let scene = set_up(Setting::Defaults)?;
     measure("kubectl", &scene, || {
         for node in old_nodes() {
             succeed(scene.sandbox.kubectl().args(["drain", &scene.node_name(&node)]));
@@ -30,19 +31,31 @@ pub fn run(decant: &Path) -> Result<()> {
     });
     drop(scene);
 
-    for policy in floor::policies() {
-        let scene = set_up()?;
-        let operator = Release::install(scene.sandbox.clone(), &[]).start(decant, &[]);
+    for setting in Setting::ALL {
+        let policy = setting.policy();
+        let scene = set_up(setting)?;
+        let operator = Release::install(scene.sandbox.clone(), &["replicas=0"]).start(decant, &[]);
         operator.await_log("leading");
         let times = old_nodes().map(|node| floor::of_node(&scene, &node, &policy, REPLICAS));
         let floor = floor::in_turn(times, PARALLEL);
 
         let retiring = json!({"matchLabels": {"retiring": scene.name}});
         let spec = json!({"nodeSelector": retiring, "maxParallel": PARALLEL, "withdraw": policy.withdraw});
-        let time = measure(&format!("NodeDrain, withdraw {}", policy.withdraw), &scene, || {
+        let time = measure(&format!("NodeDrain, {}", setting.name()), &scene, || {
             scene.await_condition(&scene.add_node_drain("pool", spec), "Drained");
         });
         floor::report(time, floor);
+        drop(operator);
+        drop(scene);
+
+        if setting != Setting::Defaults {
+            let scene = set_up(setting)?;
+            let drainer = BareDrainer::new(&scene, &apps(), policy, REPLICAS);
+            let nodes: Vec<_> = old_nodes().collect();
+            let bare =
+                measure(&format!("bare, {}", setting.name()), &scene, || drainer.drain(&nodes, PARALLEL));
+            floor::report_beside_bare(time, bare);
+        }
     }
     Ok(())
 }
@@ -56,10 +69,10 @@ fn apps() -> Vec<App> {
     (0..APPS).map(|number| app(number).max_surge("100%").with_service()).collect()
 }
 
-fn set_up() -> Result<Scene> {
+fn set_up(setting: Setting) -> Result<Scene> {
     let scene = Scene::new(Sandbox::start()?, "bench");
     scene.add_pools(NODES, &apps());
-    floor::slow_down_pods(&scene);
+    setting.apply(&scene);
     Ok(scene)
 }
 
@@ -75,6 +88,6 @@ fn measure(tool: &str, scene: &Scene, retire: impl FnOnce()) -> Duration {
     let lowest = observer.lowest_ready();
     let least = lowest.values().min().unwrap_or(&0);
     let harmed = lowest.values().filter(|ready| **ready < REPLICAS).count();
-    println!("{tool:25}{:<9.1}{cpu:<19.1}{restarts:<14}{least:<14}{harmed}", time.as_secs_f64());
+    println!("{tool:26}{:<9.1}{cpu:<19.1}{restarts:<14}{least:<14}{harmed}", time.as_secs_f64());
     time
 }

@@ -5,10 +5,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use decant_model::policy::Policy;
 use decant_sandbox::{App, Sandbox, Scene, succeed};
+use itertools::iproduct;
 
-use super::{floor, verdict};
+use super::floor::{self, Setting};
+use super::verdict;
 
 const NODES: usize = 12;
 const MAINTENANCE_SECONDS: u64 = 2;
@@ -26,8 +27,8 @@ pub fn run(decant: &Path) -> Result<()> {
         "{pods} pods of {} workloads on {NODES} nodes, each of which is out for {MAINTENANCE_SECONDS} s",
         apps().len()
     );
-    println!("TOOL                         SECONDS  EVICTIONS  PER POD  OUTAGES");
-    let scene = set_up()?;
+    println!("TOOL                                SECONDS  EVICTIONS  PER POD  OUTAGES");
+    let scene = set_up(Setting::Defaults)?;
     measure("kubectl", &scene, || {
         for node in (0..NODES).map(|number| scene.node_name(&node(number))) {
             succeed(scene.sandbox.kubectl().args(["drain", &node]));
@@ -37,9 +38,9 @@ pub fn run(decant: &Path) -> Result<()> {
     });
     drop(scene);
 
-    for parallel in [1, 3] {
-        let scene = set_up()?;
-        let policy = Policy::default();
+    for (parallel, setting) in iproduct!([1, 3], [Setting::Defaults, Setting::NoTick]) {
+        let scene = set_up(setting)?;
+        let policy = setting.policy();
         let turn = |number| {
             let draining = floor::of_node(&scene, &node(number), &policy, 1);
             draining + Duration::from_secs(MAINTENANCE_SECONDS) + policy.settle.0
@@ -49,7 +50,7 @@ pub fn run(decant: &Path) -> Result<()> {
 
         let parallel = format!("--parallel={parallel}");
         let exec = format!("--exec=sleep {MAINTENANCE_SECONDS}");
-        let measured = measure(&format!("decant roll {parallel}"), &scene, || {
+        let measured = measure(&format!("decant roll {parallel}, {}", setting.name()), &scene, || {
             succeed(scene.sandbox.command(decant).args(["roll", "--all", &parallel, &exec]));
         });
         let is_met = measured.evictions_per_pod <= 1.2 && measured.outages == 0;
@@ -72,13 +73,13 @@ fn apps() -> Vec<App> {
     apps.map(App::with_service).collect()
 }
 
-fn set_up() -> Result<Scene> {
+fn set_up(setting: Setting) -> Result<Scene> {
     let scene = Scene::new(Sandbox::start()?, "bench");
     for number in 0..NODES {
         scene.add_node(&node(number));
     }
     scene.deploy(&apps());
-    floor::slow_down_pods(&scene);
+    setting.apply(&scene);
     Ok(scene)
 }
 
@@ -96,6 +97,6 @@ fn measure(tool: &str, scene: &Scene, roll: impl FnOnce()) -> Measured {
     let pods: usize = apps.iter().map(|app| app.replicas).sum();
     let evictions_per_pod = evictions as f64 / pods as f64;
     let outages = observer.lowest_ready().values().filter(|ready| **ready == 0).count();
-    println!("{tool:29}{:<9.0}{evictions:<11}{evictions_per_pod:<9.2}{outages}", time.as_secs_f64());
+    println!("{tool:36}{:<9.0}{evictions:<11}{evictions_per_pod:<9.2}{outages}", time.as_secs_f64());
     Measured { time, evictions_per_pod, outages }
 }
