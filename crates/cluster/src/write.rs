@@ -101,7 +101,7 @@ fn address_of(query: &Query) -> String {
     address
 }
 
-/// The budget that an eviction spends, as it is before that. That of a withdrawn pod spends none.
+/// The budget that an eviction spends, as it is before that. `None` if it is free, as a withdrawn pod's mostly is.
 fn spent_budget(cluster: &ClusterState, action: &Action) -> Option<Meta> {
     let Write::Evict { budget: Some(budget), .. } = &action.write else { return None };
     let pod = Pod::within(cluster.object(&action.key)?)?;
@@ -206,12 +206,15 @@ mod tests {
 
     #[test]
     fn a_recount_is_awaited_only_if_the_eviction_spends_the_budget() {
-        for (is_withdrawn, disruptions_allowed, is_awaited) in
-            [(false, 1, true), (false, 0, true), (true, 1, false)]
-        {
+        for (case, is_withdrawn, desired_healthy, disruptions_allowed, is_awaited) in [
+            ("a ready pod", false, 2, 1, true),
+            ("a budget that may have opened since", false, 3, 0, true),
+            ("a withdrawn pod", true, 2, 1, false),
+            ("a withdrawn pod, of a budget that needs none", true, 0, 3, true),
+        ] {
             let stored = BudgetStatus {
                 current_healthy: 3,
-                desired_healthy: 2,
+                desired_healthy,
                 disruptions_allowed,
                 ..BudgetStatus::default()
             };
@@ -223,12 +226,7 @@ mod tests {
             cluster.apply(budget.into());
             cluster.apply(pod.into());
 
-            let spent = spent_budget(&cluster, &eviction);
-            assert_eq!(
-                spent.is_some(),
-                is_awaited,
-                "withdrawn: {is_withdrawn}, allowed: {disruptions_allowed}"
-            );
+            assert_eq!(spent_budget(&cluster, &eviction).is_some(), is_awaited, "{case}");
         }
     }
 }
