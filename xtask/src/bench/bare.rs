@@ -1,6 +1,7 @@
 //! A drainer that makes only the writes that a handover cannot do without, and waits only as long as it must.
 //!
-//! It checks nothing, records nothing and asks no budget. So what it takes above the floor is the control plane's.
+//! It checks nothing, records nothing and asks no budget. So what it takes above the floor is the control plane's
+//! and the sandbox's. It would not notice a kubelet's tick, and is measured only where none can undo a withdrawal.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::{self, Receiver};
@@ -10,7 +11,7 @@ use std::time::Instant;
 
 use decant_model::policy::Policy;
 use decant_model::time::Period;
-use decant_sandbox::{App, PATIENCE, Scene, controlled_by, in_parallel, is_ready, name_of, wait_until};
+use decant_sandbox::{App, PATIENCE, Scene, controlled_by, is_ready, name_of, wait_until};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -63,52 +64,42 @@ impl<'s> BareDrainer<'s> {
 
     /// Cordons all the nodes, and empties `parallel` of them at a time.
     pub fn drain(&self, nodes: &[String], parallel: usize) {
-        for node in nodes {
-            self.scene.cordon(node, true);
-        }
-        in_parallel(nodes, parallel, |node| self.empty(node));
+        work_through(nodes, nodes.len(), |node| self.scene.cordon(node, true));
+        work_through(nodes, parallel, |node| self.empty(node));
     }
 
     fn empty(&self, node: &str) {
         let pods = self.scene.pods_on(node);
-        let by_app = pods.iter().into_group_map_by(|pod| app_of(pod)).into_iter().collect_vec();
-        in_parallel(&by_app, by_app.len().max(1), |(app, pods)| {
-            for wave in pods.chunks(self.max_surge) {
-                self.replace(&self.deployments[*app], wave);
-            }
+        let by_app = pods.iter().into_group_map_by(|pod| app_of(pod)).into_values().collect_vec();
+        work_through(&by_app, by_app.len(), |pods| {
+            work_through(pods, self.max_surge, |pod| self.replace(pod))
         });
         sleep(STOP);
         wait_until("the node to be empty", || self.scene.pods_on(node).is_empty());
     }
 
-    fn replace(&self, deployment: &Deployment, pods: &[&Value]) {
-        let paths = pods.iter().map(|pod| format!("pods/{}", name_of(pod))).collect_vec();
-        for path in &paths {
-            self.scene.patch(path, json!({"metadata": {"ownerReferences": deployment.as_owner}}));
-        }
-        let all_ready = deployment.await_replacements(pods.len());
-        sleep(self.policy.settle.0.saturating_sub(all_ready.elapsed()));
+    fn replace(&self, pod: &Value) {
+        let deployment = &self.deployments[app_of(pod)];
+        let path = format!("pods/{}", name_of(pod));
+        self.scene.patch(&path, json!({"metadata": {"ownerReferences": deployment.as_owner}}));
+        let ready_at = deployment.await_replacement();
+        sleep(self.policy.settle.0.saturating_sub(ready_at.elapsed()));
 
         if self.policy.withdraw != Period::ZERO {
             let withdrawn = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
-            for path in &paths {
-                self.scene.patch(&format!("{path}/status"), withdrawn.clone());
-            }
-            self.endpoints.await_dropped(pods);
+            self.scene.patch(&format!("{path}/status"), withdrawn);
+            self.endpoints.await_dropped(name_of(pod));
             sleep(self.policy.withdraw.0);
         }
-        for path in &paths {
-            self.scene.client.delete(&self.scene.path(path));
-        }
+        self.scene.client.delete(&self.scene.path(&path));
     }
 }
 
 impl Deployment {
-    /// Returns when the last of them became ready.
-    fn await_replacements(&self, count: usize) -> Instant {
+    /// Returns when it became ready.
+    fn await_replacement(&self) -> Instant {
         let replacements = self.replacements.lock().expect("no holder panics");
-        let times = (0..count).map(|_| replacements.recv_timeout(PATIENCE).expect("a ready replacement"));
-        times.max().expect("a wave has pods")
+        replacements.recv_timeout(PATIENCE).expect("a ready replacement")
     }
 }
 
@@ -129,14 +120,25 @@ impl Endpoints {
         endpoints
     }
 
-    fn await_dropped(&self, pods: &[&Value]) {
+    fn await_dropped(&self, pod: &str) {
         let dropped = self.dropped.lock().expect("no holder panics");
-        let lists_any =
-            |dropped: &mut HashSet<String>| pods.iter().any(|pod| !dropped.contains(name_of(pod)));
-        let (_dropped, wait) =
-            self.changed.wait_timeout_while(dropped, PATIENCE, lists_any).expect("no holder panics");
+        let (_dropped, wait) = self
+            .changed
+            .wait_timeout_while(dropped, PATIENCE, |dropped| !dropped.contains(pod))
+            .expect("no holder panics");
         assert!(!wait.timed_out(), "the EndpointSlices still list a withdrawn pod");
     }
+}
+
+/// Each worker takes the next item as soon as it is free.
+fn work_through<T: Sync>(items: &[T], workers: usize, work: impl Fn(&T) + Sync) {
+    let queue = Mutex::new(items.iter());
+    let next = || queue.lock().expect("no holder panics").next();
+    thread::scope(|scope| {
+        for _ in 0..workers {
+            scope.spawn(|| std::iter::from_fn(next).for_each(&work));
+        }
+    });
 }
 
 fn app_of(pod: &Value) -> &str {

@@ -16,7 +16,7 @@ pub fn run(decant: &Path) -> Result<()> {
     let apps =
         |count| (0..count).map(|number| App::deployment(&format!("app-{number}"), REPLICAS).with_service());
 
-    // With one, the control plane has little to do, and what is left above the floor is Decant's.
+    // With one, the control plane has little to do.
     for count in [1, 10] {
         println!("{count} × 4 pods, maxUnavailable: 1, maxSurge: 100%");
         let budgeted: Vec<_> = apps(count).map(|app| app.max_unavailable(1).max_surge("100%")).collect();

@@ -45,7 +45,8 @@ pub fn run(decant: &Path) -> Result<()> {
             let draining = floor::of_node(&scene, &node(number), &policy, 1);
             draining + Duration::from_secs(MAINTENANCE_SECONDS) + policy.settle.0
         };
-        // The first node goes alone.
+        // The first node goes alone. Nodes that are out together also wait for each other's budgets and surges,
+        // which this leaves out.
         let floor = turn(0) + floor::in_turn((1..NODES).map(turn), parallel);
 
         let parallel = format!("--parallel={parallel}");
