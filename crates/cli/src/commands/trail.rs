@@ -9,7 +9,7 @@ use decant_cluster::events::ApiEvent;
 use decant_cluster::mirror::State;
 use decant_cluster::run_loop::Observer;
 use decant_engine::Output;
-use decant_engine::action::{Action, ActionKind};
+use decant_engine::action::{Action, ActionKind, Write};
 use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task};
 use decant_engine::event::{Event, Reason};
 use decant_engine::outcome::Outcome;
@@ -107,6 +107,14 @@ fn news(before: Option<DrainPhase>, phase: DrainPhase) -> Option<(Reason, &'stat
     }
 }
 
+/// A write's answer can come before the watch shows it, so the node may still look cordoned.
+fn returns_node(cluster: &ClusterState, action: &Action) -> bool {
+    let uncordons =
+        matches!(&action.write, Write::Patch(patch) if patch.pointer("/spec/unschedulable").is_some());
+    action.kind == ActionKind::Restored
+        && (uncordons || cluster.node(&action.node).is_some_and(|node| !node.cordoned))
+}
+
 impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
     const TICK: Period = O::TICK;
 
@@ -114,9 +122,7 @@ impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
         let cluster = &state.cluster;
         for action in &output.made {
             ApiEvent::of_move(cluster, action).into_iter().for_each(|event| self.send(event));
-            if action.kind == ActionKind::Restored
-                && cluster.node(&action.node).is_some_and(|it| !it.cordoned)
-            {
+            if returns_node(cluster, action) {
                 self.tell_of_node(cluster, &action.node, Reason::NodeReturned, &action.message);
             }
         }
@@ -142,5 +148,27 @@ impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
 
     fn await_news(&mut self, task: &mut T) -> impl Future<Output = ()> {
         self.observer.await_news(task)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use decant_engine::drain::uncordon;
+    use decant_fixtures::{cluster, node};
+    use decant_model::objects::Node;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_node_is_returned_by_its_uncordon_even_if_the_watch_is_behind() {
+        let cordoned = Node { cordoned: true, ..node("a") };
+        let uncordoning = uncordon(&cordoned).unwrap();
+        let unmark = Action { write: Write::Patch(json!({"metadata": {}})), ..uncordoning.clone() };
+        let mut cluster = cluster(&[]);
+        cluster.apply(cordoned.into());
+
+        assert!(returns_node(&cluster, &uncordoning));
+        assert!(!returns_node(&cluster, &unmark));
     }
 }
