@@ -26,7 +26,9 @@ pub mod soak;
 mod storage;
 mod time;
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 pub use self::app::{App, merge};
@@ -94,21 +96,25 @@ pub fn allow_time_for(time: Duration, mut has_happened: impl FnMut() -> bool) {
     wait_until("the time to pass", || has_happened() || started.elapsed() >= time);
 }
 
-/// Does the work for every item on a few threads, and returns the results in order.
+/// Does the work for every item, and returns the results in order. Each thread takes the next item once it is free.
 pub fn in_parallel<'i, T: Sync, R: Send>(
     items: &'i [T],
     threads: usize,
     work: impl Fn(&'i T) -> R + Sync,
 ) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let parts = items.chunks(items.len().div_ceil(threads).max(1));
-        let running: Vec<_> =
-            parts.map(|part| scope.spawn(|| part.iter().map(&work).collect::<Vec<_>>())).collect();
+    assert!(threads > 0 || items.is_empty(), "there is work and no thread to do it");
+    let queue = Mutex::new(items.iter().enumerate());
+    let next = || queue.lock().expect("no holder panics").next();
+    let work_through =
+        || std::iter::from_fn(next).map(|(place, item)| (place, work(item))).collect::<Vec<_>>();
+    let results: BTreeMap<usize, R> = std::thread::scope(|scope| {
+        let running: Vec<_> = (0..threads).map(|_| scope.spawn(work_through)).collect();
         running
             .into_iter()
             .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
-    })
+    });
+    results.into_values().collect()
 }
 
 /// The `ownerReferences` of an object that this one controls.

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use decant_model::policy::Policy;
 use decant_model::time::Period;
-use decant_sandbox::{App, PATIENCE, Scene, controlled_by, is_ready, name_of, wait_until};
+use decant_sandbox::{App, PATIENCE, Scene, controlled_by, in_parallel, is_ready, name_of, wait_until};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -64,15 +64,15 @@ impl<'s> BareDrainer<'s> {
 
     /// Cordons all the nodes, and empties `parallel` of them at a time.
     pub fn drain(&self, nodes: &[String], parallel: usize) {
-        work_through(nodes, nodes.len(), |node| self.scene.cordon(node, true));
-        work_through(nodes, parallel, |node| self.empty(node));
+        in_parallel(nodes, nodes.len(), |node| self.scene.cordon(node, true));
+        in_parallel(nodes, parallel, |node| self.empty(node));
     }
 
     fn empty(&self, node: &str) {
         let pods = self.scene.pods_on(node);
         let by_app = pods.iter().into_group_map_by(|pod| app_of(pod)).into_values().collect_vec();
-        work_through(&by_app, by_app.len(), |pods| {
-            work_through(pods, self.max_surge, |pod| self.replace(pod))
+        in_parallel(&by_app, by_app.len(), |pods| {
+            in_parallel(pods, self.max_surge, |pod| self.replace(pod));
         });
         sleep(STOP);
         wait_until("the node to be empty", || self.scene.pods_on(node).is_empty());
@@ -128,17 +128,6 @@ impl Endpoints {
             .expect("no holder panics");
         assert!(!wait.timed_out(), "the EndpointSlices still list a withdrawn pod");
     }
-}
-
-/// Each worker takes the next item as soon as it is free.
-fn work_through<T: Sync>(items: &[T], workers: usize, work: impl Fn(&T) + Sync) {
-    let queue = Mutex::new(items.iter());
-    let next = || queue.lock().expect("no holder panics").next();
-    thread::scope(|scope| {
-        for _ in 0..workers {
-            scope.spawn(|| std::iter::from_fn(next).for_each(&work));
-        }
-    });
 }
 
 fn app_of(pod: &Value) -> &str {

@@ -1,7 +1,7 @@
 //! Random small clusters, each planned and then drained. `DECANT_SEED` plays one of them alone.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::draw::{self, THEMES};
 use super::tally::Tally;
@@ -19,13 +19,9 @@ fn plans_agree_with_real_drains() {
     };
     let _machine = take_the_machine();
     let sandbox = Sandbox::start().unwrap();
-    let queue = Mutex::new(seeds.iter().copied());
-    let next_seed = || queue.lock().unwrap().next();
-    let rounds = in_parallel(&[(); AT_ONCE], AT_ONCE, |()| {
-        let play = |seed| (seed, catch_unwind(AssertUnwindSafe(|| play(&sandbox, seed))).ok());
-        std::iter::from_fn(next_seed).map(play).collect::<Vec<_>>()
+    let rounds = in_parallel(&seeds, AT_ONCE, |&seed| {
+        (seed, catch_unwind(AssertUnwindSafe(|| play(&sandbox, seed))).ok())
     });
-    let rounds: Vec<_> = rounds.into_iter().flatten().collect();
 
     let tally = Tally::of(rounds.iter().flat_map(|(_, trials)| trials.iter().flatten()));
     println!("{} rounds\n{tally}", rounds.len());
