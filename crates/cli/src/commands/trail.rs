@@ -9,8 +9,8 @@ use decant_cluster::events::ApiEvent;
 use decant_cluster::mirror::State;
 use decant_cluster::run_loop::Observer;
 use decant_engine::Output;
-use decant_engine::action::{Action, ActionKind, Write};
-use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task};
+use decant_engine::action::{Action, ActionKind};
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task, lifts_cordon};
 use decant_engine::event::{Event, Reason};
 use decant_engine::outcome::Outcome;
 use decant_model::Name;
@@ -109,10 +109,8 @@ fn news(before: Option<DrainPhase>, phase: DrainPhase) -> Option<(Reason, &'stat
 
 /// A write's answer can come before the watch shows it, so the node may still look cordoned.
 fn returns_node(cluster: &ClusterState, action: &Action) -> bool {
-    let uncordons =
-        matches!(&action.write, Write::Patch(patch) if patch.pointer("/spec/unschedulable").is_some());
     action.kind == ActionKind::Restored
-        && (uncordons || cluster.node(&action.node).is_some_and(|node| !node.cordoned))
+        && (lifts_cordon(action) || cluster.node(&action.node).is_some_and(|node| !node.cordoned))
 }
 
 impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
@@ -153,6 +151,7 @@ impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
 
 #[cfg(test)]
 mod tests {
+    use decant_engine::action::Write;
     use decant_engine::drain::uncordon;
     use decant_fixtures::{cluster, node};
     use decant_model::objects::Node;

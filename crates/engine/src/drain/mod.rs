@@ -16,7 +16,7 @@ mod withholding;
 
 pub use self::losses::refusals;
 pub(crate) use self::moved::MovedWorkloads;
-pub use self::node_writes::{plain_cordon, uncordon};
+pub use self::node_writes::{lifts_cordon, plain_cordon, uncordon};
 pub use self::restore::Restore;
 pub use self::run::Drain;
 pub use self::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};

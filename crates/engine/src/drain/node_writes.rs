@@ -54,6 +54,11 @@ pub fn uncordon(node: &Node) -> Option<Action> {
     (!patch.is_empty()).then(|| Action::on_node(ActionKind::Restored, node, patch))
 }
 
+/// Whether it makes a node schedulable again, rather than only taking marks off it.
+pub fn lifts_cordon(action: &Action) -> bool {
+    matches!(&action.write, Write::Patch(patch) if patch["spec"].get("unschedulable") == Some(&Value::Null))
+}
+
 /// Steers replacements away from a node that is waiting its turn, so that they move only once.
 pub(crate) fn queue(node: &Node) -> Option<Action> {
     if node.cordoned || node.has_taint(keys::QUEUED) {
