@@ -50,11 +50,6 @@ pub async fn prepare_drain(
     let optional = [Kind::Volume, Kind::PriorityClass, Kind::MutatingWebhooks, Kind::ValidatingWebhooks];
     mirror.follow(optional.map(|kind| (kind, Scope::All)));
     require(mirror, pods_on(nodes).chain([(Kind::Attachment, Scope::All)]).collect()).await?;
-    let pods = |cluster: &ClusterState| {
-        let view = ClusterView::new(cluster, Timestamp::now());
-        let is_taken = |pod: &&Pod| filters::skip_reason(&view, pod, &options.filters).is_none();
-        nodes.iter().flat_map(|node| cluster.pods_on(node)).filter(is_taken).cloned().collect()
-    };
     let daemon_sets: Vec<Source> = mirror.read(|state| {
         let daemons =
             nodes.iter().flat_map(|node| state.cluster.pods_on(node)).filter(|pod| pod.belongs_to_node());
@@ -62,17 +57,24 @@ pub async fn prepare_drain(
     });
     mirror.load(daemon_sets).await?;
     // Nearly every move asks for these, and would otherwise begin by waiting for them.
-    let taken: Vec<Pod> = mirror.read(|state| pods(&state.cluster));
-    mirror.follow(taken.iter().map(|pod| (Kind::Quota, Scope::namespace(&pod.meta.namespace))));
-    prepare(mirror, nodes, &options.policy, pods).await
+    let quotas: Vec<Source> = mirror.read(|state| {
+        let taken = pods_to_move(&state.cluster, nodes, options);
+        taken.iter().map(|pod| (Kind::Quota, Scope::namespace(&pod.meta.namespace))).collect()
+    });
+    mirror.follow(quotas);
+    prepare(mirror, nodes, &options.policy, |cluster| pods_to_move(cluster, nodes, options)).await
+}
+
+fn pods_to_move<'c>(cluster: &'c ClusterState, nodes: &[Name], options: &DrainOptions) -> Vec<&'c Pod> {
+    let view = ClusterView::new(cluster, Timestamp::now());
+    let is_taken = |pod: &&Pod| filters::skip_reason(&view, pod, &options.filters).is_none();
+    nodes.iter().flat_map(|node| cluster.pods_on(node)).filter(is_taken).collect()
 }
 
 pub async fn prepare_restore(mirror: &Mirror, nodes: &[Name]) -> Result<(), AccessError> {
     require(mirror, pods_on(nodes).collect()).await?;
-    prepare(mirror, nodes, &Policy::default(), |cluster| {
-        cluster.marked().filter_map(Pod::within).cloned().collect()
-    })
-    .await
+    prepare(mirror, nodes, &Policy::default(), |cluster| cluster.marked().filter_map(Pod::within).collect())
+        .await
 }
 
 fn pods_on(nodes: &[Name]) -> impl Iterator<Item = Source> {
@@ -83,7 +85,7 @@ async fn prepare(
     mirror: &Mirror,
     nodes: &[Name],
     policy: &Policy,
-    pods: impl Fn(&ClusterState) -> Vec<Pod>,
+    pods: impl Fn(&ClusterState) -> Vec<&Pod>,
 ) -> Result<(), AccessError> {
     // Each round reveals more: a pod's ReplicaSet, then that one's Deployment.
     let mut asked = BTreeSet::new();
@@ -118,7 +120,7 @@ async fn prepare(
     let mut needed: BTreeSet<_> = nodes.iter().map(patch_node).collect();
     mirror.read(|state| {
         for pod in pods(&state.cluster) {
-            needed.extend(permissions_to_move(&state.cluster, &pod, policy));
+            needed.extend(permissions_to_move(&state.cluster, pod, policy));
         }
     });
     access::check(mirror.api(), needed).await
