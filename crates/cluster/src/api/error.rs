@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use decant_model::objects::Kind;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -30,6 +31,14 @@ impl ApiError {
     /// Whether the server has said that we may not have this, or that it has no such thing.
     pub fn is_denial(&self) -> bool {
         matches!(self.code(), Some(403 | 404))
+    }
+
+    /// A server's own failure seldom says what it was asked for.
+    pub(crate) fn in_reading(mut self, kind: Kind) -> Self {
+        if let Self::Refused { code: 500.., message, .. } = &mut self {
+            *message = format!("cannot read {kind}: {message}");
+        }
+        self
     }
 
     /// From a `Status`, or from whatever a proxy sent in its place.

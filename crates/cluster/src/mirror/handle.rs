@@ -58,9 +58,13 @@ impl Mirror {
     /// Follows the sources and waits until each has been read or denied. Any other failure is an error.
     pub async fn load(&self, sources: impl IntoIterator<Item = Source>) -> Result<(), ApiError> {
         self.follow(sources);
-        self.wait_for(|state| match state.behind.values().flatten().next() {
-            Some(error) => Some(Err(error.clone())),
-            None => state.behind.is_empty().then_some(Ok(())),
+        self.wait_for(|state| {
+            let failure =
+                state.behind.iter().find_map(|((kind, _), error)| Some(error.clone()?.in_reading(*kind)));
+            match failure {
+                Some(error) => Some(Err(error)),
+                None => state.behind.is_empty().then_some(Ok(())),
+            }
         })
         .await
     }

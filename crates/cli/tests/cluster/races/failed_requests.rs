@@ -72,6 +72,18 @@ fn a_watch_that_is_throttled_at_start_up_is_retried() {
 }
 
 #[test]
+fn a_server_error_on_the_first_reading_ends_the_drain_before_its_cordon() {
+    let scene = on_a(&[App::deployment("web", 1)]);
+    let proxy = Proxy::start(&scene.sandbox);
+    let _errors = proxy.refuse(Requests::get("/resourcequotas"), 500, usize::MAX);
+
+    let ran = start_drain_through(&proxy, &scene, "a", "").finish().exits(1);
+
+    assert!(ran.stderr.starts_with("error: cannot read resourcequotas: "), "{}", ran.stderr);
+    assert!(!is_cordoned(&scene, "a"));
+}
+
+#[test]
 fn a_list_that_is_still_being_read_is_a_wait_and_no_refusal() {
     // To tell whether `single` has somewhere to go, Decant lists the whole cluster's pods.
     // The pods of `db` and `web` have their turn while that list is on its way.
