@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::meta::Meta;
 use super::node::Taint;
 use super::scheduling::{Needs, Neighbours};
@@ -62,8 +64,12 @@ pub struct Pod {
 #[derive(Debug, PartialEq)]
 pub struct Twins {
     pub count: i32,
-    /// How many of them run on each node.
-    pub by_node: Vec<(Name, i32)>,
+    /// How many of them run on each node that has any.
+    pub by_node: HashMap<Name, i32>,
+    /// For twins with anti-affinity by hostname, the nodes that a search for room must still ask, sorted by name:
+    /// those with no twin, and those that a twin's selector or tolerations rule out.
+    /// It is never set if a twin's node shares its hostname, since the twin then closes other nodes too.
+    pub nodes_to_ask: Option<Vec<Name>>,
 }
 
 /// How many pods these are, with any that they represent.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use decant_model::Name;
 use decant_model::objects::{Node, Pod, Volume};
 use decant_model::state::NodeLoad;
+use itertools::Itertools;
 
 use super::changes::Changes;
 use super::neighbours::Neighbourhood;
@@ -22,6 +23,14 @@ pub(super) struct Filter<'p, 'a> {
     volumes: Vec<&'p Volume>,
     neighbourhood: Neighbourhood<'p>,
     skew: Skew<'p>,
+}
+
+/// The nodes that are worth asking.
+pub(super) struct Shortlist<'a> {
+    /// Sorted by name.
+    pub nodes: Vec<&'a Node>,
+    /// How many others there are. Anti-affinity closes them all.
+    pub closed: usize,
 }
 
 impl<'p, 'a> Filter<'p, 'a> {
@@ -46,7 +55,24 @@ impl<'p, 'a> Filter<'p, 'a> {
     }
 
     pub fn objection(&self, node: &Node) -> Option<Objection<'p>> {
+        // It comes before whatever depends on the node's load: more room would not help, and `shortlist` counts on it.
+        if self.neighbourhood.repels_from(node) && self.pod.needs.selects(node) && self.volumes_reach(node) {
+            return Some(Objection::AntiAffinity);
+        }
         self.objection_under(self.changes.load_on(node), node).or_else(|| self.objection_of_neighbours(node))
+    }
+
+    /// In a folded cluster, twins may close most nodes to the pod. If it has their needs and no volumes, then
+    /// anti-affinity is the first objection to each of those nodes, unless the node is being drained.
+    pub fn shortlist(&self) -> Option<Shortlist<'a>> {
+        let twins =
+            self.neighbourhood.repelling_twins(&self.pod.needs).filter(|_| self.volumes.is_empty())?;
+        let names = twins.nodes_to_ask.as_ref()?.iter().merge(self.draining.iter().copied()).dedup();
+        let nodes: Vec<&Node> = names.filter_map(|name| self.view.cluster.node(name)).collect();
+        let listed_with_twins =
+            nodes.iter().filter(|node| twins.by_node.contains_key(&node.meta.name)).count();
+        let closed = twins.by_node.len() - listed_with_twins;
+        (closed > 0).then_some(Shortlist { nodes, closed })
     }
 
     /// Whether the pod would fit on the node if these of its pods were deleted.
@@ -72,9 +98,12 @@ impl<'p, 'a> Filter<'p, 'a> {
     }
 
     fn objection_under(&self, load: Option<&NodeLoad>, node: &Node) -> Option<Objection<'p>> {
-        let is_out_of_reach = || !self.volumes.iter().all(|volume| volume.reaches(node));
         mismatch(&self.pod.needs, node, load)
-            .or_else(|| is_out_of_reach().then_some(Objection::VolumeOutOfReach))
+            .or_else(|| (!self.volumes_reach(node)).then_some(Objection::VolumeOutOfReach))
+    }
+
+    fn volumes_reach(&self, node: &Node) -> bool {
+        self.volumes.iter().all(|volume| volume.reaches(node))
     }
 
     fn objection_of_neighbours(&self, node: &Node) -> Option<Objection<'static>> {

@@ -8,7 +8,7 @@ mod placement;
 mod preemption;
 mod spread;
 
-pub use self::placement::{Old, Placement, Room};
+pub use self::placement::{Old, Placement, Room, SOME_NODE};
 
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use decant_model::labels::Labels;
-use decant_model::objects::{Kind, Namespace, Node, Pod, PodTerm};
+use decant_model::objects::{Kind, Namespace, Needs, Node, Pod, PodTerm, Twins};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::{Name, keys};
 use foldhash::HashMap;
@@ -17,7 +17,15 @@ pub(super) struct Neighbourhood<'a> {
     attractions: Vec<Domains<'a>>,
     /// The first pod of a group that attracts only itself may go anywhere.
     is_first_of_group: bool,
-    repulsions: Vec<Domains<'a>>,
+    repulsions: Repulsions<'a>,
+}
+
+/// Where the pods stand that one may not be beside, by its anti-affinity or by theirs.
+#[derive(Default)]
+struct Repulsions<'a> {
+    by_key: BTreeMap<&'a Name, Domains<'a>>,
+    /// Twins that close only their own nodes, which they list. Counting them into domains would take too long.
+    twins: Vec<(&'a Needs, &'a Twins)>,
 }
 
 /// How many pods there are in each domain of one topology key.
@@ -64,43 +72,66 @@ impl<'a> Neighbourhood<'a> {
         let attractions: Vec<_> = affinity.iter().map(attraction).collect();
         let has_neighbours = attractions.iter().any(|domains| domains.pods.values().sum::<i32>() > 0);
         let is_first_of_group = !has_neighbours && attracts(pod);
-        Self { attractions, is_first_of_group, repulsions: repulsions(view, pod, shifts) }
+        Self { attractions, is_first_of_group, repulsions: Repulsions::of(view, pod, shifts) }
     }
 
     pub fn objection(&self, node: &Node) -> Option<Objection<'static>> {
         let attracts = |domains: &Domains<'_>| {
             domains.pods_beside(node).is_some_and(|pods| pods > 0 || self.is_first_of_group)
         };
-        let repels = |domains: &Domains<'_>| domains.pods_beside(node).is_some_and(|pods| pods > 0);
         if !self.attractions.iter().all(attracts) {
             Some(Objection::Affinity)
-        } else if self.repulsions.iter().any(repels) {
+        } else if self.repels_from(node) {
             Some(Objection::AntiAffinity)
         } else {
             None
         }
     }
+
+    pub fn repels_from(&self, node: &Node) -> bool {
+        let Repulsions { by_key, twins } = &self.repulsions;
+        by_key.values().any(|domains| domains.pods_beside(node).is_some_and(|pods| pods > 0))
+            || twins.iter().any(|(_, twins)| twins.by_node.contains_key(&node.meta.name))
+    }
+
+    /// Twins with these needs that keep the pod off their nodes.
+    pub fn repelling_twins(&self, needs: &Needs) -> Option<&'a Twins> {
+        self.repulsions.twins.iter().find(|(theirs, _)| *theirs == needs).map(|(_, twins)| *twins)
+    }
 }
 
-/// Where the pods stand that this one may not be beside, by its anti-affinity or by theirs.
-fn repulsions<'a>(view: &'a ClusterView<'_>, pod: &'a Pod, shifts: &[Shift<'a>]) -> Vec<Domains<'a>> {
-    let cluster = view.cluster;
-    let mut others = cluster.pods_repelling(pod);
-    others.extend(anti_affinity(pod).iter().flat_map(|term| candidates(cluster, &pod.meta.namespace, term)));
+impl<'a> Repulsions<'a> {
+    fn of(view: &'a ClusterView<'_>, pod: &'a Pod, shifts: &[Shift<'a>]) -> Self {
+        let cluster = view.cluster;
+        let mut others = cluster.pods_repelling(pod);
+        others.extend(
+            anti_affinity(pod).iter().flat_map(|term| candidates(cluster, &pod.meta.namespace, term)),
+        );
 
-    let mut by_key = BTreeMap::new();
-    // Replicas repel each other both ways, and so come twice.
-    for other in others.into_iter().unique_by(|other| &other.meta.uid) {
-        for key in separating_keys(view, pod, other) {
-            by_key.entry(key).or_insert_with(|| Domains::new(key)).count(Shift::of_bound(cluster, other));
+        let mut repulsions = Self::default();
+        // Replicas repel each other both ways, and so come twice.
+        for other in others.into_iter().unique_by(|other| &other.meta.uid) {
+            for key in separating_keys(view, pod, other) {
+                match &other.represents {
+                    Some(twins) if key == keys::HOSTNAME && twins.nodes_to_ask.is_some() => {
+                        repulsions.twins.push((&other.needs, twins));
+                        repulsions.count(key, Shift::of_bound_alone(cluster, other));
+                    }
+                    _ => repulsions.count(key, Shift::of_bound(cluster, other)),
+                }
+            }
         }
-    }
-    for &shift in shifts {
-        for key in separating_keys(view, pod, shift.pod) {
-            by_key.entry(key).or_insert_with(|| Domains::new(key)).count([shift]);
+        for &shift in shifts {
+            for key in separating_keys(view, pod, shift.pod) {
+                repulsions.count(key, [shift]);
+            }
         }
+        repulsions
     }
-    by_key.into_values().collect()
+
+    fn count(&mut self, key: &'a Name, shifts: impl IntoIterator<Item = Shift<'a>>) {
+        self.by_key.entry(key).or_insert_with(|| Domains::new(key)).count(shifts);
+    }
 }
 
 /// The topology keys of the terms that keep the two pods apart. One that comes twice only costs time.

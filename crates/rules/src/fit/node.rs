@@ -73,8 +73,14 @@ pub(super) struct Shift<'a> {
 impl<'a> Shift<'a> {
     /// The pod and any that it represents, each as one that came to the node that it is bound to.
     pub fn of_bound(cluster: &'a ClusterState, pod: &'a Pod) -> impl Iterator<Item = Self> {
-        let own = pod.node.iter().filter(|_| pod.phase != Phase::Finished).map(|node| (node, 1));
-        let twins = pod.represents.iter().flat_map(|twins| &twins.by_node).map(|(node, pods)| (node, *pods));
-        own.chain(twins).filter_map(move |(node, by)| Some(Self { pod, node: cluster.node(node)?, by }))
+        let twins = pod.represents.iter().flat_map(|twins| &twins.by_node);
+        let twins = twins.filter_map(move |(node, &by)| Some(Self { pod, node: cluster.node(node)?, by }));
+        Self::of_bound_alone(cluster, pod).into_iter().chain(twins)
+    }
+
+    /// The same, without any that it represents.
+    pub fn of_bound_alone(cluster: &'a ClusterState, pod: &'a Pod) -> Option<Self> {
+        let node = cluster.node_of(pod).filter(|_| pod.phase != Phase::Finished)?;
+        Some(Self { pod, node, by: 1 })
     }
 }

@@ -9,11 +9,14 @@ use decant_model::text::join;
 use decant_model::{Name, keys};
 
 use super::changes::Changes;
-use super::filter::Filter;
+use super::filter::{Filter, Shortlist};
 use super::node::Objection;
 use super::preemption;
 use crate::view::ClusterView;
 use crate::{mates, next_pod};
+
+/// In a simulation, stands for whichever node takes a pod whose placement cannot be predicted.
+pub const SOME_NODE: &str = "(some node)";
 
 const SERVED_BY_DEVICES: &str = "a DeviceClass serves one of its extended resources";
 
@@ -118,7 +121,12 @@ impl<'s, 'a> Placement<'s, 'a> {
     /// Whether any node could take the replacement while the pod runs. It spares the search for the best one.
     pub fn fits_somewhere(&self, pod: &Pod) -> bool {
         let next = next_pod::of(self.view.cluster, pod);
-        self.open_among(&next, self.view.cluster.all::<Node>()).next().is_some()
+        let filter = self.filter(&next, Vec::new());
+        let is_open = |node: &Node| self.objection(&filter, node).is_none();
+        match filter.shortlist() {
+            Some(shortlist) => shortlist.nodes.into_iter().any(is_open),
+            None => self.view.cluster.all::<Node>().any(is_open),
+        }
     }
 
     /// Those of the candidates that could take a pod that is waiting for a node, in their order.
@@ -192,19 +200,32 @@ impl<'s, 'a> Placement<'s, 'a> {
         Filter::new(self.view, &self.changes, &self.draining, pod, gone)
     }
 
-    /// The first node that is open to the pod, or else why each is closed. One that is cordoned, or that asks to
-    /// be avoided, is taken only if no other is open.
+    /// The first node that is open to the pod, or else why each is closed.
     fn search<'p>(&self, filter: &Filter<'p, 'a>) -> Result<&'a Node, Objections<'p>> {
+        if let Some(Shortlist { nodes, closed }) = filter.shortlist() {
+            return self.search_among(filter, nodes).map_err(|mut objections| {
+                *objections.entry(Objection::AntiAffinity).or_default() += closed;
+                objections
+            });
+        }
         let cluster = self.view.cluster;
-        let needs = &filter.pod.needs;
         // The nodes that lack its label come last. They are only counted.
-        let label = needs.node_selector.iter().next();
+        let label = filter.pod.needs.node_selector.iter().next();
         let labelled = label.into_iter().flat_map(|(key, value)| cluster.nodes_labelled(key, value));
         let lacks_label = |node: &&Node| label.is_none_or(|(key, value)| !node.meta.labels.is(key, value));
+        self.search_among(filter, labelled.chain(cluster.all::<Node>().filter(lacks_label)))
+    }
 
+    /// A node that is cordoned, or that asks to be avoided, is taken only if no other is open.
+    fn search_among<'p>(
+        &self,
+        filter: &Filter<'p, 'a>,
+        nodes: impl IntoIterator<Item = &'a Node>,
+    ) -> Result<&'a Node, Objections<'p>> {
+        let needs = &filter.pod.needs;
         let mut objections = Objections::new();
         let mut first_open = None;
-        for node in labelled.chain(cluster.all::<Node>().filter(lacks_label)) {
+        for node in nodes.into_iter().filter(|node| node.meta.name != SOME_NODE) {
             match self.objection(filter, node) {
                 Some(objection) => *objections.entry(objection).or_default() += 1,
                 None if !node.cordoned && node.taints.iter().all(|it| needs.tolerates(it)) => {

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use decant_fixtures::*;
-use decant_model::objects::{Needs, Neighbours, Phase, PodTerm, Spread};
+use decant_model::objects::{Meta, Needs, Neighbours, Node, Phase, PodTerm, Spread};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
 use decant_model::{Name, keys};
 
-use super::placement::{Old, Placement, Room};
+use super::placement::{Old, Placement, Room, SOME_NODE};
 use crate::view::ClusterView;
 
 /// Where each of these pods of node `a1` goes, one after another.
@@ -44,6 +44,35 @@ fn pods_placed_earlier_take_room_from_those_after() {
         cluster.edit_pod(name, |pod| Arc::make_mut(&mut pod.needs).requests = cpus(3));
     }
     assert_eq!(place(&cluster, &["web-0", "web-1"], Old::Gone), ["b1", "1 leaving, 1 short of cpu"]);
+}
+
+#[test]
+fn a_node_is_counted_under_the_reason_that_more_room_would_not_mend() {
+    let mut cluster = cluster(&["a1", "b1", "c1", "d1"]);
+    cluster.deployment("web", &["a1", "b1", "c1"]);
+    let rules = Neighbours { anti_affinity: term("web", keys::HOSTNAME), ..Neighbours::default() };
+    give_rules(&mut cluster, &["web-0"], &rules);
+    cluster.edit_pod("web-0", |pod| Arc::make_mut(&mut pod.needs).requests = cpus(100));
+    assert_eq!(
+        place(&cluster, &["web-0"], Old::Gone),
+        ["2 closed by pod anti-affinity, 1 leaving, 1 short of cpu"]
+    );
+
+    cluster.edit_pod("web-0", |pod| {
+        Arc::make_mut(&mut pod.needs).node_selector = [("zone", "b")].into_iter().collect();
+    });
+    assert_eq!(
+        place(&cluster, &["web-0"], Old::Gone),
+        ["1 closed by pod anti-affinity, 1 leaving, 2 outside its node selector or affinity"]
+    );
+}
+
+#[test]
+fn a_simulations_stand_in_is_not_counted_as_a_node() {
+    let mut cluster = cluster(&["a1"]);
+    cluster.deployment("web", &["a1"]);
+    cluster.put(Node { meta: Meta { name: SOME_NODE.into(), ..Meta::default() }, ..Node::default() });
+    assert_eq!(place(&cluster, &["web-0"], Old::Gone), ["1 leaving"]);
 }
 
 #[test]
@@ -102,11 +131,8 @@ fn a_finished_pods_departure_opens_no_node() {
     );
     cluster.edit_pod("db-0", |pod| pod.phase = Phase::Finished);
     // Its replacement is not placed in the zone, where `db-1` still runs.
-    cluster.edit_pod("db-0", |pod| Arc::make_mut(&mut pod.needs).requests = cpus(100));
-    assert_eq!(
-        place(&cluster, &["db-0", "web-0"], Old::Gone),
-        ["1 leaving, 1 short of cpu", "1 closed by pod anti-affinity, 1 leaving"]
-    );
+    let closed = "1 closed by pod anti-affinity, 1 leaving";
+    assert_eq!(place(&cluster, &["db-0", "web-0"], Old::Gone), [closed, closed]);
 }
 
 #[test]

@@ -3,14 +3,11 @@
 use decant_model::Name;
 use decant_model::objects::{Key, Meta, Node, Pod, Stored, Trouble};
 use decant_rules::comeback;
-use decant_rules::fit::{Old, Placement, Room};
+use decant_rules::fit::{Old, Placement, Room, SOME_NODE};
 use decant_rules::view::ClusterView;
 
 use super::chore::Chore;
 use super::store::SimCluster;
-
-/// Stands for whichever node takes a pod whose placement cannot be predicted.
-const SOME_NODE: &str = "(some node)";
 
 enum Scheduling {
     On(Name),

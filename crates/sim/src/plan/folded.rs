@@ -4,7 +4,7 @@
 //! workload's size.
 
 use decant_model::labels::Labels;
-use decant_model::objects::{EndpointSlice, Key, Kind, Meta, Pod, Service, Stored, Twins, Workload};
+use decant_model::objects::{EndpointSlice, Key, Kind, Meta, Node, Pod, Service, Stored, Twins, Workload};
 use decant_model::quantity::tally;
 use decant_model::state::{ClusterState, Folding};
 use decant_model::time::Timestamp;
@@ -32,22 +32,25 @@ struct Crowd<'a> {
     by_node: HashMap<&'a Name, Vec<&'a Pod>>,
     /// Those in whose slices they all are.
     services: Vec<&'a Service>,
+    /// What [`Twins::nodes_to_ask`] would be if every pod were hidden.
+    nodes_to_ask: Option<Vec<&'a Name>>,
 }
 
 impl<'a> Folded<'a> {
     /// `None` if no pod on these nodes has enough twins.
     pub fn of(view: &ClusterView<'a>, groups: &[Vec<Name>], fewest_twins: usize) -> Option<Self> {
         let real = view.cluster;
+        let crowd_of = |owner| Crowd::of(view, owner, fewest_twins);
         let crowds: Vec<Crowd<'a>> = match groups {
             [nodes] => {
                 let pods = nodes.iter().flat_map(|node| real.pods_on(node));
                 let owners =
                     pods.filter_map(|pod| real.controller_of(&pod.meta)).unique_by(|it| &it.meta.uid);
-                owners.filter_map(|owner| Crowd::of(view, owner, fewest_twins)).collect()
+                owners.filter_map(crowd_of).collect()
             }
             _ => {
                 let owners = real.objects(Kind::ReplicaSet).filter_map(|object| object.as_workload());
-                owners.filter_map(|owner| Crowd::of(view, owner, fewest_twins)).collect()
+                owners.filter_map(crowd_of).collect()
             }
         };
         let lowest_priority =
@@ -109,7 +112,8 @@ impl<'a> Crowd<'a> {
         }
         let mut services = cluster.services_of(first);
         services.retain(|service| knows_slices && service.meta.deleted.is_none());
-        Some(Self { pods, by_node, services })
+        let nodes_to_ask = nodes_to_ask(cluster, first, &by_node);
+        Some(Self { pods, by_node, services, nodes_to_ask })
     }
 
     fn hide(&self, cluster: &mut ClusterState) {
@@ -154,8 +158,16 @@ impl<'a> Crowd<'a> {
             let has_representative = representative.node.as_ref() == Some(node);
             (Name::clone(node), tally(pods) - i32::from(has_representative))
         };
-        let by_node: Vec<_> = hidden.map(count_on).collect();
-        Twins { count: by_node.iter().map(|(_, pods)| pods).sum(), by_node }
+        let by_node: HashMap<Name, i32> = hidden.map(count_on).filter(|(_, pods)| *pods > 0).collect();
+        let with_shown = |others: &Vec<&Name>| {
+            let shown = shown_nodes.iter().chain(&representative.node);
+            others.iter().copied().chain(shown).sorted().dedup().cloned().collect()
+        };
+        Twins {
+            count: by_node.values().sum(),
+            by_node,
+            nodes_to_ask: self.nodes_to_ask.as_ref().map(with_shown),
+        }
     }
 
     fn slice_of(&self, service: &Service, pods: &[Pod]) -> EndpointSlice {
@@ -168,6 +180,30 @@ impl<'a> Crowd<'a> {
             serving: pods.iter().map(|pod| pod.meta.uid.clone()).collect(),
         }
     }
+}
+
+/// See [`Twins::nodes_to_ask`]. The list pays only if most nodes have a twin.
+fn nodes_to_ask<'a>(
+    cluster: &'a ClusterState,
+    twin: &Pod,
+    by_node: &HashMap<&Name, Vec<&Pod>>,
+) -> Option<Vec<&'a Name>> {
+    let is_by_host =
+        twin.neighbours.as_ref()?.anti_affinity.iter().any(|it| it.topology_key == keys::HOSTNAME);
+    let has_own_hostname = |name: &&Name| {
+        let hostname = cluster.node(name).and_then(|node| node.meta.labels.get(keys::HOSTNAME));
+        hostname.is_some_and(|hostname| cluster.nodes_labelled(keys::HOSTNAME, hostname).count() == 1)
+    };
+    let are_on_most_nodes = || cluster.all::<Node>().nth(2 * by_node.len()).is_none();
+    if !is_by_host || !are_on_most_nodes() || !by_node.keys().all(has_own_hostname) {
+        return None;
+    }
+    let is_to_ask = |node: &&Node| {
+        !by_node.contains_key(&node.meta.name)
+            || !twin.needs.selects(node)
+            || !twin.needs.tolerates_taints_of(node)
+    };
+    Some(cluster.all::<Node>().filter(is_to_ask).map(|node| &node.meta.name).collect())
 }
 
 /// Whether nothing is under way with the pod, and nothing ties it to another.

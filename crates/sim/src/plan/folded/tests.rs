@@ -2,8 +2,10 @@ use std::sync::Arc;
 
 use decant_engine::drain::DrainOptions;
 use decant_fixtures::*;
-use decant_model::labels::Selector;
-use decant_model::objects::{Budget, Key, Kind, Needs, Neighbours, Object, Pod, PodTerm, Spread, head_count};
+use decant_model::labels::{Labels, Selector};
+use decant_model::objects::{
+    Budget, Key, Kind, Needs, Neighbours, Object, Pod, PodTerm, Spread, Taint, Twins, head_count,
+};
 use decant_model::policy::Downtime;
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
@@ -88,9 +90,9 @@ fn add_random_app(cluster: &mut ClusterState, random: &mut Rng, app: &str) {
     }
 }
 
-fn random_cluster(random: &mut Rng) -> ClusterState {
+fn random_cluster(random: &mut Rng, apps: &[&str]) -> ClusterState {
     let mut cluster = cluster(&[]);
-    for app in APPS {
+    for app in apps {
         add_random_app(&mut cluster, random, app);
     }
     let most_spare = pick(random, &[0, 1, 10]);
@@ -104,26 +106,80 @@ fn random_cluster(random: &mut Rng) -> ClusterState {
     cluster
 }
 
+/// Adds an app that keeps to one pod a node and has most of them, and makes a few nodes odd.
+fn add_solitary_app(cluster: &mut ClusterState, random: &mut Rng) {
+    let count = random.usize(4..=NODES.len());
+    cluster.deployment("edge", &random.choose_multiple(NODES, count));
+    let term = PodTerm {
+        label_selector: Some(labels("edge").into()),
+        topology_key: keys::HOSTNAME.into(),
+        ..PodTerm::default()
+    };
+    let neighbours = Arc::new(Neighbours { anti_affinity: vec![term], ..Neighbours::default() });
+    let node_selector = Labels::from_iter(random.bool().then_some(("pool", "edge")));
+    let needs = Arc::new(Needs { requests: cpus(1), node_selector, ..Needs::default() });
+    for number in 0..count {
+        cluster.edit_pod(&format!("edge-{number}"), |pod| {
+            pod.needs = Arc::clone(&needs);
+            pod.neighbours = Some(Arc::clone(&neighbours));
+        });
+    }
+
+    for name in NODES {
+        let mut node = cluster.node(name).unwrap().clone();
+        node.meta.labels = node.meta.labels.with("pool", Some("edge".into()));
+        match random.u8(..24) {
+            0 | 1 => node.meta.labels = node.meta.labels.with("pool", None),
+            2 | 3 => {
+                node.taints.push(Taint { key: "gpu".into(), effect: "NoSchedule".into(), ..Taint::default() })
+            }
+            4 => node.meta.labels = node.meta.labels.with(keys::HOSTNAME, Some("a1".into())),
+            5 => node.meta.labels = node.meta.labels.with(keys::HOSTNAME, None),
+            _ => {}
+        }
+        cluster.put(node);
+    }
+}
+
+/// Checks that the plans of some of the nodes are equal, and returns the twins that were folded.
+fn plan_both_ways(cluster: &ClusterState, random: &mut Rng, seed: u64) -> Vec<Arc<Twins>> {
+    let groups: Vec<Vec<Name>> = match random.bool() {
+        true => NODES.iter().map(|node| vec![Name::from(*node)]).collect(),
+        false => vec![random.choose_multiple(NODES.map(Name::from), 2)],
+    };
+    let mut options = DrainOptions::default();
+    options.policy.downtime = pick(random, &[Downtime::Never, Downtime::Brief, Downtime::Any]);
+
+    let view = ClusterView::new(cluster, NOW);
+    let plan = |fewest_twins| serde_json::json!(plan_folding(&view, &groups, &options, &[], fewest_twins));
+    assert_eq!(plan(2), plan(usize::MAX), "seed {seed}");
+
+    let Some(folded) = Folded::of(&view, &groups, 2) else { return Vec::new() };
+    folded.cluster.all::<Pod>().filter_map(|pod| pod.represents.clone()).collect()
+}
+
 #[test]
 fn folding_changes_no_plan() {
     let mut folded_clusters = 0;
     for seed in 0..100 {
         let random = &mut Rng::with_seed(seed).fork();
-        let cluster = random_cluster(random);
-        let groups: Vec<Vec<Name>> = match random.bool() {
-            true => NODES.iter().map(|node| vec![Name::from(*node)]).collect(),
-            false => vec![random.choose_multiple(NODES.map(Name::from), 2)],
-        };
-        let mut options = DrainOptions::default();
-        options.policy.downtime = pick(random, &[Downtime::Never, Downtime::Brief, Downtime::Any]);
-
-        let view = ClusterView::new(&cluster, NOW);
-        let plan =
-            |fewest_twins| serde_json::json!(plan_folding(&view, &groups, &options, &[], fewest_twins));
-        assert_eq!(plan(2), plan(usize::MAX), "seed {seed}");
-        folded_clusters += usize::from(Folded::of(&view, &groups, 2).is_some());
+        let twins = plan_both_ways(&random_cluster(random, &APPS), random, seed);
+        folded_clusters += usize::from(!twins.is_empty());
     }
     assert!(folded_clusters > 80, "only {folded_clusters} clusters were folded");
+}
+
+#[test]
+fn passing_over_the_nodes_that_twins_close_changes_no_plan() {
+    let mut shortlisted_clusters = 0;
+    for seed in 0..80 {
+        let random = &mut Rng::with_seed(seed).fork();
+        let mut cluster = random_cluster(random, &["web"]);
+        add_solitary_app(&mut cluster, random);
+        let twins = plan_both_ways(&cluster, random, seed);
+        shortlisted_clusters += usize::from(twins.iter().any(|twins| twins.nodes_to_ask.is_some()));
+    }
+    assert!(shortlisted_clusters > 30, "only {shortlisted_clusters} clusters had a shortlist");
 }
 
 #[test]
