@@ -25,6 +25,12 @@ pub struct ClusterView<'a> {
     waits_for_reads: bool,
 }
 
+pub enum Decided<T> {
+    Final(T),
+    /// It asked for something that is still to be read, and must not be acted on.
+    Provisional(T),
+}
+
 impl<'a> ClusterView<'a> {
     pub fn new(cluster: &'a ClusterState, now: Timestamp) -> Self {
         Self {
@@ -103,8 +109,21 @@ impl<'a> ClusterView<'a> {
 
     /// The decision, unless it asked for something that is still to be read.
     pub fn when_read<T>(&self, decide: impl FnOnce() -> T) -> Option<T> {
+        match self.deciding(decide) {
+            Decided::Final(decision) => Some(decision),
+            Decided::Provisional(_) => None,
+        }
+    }
+
+    /// Makes a decision, and tells whether it stands.
+    pub fn deciding<T>(&self, decide: impl FnOnce() -> T) -> Decided<T> {
         let before = self.unanswered.get();
-        Some(decide()).filter(|_| self.unanswered.get() == before)
+        let decision = decide();
+        if self.unanswered.get() == before {
+            Decided::Final(decision)
+        } else {
+            Decided::Provisional(decision)
+        }
     }
 
     /// What decisions asked for and did not get.

@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::marks::{self, Cause, Handover, PreexistingPods, Surge};
-use decant_model::objects::{Kind, Meta, Node, Object, Pod, Version, Webhook, Webhooks};
+use decant_model::objects::{Kind, Meta, Node, Object, Pod, Quota, Version, Webhook, Webhooks};
 use decant_model::policy::Policy;
+use decant_model::quantity::{Quantity, Resources};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
@@ -156,6 +159,32 @@ fn nothing_is_decided_about_a_pod_whose_budgets_have_not_been_read() {
     // The control: the budgets were all that was missing.
     cluster.coverage.record(budgets, Ok(()));
     assert_eq!(kinds(&first_step(NodeA::Empty, &cluster, &[])), [ActionKind::Declared]);
+}
+
+#[test]
+fn a_pause_to_read_does_not_start_a_finished_wait_again() {
+    let mut cluster = cluster(&["a", "b"]);
+    cluster.deployment("web", &["a", "b"]);
+    let two_pods = Resources([("pods".into(), Quantity(2000))].into_iter().collect());
+    cluster.put(Quota {
+        meta: meta("full", "web"),
+        hard: two_pods.clone(),
+        used: two_pods,
+        scopes: Vec::new(),
+    });
+    // Only its eviction, which follows the wait for the quota, asks whether it outranks other pods.
+    cluster.edit_pod("web-0", |pod| Arc::make_mut(&mut pod.needs).may_preempt = true);
+    cluster.coverage = Default::default();
+    for kind in Kind::ALL.iter().filter(|kind| **kind != Kind::PriorityClass) {
+        cluster.coverage.record((*kind, Scope::All), Ok(()));
+    }
+
+    let mut engine = engine(NodeA::Empty);
+    assert_eq!(step_at(&mut engine, &cluster, 0, &[]).wake_at, Some(Period::seconds(2).after(NOW)));
+    let paused = step_at(&mut engine, &cluster, 2, &[]);
+    assert_eq!(paused.moves[0].reason, "reading what its move depends on");
+    cluster.coverage.record((Kind::PriorityClass, Scope::All), Ok(()));
+    assert_eq!(kinds(&step_at(&mut engine, &cluster, 2, &[])), [ActionKind::Declared]);
 }
 
 #[test]

@@ -51,6 +51,10 @@ impl Timer {
         Self { kind, since: now }
     }
 
+    pub fn kind(self) -> TimerKind {
+        self.kind
+    }
+
     pub fn since(self) -> Timestamp {
         self.since
     }

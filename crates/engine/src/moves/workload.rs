@@ -7,7 +7,7 @@ use decant_model::state::Scope;
 use decant_rules::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
-use decant_rules::view::ClusterView;
+use decant_rules::view::{ClusterView, Decided};
 use decant_rules::workload_pods::WorkloadPods;
 
 use super::agenda::Agenda;
@@ -17,7 +17,7 @@ use super::notes::WorkloadNotes;
 use super::pass::WorkloadPass;
 use super::progress::{MoveProgress, MoveState, Stage};
 use super::resolution::{self, Resolution, Subject};
-use super::timers::Timers;
+use super::timers::{Timer, TimerKind, Timers};
 use super::{out_of_time, own_intent, pod, rejoin, scale};
 use crate::action::{Action, ActionKind};
 use crate::batch::Lane;
@@ -88,11 +88,13 @@ impl<'a> WorkloadReconciler<'_, 'a> {
     }
 
     fn reconcile(&mut self, subject: Subject<'a>, decide: impl FnOnce(&WorkloadPass<'_, 'a>) -> Decision) {
-        let decision = self.decide_once_read(&subject, decide);
-        self.totals.expects_handover |=
-            decision.is_none() && subject.pod.is_some_and(is_ready_in_replica_set);
-        let mut decision = decision
-            .unwrap_or_else(|| Decision::pause(MoveState::Queued, "reading what its move depends on"));
+        let mut decision = match self.view.deciding(|| self.decide_if_readable(&subject, decide)) {
+            Decided::Final(decision) => decision,
+            Decided::Provisional(provisional) => {
+                self.totals.expects_handover |= subject.pod.is_some_and(is_ready_in_replica_set);
+                self.pause_to_read(&subject, provisional)
+            }
+        };
         for timer in &decision.timers {
             self.totals.timers.keep(&subject.meta.uid, *timer);
         }
@@ -152,32 +154,35 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         });
     }
 
-    /// What has not been read is unknown, so no decision stands that asked for something still unread.
-    fn decide_once_read(
+    /// A pod is stuck without a source that its move depends on. While that is still being read, this is provisional.
+    fn decide_if_readable(
         &self,
         subject: &Subject<'a>,
         decide: impl FnOnce(&WorkloadPass<'_, 'a>) -> Decision,
-    ) -> Option<Decision> {
+    ) -> Decision {
         let view = self.view;
-        view.when_read(|| {
-            view.need(Kind::Pod, Scope::namespace(&subject.object.namespace));
-            let any_pod = subject.pod.or(self.replicas.pods.first().copied());
-            match any_pod.and_then(|pod| view.need_for(pod)) {
-                None => decide(&self.pass()),
-                Some((kind, scope)) => {
-                    let message = view.cluster.coverage.failure(kind, &scope).unwrap_or_default();
-                    let remedy = Remedy::advice(format!("grant list and watch on {kind}"));
-                    let finding = Finding::new(
-                        Code::Unreadable,
-                        Severity::Blocking,
-                        subject.object.clone(),
-                        message,
-                        remedy,
-                    );
-                    Decision::stuck(MoveState::Queued, finding)
-                }
-            }
-        })
+        view.need(Kind::Pod, Scope::namespace(&subject.object.namespace));
+        let any_pod = subject.pod.or(self.replicas.pods.first().copied());
+        let Some((kind, scope)) = any_pod.and_then(|pod| view.need_for(pod)) else {
+            return decide(&self.pass());
+        };
+        let message = view.cluster.coverage.failure(kind, &scope).unwrap_or_default();
+        let remedy = Remedy::advice(format!("grant list and watch on {kind}"));
+        let finding =
+            Finding::new(Code::Unreadable, Severity::Blocking, subject.object.clone(), message, remedy);
+        Decision::stuck(MoveState::Queued, finding)
+    }
+
+    /// Starts no timer, and keeps the running ones that the provisional decision wants. Otherwise the pod would wait
+    /// anew, and lose its turn to a sibling.
+    fn pause_to_read(&self, subject: &Subject<'_>, provisional: Decision) -> Decision {
+        let goes_on = |timer: &Timer| match timer.kind() {
+            // The pause undoes a withdrawal.
+            TimerKind::Withdrawn | TimerKind::Unlisted => false,
+            kind => self.timers.is_running(kind, &subject.meta.uid),
+        };
+        Decision::pause(MoveState::Queued, "reading what its move depends on")
+            .keeping(provisional.timers.into_iter().filter(goes_on))
     }
 
     /// Adds writes to the workload's batch.
