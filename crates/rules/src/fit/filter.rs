@@ -59,7 +59,10 @@ impl<'p, 'a> Filter<'p, 'a> {
         if self.neighbourhood.repels_from(node) && self.pod.needs.selects(node) && self.volumes_reach(node) {
             return Some(Objection::AntiAffinity);
         }
-        self.objection_under(self.changes.load_on(node), node).or_else(|| self.objection_of_neighbours(node))
+        // Any other node that repels the pod is unselected or out of its volumes' reach, which is found first.
+        self.objection_under(self.changes.load_on(node), node)
+            .or_else(|| (!self.neighbourhood.attracts_to(node)).then_some(Objection::Affinity))
+            .or_else(|| self.skew.objection(node))
     }
 
     /// In a folded cluster, twins may close most nodes to the pod. If it has their needs and no volumes, then
@@ -84,17 +87,17 @@ impl<'p, 'a> Filter<'p, 'a> {
         if self.objection_under(Some(&load), node).is_some() {
             return false;
         }
-        let has_affinity = self.pod.neighbours.as_ref().is_some_and(|rules| !rules.affinity.is_empty());
-        match self.objection_of_neighbours(node) {
-            // The scheduler deletes no pod to mend an affinity.
-            Some(Objection::Affinity) => false,
-            None if !has_affinity => true,
-            _ => {
-                let gone = [&self.gone, victims].concat();
-                let recounted = Self::new(self.view, self.changes, self.draining, self.pod, gone);
-                recounted.objection_of_neighbours(node).is_none()
-            }
+        // The scheduler deletes no pod to mend an affinity.
+        if !self.neighbourhood.attracts_to(node) {
+            return false;
         }
+        // Deleting pods can break an affinity, so only a pod without one may skip the recount.
+        let has_affinity = self.pod.neighbours.as_ref().is_some_and(|rules| !rules.affinity.is_empty());
+        if !has_affinity && self.neighbours_allow(node) {
+            return true;
+        }
+        let gone = [&self.gone, victims].concat();
+        Self::new(self.view, self.changes, self.draining, self.pod, gone).neighbours_allow(node)
     }
 
     fn objection_under(&self, load: Option<&NodeLoad>, node: &Node) -> Option<Objection<'p>> {
@@ -106,7 +109,9 @@ impl<'p, 'a> Filter<'p, 'a> {
         self.volumes.iter().all(|volume| volume.reaches(node))
     }
 
-    fn objection_of_neighbours(&self, node: &Node) -> Option<Objection<'static>> {
-        self.neighbourhood.objection(node).or_else(|| self.skew.objection(node))
+    fn neighbours_allow(&self, node: &Node) -> bool {
+        self.neighbourhood.attracts_to(node)
+            && !self.neighbourhood.repels_from(node)
+            && self.skew.objection(node).is_none()
     }
 }

@@ -9,7 +9,7 @@ use decant_model::{Name, keys};
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::node::{Objection, Shift};
+use super::node::Shift;
 use crate::view::ClusterView;
 
 /// Which nodes other pods open or close to one pod.
@@ -75,17 +75,12 @@ impl<'a> Neighbourhood<'a> {
         Self { attractions, is_first_of_group, repulsions: Repulsions::of(view, pod, shifts) }
     }
 
-    pub fn objection(&self, node: &Node) -> Option<Objection<'static>> {
+    /// Whether every affinity term holds on the node, as it does for a pod that has none.
+    pub fn attracts_to(&self, node: &Node) -> bool {
         let attracts = |domains: &Domains<'_>| {
             domains.pods_beside(node).is_some_and(|pods| pods > 0 || self.is_first_of_group)
         };
-        if !self.attractions.iter().all(attracts) {
-            Some(Objection::Affinity)
-        } else if self.repels_from(node) {
-            Some(Objection::AntiAffinity)
-        } else {
-            None
-        }
+        self.attractions.iter().all(attracts)
     }
 
     pub fn repels_from(&self, node: &Node) -> bool {
