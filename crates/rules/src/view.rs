@@ -25,6 +25,7 @@ pub struct ClusterView<'a> {
     waits_for_reads: bool,
 }
 
+/// A decision, by whether all that it asked for had been read.
 pub enum Decided<T> {
     Final(T),
     /// It asked for something that is still to be read, and must not be acted on.

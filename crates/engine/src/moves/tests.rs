@@ -88,6 +88,13 @@ fn store_intent(cluster: &mut ClusterState, output: &Output) {
     });
 }
 
+fn leave_unread(cluster: &mut ClusterState, unread: Kind) {
+    cluster.coverage = Default::default();
+    for &kind in Kind::ALL.iter().filter(|kind| **kind != unread) {
+        cluster.coverage.record((kind, Scope::All), Ok(()));
+    }
+}
+
 #[test]
 fn settling_starts_again_when_the_replacement_flaps() {
     let mut serving = replaced();
@@ -138,12 +145,8 @@ fn a_refused_eviction_is_asked_for_until_the_ready_timeout() {
 #[test]
 fn nothing_is_decided_about_a_pod_whose_budgets_have_not_been_read() {
     let budgets = (Kind::Budget, Scope::All);
-    let mut cluster = ClusterState::default();
-    for &kind in Kind::ALL.iter().filter(|kind| **kind != Kind::Budget) {
-        cluster.coverage.record((kind, Scope::All), Ok(()));
-    }
-    cluster.put(node("a"));
-    cluster.put(node("b"));
+    let mut cluster = cluster(&["a", "b"]);
+    leave_unread(&mut cluster, Kind::Budget);
     cluster.stateful_set("db", &["a", "b"]);
 
     let unread = first_step(NodeA::Empty, &cluster, &[]);
@@ -174,10 +177,7 @@ fn a_pause_to_read_does_not_start_a_finished_wait_again() {
     });
     // Only its eviction, which follows the wait for the quota, asks whether it outranks other pods.
     cluster.edit_pod("web-0", |pod| Arc::make_mut(&mut pod.needs).may_preempt = true);
-    cluster.coverage = Default::default();
-    for kind in Kind::ALL.iter().filter(|kind| **kind != Kind::PriorityClass) {
-        cluster.coverage.record((*kind, Scope::All), Ok(()));
-    }
+    leave_unread(&mut cluster, Kind::PriorityClass);
 
     let mut engine = engine(NodeA::Empty);
     assert_eq!(step_at(&mut engine, &cluster, 0, &[]).wake_at, Some(Period::seconds(2).after(NOW)));
@@ -185,6 +185,41 @@ fn a_pause_to_read_does_not_start_a_finished_wait_again() {
     assert_eq!(paused.moves[0].reason, "reading what its move depends on");
     cluster.coverage.record((Kind::PriorityClass, Scope::All), Ok(()));
     assert_eq!(kinds(&step_at(&mut engine, &cluster, 2, &[])), [ActionKind::Declared]);
+}
+
+/// The pause puts the pod back in its Services, so the time that proxies have had no longer counts.
+#[test]
+fn a_pause_to_read_starts_a_withdrawal_again() {
+    // An EndpointSlice that goes on listing the pod is waited for longer.
+    let (unlisted, listed) = (&["db-1"][..], &["db-0", "db-1"][..]);
+    for (slice, pauses, evicted_at) in
+        [(unlisted, false, 5), (unlisted, true, 7), (listed, false, 10), (listed, true, 12)]
+    {
+        let mut cluster = cluster(&["a", "b"]);
+        cluster.stateful_set("db", &["a", "b"]);
+        cluster.service("db", "db", &["db-0", "db-1"]);
+        cluster.edit_pod("db-0", |pod| Arc::make_mut(&mut pod.needs).may_preempt = true);
+        let mut engine = engine(NodeA::Empty);
+        let declared = step_at(&mut engine, &cluster, 0, &[]);
+        answer(&mut engine, &declared, 0, Outcome::Done);
+        store_intent(&mut cluster, &declared);
+        cluster.edit_pod("db-0", |pod| pod.is_withdrawn = true);
+        cluster.service("db", "db", slice);
+        assert_eq!(kinds(&step_at(&mut engine, &cluster, 0, &[])), []);
+
+        if pauses {
+            leave_unread(&mut cluster, Kind::PriorityClass);
+            let paused = step_at(&mut engine, &cluster, 1, &[]);
+            assert_eq!(kinds(&paused), [ActionKind::Rejoined]);
+            answer(&mut engine, &paused, 1, Outcome::Done);
+            cluster.coverage.record((Kind::PriorityClass, Scope::All), Ok(()));
+            // No step sees it back in its Services, so only the pause can have ended its timers.
+            cluster.edit_pod("db-0", |pod| pod.meta.version = Version("withdrawn again".into()));
+        }
+        let evicts =
+            |seconds: &u64| kinds(&step_at(&mut engine, &cluster, *seconds, &[])) == [ActionKind::Evicted];
+        assert_eq!((2..20).find(evicts), Some(evicted_at), "{slice:?}, pauses: {pauses}");
+    }
 }
 
 #[test]

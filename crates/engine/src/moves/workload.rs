@@ -154,7 +154,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         });
     }
 
-    /// A pod is stuck without a source that its move depends on. While that is still being read, this is provisional.
+    /// The pod is stuck if something that its move depends on could not be read. That is provisional until the read ends.
     fn decide_if_readable(
         &self,
         subject: &Subject<'a>,
@@ -174,7 +174,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
     }
 
     /// Starts no timer, and keeps the running ones that the provisional decision wants. Otherwise the pod would wait
-    /// anew, and lose its turn to a sibling.
+    /// anew, and lose its turn to a sibling. Any other timer starts again.
     fn pause_to_read(&self, subject: &Subject<'_>, provisional: Decision) -> Decision {
         let goes_on = |timer: &Timer| match timer.kind() {
             // The pause undoes a withdrawal.
