@@ -27,8 +27,7 @@ mod storage;
 mod time;
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 pub use self::app::{App, merge};

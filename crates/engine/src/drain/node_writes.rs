@@ -56,7 +56,9 @@ pub fn uncordon(node: &Node) -> Option<Action> {
 
 /// Whether it makes a node schedulable again, rather than only taking marks off it.
 pub fn lifts_cordon(action: &Action) -> bool {
-    matches!(&action.write, Write::Patch(patch) if patch["spec"].get("unschedulable") == Some(&Value::Null))
+    let Write::Patch(patch) = &action.write else { return false };
+    let unschedulable = UNSCHEDULABLE.iter().try_fold(patch, |parent, field| parent.get(field));
+    unschedulable == Some(&Value::Null)
 }
 
 /// Steers replacements away from a node that is waiting its turn, so that they move only once.

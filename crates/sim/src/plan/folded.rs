@@ -40,19 +40,15 @@ impl<'a> Folded<'a> {
     /// `None` if no pod on these nodes has enough twins.
     pub fn of(view: &ClusterView<'a>, groups: &[Vec<Name>], fewest_twins: usize) -> Option<Self> {
         let real = view.cluster;
-        let crowd_of = |owner| Crowd::of(view, owner, fewest_twins);
-        let crowds: Vec<Crowd<'a>> = match groups {
+        let owners: Vec<&Workload> = match groups {
             [nodes] => {
                 let pods = nodes.iter().flat_map(|node| real.pods_on(node));
-                let owners =
-                    pods.filter_map(|pod| real.controller_of(&pod.meta)).unique_by(|it| &it.meta.uid);
-                owners.filter_map(crowd_of).collect()
+                pods.filter_map(|pod| real.controller_of(&pod.meta)).unique_by(|it| &it.meta.uid).collect()
             }
-            _ => {
-                let owners = real.objects(Kind::ReplicaSet).filter_map(|object| object.as_workload());
-                owners.filter_map(crowd_of).collect()
-            }
+            _ => real.objects(Kind::ReplicaSet).filter_map(|object| object.as_workload()).collect(),
         };
+        let crowds: Vec<Crowd<'a>> =
+            owners.into_iter().filter_map(|owner| Crowd::of(view, owner, fewest_twins)).collect();
         let lowest_priority =
             crowds.iter().flat_map(|crowd| &crowd.pods).map(|pod| pod.needs.priority).min()?;
 
@@ -194,7 +190,9 @@ fn nodes_to_ask<'a>(
         let hostname = cluster.node(name).and_then(|node| node.meta.labels.get(keys::HOSTNAME));
         hostname.is_some_and(|hostname| cluster.nodes_labelled(keys::HOSTNAME, hostname).count() == 1)
     };
-    let are_on_most_nodes = || cluster.all::<Node>().nth(2 * by_node.len()).is_none();
+    // Counting every node for each small crowd would cost more than the list saves.
+    let twice_as_many = 2 * by_node.len();
+    let are_on_most_nodes = || cluster.all::<Node>().take(twice_as_many + 1).count() <= twice_as_many;
     if !is_by_host || !are_on_most_nodes() || !by_node.keys().all(has_own_hostname) {
         return None;
     }
