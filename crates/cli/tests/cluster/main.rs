@@ -42,6 +42,7 @@ mod promises;
 mod protect;
 mod races;
 mod released;
+mod released_rolls;
 mod remedies;
 mod rolls;
 mod running;

@@ -24,11 +24,11 @@ const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const DEPLOYMENT: &str = "deployments/web";
 const HPA: &str = "horizontalpodautoscalers/web";
 
-fn fixture_path(name: &str) -> PathBuf {
+pub fn fixture_path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/released").join(name)
 }
 
-fn fixture(name: &str) -> Value {
+pub fn fixture(name: &str) -> Value {
     serde_json::from_slice(&fs::read(fixture_path(name)).unwrap()).unwrap()
 }
 
@@ -55,7 +55,7 @@ fn restart_clock(mark: &mut Value) {
 }
 
 /// Decant undoes only the fields that its own field manager set.
-fn patch_as_decant(scene: &Scene, path: &str, patch: Value) {
+pub fn patch_as_decant(scene: &Scene, path: &str, patch: Value) {
     scene.client.patch(&format!("{path}?fieldManager=decant"), &patch);
 }
 
@@ -230,7 +230,7 @@ fn drain_finishes_a_surge_and_lowers_its_floor() {
 
 /// Creates a stored custom resource with its status, checks that the CRD kept every field, and returns its path.
 #[track_caller]
-fn create_whole(scene: &Scene, collection: &str, stored: &Value) -> String {
+pub fn create_whole(scene: &Scene, collection: &str, stored: &Value) -> String {
     let mut object = stored.clone();
     object["metadata"] = json!({
         "name": name_of(stored),
