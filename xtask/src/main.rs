@@ -54,7 +54,7 @@ enum Task {
     /// Play seeded drains under faults on a simulated cluster, and check the promises
     #[command(disable_help_flag = true)]
     Simulate {
-        /// --rounds, --seed, --without or --help
+        /// --rounds, --seed, --upgrades, --without or --help
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },

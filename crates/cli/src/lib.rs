@@ -5,6 +5,7 @@
 mod args;
 mod commands;
 mod completion;
+mod console;
 mod exit;
 mod log;
 mod platform;
@@ -43,6 +44,7 @@ pub fn main() -> ExitCode {
         let exit = runtime.block_on(commands::run(cli));
         // A name look-up or an exec plugin that hangs must not keep us from exiting.
         runtime.shutdown_background();
+        console::flush();
         exit
     };
     let exit = run().unwrap_or_else(|error| {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use decant_engine::action::Action;
 use decant_engine::batch::Batch;
+use decant_engine::command::{Command, CommandEnd};
 use decant_engine::controller::Controller;
 use decant_engine::outcome::Outcome;
 use decant_engine::{Engine, Output};
@@ -33,8 +34,8 @@ pub trait Observer<C> {
 
     fn answered(&mut self, _action: &Action, _outcome: &Outcome) {}
 
-    /// Waits for something outside the cluster, and tells the controller. It may be dropped at any time.
-    fn await_news(&mut self, _controller: &mut C) -> impl Future<Output = ()> {
+    /// Waits for one of the engine's commands to end. It may be dropped at any time.
+    fn next_command_end(&mut self) -> impl Future<Output = (Command, CommandEnd)> {
         std::future::pending()
     }
 }
@@ -79,7 +80,7 @@ pub async fn run<C: Controller, O: Observer<C>>(
             () = &mut interrupt => engine.controller.interrupt(Timestamp::now()),
             Some(answer) = writes.join_next() => first_answer = Some(answer),
             _ = changes.changed() => {}
-            () = observer.await_news(&mut engine.controller) => {}
+            (command, end) = observer.next_command_end() => engine.note_end(command, end),
             () = sleep(pause.0) => {}
         }
         rest_until(rested_at).await;
@@ -113,7 +114,8 @@ async fn rest_until(time: Instant) {
 
 #[cfg(test)]
 mod tests {
-    use decant_engine::drain::{Drain, DrainOptions};
+    use decant_engine::drain::DrainOptions;
+    use decant_engine::drain_command::DrainCommand;
     use decant_fixtures::*;
 
     use super::*;
@@ -121,8 +123,10 @@ mod tests {
     #[tokio::test]
     async fn a_write_that_panics_is_tried_again() {
         let cluster = cluster(&["a"]);
-        let mut engine =
-            Engine::new(Drain::new(vec!["a".into()], DrainOptions::default(), NOW), "test".into());
+        let mut engine = Engine::new(
+            DrainCommand::new(&cluster, vec!["a".into()], DrainOptions::default(), NOW),
+            "test".into(),
+        );
         let cordon = engine.step(&ClusterView::new(&cluster, NOW), &[]).batches.remove(0);
 
         let (batch, outcomes) = answer(cordon.clone(), async |_| panic!("a bug")).await;

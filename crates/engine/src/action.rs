@@ -47,8 +47,14 @@ pub enum ActionKind {
     /// The same, and it allows less than it did. That is safe on any view, and beside any other writer.
     Tightened,
     Deleted,
-    /// A roll's record of a node was written or removed.
+    /// The record of a node's turn was written or removed.
     Noted,
+    /// A node's declaration was written, renewed or removed.
+    NodeDeclared,
+    /// A fresh read agreed that a node may be drained for its maintenance.
+    ClearedToDrain,
+    /// A fresh read agreed that a node may go down, and it was declared to be down.
+    ClearedToGoDown,
     /// A fresh read agreed that a node is empty.
     Confirmed,
     /// A fresh read agreed on the marks that a node has.
@@ -58,10 +64,13 @@ pub enum ActionKind {
 impl ActionKind {
     /// Whether it is Decant's own bookkeeping, of which the user hears only what follows.
     pub fn is_silent(self) -> bool {
-        matches!(
-            self,
-            Self::Declared | Self::Undeclared | Self::Noted | Self::Confirmed | Self::ConfirmedMarks
-        )
+        let is_a_record =
+            matches!(self, Self::Declared | Self::Undeclared | Self::Noted | Self::NodeDeclared);
+        is_a_record || self.is_only_a_read() || self == Self::ClearedToGoDown
+    }
+
+    pub(crate) fn is_only_a_read(self) -> bool {
+        matches!(self, Self::Confirmed | Self::ConfirmedMarks | Self::ClearedToDrain)
     }
 
     /// What to call it when it fails.
@@ -78,14 +87,16 @@ impl ActionKind {
             | Self::GaveUp
             | Self::Marked
             | Self::Unmarked
-            | Self::Noted => "the change of its annotations",
+            | Self::Noted
+            | Self::NodeDeclared
+            | Self::ClearedToGoDown => "the change of its annotations",
             Self::Withdrawn | Self::Rejoined => "the change of its Ready condition",
             Self::Evicted => "the eviction",
             Self::ScaledUp | Self::ScaledBack => "the change of its replica count",
             Self::Recorded | Self::Counted | Self::Tightened => "the change of its status",
             Self::Created => "its creation",
             Self::Deleted => "its deletion",
-            Self::Confirmed | Self::ConfirmedMarks => "the fresh read",
+            Self::Confirmed | Self::ConfirmedMarks | Self::ClearedToDrain => "the fresh read",
         }
     }
 }

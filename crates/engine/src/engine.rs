@@ -9,6 +9,7 @@ use decant_rules::view::ClusterView;
 
 use crate::action::Action;
 use crate::batch::Batch;
+use crate::command::{Command, CommandEnd};
 use crate::controller::{Context, Controller};
 use crate::event::Event;
 use crate::moves::{MoveProgress, Mover, Orders};
@@ -28,6 +29,8 @@ pub struct Engine<C> {
 pub struct Output {
     /// Each is to be written in order, and then passed to [`Engine::record`].
     pub batches: Vec<Batch>,
+    /// Those that should be running now. Any other is to be ended, and each end passed to [`Engine::note_end`].
+    pub commands: Vec<Command>,
     /// The writes that have turned out to be made since the last step.
     pub made: Vec<Arc<Action>>,
     /// The writes that have been turned down since the last step.
@@ -55,7 +58,11 @@ impl<C: Controller> Engine<C> {
 
         let (batches, events, wake_at) = self.outbox.end_step();
         let denials = self.outbox.writes.take_denials();
-        Output { batches, made, denials, moves, events, wake_at }
+        Output { batches, commands: self.outbox.take_commands(), made, denials, moves, events, wake_at }
+    }
+
+    pub fn note_end(&mut self, command: Command, end: CommandEnd) {
+        self.outbox.note_end(command, end);
     }
 
     /// Takes the outcome of each action of a batch.

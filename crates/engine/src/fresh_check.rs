@@ -3,7 +3,7 @@
 //! A watch can be any amount behind without saying so. A list cannot.
 
 use decant_model::labels::{Labels, Selector};
-use decant_model::marks::{Intent, Surge};
+use decant_model::marks::{Declaration, Intent, Surge};
 use decant_model::objects::{Budget, Claim, Key, Kind, Object, Pod, Stored, Workload};
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::{Name, keys};
@@ -11,6 +11,7 @@ use decant_rules::arrivals::{self, InFlight};
 use decant_rules::budget::Answer;
 use decant_rules::ending::Ending;
 use decant_rules::fit::Old;
+use decant_rules::going_down::{self, Candidate, DownNodes};
 use decant_rules::stranded::{Authority, may_delete};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::{Quorum, WorkloadPods};
@@ -63,6 +64,8 @@ pub enum Precondition {
     Guards(Authority),
     /// The node is cordoned, and has no pods but those with these UIDs.
     OnlyPods(Vec<Name>),
+    /// The node still has our declaration, and nothing keeps it from going down.
+    MayGoDown(Box<Candidate>),
     /// The node's annotations are these, and `is_queued` says whether it has the queue's taint.
     OnlyMarks { annotations: Labels, is_queued: bool },
 }
@@ -208,6 +211,11 @@ impl Precondition {
                 node.cordoned
                     && fresh.cluster.pods_on(&node.meta.name).all(|pod| known.contains(&pod.meta.uid))
             }
+            (Self::MayGoDown(candidate), Object::Node(node)) => {
+                let is_ours = |it: Declaration| it.is_open_to(&candidate.declarer) && it.is_live(fresh.now);
+                Declaration::on(node).is_some_and(is_ours)
+                    && going_down::objection(fresh, &DownNodes::in_view(fresh), candidate).is_none()
+            }
             (Self::OnlyMarks { annotations, is_queued }, Object::Node(node)) => {
                 node.meta.annotations == *annotations && node.has_taint(keys::QUEUED) == *is_queued
             }
@@ -230,6 +238,7 @@ impl Precondition {
             Self::MayScaleBack => "its extra pods are still needed",
             Self::Guards(_) => "a guard holds it back",
             Self::OnlyPods(_) => "it is uncordoned, or has a pod that Decant's watch has not shown",
+            Self::MayGoDown(_) => "it may not go down, for a reason that Decant's watch has not shown",
             Self::OnlyMarks { .. } => "it has marks that Decant's watch has not shown",
         }
     }

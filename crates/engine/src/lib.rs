@@ -7,14 +7,17 @@
 
 pub mod action;
 pub mod batch;
+pub mod command;
 pub mod controller;
 pub mod disruption;
 pub mod drain;
+pub mod drain_command;
 mod engine;
 pub mod event;
 mod failure;
 pub mod fresh_check;
 pub mod idle;
+pub mod lifecycle;
 pub mod moves;
 pub mod node_drain;
 pub mod operator;

@@ -1,13 +1,16 @@
-//! Collects what one step asks for: writes, Events, and the time of the next step.
+//! Collects what one step asks for: writes, commands, Events, and the time of the next step.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use decant_model::Name;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Finding, Severity};
 use decant_rules::view::ClusterView;
 
 use crate::action::Action;
 use crate::batch::{Batch, Lane};
+use crate::command::{Command, CommandEnd, Purpose};
 use crate::event::Event;
 use crate::write_log::WriteLog;
 
@@ -18,6 +21,11 @@ pub(crate) const LONGEST_RETRY: Period = Period::seconds(5);
 pub struct Outbox {
     pub(crate) writes: WriteLog,
     batches: Vec<Batch>,
+    /// Those that this step has asked about.
+    commands: Vec<Command>,
+    /// How each has ended, for as long as it is asked about.
+    command_ends: BTreeMap<Command, CommandEnd>,
+    commands_so_far: u64,
     events: Vec<Event>,
     wake_at: Option<Timestamp>,
     now: Timestamp,
@@ -35,6 +43,33 @@ impl Outbox {
             self.wake_by(time);
         }
         (std::mem::take(&mut self.batches), std::mem::take(&mut self.events), self.wake_at.take())
+    }
+
+    /// The commands that should be running after this step.
+    pub(crate) fn take_commands(&mut self) -> Vec<Command> {
+        let mut commands = std::mem::take(&mut self.commands);
+        self.command_ends.retain(|command, _| commands.contains(command));
+        commands.retain(|command| !self.command_ends.contains_key(command));
+        commands
+    }
+
+    pub(crate) fn new_command(&mut self, node: &Name, purpose: Purpose) -> Command {
+        self.commands_so_far += 1;
+        Command { number: self.commands_so_far, node: node.clone(), purpose }
+    }
+
+    /// Keeps a command running, and returns how it has ended. A step that does not call this has it ended.
+    pub(crate) fn run(&mut self, command: &Command) -> Option<CommandEnd> {
+        self.commands.push(command.clone());
+        self.end_of(command).cloned()
+    }
+
+    pub(crate) fn end_of(&self, command: &Command) -> Option<&CommandEnd> {
+        self.command_ends.get(command)
+    }
+
+    pub(crate) fn note_end(&mut self, command: Command, end: CommandEnd) {
+        self.command_ends.insert(command, end);
     }
 
     /// Asks for another step no later than this.

@@ -45,7 +45,7 @@ keys! {
     RELEASED = "decant.dev/released" on "Node annotation":
         "With any value, ends the node's maintenance under a NodeDrain's `returnWhen: Released`. It is cleared as the node is drained.";
     SKIP = "decant.dev/skip" on "Node annotation":
-        "`true` has the `surge`, `gate` and `idle` controllers leave the node alone, as for debugging.";
+        "`true` has the `surge`, `gate` and `idle` controllers leave the node alone, as for debugging. A roll takes it only by name, and does not count it as down.";
     PROTECT = "decant.dev/protect" on "Deployment annotation, Namespace label":
         "`true` asks for a standing budget. The Deployment's own value wins.";
     RECOVER_VOLUMES = "decant.dev/recover-volumes" on "StatefulSet or StorageClass annotation":
@@ -84,6 +84,10 @@ keys! {
         "The node is waiting its turn. It goes when the drain ends.";
     ROLL = "decant.dev/roll" on "Node annotation":
         "How far a roll has got with the node, its boot ID before the command, and the workloads that it held.";
+    DOWN = "decant.dev/down" on "Node annotation":
+        "A roll or a NodeDrain is about to take the node down, which expires after 60 s unless renewed. Without `expires` the node is down, until it is back or `decant uncordon` says so.";
+    DRAIN_TURN = "decant.dev/moved" on "Node annotation":
+        "The workloads that `decant drain` has moved off the node and has not seen come back, so that a second run waits for them. It goes with the cordon.";
     DISCOVERED = "decant.dev/discovered" on "EvictionAutoScaler annotation":
         "The target that the operator found. A spec that differs from it is a user's.";
     STANDING_BUDGET = "decant.dev/standing-budget" on "PodDisruptionBudget label":

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use decant_engine::moves::MoveProgress;
-use decant_model::marks::{RollMark, RollStage};
+use decant_model::marks::{NodeStage, RollMark};
 use decant_model::objects::{Node, NodeDrain, NodePhase, ObjectRef};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
@@ -93,9 +93,9 @@ pub(crate) fn nodes_by_turn(cluster: &ClusterState) -> Series<2> {
             NodePhase::Queued => ("nodedrain", "queued"),
             _ => ("nodedrain", "out"),
         });
-    let in_roll = cluster.all::<Node>().filter_map(RollMark::on).map(|mark| match mark.stage {
-        RollStage::Done => ("roll", "done"),
-        RollStage::Queued => ("roll", "queued"),
+    let in_roll = cluster.all::<Node>().filter_map(RollMark::on).map(|mark| match mark.turn.stage {
+        NodeStage::Done => ("roll", "done"),
+        NodeStage::Queued => ("roll", "queued"),
         _ => ("roll", "out"),
     });
     let counts = in_drains.chain(in_roll).counts();

@@ -147,10 +147,26 @@ catalogue! {
         "The replacement cannot start before the pod goes: `Recreate`, `maxSurge: 0`, a ReadWriteOnce claim, a kind \
          that has not opted in, or the pod's own anti-affinity. It is `blocking` when the budget has no slack either."
         => "Allow a second copy, or let the budget tolerate one missing pod.";
+    NodeDown "node-down":
+        "A roll or a NodeDrain took the node down, and has not seen it come back. It stays cordoned, and counts as down \
+         in every other roll, since its maintenance may be half done."
+        => "Run the roll again or, once the machine is sound, `decant uncordon` it.";
+    NodeHeld "node-held":
+        "It is not safe for the node to go down now: too many others are down, a control-plane peer is, a workload \
+         would have an outage, or a pod needs its room. It is `blocking` after `--node-timeout`."
+        => "Mend what the message names. A node that is to stay down can be annotated `decant.dev/skip=true`.";
+    NodeLeftOut "node-left-out":
+        "The node was not rolled: someone else had cordoned it, it has `decant.dev/skip`, another roll took it, or it \
+         was deleted."
+        => "Roll it by name. It then stays cordoned, if someone else had cordoned it.";
     NodeNotBack "node-not-back":
         "In a roll, the node did not become Ready, or did not reboot, within `--node-timeout`, and it stays cordoned. \
          Also a node that has to be Ready before the next may start."
         => "Mend the node, and run the roll again.";
+    NodeReopened "node-reopened":
+        "The node was uncordoned, or registered again, while it was down. Decant cordoned it again, and moved any pod \
+         that had landed on it."
+        => "Have the maintenance leave the cordon alone.";
     NodeStillCordoned "node-still-cordoned":
         "Someone else had cordoned the node before its turn in a roll, so Decant leaves it cordoned."
         => "Uncordon it, once you know why it was cordoned.";
@@ -249,7 +265,7 @@ catalogue! {
         "A move of this workload failed, and the operator is waiting before it tries again."
         => "Read the workload's Events for the cause. `decant restore` on the node ends the wait.";
     RollTakenOver "roll-taken-over":
-        "Another process has resumed or abandoned this roll, so this one stopped."
+        "Another process has resumed or abandoned this roll, so this one let its commands end, and stopped."
         => "None needed, if that was meant.";
     RolloutInProgress "rollout-in-progress":
         "The workload is not settled: it is rolling out, scaling, or short of available pods."

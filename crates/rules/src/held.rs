@@ -1,43 +1,52 @@
-//! What a node held before its maintenance, and whether all that is back.
+//! What a node held before its turn, and whether all that is back.
 
-use decant_model::objects::{DaemonSet, Held, Kind, Node, ObjectRef, Owner, Pod, Stored};
+use decant_model::objects::{DaemonSet, Held, Kind, Node, ObjectRef, Pod, Stored};
 use decant_model::state::Scope;
-use decant_model::text::shell_word;
 use decant_model::{Name, keys};
 
 use crate::arrivals::InFlight;
 use crate::comeback;
-use crate::finding::{Code, Finding, Severity};
+use crate::finding::Finding;
 use crate::not_back::NotBack;
-use crate::remedy::Remedy;
 use crate::view::ClusterView;
 use crate::workload_pods::WorkloadPods;
 
-/// What has a ready pod on the node, and is not among `known`.
-pub fn besides(view: &ClusterView<'_>, node: &Name, known: &[Held]) -> Vec<Held> {
-    view.need(Kind::Pod, Scope::Node(node.clone()));
+/// What these pods of one node belong to, unless it is among `known`.
+pub fn besides<'a>(
+    view: &ClusterView<'a>,
+    pods: impl IntoIterator<Item = &'a Pod>,
+    known: &[Held],
+) -> Vec<Held> {
     let mut found: Vec<Held> = Vec::new();
-    for pod in view.cluster.pods_on(node).filter(|pod| pod.is_ready()) {
-        let is_new = |workload: &ObjectRef| known.iter().chain(&found).all(|held| held.workload != *workload);
-        if pod.belongs_to_node() {
-            let workload = daemon_of(pod);
-            if is_new(&workload) {
-                found.push(Held { workload, wanted: 1, parked: false });
-            }
+    for pod in pods.into_iter().filter(|pod| pod.is_active()) {
+        let workload =
+            if pod.belongs_to_node() { daemon_of(pod) } else { WorkloadPods::object_of(view.cluster, pod) };
+        if known.iter().chain(&found).any(|held| held.workload == workload) {
             continue;
         }
-        let is_known = |owner: &Owner| !is_new(&owner.reference(&pod.meta.namespace));
-        if view.cluster.top_owner(pod).is_some_and(is_known) {
+        if pod.belongs_to_node() {
+            found.extend(pod.is_ready().then(|| Held { workload, wanted: 1, ..Held::default() }));
             continue;
         }
         view.need_for(pod);
         let replicas = view.workload_pods(pod);
-        if replicas.is_replicated && is_new(&replicas.object) {
-            let parked = comeback::obstacle(view, pod, &InFlight::default()).is_some();
-            found.push(Held { workload: replicas.object.clone(), wanted: replicas.strength(), parked });
+        if replicas.is_replicated {
+            let tolerates_cordon = pod.tolerates_cordon();
+            found.push(Held { workload, wanted: replicas.strength(), parked: false, tolerates_cordon });
         }
     }
     found
+}
+
+/// Marks the workloads of which one of these ready pods could start on no other node.
+pub fn foresee_parking<'a>(view: &ClusterView<'a>, pods: &[&'a Pod], held: &mut [Held]) {
+    for held in held {
+        let is_its =
+            |pod: &&&Pod| pod.is_ready() && WorkloadPods::object_of(view.cluster, pod) == held.workload;
+        if let Some(pod) = pods.iter().find(is_its) {
+            held.parked |= comeback::obstacle(view, pod, &InFlight::default()).is_some();
+        }
+    }
 }
 
 /// The pod's DaemonSet or, for a static pod, the pod itself.
@@ -46,27 +55,47 @@ fn daemon_of(pod: &Pod) -> ObjectRef {
     daemon_set.map_or_else(|| pod.reference(), |owner| owner.reference(&pod.meta.namespace))
 }
 
-/// What has been deleted meanwhile is not listed.
-pub fn not_back(view: &ClusterView<'_>, node: &Name, held: &[Held]) -> Vec<NotBack> {
-    let judge = |held: &Held| {
-        let is_daemon = [Kind::DaemonSet.name(), Kind::Pod.name()].contains(&held.workload.kind.as_str());
-        if is_daemon {
-            daemon_not_back(view, node, &held.workload)
-        } else {
-            workload_not_back(view, node, held)
-        }
-    };
-    held.iter().filter_map(judge).collect()
+/// The pods of a replicated workload, unless it has been deleted meanwhile.
+pub fn replicas<'a>(view: &ClusterView<'a>, held: &Held) -> Option<WorkloadPods<'a>> {
+    let workload = Some(&held.workload).filter(|_| held.is_replicated())?;
+    let need = |kind: Kind| view.need(kind, Scope::namespace(&workload.namespace));
+    need(Kind::Pod);
+    // A process that has resumed the work has read nothing about it yet.
+    let is_unseen = view.cluster.named(workload).is_none();
+    let kind = Kind::ALL.iter().copied().find(|kind| kind.is_workload() && kind.name() == workload.kind);
+    if is_unseen {
+        need(kind.unwrap_or(Kind::CustomOwner));
+    }
+    if kind == Some(Kind::Deployment) || (is_unseen && kind != Some(Kind::StatefulSet)) {
+        need(Kind::ReplicaSet);
+    }
+    WorkloadPods::named(view.cluster, workload, view.now)
 }
 
-fn workload_not_back(view: &ClusterView<'_>, node: &Name, held: &Held) -> Option<NotBack> {
-    let workload = &held.workload;
-    // A process that has resumed a roll has read nothing about it yet.
-    let kind = Kind::ALL.iter().find(|kind| kind.is_workload() && kind.name() == workload.kind);
-    for kind in [Kind::Pod, Kind::ReplicaSet, *kind.unwrap_or(&Kind::CustomOwner)] {
-        view.need(kind, Scope::namespace(&workload.namespace));
+/// Whether the workload is short of a pod that has no node to run on.
+pub fn awaits_a_node(view: &ClusterView<'_>, held: &Held) -> bool {
+    lacks(view, held, |pod| pod.node.is_none())
+}
+
+/// The same, once the scheduler has said that it finds none.
+pub fn is_turned_away(view: &ClusterView<'_>, held: &Held) -> bool {
+    lacks(view, held, Pod::is_unschedulable)
+}
+
+fn lacks(view: &ClusterView<'_>, held: &Held, is_missed: fn(&Pod) -> bool) -> bool {
+    replicas(view, held).is_some_and(|replicas| {
+        replicas.count(Pod::is_ready) < held.wanted
+            && replicas.pods.iter().any(|pod| pod.is_active() && is_missed(pod))
+    })
+}
+
+/// `None` if it is back, or has been deleted. `foreseen` is as [`NotBack::of`] takes it.
+pub fn not_back(view: &ClusterView<'_>, node: &Name, held: &Held, foreseen: &[Finding]) -> Option<NotBack> {
+    if held.is_replicated() {
+        NotBack::of(view, &replicas(view, held)?, held.wanted, node, foreseen)
+    } else {
+        daemon_not_back(view, node, &held.workload)
     }
-    NotBack::of(view, &WorkloadPods::named(view.cluster, workload, view.now)?, held.wanted, node, &[])
 }
 
 fn daemon_not_back(view: &ClusterView<'_>, node: &Name, daemon: &ObjectRef) -> Option<NotBack> {
@@ -76,31 +105,17 @@ fn daemon_not_back(view: &ClusterView<'_>, node: &Name, daemon: &ObjectRef) -> O
         && view.cluster.get::<DaemonSet>(&daemon.namespace, &daemon.name).is_none();
     let is_its_pod = |pod: &&Pod| pod.belongs_to_node() && pod.is_active() && daemon_of(pod) == *daemon;
     let pods: Vec<&Pod> = view.cluster.pods_on(node).filter(is_its_pod).collect();
-    if is_deleted || pods.iter().any(|pod| pod.is_ready()) {
+    if is_deleted || view.cluster.node(node).is_none() || pods.iter().any(|pod| pod.is_ready()) {
         return None;
     }
     Some(NotBack::of_daemon(view, daemon, node, pods.first().copied()))
 }
 
-/// Why a node that has returned takes no pods yet. A cordon that someone else set is not waited for.
+/// Why a node that has returned takes no pods yet, other than for a cordon.
 pub fn why_closed(node: &Node) -> Option<String> {
     if !node.ready {
         return Some("it is not Ready".to_owned());
     }
-    if node.has_our_cordon() {
-        return Some("it is still cordoned".to_owned());
-    }
     let taint = keys::LAGGING_TAINTS.into_iter().find(|key| node.has_taint(key) && !node.cordoned)?;
     Some(format!("it still has the taint {taint}"))
-}
-
-/// The warning for a node that has had its turn, and keeps someone else's cordon.
-pub fn left_cordoned(node: &Node) -> Option<Finding> {
-    if !node.cordoned || node.has_our_cordon() {
-        return None;
-    }
-    let message = "someone else cordoned it, so it stays cordoned";
-    let remedy =
-        Remedy::decant(format!("uncordon {}", shell_word(&node.meta.name))).note("once you know why");
-    Some(Finding::new(Code::NodeStillCordoned, Severity::Warning, node.reference(), message, remedy))
 }

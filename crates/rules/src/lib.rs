@@ -20,6 +20,7 @@ mod endpoints;
 pub mod filters;
 pub mod finding;
 pub mod fit;
+pub mod going_down;
 pub mod held;
 pub mod lint;
 pub mod losses;

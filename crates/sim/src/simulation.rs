@@ -1,9 +1,7 @@
 //! Runs a command to its end on a simulated cluster, with a view that never lags and writes that are never lost.
 
-use decant_engine::action::ActionKind;
 use decant_engine::batch::{Batch, BatchRun, NextRequest};
 use decant_engine::controller::Controller;
-use decant_engine::drain::Task;
 use decant_engine::moves::{MoveProgress, Stage};
 use decant_engine::outcome::Refusal;
 use decant_engine::write_log::Denial;
@@ -16,9 +14,6 @@ use decant_rules::finding::Code;
 use decant_rules::view::ClusterView;
 
 use crate::cluster::{Change, Chore, SimCluster, Timing};
-
-/// Ends a drain whose timeouts are so long that it would ask for the same eviction almost for ever.
-const MOST_STEPS_WITHOUT_PROGRESS: usize = 2_000;
 
 /// Controllers act at once. A pod takes a moment to start or stop, so that waiting for one shows.
 pub(crate) struct Prompt;
@@ -39,37 +34,22 @@ pub(crate) struct Simulation<C> {
     changed: Vec<Object>,
 }
 
-impl<T: Task> Simulation<T> {
-    pub fn task(&self) -> &T {
-        &self.engine.controller
-    }
+/// Whoever takes part in a simulation beside the engine, and records it.
+pub(crate) trait Participant<C> {
+    /// Ends work whose timeouts are so long that it would ask for the same eviction almost for ever.
+    const MOST_STEPS_WITHOUT_PROGRESS: usize;
 
-    /// What the task asks for and cannot find is noted in `start`.
-    pub fn finish(
-        &mut self,
-        start: &ClusterView<'_>,
-        denials: &[Denial],
-        mut observe: impl FnMut(&T, &Output),
-    ) {
-        let mut idle_steps = 0;
-        while idle_steps < MOST_STEPS_WITHOUT_PROGRESS {
-            let output = self.step(start);
-            observe(self.task(), &output);
-            if self.task().is_finished() {
-                return;
-            }
-            let wake_at = self.perform(&output, denials);
-            let_awaited_pods_finish(&mut self.cluster, self.engine.controller.progress());
-            let has_progressed = output
-                .made
-                .iter()
-                .any(|action| matches!(action.kind, ActionKind::Evicted | ActionKind::Cordoned));
-            idle_steps = if has_progressed { 0 } else { idle_steps + 1 };
-            if self.await_changes(wake_at).is_none() {
-                return;
-            }
-        }
-    }
+    /// Sees a step before its writes are made.
+    fn stepped(&mut self, controller: &C, cluster: &mut SimCluster, output: &mut Output);
+
+    /// Does what machines, kubectl and people do. Returns when it is next due, if nothing changes before.
+    fn act(&mut self, engine: &mut Engine<C>, cluster: &mut SimCluster, output: &Output)
+    -> Option<Timestamp>;
+
+    fn changed(&mut self, _cluster: &SimCluster, _changes: &[Change]) {}
+
+    /// A count that rises whenever the work gets further.
+    fn progress(&self) -> usize;
 }
 
 impl<C: Controller> Simulation<C> {
@@ -88,7 +68,34 @@ impl<C: Controller> Simulation<C> {
         Self { cluster, engine: Engine::new(controller, "plan".into()), changed: Vec::new() }
     }
 
-    pub fn step(&mut self, start: &ClusterView<'_>) -> Output {
+    /// Runs until the controller is finished, or nothing more will happen. What it asks for and cannot find is
+    /// noted in `start`.
+    pub fn run<P: Participant<C>>(
+        &mut self,
+        start: &ClusterView<'_>,
+        denials: &[Denial],
+        participant: &mut P,
+    ) {
+        let mut idle_steps = 0;
+        while idle_steps < P::MOST_STEPS_WITHOUT_PROGRESS {
+            let progress_before = participant.progress();
+            let mut output = self.step(start);
+            participant.stepped(&self.engine.controller, &mut self.cluster, &mut output);
+            let engine_due = self.perform(&output, denials);
+            let participant_due = participant.act(&mut self.engine, &mut self.cluster, &output);
+            if self.engine.controller.is_finished() {
+                return;
+            }
+            let Some(changes) = self.await_changes(engine_due.into_iter().chain(participant_due).min())
+            else {
+                return;
+            };
+            participant.changed(&self.cluster, &changes);
+            idle_steps = if participant.progress() == progress_before { idle_steps + 1 } else { 0 };
+        }
+    }
+
+    fn step(&mut self, start: &ClusterView<'_>) -> Output {
         let view = ClusterView::new(self.cluster.state(), self.cluster.now());
         let view = view.with_leaving_taints(start.leaving_taints()).tolerating_gaps();
         let output = self.engine.step(&view, &std::mem::take(&mut self.changed));
@@ -99,7 +106,7 @@ impl<C: Controller> Simulation<C> {
     }
 
     /// Makes a step's writes, and returns when the engine is next due.
-    pub fn perform(&mut self, output: &Output, denials: &[Denial]) -> Option<Timestamp> {
+    fn perform(&mut self, output: &Output, denials: &[Denial]) -> Option<Timestamp> {
         for batch in &output.batches {
             self.perform_batch(batch, denials);
         }

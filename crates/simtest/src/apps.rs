@@ -12,6 +12,7 @@ use decant_model::{Name, keys};
 use fastrand::Rng;
 
 use crate::hindrance::{Hindrance, Parts};
+use crate::placement::Placement;
 
 #[derive(Clone, Debug)]
 pub struct App {
@@ -26,6 +27,7 @@ pub struct App {
     /// Its running pods are well, but no new one becomes ready.
     pub is_broken: bool,
     pub hindrance: Option<Hindrance>,
+    pub placement: Placement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +51,7 @@ impl App {
             has_empty_dir: false,
             is_broken: false,
             hindrance: None,
+            placement: Placement::Anywhere,
         }
     }
 
@@ -70,6 +73,19 @@ impl App {
             is_broken: rng.u8(..12) == 0,
             ..Self::new(name, shapes[rng.usize(..shapes.len())], &nodes)
         }
+    }
+
+    /// A StatefulSet that is tied to its nodes in this way.
+    pub fn placed(name: &str, placement: Placement, nodes: &[&'static str]) -> Self {
+        Self { placement, ..Self::new(name, Shape::StatefulSet, nodes) }
+    }
+
+    pub fn randomly_placed(name: &str, nodes: &[&'static str], rng: &mut Rng) -> Self {
+        let placement = Placement::ALL[rng.usize(..Placement::ALL.len())];
+        let mut nodes = nodes.to_vec();
+        rng.shuffle(&mut nodes);
+        nodes.truncate(if placement == Placement::InRack { 1 } else { rng.usize(1..=4) });
+        Self { has_service: rng.bool(), ..Self::placed(name, placement, &nodes) }
     }
 
     /// Also gives it the shape that the hindrance calls for.
@@ -141,6 +157,7 @@ impl App {
         for name in &names {
             cluster.edit_pod(name, |pod| {
                 pod.needs = Arc::new(Needs { requests: cpus(1), ..Needs::default() });
+                self.placement.apply(&self.name, pod);
                 if self.has_empty_dir {
                     add_empty_dir(pod);
                 }
@@ -181,6 +198,9 @@ impl fmt::Display for App {
         }
         if let Some(hindrance) = self.hindrance {
             write!(f, ", hindered by {hindrance:?}")?;
+        }
+        if self.placement != Placement::Anywhere {
+            write!(f, ", placed as {:?}", self.placement)?;
         }
         let traits = [
             (self.has_service, "behind a Service"),

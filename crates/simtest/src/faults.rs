@@ -8,6 +8,7 @@ use decant_model::marks::Intent;
 use decant_model::objects::Object;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
+use decant_rules::going_down::Rule;
 use decant_sim::cluster::{Chore, Timing};
 use fastrand::Rng;
 
@@ -31,6 +32,17 @@ pub enum Fault {
     Interrupt,
     Rollout,
     PodFailure,
+    /// A node is not Ready for a while.
+    NodeFailure,
+    /// So are half of them.
+    MassFailure,
+    /// A node is deleted, and may register again.
+    NodeDeletion,
+    Uncordon,
+    /// A pod is bound to a node that is cordoned.
+    LatePod,
+    /// What `--check` looks at is unwell for a while.
+    FailingCheck,
 }
 
 impl Fault {
@@ -41,13 +53,23 @@ impl Fault {
     const TIMED: [Self; 6] =
         [Self::StalledWatch, Self::Kill, Self::Suspension, Self::Interrupt, Self::Rollout, Self::PodFailure];
 
+    /// Those that only a round of several upgrades meets.
+    pub const OF_NODES: [Self; 6] = [
+        Self::NodeFailure,
+        Self::MassFailure,
+        Self::NodeDeletion,
+        Self::Uncordon,
+        Self::LatePod,
+        Self::FailingCheck,
+    ];
+
     pub fn random_timed(rng: &mut Rng) -> Self {
         // A failing pod is what makes a stale decision wrong, so it gets a larger share.
         if rng.u8(..4) == 0 { Self::PodFailure } else { Self::TIMED[rng.usize(..Self::TIMED.len())] }
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::OF_WRITES.into_iter().chain([Self::FailedList]).chain(Self::TIMED)
+        Self::OF_WRITES.into_iter().chain([Self::FailedList]).chain(Self::TIMED).chain(Self::OF_NODES)
     }
 }
 
@@ -59,9 +81,38 @@ pub enum Safeguard {
     FreshRead,
     /// No process sees Services, so a pod that is Ready is taken to serve.
     ServingCheck,
+    // Each of the rest takes one rule off the list for going down.
+    Ours,
+    Empty,
+    NoSuccessor,
+    ClusterReady,
+    ControlPlane,
+    Limit,
+    Group,
+    NoneParked,
+    NoOutage,
+    Room,
+    Check,
 }
 
 impl Safeguard {
+    pub fn rule(self) -> Option<Rule> {
+        Some(match self {
+            Self::Intent | Self::FreshRead | Self::ServingCheck => return None,
+            Self::Ours => Rule::Ours,
+            Self::Empty => Rule::Empty,
+            Self::NoSuccessor => Rule::NoSuccessor,
+            Self::ClusterReady => Rule::ClusterReady,
+            Self::ControlPlane => Rule::ControlPlane,
+            Self::Limit => Rule::Limit,
+            Self::Group => Rule::Group,
+            Self::NoneParked => Rule::NoneParked,
+            Self::NoOutage => Rule::NoOutage,
+            Self::Room => Rule::Room,
+            Self::Check => Rule::Check,
+        })
+    }
+
     /// The object as a process sees it without this safeguard.
     pub(crate) fn censor(self, mut object: Object, identity: &Name) -> Option<Object> {
         match (self, &object) {

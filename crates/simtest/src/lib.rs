@@ -1,17 +1,20 @@
-//! Plays seeded drains under faults on the simulated cluster, and checks Decant's promises.
+//! Plays seeded drains, rolls and NodeDrains under faults on the simulated cluster, and checks Decant's promises.
 //!
 //! A round is a function of its seed alone, so any failure can be replayed.
 
 pub mod apps;
 mod comebacks;
 pub mod faults;
+mod going_down;
 pub mod hindrance;
 mod machines;
 pub mod occurrence;
+pub mod placement;
 mod process;
 pub mod promises;
 mod proxy;
 pub mod round;
 pub mod scenario;
 pub mod tally;
+pub mod upgrade;
 mod watches;

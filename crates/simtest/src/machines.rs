@@ -1,79 +1,88 @@
-//! The machines behind a roll's nodes, and what a roll promises about them.
-//!
-//! It goes by what has happened to each machine, and never by what the roll believes.
+//! What has happened to the machines behind the nodes, whatever any Decant process believes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use decant_engine::drain::Ended;
-use decant_model::marks::{RollMark, RollStage};
-use decant_model::objects::{Node, Object};
+use decant_engine::command::Command;
+use decant_model::Name;
+use decant_model::marks::Declaration;
+use decant_model::objects::{Node, Object, Pod, Stored};
 use decant_model::state::ClusterState;
-use decant_model::text::join;
-use decant_model::{Name, keys};
+use decant_model::time::Timestamp;
 use decant_sim::cluster::Change;
 
-use crate::promises::{Kept, require};
-
+#[derive(Default)]
 pub(crate) struct Machines {
-    parallel: usize,
-    /// Those that have had their maintenance, and are up again.
-    maintained: BTreeSet<Name>,
-    /// Those that have been on record as finished.
-    finished: BTreeSet<Name>,
+    /// Those whose maintenance has begun, and has not ended well.
+    pub in_maintenance: BTreeMap<Name, Maintenance>,
+    /// The upgrade and the node of each maintenance that has ended well.
+    pub maintained: BTreeSet<(usize, Name)>,
+    /// Since when each has been not Ready for reasons of its own.
+    pub failed: BTreeMap<Name, Timestamp>,
+    /// The commands that are running, each with the process that started it.
+    pub commands: BTreeSet<(Name, Command)>,
+    /// The apps that have had a pod evicted from each node since it was cordoned.
+    pub evicted: BTreeMap<Name, BTreeSet<Name>>,
+    /// When each was last uncordoned or deleted by someone else, or had a pod put on it.
+    pub meddled_at: BTreeMap<Name, Timestamp>,
+    /// When `--check` last passed for each.
+    pub checked_at: BTreeMap<Name, Timestamp>,
+    /// When a pod last left each.
+    pub emptied_at: BTreeMap<Name, Timestamp>,
+    /// Every change of every node that a person would notice, in order.
+    pub trace: Vec<String>,
+}
+
+pub(crate) struct Maintenance {
+    pub upgrade: usize,
+    /// The time of the fresh read that cleared it.
+    pub listed_at: Timestamp,
 }
 
 impl Machines {
-    pub fn new(parallel: usize) -> Self {
-        Self { parallel, maintained: BTreeSet::new(), finished: BTreeSet::new() }
+    pub fn note_change(&mut self, change: &Change, now: Timestamp) {
+        match (&change.old, &change.new) {
+            (Some(Object::Node(old)), Some(Object::Node(new))) => self.note_node(old, new),
+            (Some(Object::Pod(old)), new) => self.note_pod(old, new.as_ref().and_then(Pod::within), now),
+            _ => {}
+        }
     }
 
-    pub fn note_maintained(&mut self, node: &Name) {
-        self.maintained.insert(node.clone());
+    fn note_pod(&mut self, old: &Pod, new: Option<&Pod>, now: Timestamp) {
+        let Some(node) = &old.node else { return };
+        if new.is_none() {
+            self.emptied_at.insert(node.clone(), now);
+        }
     }
 
-    pub fn check_change(&mut self, cluster: &ClusterState, change: &Change) -> Kept {
-        let (Some(Object::Node(old)), Some(Object::Node(node))) = (&change.old, &change.new) else {
-            return Ok(());
+    pub fn note_eviction(&mut self, cluster: &ClusterState, pod: &Pod) {
+        if let Some(app) =
+            pod.meta.labels.get("app").filter(|_| cluster.node_of(pod).is_some_and(|it| it.cordoned))
+        {
+            self.evicted.entry(pod.node_name()).or_default().insert(app.clone());
+        }
+    }
+
+    fn note_node(&mut self, old: &Node, new: &Node) {
+        let name = &new.meta.name;
+        if !new.cordoned && !self.in_maintenance.contains_key(name) {
+            self.evicted.remove(name);
+        }
+        let standing = |node: &Node| match Declaration::on(node) {
+            None => "undeclared",
+            Some(it) if it.is_down() => "declared down",
+            Some(it) if it.is_back => "declared back",
+            Some(_) => "declared",
         };
-        let name = &node.meta.name;
-        if RollMark::on(node).is_some_and(|mark| mark.stage == RollStage::Done) {
-            self.finished.insert(name.clone());
+        let cordon = |node: &Node| if node.cordoned { "cordoned" } else { "uncordoned" };
+        let readiness = |node: &Node| if node.ready { "Ready" } else { "not Ready" };
+        for describe in [cordon, standing, readiness] as [fn(&Node) -> &'static str; 3] {
+            if describe(old) != describe(new) {
+                self.trace.push(format!("{name} {}", describe(new)));
+            }
         }
-        // Once the last mark has gone, the same command is a new roll.
-        if !cluster.all::<Node>().any(|node| node.meta.annotations.has(keys::ROLL)) {
-            self.finished.clear();
-        }
-
-        let is_back = node.ready && self.maintained.contains(name);
-        require(!old.cordoned || node.cordoned || is_back, || {
-            format!("node {name} was uncordoned before it was back")
-        })?;
-
-        let out: Vec<&Name> =
-            cluster.all::<Node>().filter(|it| it.cordoned || !it.ready).map(|it| &it.meta.name).collect();
-        let most = if self.maintained.is_empty() { 1 } else { self.parallel };
-        require(out.len() <= most, || format!("nodes {} are out, and only {most} may be", join(&out, ", ")))
     }
 
-    pub fn check_command(&self, cluster: &ClusterState, name: &Name) -> Kept {
-        require(!self.finished.contains(name), || {
-            format!("the command ran again on node {name}, which was finished")
-        })?;
-        let is_empty =
-            cluster.node(name).is_some_and(|node| node.cordoned) && cluster.pods_on(name).next().is_none();
-        require(is_empty, || format!("the command ran on node {name}, which was not cordoned and empty"))
-    }
-
-    pub fn check_end(&self, cluster: &ClusterState, result: Ended) -> Kept {
-        for node in cluster.all::<Node>().filter(|_| result == Ended::Done) {
-            let name = &node.meta.name;
-            require(self.maintained.contains(name), || {
-                format!("the roll was done, and had skipped node {name}")
-            })?;
-            let is_clean =
-                !node.cordoned && node.taints.is_empty() && node.meta.annotations.iter().next().is_none();
-            require(is_clean, || format!("the roll was done, and left its marks on node {name}"))?;
-        }
-        Ok(())
+    pub fn has_lost_pods_of(&self, node: &Name, app: &str) -> bool {
+        self.evicted.get(node).is_some_and(|apps| apps.contains(app))
     }
 }

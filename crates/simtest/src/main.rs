@@ -18,23 +18,28 @@ struct Arguments {
     /// Play only this seed, and print all that happens
     #[arg(long, value_name = "N", conflicts_with = "rounds")]
     seed: Option<u64>,
+    /// Have every seed play several rolls and NodeDrains at once, as one in eight does anyway
+    #[arg(long)]
+    upgrades: bool,
     /// Take a safeguard away, to see a promise break
     #[arg(long, value_name = "SAFEGUARD")]
     without: Option<Safeguard>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { rounds, seed, without } = Arguments::parse();
+    let Arguments { rounds, seed, upgrades, without } = Arguments::parse();
+    let draw = if upgrades { Scenario::random_upgrades } else { Scenario::random };
     let has_passed = match seed {
         Some(seed) => {
-            let report = round::play(Scenario::random(seed), without, Tracing::On);
+            let report = round::play(draw(seed), without, Tracing::On);
             println!("{}", report.trace.join("\n"));
             report.broken.is_none()
         }
         None => {
-            let tally = Tally::of_seeds(0..rounds, without);
+            let tally = Tally::of_seeds(0..rounds, draw, without);
             println!("{tally}");
-            tally.has_passed()
+            // Upgrades alone do not reach all that a drain can meet with.
+            if upgrades { tally.broken.is_empty() } else { tally.has_passed() }
         }
     };
     if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -7,9 +7,10 @@ use decant_rules::finding::{Code, Severity};
 
 use crate::faults::Fault;
 use crate::hindrance::Hindrance;
+use crate::upgrade::Runner;
 
 /// The blockers that the scenarios are made to reach.
-const BLOCKERS: [Code; 15] = [
+const BLOCKERS: [Code; 17] = [
     Code::BudgetExhausted,
     Code::BudgetUnreachable,
     Code::BudgetZero,
@@ -19,6 +20,8 @@ const BLOCKERS: [Code; 15] = [
     Code::LastReadyPod,
     Code::MoveTogether,
     Code::NoSecondCopy,
+    Code::NodeHeld,
+    Code::NodeNotBack,
     Code::NotReplaceable,
     Code::PodEmptyDir,
     Code::PodHeld,
@@ -34,6 +37,8 @@ pub enum Occurrence {
     Blocker(Code),
     Fault(Fault),
     Hindrance(Hindrance),
+    /// An upgrade has ended: with every node done, or with its blocker named.
+    Ending(Runner, bool),
 }
 
 impl Occurrence {
@@ -47,7 +52,9 @@ impl Occurrence {
         let methods = [MoveMethod::Handover, MoveMethod::Scale, MoveMethod::Evict].map(Self::Method);
         let others = MoveState::ALL.map(Self::State).into_iter().chain(BLOCKERS.map(Self::Blocker));
         let mishaps = Fault::all().map(Self::Fault).chain(Hindrance::ALL.map(Self::Hindrance));
-        methods.into_iter().chain(others).chain(mishaps)
+        let endings =
+            [Runner::Roll, Runner::NodeDrain].map(|it| [Self::Ending(it, true), Self::Ending(it, false)]);
+        methods.into_iter().chain(others).chain(mishaps).chain(endings.concat())
     }
 }
 
@@ -59,6 +66,8 @@ impl fmt::Display for Occurrence {
             Self::Blocker(code) => format!("blocker  {code}"),
             Self::Fault(fault) => format!("fault    {fault:?}"),
             Self::Hindrance(hindrance) => format!("app with {hindrance:?}"),
+            Self::Ending(runner, true) => format!("done     {runner:?}"),
+            Self::Ending(runner, false) => format!("blocked  {runner:?}"),
         })
     }
 }

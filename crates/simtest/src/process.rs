@@ -2,9 +2,11 @@
 
 use decant_engine::batch::{Batch, BatchRun};
 use decant_engine::controller::{Context, Controller};
-use decant_engine::drain::{Conclusion, Drain, Restore, Task as _};
+use decant_engine::drain::{Conclusion, Restore, Task as _};
+use decant_engine::drain_command::DrainCommand;
 use decant_engine::fresh_check::{Query, refreshed};
 use decant_engine::moves::Orders;
+use decant_engine::node_drain::NodeDrains;
 use decant_engine::outbox::Outbox;
 use decant_engine::roll::Roll;
 use decant_engine::surge::SurgeController;
@@ -20,8 +22,10 @@ use crate::faults::Safeguard;
 use crate::watches::Watches;
 
 pub(crate) enum Role {
-    Drain(Box<Drain>),
-    Roll(Box<Roll>),
+    Drain(Box<DrainCommand>),
+    /// With the number of its upgrade.
+    Roll(usize, Box<Roll>),
+    NodeDrains(Box<NodeDrains>),
     Operator(Box<SurgeController>),
     Restore(Restore),
 }
@@ -30,17 +34,23 @@ impl Role {
     fn controller(&mut self) -> &mut dyn Controller {
         match self {
             Self::Drain(drain) => drain.as_mut(),
-            Self::Roll(roll) => roll.as_mut(),
+            Self::Roll(_, roll) => roll.as_mut(),
+            Self::NodeDrains(drains) => drains.as_mut(),
             Self::Operator(operator) => operator.as_mut(),
             Self::Restore(restore) => restore,
         }
     }
 
+    /// Whether it ends by itself.
+    pub fn is_a_command(&self) -> bool {
+        !matches!(self, Self::Operator(_) | Self::NodeDrains(_))
+    }
+
     pub fn conclusion(&self) -> Option<Conclusion> {
         match self {
             Self::Drain(drain) => drain.conclusion(),
-            Self::Roll(roll) => roll.conclusion(),
-            Self::Operator(_) => None,
+            Self::Roll(_, roll) => roll.conclusion(),
+            Self::Operator(_) | Self::NodeDrains(_) => None,
             Self::Restore(restore) => restore.conclusion(),
         }
     }

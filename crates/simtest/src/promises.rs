@@ -223,7 +223,9 @@ impl Promises {
     pub fn check_restored(&self, cluster: &ClusterState) -> Kept {
         for object in Kind::ALL.iter().flat_map(|kind| cluster.objects(*kind)) {
             let meta = object.meta();
-            let is_ours = |key: &&Name| key.starts_with("decant.dev/") && *key != keys::SURGE;
+            let is_ours = |key: &&Name| {
+                key.starts_with("decant.dev/") && keys::SET_BY_USERS.iter().all(|it| it.key != *key)
+            };
             let marks = join(meta.annotations.iter().map(|(key, _)| key).filter(is_ours), ", ");
             require(marks.is_empty(), || format!("after a restore, {} still carries {marks}", meta.name))?;
         }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use decant_engine::action::Action;
+use decant_engine::command::{Command, CommandEnd};
 use decant_engine::drain::DrainOptions;
 use decant_engine::outcome::Outcome;
-use decant_engine::roll::{Command, CommandEnd};
 use decant_fixtures::*;
 use decant_model::labels::Labels;
 use decant_model::objects::{Meta, Namespace};
@@ -19,14 +19,18 @@ use fastrand::Rng;
 use crate::apps::App;
 use crate::faults::Fault;
 use crate::hindrance::Hindrance;
+use crate::placement::{RACK, rack_of};
+use crate::upgrade::Upgrade;
 
-pub const NODES: [&str; 4] = ["a", "b", "c", "d"];
+pub const NODES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
 pub type Webhook = fn(&Action) -> Option<Outcome>;
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub seed: u64,
+    pub nodes: &'static [&'static str],
+    pub control_plane: Vec<&'static str>,
     pub apps: Vec<App>,
     /// No node has room for more than one further pod.
     pub is_tight: bool,
@@ -43,8 +47,7 @@ pub struct Scenario {
     pub ambushes: f64,
     /// Answers a write in the API server's place, until the restore.
     pub webhook: Option<Webhook>,
-    /// What its roll does, if it has one. The roll takes every node.
-    pub roll: Option<Maintenance>,
+    pub upgrades: Vec<Upgrade>,
     /// By milliseconds from the start.
     pub script: Vec<(u64, Incident)>,
 }
@@ -52,33 +55,24 @@ pub struct Scenario {
 #[derive(Clone, Debug)]
 pub enum Incident {
     Drain(Vec<&'static str>),
-    /// The roll is started, or run again.
-    Roll,
+    /// The upgrade with this number is started, or its process is started again.
+    Upgrade(usize),
     /// With the process that ran it.
     CommandEnds(Name, Command, CommandEnd),
     MachineDown(Name),
     MachineUp(Name),
+    /// One of the faults that strike a node, on this one.
+    Strike(Fault, &'static str),
+    /// A node that has failed is Ready again.
+    NodeRecovers(Name),
+    /// A node that was deleted registers again.
+    NodeRegisters(Name),
+    /// What `--check` looks at is well again.
+    CheckRecovers,
     OperatorStarts,
     /// Someone else begins a drain of their own.
     Cordon(&'static str),
     Fault(Fault),
-}
-
-/// What a scenario's roll does to each node.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Maintenance {
-    /// The command ends as the machine goes down. Otherwise it ends once the machine is up again.
-    pub reboots: bool,
-    pub has_check: bool,
-    pub mishap: Option<(&'static str, Mishap)>,
-    /// The roll is killed after this many of its writes and commands, and is then run again.
-    pub killed_after: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
-    CommandFails,
-    StaysDown,
 }
 
 impl Scenario {
@@ -92,6 +86,8 @@ impl Scenario {
         let options = DrainOptions { policy, ..DrainOptions::default() };
         Self {
             seed,
+            nodes: &NODES[..4],
+            control_plane: Vec::new(),
             apps,
             is_tight: false,
             options,
@@ -101,13 +97,13 @@ impl Scenario {
             request_faults: 0.0,
             ambushes: 0.0,
             webhook: None,
-            roll: None,
+            upgrades: Vec::new(),
             script: Vec::new(),
         }
     }
 
-    pub fn random(seed: u64) -> Self {
-        let rng = &mut Rng::with_seed(seed);
+    /// Apps and a policy, and nothing that happens to them yet.
+    pub fn random_cluster(seed: u64, rng: &mut Rng) -> Self {
         let names = &["web", "api", "db"][..rng.usize(1..=3)];
         let mut scenario =
             Self::calm(seed, names.iter().map(|name| App::random(name, &NODES[..3], rng)).collect());
@@ -116,8 +112,21 @@ impl Scenario {
         scenario.options.max_extra_pods = if rng.u8(..8) == 0 { 1 } else { 100 };
         scenario.options.policy.downtime = if rng.bool() { Downtime::Never } else { Downtime::Brief };
         scenario.options.policy.allow_zero_budgets = rng.bool();
-        if seed % 8 == 7 {
-            return scenario.with_random_roll(rng);
+        scenario
+    }
+
+    pub fn random_upgrades(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        Self::random_cluster(seed, rng).with_random_upgrades(rng)
+    }
+
+    pub fn random(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let mut scenario = Self::random_cluster(seed, rng);
+        match seed % 8 {
+            3 => return scenario.with_random_upgrades(rng),
+            7 => return scenario.with_random_upgrade(rng),
+            _ => {}
         }
         let nodes = if rng.u8(..4) == 0 { vec!["a", "b"] } else { vec!["a"] };
         scenario.script.push((0, Incident::Drain(nodes)));
@@ -131,23 +140,59 @@ impl Scenario {
         scenario
     }
 
-    pub fn with_roll(mut self, maintenance: Maintenance) -> Self {
-        self.roll = Some(maintenance);
-        self.script.push((0, Incident::Roll));
+    pub fn with_upgrade(self, upgrade: Upgrade) -> Self {
+        self.with_upgrade_at(0, upgrade)
+    }
+
+    pub fn with_upgrade_at(mut self, millis: u64, upgrade: Upgrade) -> Self {
+        self.script.push((millis, Incident::Upgrade(self.upgrades.len())));
+        self.upgrades.push(upgrade);
         self
     }
 
-    fn with_random_roll(mut self, rng: &mut Rng) -> Self {
+    /// One upgrade of every node, on machines that do only what it tells them.
+    fn with_random_upgrade(mut self, rng: &mut Rng) -> Self {
+        self.add_rare_faults(rng);
+        let upgrade = Upgrade::random(self.nodes, rng);
+        self.with_upgrade(upgrade)
+    }
+
+    /// An upgrade is long, so its faults are spread out, or it would seldom get past its first node.
+    fn add_rare_faults(&mut self, rng: &mut Rng) {
         self.add_faults(rng);
-        // A roll is long, so its faults are spread out, or it would seldom get past its first node.
         self.request_faults /= 5.0;
         self.ambushes /= 10.0;
         for (millis, _) in &mut self.script {
             *millis *= 8;
         }
-        let mishap = rng.choice(NODES).zip(rng.choice([Mishap::CommandFails, Mishap::StaysDown]));
-        let mishap = mishap.filter(|_| rng.u8(..6) == 0);
-        self.with_roll(Maintenance { reboots: rng.bool(), has_check: rng.bool(), mishap, killed_after: None })
+    }
+
+    /// Up to three upgrades at once, in a cluster whose nodes fail, vanish and are meddled with.
+    fn with_random_upgrades(mut self, rng: &mut Rng) -> Self {
+        self.nodes = &NODES;
+        self.is_tight = false;
+        self.apps.truncate(1);
+        for name in &["set", "store"][..rng.usize(1..=2)] {
+            self.apps.push(App::randomly_placed(name, &NODES, rng));
+        }
+        let mut nodes = NODES.to_vec();
+        rng.shuffle(&mut nodes);
+        self.control_plane = nodes[..[0, 0, 1, 3][rng.usize(..4)]].to_vec();
+        self.add_rare_faults(rng);
+        for _ in 0..rng.usize(..=4) {
+            let fault = Fault::OF_NODES[rng.usize(..Fault::OF_NODES.len())];
+            self.script.push((rng.u64(..120_000), Incident::Fault(fault)));
+        }
+
+        rng.shuffle(&mut nodes);
+        let share = NODES.len() / rng.usize(1..=3);
+        let overlap = usize::from(rng.u8(..4) == 0);
+        for first in (0..NODES.len()).step_by(share) {
+            let own = &nodes[first..NODES.len().min(first + share + overlap)];
+            let start = if rng.bool() { rng.u64(..50) } else { rng.u64(..40_000) };
+            self = self.with_upgrade_at(start, Upgrade::random(own, rng));
+        }
+        self
     }
 
     fn add_hindrance(&mut self, rng: &mut Rng) {
@@ -204,10 +249,17 @@ impl Scenario {
         for app in &self.apps {
             app.install(&mut cluster);
         }
-        for (position, name) in NODES.into_iter().enumerate() {
+        for (position, &name) in self.nodes.iter().enumerate() {
             let spare = if self.is_tight { i32::from(position % 2 == 1) } else { 100 };
             let mut node = node(name);
-            node.meta.labels = node.meta.labels.with(keys::ZONES[0].0, Some(name.into()));
+            node.meta.labels = node
+                .meta
+                .labels
+                .with(keys::ZONES[0].0, Some(name.into()))
+                .with(RACK, Some(rack_of(name).into()));
+            if self.control_plane.contains(&name) {
+                node.meta.labels = node.meta.labels.with(keys::CONTROL_PLANE[0], Some("".into()));
+            }
             node.allocatable.0.extend(cpus((tally(cluster.pods_on(name)) + spare).into()).0);
             cluster.put(node);
         }

@@ -20,9 +20,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn of_seeds(seeds: Range<u64>, without: Option<Safeguard>) -> Self {
+    pub fn of_seeds(seeds: Range<u64>, draw: fn(u64) -> Scenario, without: Option<Safeguard>) -> Self {
         let play = |seed| {
-            let report = round::play(Scenario::random(seed), without, Tracing::Off);
+            let report = round::play(draw(seed), without, Tracing::Off);
             (seed, BTreeSet::from_iter(report.occurrences), report.broken)
         };
         let rounds: Vec<_> = seeds.into_par_iter().map(play).collect();

@@ -9,14 +9,14 @@ const ROUNDS: u64 = 500;
 
 #[test]
 fn every_promise_is_kept_and_everything_occurs() {
-    let tally = Tally::of_seeds(0..ROUNDS, None);
+    let tally = Tally::of_seeds(0..ROUNDS, Scenario::random, None);
     println!("{tally}");
     assert!(tally.has_passed(), "replay a seed with `cargo xtask simulate --seed N`");
 }
 
 #[test]
 fn a_tally_fails_if_something_never_occurred() {
-    let tally = Tally::of_seeds(0..1, None);
+    let tally = Tally::of_seeds(0..1, Scenario::random, None);
     assert!(tally.broken.is_empty());
     assert!(!tally.has_passed());
 }

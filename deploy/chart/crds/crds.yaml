@@ -311,8 +311,9 @@ spec:
                 type: integer
               maxParallel:
                 description: >-
-                  How many nodes may be unavailable at once, counting other nodes that are not
-                  Ready or are leaving. Default 1.
+                  How many nodes may be unavailable at once. Other nodes count if they are not
+                  Ready or are leaving or, with returnWhen, if they are down and share a workload or
+                  the control plane. Default 1.
                 format: int32
                 minimum: 1.0
                 nullable: true
@@ -369,8 +370,8 @@ spec:
                   rule: self == oldSelf
               nodeTimeout:
                 description: >-
-                  With returnWhen, how long a drained node may take to return before it counts as
-                  blocked. Default 30m.
+                  With returnWhen, how long a node may wait to go down, or take to return, before
+                  it counts as blocked. Default 30m.
                 nullable: true
                 pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
                 type: string
@@ -581,6 +582,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              leftOut:
+                description: "With returnWhen, the nodes that get no turn: someone else had cordoned them, or they were deleted."
+                items:
+                  properties:
+                    code:
+                      type: string
+                    message:
+                      type: string
+                    object:
+                      description: An object, as findings and events name it.
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          default: ""
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    remedy:
+                      type: string
+                    severity:
+                      type: string
+                  required:
+                  - code
+                  - message
+                  - object
+                  - remedy
+                  - severity
+                  type: object
+                type: array
               nodes:
                 default: []
                 description: In the order in which they start.
@@ -644,6 +679,9 @@ spec:
                               parked:
                                 description: One of its pods could start on no other node.
                                 type: boolean
+                              toleratesCordon:
+                                description: The cordon does not keep its pods off the node.
+                                type: boolean
                               wanted:
                                 description: How many pods were ready. For a DaemonSet, on this node.
                                 format: int32
@@ -654,6 +692,9 @@ spec:
                             - wanted
                             type: object
                           type: array
+                        keepsCordon:
+                          description: Someone else had cordoned it, so it is not uncordoned.
+                          type: boolean
                         since:
                           description: When it entered that stage.
                           format: date-time

@@ -156,7 +156,8 @@ impl ForecastArgs {
         {
             bail!("no workload, pod or namespace has the label {label}, which --owner-label names");
         }
-        let roll = self.pacing.resolve(cluster, &nodes, self.policy.options())?;
+        let mut roll = self.pacing.resolve(cluster, &nodes, self.policy.options())?;
+        roll.selector = self.targets.selector_text();
         let options = ForecastOptions {
             owner_label: self.owner_label.clone(),
             namespace: namespace.map(Name::from),

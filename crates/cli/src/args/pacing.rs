@@ -5,6 +5,7 @@ use std::str::FromStr;
 use anyhow::{Result, bail};
 use clap::Args;
 use decant_engine::drain::DrainOptions;
+use decant_engine::lifecycle::NODE_TIMEOUT;
 use decant_engine::roll::RollOptions;
 use decant_model::Name;
 use decant_model::state::ClusterState;
@@ -21,8 +22,8 @@ pub struct PacingArgs {
     /// How many nodes may be out at once, or what share of them; the first goes alone
     #[arg(long, value_name = "N|N%", default_value = "1")]
     parallel: Parallel,
-    /// The longest that --exec, a node's return or --check may take
-    #[arg(long, value_name = "DURATION", default_value_t = RollOptions::NODE_TIMEOUT, value_parser = positive_period)]
+    /// The longest that --exec, a node's return, --check or a wait to go down may take
+    #[arg(long, value_name = "DURATION", default_value_t = NODE_TIMEOUT, value_parser = positive_period)]
     node_timeout: Period,
 }
 

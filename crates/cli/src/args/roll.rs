@@ -3,9 +3,10 @@
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args};
-use decant_engine::roll::RollOptions;
+use decant_engine::roll::{RollOptions, marked_nodes};
 use decant_model::Name;
 use decant_model::state::ClusterState;
+use itertools::Itertools;
 
 use super::pacing::PacingArgs;
 use super::policy::PolicyArgs;
@@ -28,7 +29,7 @@ pub struct RollArgs {
     /// A node is back only once it has a new boot ID; ssh's lost connection (status 255) is then no failure
     #[arg(long)]
     reboot: bool,
-    /// Run this until it passes, before the first node and after each
+    /// Run this until it passes, before each node goes down and once it is back
     #[arg(long, value_name = "COMMAND", value_parser = script)]
     check: Option<String>,
     /// Why, for whoever finds the nodes cordoned; it is kept on each with your name
@@ -50,14 +51,27 @@ pub struct RollArgs {
 
 impl RollArgs {
     pub fn resolve(&self, cluster: &ClusterState) -> Result<(Vec<Name>, RollOptions)> {
-        let nodes = self.targets.resolve_or_all(cluster)?;
+        let nodes = self.nodes(cluster)?;
         let drain = self.timing.added_to(self.policy.options());
         let options = RollOptions {
+            selector: self.targets.selector_text(),
             exec: self.exec.clone(),
             check: self.check.clone(),
             reboots: self.reboot,
             ..self.pacing.resolve(cluster, &nodes, drain)?
         };
         Ok((nodes, options))
+    }
+
+    /// A selector also stands for the nodes that it chose in a run that has not finished.
+    fn nodes(&self, cluster: &ClusterState) -> Result<Vec<Name>> {
+        let selector = self.targets.selector.as_ref();
+        let marked = selector
+            .map(|it| marked_nodes(cluster, &it.to_string(), self.exec.as_deref()))
+            .unwrap_or_default();
+        if marked.is_empty() {
+            return self.targets.resolve_or_all(cluster);
+        }
+        Ok(self.targets.resolve_any(cluster)?.into_iter().chain(marked).sorted().dedup().collect())
     }
 }

@@ -21,6 +21,11 @@ pub struct Targets {
 }
 
 impl Targets {
+    /// As a roll takes it: empty for every node, and `None` for nodes that are named.
+    pub fn selector_text(&self) -> Option<String> {
+        self.nodes.is_empty().then(|| self.selector.as_ref().map(Selector::to_string).unwrap_or_default())
+    }
+
     /// The nodes meant, once each, in the order given. There is at least one.
     pub fn resolve(&self, cluster: &ClusterState) -> Result<Vec<Name>> {
         let names = self.resolve_any(cluster)?;

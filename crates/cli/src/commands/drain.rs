@@ -1,15 +1,14 @@
 //! The commands that write: `drain` and `restore`.
 
-use std::io::Write;
-
 use anyhow::Result;
 use decant_cluster::mirror::Mirror;
 use decant_cluster::scope;
-use decant_engine::drain::{Conclusion, Drain, DrainOptions, Ended, Restore, Task, Uninstall, refusals};
+use decant_engine::drain::{Conclusion, DrainOptions, Ended, Restore, Task, Uninstall, refusals};
+use decant_engine::drain_command::DrainCommand;
 use decant_model::Name;
 use decant_model::objects::{Kind, Pod};
 use decant_model::state::Scope;
-use decant_model::text::{join, printable};
+use decant_model::text::join;
 use decant_model::time::Timestamp;
 use decant_rules::remedy::{Reader, Terminal};
 use decant_rules::view::ClusterView;
@@ -33,7 +32,8 @@ pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit>
     let nodes = mirror.read(|state| args.targets.resolve(&state.cluster))?;
     let refusal = prepare(&mirror, &nodes, &args.options()).await?;
     let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
-    let drain = Drain::new(nodes, DrainOptions { trail: Some(trail.clone()), ..args.options() }, started);
+    let options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
+    let drain = mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options, started));
     if let Some(conclusion) = refusal {
         mirror.read(|state| progress.conclude(&drain.nodes(), conclusion, &state.cluster));
         return Ok(Exit::Blocked);
@@ -52,7 +52,7 @@ async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader:
     let options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
     let refusal = prepare(&mirror, &nodes, &options).await?;
     let mut lines = KubectlLines::new(reader.clone(), options.policy.disable_eviction);
-    let drain = Drain::new(nodes, options, started);
+    let drain = mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options, started));
     let (nodes, conclusion) = match refusal {
         Some(conclusion) => {
             mirror.read(|state| lines.tell_start(&drain.nodes(), &state.cluster));
@@ -132,7 +132,7 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         |name: &&Name| mirror.read(|state| state.cluster.node(name).is_some_and(|node| node.cordoned));
     let cordoned = join(nodes.iter().filter(is_cordoned), ", ");
     if !cordoned.is_empty() {
-        writeln!(std::io::stderr(), "Still cordoned: {}", printable(&cordoned))?;
+        kubectl::to_stderr(&format!("Still cordoned: {cordoned}"));
     }
     Ok(exit)
 }

@@ -76,6 +76,9 @@ pub async fn status(connection: &ConnectionArgs, args: &ReportArgs) -> Result<Ex
     let mut status = decant_sim::status::status(&ClusterView::new(&cluster, now));
     let of_nodes = status.nodes.iter_mut().flat_map(|node| &mut node.findings);
     finding::address(of_nodes.chain(&mut status.findings), &connection.reader(), &cluster);
+    for node in &mut status.down {
+        node.remedy = node.remedy.addressed(&connection.reader(), &cluster);
+    }
     print("Status", &status, args.output, |wide| render::status::text(&status, now, wide))?;
     Ok(status.verdict.into())
 }

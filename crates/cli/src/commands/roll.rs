@@ -5,6 +5,7 @@ use decant_cluster::mirror::State;
 use decant_cluster::run_loop::Observer;
 use decant_cluster::{read, scope};
 use decant_engine::Output;
+use decant_engine::command::{Command, CommandEnd};
 use decant_engine::drain::{Conclusion, Ended, Task as _};
 use decant_engine::roll::Roll;
 use decant_model::Name;
@@ -36,16 +37,21 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     options.drain.trail = Some(trail.clone());
     let progress = progress.for_roll(options.drain.parallel);
     let notice = progress.notice();
-    scope::prepare_drain(&mirror, &nodes, &options.drain).await?;
+    let identity = Name::from(format!("{:016x}", fastrand::u64(..)));
+    let new_roll = || {
+        mirror.read(|state| {
+            Roll::new(&ClusterView::new(&state.cluster, Timestamp::now()), nodes.clone(), &options, &identity)
+        })
+    };
+    scope::prepare_drain(&mirror, &new_roll().to_come(), &options.drain).await?;
 
     let rehearsal = {
         let cluster = read_live(connection, &read::PLANNED, &Name::default()).await?;
         rehearse(&ClusterView::new(&cluster, Timestamp::now()), &nodes, &options)
     };
     notice(render::rehearsal::headline(&rehearsal).trim_end());
-    let identity = Name::from(format!("{:016x}", fastrand::u64(..)));
-    let mut roll =
-        mirror.read(|state| Roll::new(&state.cluster, nodes, options, &identity, Timestamp::now()));
+    // Another run may have gone on meanwhile.
+    let mut roll = new_roll();
     render::roll::resumption(roll.resumption()).iter().for_each(|line| notice(line));
 
     if rehearsal.verdict == Verdict::Blocked {
@@ -59,7 +65,8 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
         roll.refuse(blockers);
     }
 
-    let mut attendant = Attendant { shell: Shell::new(progress.command_output()), progress };
+    let shell = Shell::new(mirror.api().server(), progress.command_output());
+    let mut attendant = Attendant { shell, progress };
     let conclusion = run_until_interrupted(&mirror, roll, &trail, &mut attendant, &reader, notice).await?;
     let Attendant { shell, progress } = attendant;
     drop(shell);
@@ -93,11 +100,10 @@ impl Observer<Roll> for Attendant {
 
     fn stepped(&mut self, roll: &mut Roll, output: &Output, state: &State) {
         self.progress.stepped(roll, output, state);
-        self.shell.keep_running(roll.commands().collect());
+        self.shell.keep_running(&output.commands);
     }
 
-    async fn await_news(&mut self, roll: &mut Roll) {
-        let (command, end) = self.shell.next_end().await;
-        roll.note_end(&command, &end, Timestamp::now());
+    async fn next_command_end(&mut self) -> (Command, CommandEnd) {
+        self.shell.next_end().await
     }
 }

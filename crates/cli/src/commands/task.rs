@@ -64,11 +64,14 @@ pub(super) async fn run_until_interrupted<T: Task>(
     let mut recorder = Recorder::start(mirror.api(), trail, observer, notice.clone());
     let (first_signal, interrupted) = oneshot::channel();
     let restore = reader.decant("restore --all");
+    let announcement = if matches!(reader, Reader::Terminal(terminal) if terminal.is_roll) {
+        "Interrupted: no further node starts, and a command that has begun runs to its end. Interrupt again to end that too.".to_owned()
+    } else {
+        format!("Interrupted: ending the moves in flight. Interrupt again to leave them to `{restore}`.")
+    };
     let second_signal = async {
         signals.any().await;
-        notice(&format!(
-            "Interrupted: ending the moves in flight. Interrupt again to leave them to `{restore}`."
-        ));
+        notice(&announcement);
         let _ = first_signal.send(());
         signals.interrupt().await;
     };

@@ -10,6 +10,7 @@ use decant_cluster::mirror::State;
 use decant_cluster::run_loop::Observer;
 use decant_engine::Output;
 use decant_engine::action::{Action, ActionKind};
+use decant_engine::command::{Command, CommandEnd};
 use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task, lifts_cordon};
 use decant_engine::event::{Event, Reason};
 use decant_engine::outcome::Outcome;
@@ -144,8 +145,8 @@ impl<T: Task, O: Observer<T>> Observer<T> for Recorder<'_, O> {
         self.observer.answered(action, outcome);
     }
 
-    fn await_news(&mut self, task: &mut T) -> impl Future<Output = ()> {
-        self.observer.await_news(task)
+    fn next_command_end(&mut self) -> impl Future<Output = (Command, CommandEnd)> {
+        self.observer.next_command_end()
     }
 }
 

@@ -2,6 +2,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, ExitStatus};
 
+use futures::future::OptionFuture;
 use process_wrap::std::{CommandWrap, ProcessSession};
 use rustix::process::{
     Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit, test_kill_process_group,
@@ -12,7 +13,8 @@ use tokio::signal::unix::{self, SignalKind, signal};
 pub struct Signals {
     interrupt: unix::Signal,
     terminate: unix::Signal,
-    hang_up: unix::Signal,
+    /// `None` under `nohup`.
+    hang_up: Option<unix::Signal>,
 }
 
 impl Signals {
@@ -20,7 +22,7 @@ impl Signals {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
-            hang_up: signal(SignalKind::hangup())?,
+            hang_up: (!is_hang_up_ignored()).then(|| signal(SignalKind::hangup())).transpose()?,
         })
     }
 
@@ -29,13 +31,18 @@ impl Signals {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
-            _ = self.hang_up.recv() => {}
+            Some(_) = OptionFuture::from(self.hang_up.as_mut().map(unix::Signal::recv)) => {}
         }
     }
 
     pub async fn interrupt(&mut self) {
         self.interrupt.recv().await;
     }
+}
+
+/// A child inherits a signal that is ignored, so it survives its own SIGHUP just then. Asking the kernel takes `unsafe`.
+fn is_hang_up_ignored() -> bool {
+    Command::new("sh").args(["-c", "kill -HUP $$"]).status().is_ok_and(|status| status.success())
 }
 
 /// A command, and all that it has started.

@@ -1,13 +1,13 @@
 //! A drain in kubectl's words, for the scripts that read them. What only Decant knows goes to standard error.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Write;
 
 use decant_cluster::mirror::State;
 use decant_cluster::run_loop::Observer;
 use decant_engine::Output;
 use decant_engine::action::ActionKind;
-use decant_engine::drain::{Conclusion, Drain, DrainPhase, Ended, NodeState, Task};
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task};
+use decant_engine::drain_command::DrainCommand;
 use decant_engine::write_log::Denial;
 use decant_model::Name;
 use decant_model::objects::{Key, Kind, ObjectRef, Pod, Stored};
@@ -18,14 +18,14 @@ use decant_rules::remedy::Reader;
 use decant_sim::plan::{NodePlan, PodAction};
 
 use crate::args::DryRun;
+use crate::console::{self, Stream};
 
-/// Failing to print never stops a drain.
 pub fn to_stdout(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{}", printable(line));
+    console::print(Stream::Output, printable(line) + "\n");
 }
 
 pub fn to_stderr(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(line));
+    console::print(Stream::Error, printable(line) + "\n");
 }
 
 pub fn suffix(dry_run: DryRun) -> &'static str {
@@ -146,7 +146,7 @@ impl KubectlLines {
         }
     }
 
-    fn tell_pods(&mut self, drain: &Drain, cluster: &ClusterState) {
+    fn tell_pods(&mut self, drain: &DrainCommand, cluster: &ClusterState) {
         let find = |pod: &ObjectRef| cluster.get::<Pod>(&pod.namespace, &pod.name);
         let is_gone = |pod: &ObjectRef, uid: &mut Name| find(pod).is_none_or(|pod| pod.meta.uid != *uid);
         let gone: Vec<_> = self.awaited.extract_if(.., is_gone).collect();
@@ -169,8 +169,8 @@ impl KubectlLines {
     }
 }
 
-impl Observer<Drain> for KubectlLines {
-    fn stepped(&mut self, drain: &mut Drain, output: &Output, state: &State) {
+impl Observer<DrainCommand> for KubectlLines {
+    fn stepped(&mut self, drain: &mut DrainCommand, output: &Output, state: &State) {
         let nodes = drain.nodes();
         if self.nodes.is_empty() {
             self.tell_start(&nodes, &state.cluster);
@@ -203,7 +203,7 @@ fn tell_failure(nodes: &[&Name], findings: &[Finding]) {
         to_stderr("There are pending nodes to be drained:");
     }
     for node in nodes {
-        let _ = writeln!(std::io::stderr(), " {}", printable(node));
+        console::print(Stream::Error, format!(" {}\n", printable(node)));
     }
     for Finding { object, message, remedy, .. } in blockers {
         to_stderr(&format!("error: {object}: {message}. Remedy: {remedy}"));

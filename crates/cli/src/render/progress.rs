@@ -1,10 +1,9 @@
 //! Tells the user how a drain is going: live on a terminal, as plain lines in a pipe, or as JSON events.
-//!
-//! Failing to print never stops a drain, so write errors are ignored here.
 
 use std::collections::HashMap;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use decant_cluster::mirror::State;
@@ -29,6 +28,7 @@ use super::roll::{self, Board};
 use super::waits::{Detail, Waits, is_blocked};
 use super::{API_VERSION, QUIET, causes, live, paint, paragraph, summary, word};
 use crate::args::Format;
+use crate::console::{self, Stream};
 use crate::shell::Printer;
 
 /// The view lags for a moment whenever a new namespace is first read.
@@ -87,23 +87,25 @@ impl Progress {
     /// A way to show what a roll's commands print. It never goes between JSON events.
     pub fn command_output(&self) -> Printer {
         let live = self.live.clone();
-        let is_json = self.is_json;
+        let stream = if self.is_json { Stream::Error } else { Stream::Output };
+        let is_dropping = AtomicBool::new(false);
         Arc::new(move |node, line| {
+            let has_room = console::has_room();
+            let was_dropping = is_dropping.swap(!has_room, Ordering::Relaxed);
+            let line = match (has_room, was_dropping) {
+                (true, _) => line,
+                (false, false) => "(some output is dropped, since it is not being read fast enough)",
+                (false, true) => return,
+            };
             let text = format!("{} {}\n", paint(QUIET, format!("{} |", printable(node))), printable(line));
-            around(live.as_ref(), || {
-                if is_json {
-                    anstream::stderr().write_all(text.as_bytes())
-                } else {
-                    anstream::stdout().write_all(text.as_bytes())
-                }
-            });
+            print_above(live.clone(), stream, text);
         })
     }
 
     /// A way to say something on standard error while the drain holds this.
     pub fn notice(&self) -> impl Fn(&str) + Clone + Send + use<> {
         let live = self.live.clone();
-        move |text| around(live.as_ref(), || writeln!(std::io::stderr(), "{text}"))
+        move |text| print_above(live.clone(), Stream::Error, format!("{text}\n"))
     }
 
     /// The nodes as they stood at the last step, which is all there is once a task has been abandoned.
@@ -137,7 +139,7 @@ impl Progress {
     }
 
     fn print(&self, text: &str) {
-        around(self.live.as_ref(), || anstream::stdout().write_all(text.as_bytes()));
+        print_above(self.live.clone(), Stream::Output, text.to_owned());
     }
 
     fn event(&self, kind: &str, node: &str, object: Option<&ObjectRef>, message: &str, more: Value) {
@@ -251,7 +253,7 @@ impl Progress {
 
     pub fn conclude(mut self, nodes: &[NodeState], mut conclusion: Conclusion, cluster: &ClusterState) {
         if let Some(live) = self.live.take() {
-            live.finish_and_clear();
+            console::queue(0, move || live.finish_and_clear());
         }
         self.tell_finished_workloads(&[]);
         finding::address(
@@ -290,11 +292,11 @@ impl Progress {
     }
 }
 
-fn around(live: Option<&ProgressBar>, print: impl FnOnce() -> std::io::Result<()>) {
-    let _ = match live {
-        Some(live) => live.suspend(print),
-        None => print(),
-    };
+fn print_above(live: Option<ProgressBar>, stream: Stream, text: String) {
+    match live {
+        Some(live) => console::queue(text.len(), move || live.suspend(|| stream.write(&text))),
+        None => console::print(stream, text),
+    }
 }
 
 impl<T: Task> Observer<T> for Progress {
@@ -314,11 +316,12 @@ impl<T: Task> Observer<T> for Progress {
         self.tell_lag(state.lag());
         self.tell_waits(task.progress(), &state.cluster);
         self.tell_phases(task.nodes());
-        if let Some(live) = &self.live {
-            live.set_message(match &self.roll {
+        if let Some(live) = self.live.clone().filter(|_| console::has_room()) {
+            let block = match &self.roll {
                 Some(board) => board.block(&self.nodes, task.progress(), self.elapsed()),
                 None => live::drain_block(&self.nodes, task.progress(), self.elapsed()),
-            });
+            };
+            console::queue(block.len(), move || live.set_message(block));
         }
     }
 }

@@ -32,7 +32,8 @@ pub fn headline(rehearsal: &Rehearsal) -> String {
 
 fn outcome(rehearsal: &Rehearsal) -> String {
     let with_result = |result| rehearsal.nodes.iter().filter(move |node| node.result == result);
-    let turns = count(rehearsal.nodes.len() - with_result(NodeResult::Skipped).count(), "node");
+    let without_turn = with_result(NodeResult::Skipped).count() + with_result(NodeResult::LeftOut).count();
+    let turns = count(rehearsal.nodes.len() - without_turn, "node");
     let evictions = count(rehearsal.nodes.iter().map(|node| node.evictions).sum::<usize>(), "eviction");
     let outages = match rehearsal.outages.len() {
         0 => "no outage".to_owned(),

@@ -44,7 +44,8 @@ impl Board {
     /// Each node still to come is taken to need as long as the mean so far.
     fn time_left(&self, nodes: &[NodeState], elapsed: Period) -> Option<Period> {
         let mean = self.turns.iter().sum::<Duration>().checked_div(self.turns.len().try_into().ok()?)?;
-        let unfinished = nodes.iter().filter(|node| node.phase != DrainPhase::Rolled);
+        let unfinished =
+            nodes.iter().filter(|node| !matches!(node.phase, DrainPhase::Rolled | DrainPhase::LeftOut));
         // When each slot is next free. The nodes that are out come first.
         let mut slots = vec![Duration::ZERO; self.parallel.min(nodes.len())];
         let (queued, out): (Vec<&NodeState>, Vec<_>) =
@@ -96,12 +97,15 @@ pub(super) fn news(phase: DrainPhase) -> Option<&'static str> {
         DrainPhase::Recovering => Some("it is back; waiting for its workloads"),
         DrainPhase::Checking => Some("--check has started"),
         DrainPhase::Rolled => Some("rolled"),
+        DrainPhase::LeftOut => Some("left out"),
         DrainPhase::Blocked | DrainPhase::Stopped => Some("not rolled"),
         _ => None,
     }
 }
 
-pub fn resumption(Resumption { finished, is_corrected, under_way, redone }: &Resumption) -> Vec<String> {
+pub fn resumption(
+    Resumption { finished, is_corrected, under_way, redone, left_out }: &Resumption,
+) -> Vec<String> {
     let mut lines = Vec::new();
     if !finished.is_empty() {
         lines.push(format!("Resuming: an earlier run has rolled {}.", count(finished.len(), "node")));
@@ -124,11 +128,15 @@ pub fn resumption(Resumption { finished, is_corrected, under_way, redone }: &Res
             count(redone.len(), "node")
         ));
     }
+    lines.extend(left_out.iter().map(|it| printable(&format!("{}: {}.", it.object, it.message))));
     lines
 }
 
 pub(super) fn state_of(nodes: &[NodeState]) -> String {
-    format!("{} of {} rolled", rolled(nodes), count(nodes.len(), "node"))
+    let left_out: Vec<&Name> =
+        nodes.iter().filter(|it| it.phase == DrainPhase::LeftOut).map(|it| &it.name).collect();
+    let state = format!("{} of {} rolled", rolled(nodes), count(nodes.len(), "node"));
+    if left_out.is_empty() { state } else { format!("{state} ({} left out)", join(left_out, ", ")) }
 }
 
 pub(super) fn how_to_go_on(conclusion: &Conclusion, nodes: &[NodeState], reader: &Reader) -> String {
@@ -136,7 +144,7 @@ pub(super) fn how_to_go_on(conclusion: &Conclusion, nodes: &[NodeState], reader:
         return String::new();
     }
     let restore = printable(&reader.decant("restore --all"));
-    format!("The same command goes on from here. `{restore}` abandons the roll, and uncordons its nodes.\n")
+    format!("The same command goes on from here. `{restore}` abandons the roll.\n")
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! The leaving nodes and Decant's work in flight, and then what holds them.
 
-use decant_model::text::{count, path};
+use decant_model::text::{count, path, printable};
 use decant_model::time::{Period, Timestamp};
 use decant_sim::plan::Verdict;
-use decant_sim::status::{LeavingNode, Move, NodeDrainProgress, Status};
+use decant_sim::status::{DownNode, LeavingNode, Move, NodeDrainProgress, Status};
 
 use super::{BAD, CAUTION, GOOD, findings, paint, paragraph, rough_time, some_of, table, unchecked, word};
 
@@ -23,7 +23,11 @@ pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
         &["NODEDRAIN", "DRAINED", "STATE", "MESSAGE"],
         status.node_drains.iter().map(node_drain_row).collect(),
     );
-    let trails: String = status.nodes.iter().filter_map(trail).map(|line| paragraph("", &line)).collect();
+    let mut trails: String = status.nodes.iter().filter_map(trail).map(|line| paragraph("", &line)).collect();
+    for DownNode { name, owner, remedy, .. } in &status.down {
+        trails += &printable(&format!("{name} is down in {owner}. `{}` clears that.", remedy.parts().0));
+        trails += "\n";
+    }
     if !trails.is_empty() {
         text += &format!("\n{trails}");
     }

@@ -62,6 +62,10 @@ impl Api {
         Self { spares_memory: true, ..self }
     }
 
+    pub fn server(&self) -> String {
+        self.inner.session.config.cluster_url.to_string()
+    }
+
     /// The namespace of the kubeconfig's context, or of this pod.
     pub fn default_namespace(&self) -> &str {
         &self.inner.session.config.default_namespace

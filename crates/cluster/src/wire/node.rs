@@ -23,18 +23,30 @@ shapes! {
     }
 }
 
+impl Node {
+    /// A kubelet sets the Ready condition before it registers, so a later time means that it has changed since.
+    fn is_as_it_registered(&self) -> bool {
+        let Some(ready) = self.status.conditions.iter().find(|it| it.r#type == "Ready") else { return true };
+        let times = ready.last_transition_time.as_ref().zip(self.metadata.common.creation_timestamp.as_ref());
+        ready.status == "False" && times.is_some_and(|(changed, created)| changed.0 <= created.0)
+    }
+}
+
 impl Wire for Node {
     fn project(self, _: Kind) -> Object {
         let says = |name| {
             Condition::find(&self.status.conditions, name, "True")
                 .is_some_and(|it| it.reason.as_deref() == Some(keys::NODE_DRAIN_REASON))
         };
+        let ready = Condition::find(&self.status.conditions, "Ready", "True").is_some();
+        let is_joining = !ready && self.is_as_it_registered();
         objects::Node {
             drain_state: says("DrainInProgress")
                 .then_some(DrainState::InProgress)
                 .or(says("Drained").then_some(DrainState::Drained)),
             cordoned: self.spec.unschedulable,
-            ready: Condition::find(&self.status.conditions, "Ready", "True").is_some(),
+            ready,
+            is_joining,
             tainted_at: self.metadata.last_write_of(|it| &it.spec.taints),
             boot_id: self.status.node_info.boot_id,
             taints: self.spec.taints,

@@ -1,4 +1,4 @@
-use decant_model::objects::{Kind, Object, Pod, Stored, Trouble};
+use decant_model::objects::{Kind, Node, Object, Pod, Stored, Trouble};
 use decant_model::quantity::Quantity;
 use decant_model::time::Timestamp;
 use serde_json::{Value, json};
@@ -58,6 +58,23 @@ fn a_nodes_heartbeat_changes_nothing() {
         decode(Kind::Node, &json!({"metadata": metadata, "status": {"conditions": [ready]}}))
     };
     assert_eq!(node("2026-01-01T00:00:00Z"), node("2026-01-01T00:05:00Z"));
+}
+
+#[test]
+fn a_node_is_joining_only_until_it_has_first_been_ready() {
+    let (registered, later) = ("2026-01-01T00:00:00Z", "2026-01-01T00:05:00Z");
+    let ready = |status, time| json!([{"type": "Ready", "status": status, "lastTransitionTime": time}]);
+    for (conditions, is_joining) in [
+        (json!([]), true),
+        (ready("False", registered), true),
+        (ready("True", registered), false),
+        (ready("False", later), false),
+        (ready("Unknown", registered), false),
+    ] {
+        let metadata = json!({"name": "a", "creationTimestamp": registered});
+        let node = decode(Kind::Node, &json!({"metadata": metadata, "status": {"conditions": conditions}}));
+        assert_eq!(Node::within(&node).unwrap().is_joining, is_joining, "{conditions}");
+    }
 }
 
 #[test]

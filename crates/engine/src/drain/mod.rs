@@ -1,11 +1,8 @@
-//! Draining nodes and restoring them.
+//! Emptying one node, the writes to nodes, and their undoing.
 
-mod aftermath;
 mod losses;
 mod moved;
-mod node_run;
 pub(crate) mod node_writes;
-pub(crate) mod preparation;
 mod recreated;
 mod restore;
 mod run;
@@ -15,12 +12,8 @@ pub(crate) mod wind_down;
 mod withholding;
 
 pub use self::losses::refusals;
-pub(crate) use self::moved::MovedWorkloads;
 pub use self::node_writes::{lifts_cordon, plain_cordon, uncordon};
 pub use self::restore::Restore;
-pub use self::run::Drain;
+pub(crate) use self::run::{Drain, DrainState, Terms};
 pub use self::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};
 pub use self::uninstall::Uninstall;
-
-#[cfg(test)]
-mod tests;

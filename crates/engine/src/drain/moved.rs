@@ -1,12 +1,12 @@
-//! The workloads that a drain has moved, so that it can tell which of them are not back.
+//! The workloads that a drain has moved, and what it knew would keep them from coming back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use decant_model::Name;
-use decant_model::objects::{Key, ObjectRef, Pod, Stored, StoredNotBack};
+use decant_model::objects::{Held, Key, ObjectRef, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_rules::finding::{Code, Finding};
-use decant_rules::not_back::NotBack;
+use decant_rules::held;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
 
@@ -21,30 +21,25 @@ const OBSTACLES: [Code; 5] = [
     Code::VolumePinned,
 ];
 
-#[derive(Default)]
 pub(crate) struct MovedWorkloads {
-    workloads: BTreeMap<ObjectRef, Moved>,
+    /// Those of which no pod has gone yet. Until one has, their troubles are not the drain's doing.
+    unmoved: BTreeSet<ObjectRef>,
+    /// The obstacles that were known when their pods were evicted.
+    foreseen: BTreeMap<ObjectRef, Vec<Finding>>,
     /// The workload of each pod that is asked for and still runs, by the pod's key and UID.
     asked_for: BTreeMap<(Key, Name), ObjectRef>,
-}
-
-#[derive(Default)]
-struct Moved {
-    /// How many pods were ready before the drain asked for any.
-    wanted: i32,
-    node: Name,
-    /// One of its pods has gone. Until then, its troubles are not the drain's doing.
-    is_touched: bool,
-    foreseen: Vec<Finding>,
+    /// Those that have been asked for or preempted since the last [`Self::take_news`].
+    news: Vec<Held>,
 }
 
 impl MovedWorkloads {
-    /// Goes on from what a NodeDrain's status says.
-    pub fn resumed(stored: &[StoredNotBack]) -> Self {
-        let resume = |it: &StoredNotBack| {
-            (it.workload.clone(), Moved { wanted: it.wanted, is_touched: true, ..Moved::default() })
-        };
-        Self { workloads: stored.iter().map(resume).collect(), asked_for: BTreeMap::new() }
+    pub fn new(unmoved: &[Held]) -> Self {
+        Self {
+            unmoved: unmoved.iter().map(|held| held.workload.clone()).collect(),
+            foreseen: BTreeMap::new(),
+            asked_for: BTreeMap::new(),
+            news: Vec::new(),
+        }
     }
 
     pub fn note_request<'a>(&mut self, view: &ClusterView<'a>, pod: &'a Pod) {
@@ -53,64 +48,48 @@ impl MovedWorkloads {
             return;
         }
         // Until its owners and siblings have been read, the count would be too low.
-        if view.when_read(|| view.need_for(pod)).is_none() {
-            return;
+        if let Some(found) = view.when_read(|| held::besides(view, [pod], &[])) {
+            self.asked_for.insert(id, WorkloadPods::object_of(view.cluster, pod));
+            self.news.extend(found);
         }
-        let replicas = view.workload_pods(pod);
-        self.track(&replicas, &pod.node_name());
-        self.asked_for.insert(id, replicas.object.clone());
     }
 
     /// Notes what a write that is being made warns of.
     pub fn note_write(&mut self, view: &ClusterView<'_>, action: &Action) {
-        for warning in &action.warnings {
-            if warning.code == Code::Preemption
-                && let Some(bystander) = WorkloadPods::named(view.cluster, &warning.object, view.now)
-            {
-                self.track(&bystander, &action.node).is_touched = true;
+        for warning in action.warnings.iter().filter(|it| it.code == Code::Preemption) {
+            if let Some(bystander) = WorkloadPods::named(view.cluster, &warning.object, view.now) {
+                self.unmoved.remove(&bystander.object);
+                self.news.push(Held {
+                    wanted: bystander.strength(),
+                    workload: bystander.object,
+                    ..Held::default()
+                });
             }
         }
         let workload = self.asked_for.get(&(action.key.clone(), action.uid.clone()));
-        if action.kind == ActionKind::Evicted
-            && let Some(moved) = workload.and_then(|workload| self.workloads.get_mut(workload))
-        {
-            moved.foreseen =
-                action.warnings.iter().filter(|it| OBSTACLES.contains(&it.code)).cloned().collect();
+        if let Some(workload) = workload.filter(|_| action.kind == ActionKind::Evicted) {
+            let obstacles = action.warnings.iter().filter(|it| OBSTACLES.contains(&it.code));
+            self.foreseen.insert(workload.clone(), obstacles.cloned().collect());
         }
     }
 
     pub fn observe(&mut self, cluster: &ClusterState) {
         for (_, workload) in self.asked_for.extract_if(.., |(key, uid), _| !is_running(cluster, key, uid)) {
-            if let Some(moved) = self.workloads.get_mut(&workload) {
-                moved.is_touched = true;
-            }
+            self.unmoved.remove(&workload);
         }
     }
 
-    /// A workload that has been deleted, or that has no replicas to count, is not listed.
-    pub fn not_back(&self, view: &ClusterView<'_>) -> Vec<NotBack> {
-        let touched = self.workloads.iter().filter(|(_, moved)| moved.is_touched);
-        let judge = |(workload, moved): (&ObjectRef, &Moved)| {
-            NotBack::of(
-                view,
-                &WorkloadPods::named(view.cluster, workload, view.now)?,
-                moved.wanted,
-                &moved.node,
-                &moved.foreseen,
-            )
-        };
-        touched.filter_map(judge).collect()
+    /// The workloads that the node's record must hold. It may hold them already.
+    pub fn take_news(&mut self) -> Vec<Held> {
+        std::mem::take(&mut self.news)
     }
 
-    /// Once a drain is over, what befalls a workload that has come back is no longer its concern.
-    pub fn keep_only(&mut self, not_back: &[NotBack]) {
-        self.asked_for.clear();
-        self.workloads.retain(|workload, _| not_back.iter().any(|it| it.workload == *workload));
+    pub fn is_unmoved(&self, workload: &ObjectRef) -> bool {
+        self.unmoved.contains(workload)
     }
 
-    fn track(&mut self, replicas: &WorkloadPods<'_>, node: &Name) -> &mut Moved {
-        let moved = || Moved { wanted: replicas.strength(), node: node.clone(), ..Moved::default() };
-        self.workloads.entry(replicas.object.clone()).or_insert_with(moved)
+    pub fn foreseen_for(&self, workload: &ObjectRef) -> &[Finding] {
+        self.foreseen.get(workload).map_or(&[], Vec::as_slice)
     }
 }
 

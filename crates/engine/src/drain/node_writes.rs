@@ -1,6 +1,8 @@
 //! The writes that a drain makes to a node, and their undoing. Each is `None` if it is already so.
 
-use decant_model::marks::{self, Surge, Trail};
+use std::borrow::Cow;
+
+use decant_model::marks::{self, Declaration, Declarer, Surge, Trail};
 use decant_model::objects::{Kind, Meta, Node, Object, Stored, Taint};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
@@ -16,21 +18,21 @@ const UNSCHEDULABLE: &[&str] = &["spec", "unschedulable"];
 const EXCLUSION: &[&str] = &["metadata", "labels", keys::EXCLUDE_FROM_LOAD_BALANCERS];
 
 /// The mark goes in the same write, so that a cordon is never ours without saying so.
-pub(super) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Option<Action> {
+pub(crate) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Option<Action> {
     if node.cordoned {
         return None;
     }
     let patch = without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
+    let patch = without(node, keys::DRAIN_TURN, patch);
     let patch = match trail {
         Some(trail) => patch.annotate(keys::TRAIL, marks::encode(trail)),
-        None if node.meta.annotations.has(keys::TRAIL) => patch.unannotate(keys::TRAIL),
-        None => patch,
+        None => without(node, keys::TRAIL, patch),
     };
     Some(Action::on_node(ActionKind::Cordoned, node, patch).with_message("cordoned"))
 }
 
 /// For a node that was cordoned before the drain. Without a reason, there is too little to be worth a write.
-pub(super) fn leave_trail(node: &Node, trail: &Trail) -> Option<Action> {
+pub(crate) fn leave_trail(node: &Node, trail: &Trail) -> Option<Action> {
     let text = marks::encode(trail);
     let is_due = trail.reason.is_some() && !node.meta.annotations.is(keys::TRAIL, &text);
     is_due.then(|| {
@@ -45,9 +47,9 @@ pub fn plain_cordon(node: &Node) -> Option<Action> {
     (!node.cordoned).then(|| Action::on_node(ActionKind::Cordoned, node, patch))
 }
 
-/// Lifts the cordon, whoever set it, and all that a drain set with it.
+/// Lifts the cordon, whoever set it, and all that a drain set with it. It is a person's word that the node is not down.
 pub fn uncordon(node: &Node) -> Option<Action> {
-    let mut patch = without_lasting_marks(node, without_queue_taint(node));
+    let mut patch = without(node, keys::DOWN, without_lasting_marks(node, without_queue_taint(node)));
     if node.cordoned {
         patch = patch.set(UNSCHEDULABLE, Value::Null);
     }
@@ -99,25 +101,42 @@ pub(super) fn confirm_marks(node: &Node) -> Action {
     confirm(ActionKind::ConfirmedMarks, node, check)
 }
 
-fn confirm(kind: ActionKind, node: &Node, check: FreshCheck) -> Action {
+pub(crate) fn confirm(kind: ActionKind, node: &Node, check: FreshCheck) -> Action {
     Action::on(kind, Kind::Node, &node.meta, Write::Nothing).for_node(&node.meta.name).checked_by(check)
 }
 
 /// Removes the marks that mean nothing once the drain has exited.
 pub(crate) fn tidy(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
     let mut patch = without_passing_marks(view, node);
-    for mark in [keys::CORDONED, keys::TRAIL] {
-        if !node.cordoned && node.meta.annotations.has(mark) {
-            patch = patch.unannotate(mark);
-        }
+    if !node.cordoned {
+        let marks = [keys::CORDONED, keys::TRAIL, keys::DRAIN_TURN];
+        patch = marks.into_iter().fold(patch, |patch, mark| without(node, mark, patch));
     }
     let message = if node.has_taint(keys::QUEUED) { "no longer queued" } else { "marks removed" };
     (!patch.is_empty()).then(|| Action::on_node(ActionKind::Unmarked, node, patch).with_message(message))
 }
 
-/// Undoes what we did, where the value is still our own.
-pub(crate) fn restore(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
-    let mut patch = without_lasting_marks(node, without_passing_marks(view, node));
+/// Undoes what we did, where the value is still our own. A node that is down keeps its cordon.
+pub(super) fn restore(view: &ClusterView<'_>, node: &Node, declarer: &Declarer) -> Option<Action> {
+    let patch = match Declaration::on(node).filter(|it| it.is_live(view.now)) {
+        Some(it) if it.is_down() && node.cordoned => {
+            return abandon(node, declarer).or_else(|| tidy(view, node));
+        }
+        // A person may stop a NodeDrain's drain, but one NodeDrain does not stop another's, or a roll's.
+        Some(it) if !it.is_open_to(declarer) && *declarer != Declarer::Roll => return tidy(view, node),
+        Some(it) if !it.is_open_to(declarer) => without_passing_marks(view, node),
+        _ => without(node, keys::DOWN, without_passing_marks(view, node)),
+    };
+    reopening(node, patch)
+}
+
+/// Lifts our cordon and its marks, along with this patch. The queue's taint may be another run's, and stays.
+pub(crate) fn reopen(view: &ClusterView<'_>, node: &Node, patch: Patch) -> Option<Action> {
+    reopening(node, ended_surges(view, node).into_iter().fold(patch, Patch::unannotate))
+}
+
+fn reopening(node: &Node, patch: Patch) -> Option<Action> {
+    let mut patch = without_lasting_marks(node, patch);
     if node.has_our_cordon() {
         patch = patch.set(UNSCHEDULABLE, Value::Null);
     }
@@ -125,25 +144,66 @@ pub(crate) fn restore(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
     (!patch.is_empty()).then(|| Action::on_node(ActionKind::Restored, node, patch).with_message(message))
 }
 
-/// Records how far a roll has got with the node. `None` removes the record.
-pub(crate) fn note_roll(node: &Node, record: Option<&Name>) -> Option<Action> {
-    if node.meta.annotations.get(keys::ROLL) == record {
-        return None;
-    }
-    Some(Action::on_node(ActionKind::Noted, node, Patch::default().annotate(keys::ROLL, record)))
+/// Says that nobody is seeing to a node that this declarer has taken down.
+fn abandon(node: &Node, declarer: &Declarer) -> Option<Action> {
+    let declaration = Declaration::on(node).filter(|it| it.is_down() && it.by == *declarer)?;
+    Some(declare(node, Some(&Declaration { by: Declarer::Nobody, ..declaration })))
 }
 
-fn without_lasting_marks(node: &Node, mut patch: Patch) -> Patch {
-    for mark in [keys::CORDONED, keys::EXCLUDED, keys::TRAIL]
-        .into_iter()
-        .filter(|mark| node.meta.annotations.has(mark))
-    {
-        patch = patch.unannotate(mark);
+/// Removes a roll's record, which stops that roll if it is running. A node that is down stays so.
+pub(super) fn abandon_roll(node: &Node) -> Option<Action> {
+    node.meta.annotations.get(keys::ROLL)?;
+    let mut patch = Patch::default().unannotate(keys::ROLL);
+    if let Some(declaration) = Declaration::on(node).filter(|it| it.is_down() && it.by == Declarer::Roll) {
+        patch =
+            patch.annotate(keys::DOWN, marks::encode(&Declaration { by: Declarer::Nobody, ..declaration }));
     }
-    if node.has_our_exclusion() {
-        patch = patch.set(EXCLUSION, Value::Null);
+    Some(Action::on_node(ActionKind::Unmarked, node, patch).with_message("its roll is abandoned"))
+}
+
+/// `None` removes the declaration.
+pub(crate) fn declare(node: &Node, declaration: Option<&Declaration>) -> Action {
+    let patch = Patch::default().annotate(keys::DOWN, declaration.map(marks::encode));
+    Action::on_node(ActionKind::NodeDeclared, node, patch)
+}
+
+/// Removes this declarer's declaration, unless the node is down.
+pub(crate) fn undeclare(node: &Node, declarer: &Declarer) -> Option<Action> {
+    let is_due = Declaration::on(node).is_some_and(|it| !it.is_down() && it.by == *declarer);
+    is_due.then(|| declare(node, None))
+}
+
+/// Stores the record of a node's turn under this key. `None` removes the record.
+pub(crate) fn note_turn(node: &Node, key: &str, record: Option<&Name>) -> Option<Action> {
+    if node.meta.annotations.get(key) == record {
+        return None;
     }
-    patch
+    Some(Action::on_node(ActionKind::Noted, node, Patch::default().annotate(key, record)))
+}
+
+/// Whether the write takes the queue's taint off its node.
+pub(super) fn lifts_taint(action: &Action) -> bool {
+    action.kind != ActionKind::Queued
+        && matches!(&action.write, Write::Patch(it) if it["spec"].get("taints").is_some())
+}
+
+/// The node as it is shown to a write that must leave the queue's taint alone.
+pub(crate) fn as_if_unqueued(node: &Node) -> Cow<'_, Node> {
+    let mut node = Cow::Borrowed(node);
+    if node.has_taint(keys::QUEUED) {
+        node.to_mut().taints.retain(|taint| taint.key != keys::QUEUED);
+    }
+    node
+}
+
+fn without(node: &Node, mark: &str, patch: Patch) -> Patch {
+    if node.meta.annotations.has(mark) { patch.unannotate(mark) } else { patch }
+}
+
+fn without_lasting_marks(node: &Node, patch: Patch) -> Patch {
+    let marks = [keys::CORDONED, keys::EXCLUDED, keys::TRAIL, keys::DRAIN_TURN];
+    let patch = marks.into_iter().fold(patch, |patch, mark| without(node, mark, patch));
+    if node.has_our_exclusion() { patch.set(EXCLUSION, Value::Null) } else { patch }
 }
 
 /// Each of the node's marks that points to a surge, with the namespace that it names.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use decant_model::marks::Surge;
+use decant_model::Name;
+use decant_model::marks::{Declaration, Declarer, Surge};
 use decant_model::objects::{Kind, Node, Object, ObjectRef, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
-use decant_model::{Name, keys};
-use decant_rules::advice;
-use decant_rules::finding::{Finding, ranked};
+use decant_rules::finding::{Finding, Severity, ranked};
 use decant_rules::view::ClusterView;
+use decant_rules::{advice, going_down};
 
 use super::node_writes;
 use super::task::{Conclusion, DrainPhase, Ended, NodeState, Task};
@@ -27,21 +27,25 @@ pub struct Restore {
     still_queued: BTreeSet<Name>,
     /// It also looks after the moves off other nodes, and reports the records that it cannot read.
     is_alone: bool,
+    /// Whose declarations it takes back.
+    declarer: Declarer,
     /// The nodes of which the view has proved current. An operator's may be older than the last leader's writes.
     confirmed: BTreeSet<Name>,
     is_interrupted: bool,
     unreadable: Vec<Finding>,
+    /// The warnings about the nodes that are down, and so stay cordoned.
+    left_down: Vec<Finding>,
     progress: Vec<MoveProgress>,
 }
 
 impl Restore {
     pub fn new(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
-        Self::of(nodes, kept, true, now)
+        Self::of(nodes, kept, Declarer::Roll, now)
     }
 
     /// A restore inside the operator, where other controllers see to everything but these nodes.
-    pub(crate) fn in_operator(nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
-        Self::of(nodes, kept, false, now)
+    pub(crate) fn for_node_drain(name: &Name, nodes: Vec<Name>, kept: Vec<Name>, now: Timestamp) -> Self {
+        Self::of(nodes, kept, Declarer::NodeDrain(name.clone()), now)
     }
 
     /// Goes on from a try that ran out of time, so that a slow API server need not answer for every node in one.
@@ -53,22 +57,26 @@ impl Restore {
         self.still_queued.clone_from(nodes);
     }
 
-    fn of(nodes: Vec<Name>, kept: Vec<Name>, is_alone: bool, now: Timestamp) -> Self {
+    fn of(nodes: Vec<Name>, kept: Vec<Name>, declarer: Declarer, now: Timestamp) -> Self {
+        let is_alone = declarer == Declarer::Roll;
         Self {
             wind_down: WindDown::new(nodes, is_alone, now),
             kept,
             still_queued: BTreeSet::new(),
             is_alone,
+            declarer,
             confirmed: BTreeSet::new(),
             is_interrupted: false,
             unreadable: Vec::new(),
+            left_down: Vec::new(),
             progress: Vec::new(),
         }
     }
 
     /// The nodes on which Decant has left anything.
     pub fn marked_nodes(view: &ClusterView<'_>) -> Vec<Name> {
-        let marked = view.cluster.all::<Node>().filter(|node| all_undone(view, node).is_some());
+        let is_marked = |node: &&Node| all_undone(view, node).is_some() || Declaration::on(node).is_some();
+        let marked = view.cluster.all::<Node>().filter(is_marked);
         let mut names: BTreeSet<Name> = marked.map(|node| node.meta.name.clone()).collect();
         for object in view.cluster.marked() {
             names.extend(Surge::on(object.meta()).map(|surge| surge.node));
@@ -80,17 +88,12 @@ impl Restore {
 
 /// The next write that the node needs. A roll's record goes first, which stops a roll that is still running.
 fn all_undone(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
-    let abandon = |action: Action| Action {
-        kind: ActionKind::Unmarked,
-        ..action.with_message("its roll is abandoned")
-    };
-    node_writes::note_roll(node, None).map(abandon).or_else(|| node_writes::restore(view, node))
+    node_writes::abandon_roll(node).or_else(|| node_writes::restore(view, node, &Declarer::Roll))
 }
 
-fn as_if_unqueued(node: &Node) -> Node {
-    let mut node = node.clone();
-    node.taints.retain(|taint| taint.key != keys::QUEUED);
-    node
+fn left_down(node: &Node) -> Option<Finding> {
+    let declaration = Declaration::on(node).filter(|it| it.is_down() && node.cordoned)?;
+    Some(going_down::left_down(node, &declaration.by, Severity::Warning))
 }
 
 /// A write to a node holds only for the version that it was decided on, so it does as well as a fresh read.
@@ -122,18 +125,22 @@ impl Controller for Restore {
         }
         let undo = |view: &ClusterView<'_>, node: &Node| {
             let name = &node.meta.name;
-            let ours = if self.still_queued.contains(name) { &as_if_unqueued(node) } else { node };
+            let ours =
+                if self.still_queued.contains(name) { &node_writes::as_if_unqueued(node) } else { node };
             let write = if self.kept.contains(name) {
-                node_writes::tidy(view, ours)
+                let undeclare = || node_writes::undeclare(node, &self.declarer).filter(|_| !self.is_alone);
+                node_writes::tidy(view, ours).or_else(undeclare)
             } else if self.is_alone {
                 all_undone(view, ours)
             } else {
-                node_writes::restore(view, ours)
+                node_writes::restore(view, ours, &self.declarer)
             };
             let may_be_stale = !self.is_alone && !self.confirmed.contains(name);
             write.or_else(|| may_be_stale.then(|| node_writes::confirm_marks(node)))
         };
         self.progress = self.wind_down.reconcile(context, outbox, undo);
+        let nodes = self.wind_down.nodes().iter().filter_map(|name| context.view.cluster.node(name));
+        self.left_down = nodes.filter_map(left_down).collect();
         if self.is_alone {
             self.unreadable = unreadable_marks(context.view.cluster);
         }
@@ -168,6 +175,6 @@ impl Task for Restore {
         } else {
             Ended::Blocked
         };
-        Some(Conclusion::new(result, findings))
+        Some(Conclusion::new(result, [findings, self.left_down.clone()].concat()))
     }
 }

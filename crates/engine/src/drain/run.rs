@@ -1,373 +1,366 @@
-//! `decant drain`: a queue of nodes, each cordoned and emptied in its turn.
+//! Empties one cordoned node: which of its pods are asked for, and when it counts as drained.
 
 use std::collections::BTreeSet;
 
-use decant_model::Name;
 use decant_model::marks::Cause;
+use decant_model::objects::{Held, Kind, Pod, Stored};
 use decant_model::policy::Filters;
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
 use decant_rules::deadline::Deadline;
-use decant_rules::finding::{Code, Finding, Severity, ranked};
-use decant_rules::not_back::NotBack;
+use decant_rules::finding::{Finding, ranked};
 use decant_rules::view::ClusterView;
+use decant_rules::{attachments, filters};
+use foldhash::HashSet;
 
-use super::aftermath::Aftermath;
 use super::losses::Losses;
 use super::moved::MovedWorkloads;
-use super::node_run::{Attendance, Cordon, NodeRun};
-use super::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};
-use super::wind_down::WindDown;
-use super::withholding::Withheld;
-use super::{node_writes, preparation};
-use crate::action::Action;
-use crate::controller::{Context, Controller};
-use crate::moves::{MoveProgress, MoveRequest, Orders};
+use super::node_writes;
+use super::recreated::Recreated;
+use super::task::DrainOptions;
+use super::withholding::{Withheld, Withholding};
+use crate::action::{Action, ActionKind};
+use crate::controller::Context;
+use crate::moves::{MoveProgress, MoveRequest, Orders, Stage};
 use crate::outbox::Outbox;
 
-pub struct Drain {
-    options: DrainOptions,
+/// What a drain is given beside its options.
+#[derive(Clone)]
+pub(crate) struct Terms {
     /// Without any consent that is only presumed.
-    given_filters: Filters,
-    attendance: Attendance,
-    started: Timestamp,
-    timeout: Option<Timestamp>,
-    /// When the nodes will be gone.
-    deadline: Option<Deadline>,
-    nodes: Vec<NodeRun>,
-    state: State,
-    /// No move begins.
-    is_paused: bool,
-    /// The workloads whose moves have failed are tried again at the next step.
-    retries_failures: bool,
-    losses: Losses,
-    moved: MovedWorkloads,
-    /// As of the last step at which that was worth working out.
-    not_back: Vec<NotBack>,
-    /// Why `--until replaced` was not met.
-    overdue: Vec<Finding>,
-    /// Those of the pods that it has asked for. Whatever else it has read is none of its business.
-    namespaces: BTreeSet<Name>,
-    /// The pods that this step does not ask for.
-    withheld: Vec<Withheld>,
-    progress: Vec<MoveProgress>,
+    pub given_filters: Filters,
+    /// When the node will be gone.
+    pub deadline: Option<Deadline>,
+    /// When its pods stop waiting for anything but their budgets.
+    pub last_rung_at: Option<Timestamp>,
 }
 
-enum State {
-    /// Each node is being cordoned or queued, so that no replacement is drawn to one.
-    Preparing,
-    Moving,
-    AwaitingWorkloads(Aftermath),
-    WindingDown(Ended, WindDown),
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum DrainState {
+    Emptying,
+    /// Its pods have left, and its volumes are being detached.
+    Detaching,
+    /// It needs a person. It goes on by itself if it is stepped once the cause is mended.
+    Blocked,
+    /// It goes back to `Emptying` if a pod lands.
+    Empty,
+}
+
+/// What stands between a node and being drained.
+enum Remaining {
+    MovingPods,
+    BlockedPods,
+    /// Its last pod has been evicted, so it can leave its load balancers with this write.
+    Exclusion(Box<Action>),
+    NoPods,
+}
+
+pub(crate) struct Drain {
+    name: Name,
+    options: DrainOptions,
+    terms: Terms,
+    pub state: DrainState,
+    /// What holds it up now.
+    pub findings: Vec<Finding>,
+    pub progress: Vec<MoveProgress>,
+    pub moved: MovedWorkloads,
+    /// Those of the pods that it has asked for. Whatever else it has read is none of its business.
+    pub namespaces: BTreeSet<Name>,
+    /// The workloads whose moves have failed are tried again at the next step.
+    pub retries_failures: bool,
+    losses: Losses,
+    /// When it entered its state.
+    since: Timestamp,
+    /// The pods that this step does not ask for.
+    withheld: Vec<Withheld>,
+    /// Only system-critical pods, and pods that are going nowhere, are left.
+    is_down_to_critical: bool,
+    /// The pods that have been evicted. They are waited for whatever happens to their labels or owners.
+    evicted: HashSet<Name>,
+    recreated: Recreated,
+    /// Since when it has been seen out of its load balancers.
+    excluded_since: Option<Timestamp>,
 }
 
 impl Drain {
-    pub fn new(nodes: Vec<Name>, options: DrainOptions, now: Timestamp) -> Self {
-        let nodes = nodes.into_iter().map(|name| NodeState { name, phase: DrainPhase::Queued }).collect();
-        Self::of(nodes, options, Attendance::Attended, now, now)
-    }
-
-    /// A drain that nobody watches. Its nodes start only when admitted, and a blocked one is never given up.
-    pub(crate) fn unattended(
-        nodes: Vec<NodeState>,
-        moved: MovedWorkloads,
+    /// `unmoved` holds the workloads on the node of which no earlier run has moved a pod.
+    pub fn new(
+        view: &ClusterView<'_>,
+        name: Name,
         options: DrainOptions,
-        first_started: Timestamp,
-        now: Timestamp,
+        terms: Terms,
+        unmoved: &[Held],
     ) -> Self {
-        Self { moved, ..Self::of(nodes, options, Attendance::Unattended, first_started, now) }
-    }
-
-    pub(crate) fn in_roll(name: Name, options: DrainOptions, now: Timestamp) -> Self {
-        let node = NodeState { name, phase: DrainPhase::Draining };
-        Self::of(vec![node], DrainOptions { timeout: None, ..options }, Attendance::InRoll, now, now)
-    }
-
-    fn of(
-        nodes: Vec<NodeState>,
-        options: DrainOptions,
-        attendance: Attendance,
-        first_started: Timestamp,
-        now: Timestamp,
-    ) -> Self {
-        let deadline = options.deadline_from(first_started);
+        let mut losses = Losses::default();
+        if let Some(node) = view.cluster.node(&name) {
+            losses.add_unused_volumes(view, node);
+        }
         Self {
-            started: now,
-            timeout: options.timeout.map(|timeout| timeout.after(now)),
-            deadline,
-            given_filters: options.filters.clone(),
+            name,
             options,
-            attendance,
-            nodes: nodes.into_iter().map(|node| NodeRun::new(node, attendance, deadline, now)).collect(),
-            state: State::Preparing,
-            is_paused: false,
-            retries_failures: true,
-            losses: Losses::default(),
-            moved: MovedWorkloads::default(),
-            not_back: Vec::new(),
-            overdue: Vec::new(),
-            namespaces: BTreeSet::new(),
-            withheld: Vec::new(),
+            terms,
+            state: DrainState::Emptying,
+            findings: Vec::new(),
             progress: Vec::new(),
+            moved: MovedWorkloads::new(unmoved),
+            namespaces: BTreeSet::new(),
+            retries_failures: true,
+            losses,
+            since: view.now,
+            withheld: Vec::new(),
+            is_down_to_critical: false,
+            evicted: HashSet::default(),
+            recreated: Recreated::default(),
+            excluded_since: None,
         }
     }
 
-    /// A real drain does not start until the losses on its nodes are accepted. A plan also tells what comes next.
-    pub fn presuming_consent(mut self) -> Self {
-        self.options.filters.force = true;
-        self.options.filters.delete_emptydir_data = true;
-        self
+    /// The warnings about what it has lost with consent.
+    pub fn losses(&self) -> &[Finding] {
+        self.losses.incurred()
     }
 
-    pub(crate) fn options(&self) -> &DrainOptions {
-        &self.options
-    }
-
-    pub(crate) fn admit(&mut self, name: &Name, now: Timestamp) {
-        if let Some(node) = self.nodes.iter_mut().find(|node| node.name == *name) {
-            node.start(now);
+    fn enter(&mut self, state: DrainState, now: Timestamp, outbox: &mut Outbox) {
+        if self.state != state {
+            self.state = state;
+            self.since = now;
+            outbox.wake_by(now);
         }
     }
 
-    pub(crate) fn set_paused(&mut self, is_paused: bool) {
-        self.is_paused = is_paused;
+    pub fn block(&mut self, finding: Finding, now: Timestamp, outbox: &mut Outbox) {
+        self.findings = vec![finding];
+        self.enter(DrainState::Blocked, now, outbox);
     }
 
-    pub(crate) fn retry_failures(&mut self) {
-        self.retries_failures = true;
-    }
-
-    /// Each node's phase and findings, in order.
-    pub fn node_findings(&self) -> impl Iterator<Item = (DrainPhase, &[Finding])> {
-        self.nodes.iter().map(|node| (node.phase, &node.findings[..]))
-    }
-
-    /// The workloads that it has moved, and that are not back in this view.
-    pub fn not_back(&self, view: &ClusterView<'_>) -> Vec<NotBack> {
-        self.moved.not_back(view)
-    }
-
-    fn stop(&mut self, result: Ended, now: Timestamp) {
-        if matches!(self.state, State::WindingDown(..)) {
-            return;
+    /// Has the moves looked after that are in flight off the node, whoever began them.
+    pub fn watch_moves(&mut self, orders: &mut Orders<'_>) {
+        orders.watch(Scope::Node(self.name.clone()));
+        for namespace in &self.namespaces {
+            orders.watch(Scope::Namespace(namespace.clone()));
         }
-        for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
-            node.phase = DrainPhase::Stopped;
-        }
-        let names = self.nodes.iter().map(|node| node.name.clone()).collect();
-        let is_last = self.attendance == Attendance::Attended;
-        self.state = State::WindingDown(result, WindDown::new(names, is_last, now));
-    }
-
-    fn fill_free_slots(&mut self, now: Timestamp) {
-        let active = self.nodes.iter().filter(|node| node.is_active()).count();
-        let queued = self.nodes.iter_mut().filter(|node| node.phase == DrainPhase::Queued);
-        let slots = if self.deadline.is_some() { usize::MAX } else { self.options.parallel };
-        for node in queued.take(slots.saturating_sub(active)) {
-            node.start(now);
+        if std::mem::take(&mut self.retries_failures) {
+            orders.retry_failed_on(&self.name);
         }
     }
 
-    /// Ends the drain if its time is up or someone has lifted a cordon.
-    fn check_for_stop(&mut self, view: &ClusterView<'_>) {
-        let is_late = self.timeout.is_some_and(|timeout| timeout <= view.now);
-        let mut must_stop = is_late;
-        for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
-            if node.observe_cordon(view.cluster) == Cordon::Lifted {
-                let message = "someone cleared spec.unschedulable during the drain";
-                node.findings = vec![node.stop_finding(Code::NodeUncordoned, message)];
-                must_stop = true;
-            } else if is_late {
-                node.findings.push(node.timed_out(&self.progress));
-            }
-        }
-        if must_stop {
-            self.stop(Ended::Blocked, view.now);
-        }
-    }
-
-    fn request_pods<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
-        let options = &self.options;
-        let last_rung_at = options.last_rung_at(self.started);
-        for node in self.nodes.iter_mut().filter(|node| node.is_being_emptied()) {
-            self.losses.add(&node.note_recreated(view, options));
-            for (pod, withheld) in node.turns(view, options, last_rung_at, self.is_paused) {
-                self.namespaces.insert(pod.meta.namespace.clone());
-                if let Some(withheld) = withheld {
-                    if withheld.is_hopeless() {
-                        orders.give_up_pod(pod);
-                    }
-                    self.withheld.push(withheld);
-                    continue;
+    /// Asks for the node's pods. While it is paused, no further move begins.
+    pub fn request_pods<'a>(&mut self, view: &ClusterView<'a>, is_paused: bool, orders: &mut Orders<'a>) {
+        let pods = self.pods_to_move(view);
+        // One that has been put back is from now on left where it is.
+        self.losses.add(&self.recreated.observe(view.cluster, &pods));
+        self.withheld.clear();
+        for (pod, withheld) in self.turns(view, is_paused) {
+            self.namespaces.insert(pod.meta.namespace.clone());
+            if let Some(withheld) = withheld {
+                if withheld.is_hopeless() {
+                    orders.give_up_pod(pod);
                 }
-                self.losses.stake(view, pod, options);
-                self.moved.note_request(view, pod);
-                let DrainOptions { policy, max_extra_pods, .. } = *options;
-                orders.request(MoveRequest {
-                    pod,
-                    cause: Cause::Drain,
-                    policy,
-                    filters: self.given_filters.clone(),
-                    max_extra_pods,
-                    deadline: self.deadline,
-                    last_rung_at,
-                });
+                self.withheld.push(withheld);
+                continue;
             }
+            self.losses.stake(view, pod, &self.options);
+            self.moved.note_request(view, pod);
+            orders.request(MoveRequest {
+                pod,
+                cause: Cause::Drain,
+                policy: self.options.policy,
+                filters: self.terms.given_filters.clone(),
+                max_extra_pods: self.options.max_extra_pods,
+                deadline: self.terms.deadline,
+                last_rung_at: self.terms.last_rung_at,
+            });
         }
     }
 
-    /// Warns of local data as each node starts, whether or not it takes a cordon of ours.
-    fn note_unused_volumes(&mut self, view: &ClusterView<'_>) {
-        for run in self.nodes.iter().filter(|run| run.is_active() && !run.is_being_emptied()) {
-            if let Some(node) = view.cluster.node(&run.name) {
-                self.losses.add_unused_volumes(view, node);
+    fn pods_to_move<'a>(&self, view: &ClusterView<'a>) -> Vec<&'a Pod> {
+        let filters = &self.options.filters;
+        let is_taken = |pod: &&Pod| {
+            if self.evicted.contains(&pod.meta.uid) {
+                !filters::is_waited_out(pod, filters, view.now)
+            } else {
+                !self.recreated.includes(pod) && filters::skip_reason(view, pod, filters).is_none()
             }
-        }
+        };
+        view.cluster.pods_on(&self.name).filter(is_taken).collect()
     }
 
-    fn advance(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
-        let view = context.view;
-        let is_active = |name: &Name| self.nodes.iter().any(|node| node.is_active() && node.name == *name);
-        self.progress = context.moves.iter().filter(|progress| is_active(&progress.node)).cloned().collect();
-        for Withheld { progress, until } in self.withheld.drain(..) {
-            outbox.wake_if_due_later(until.unwrap_or_default());
-            self.progress.push(progress);
-        }
-
-        if matches!(self.state, State::Moving) {
-            for node in self.nodes.iter_mut().filter(|node| node.is_being_emptied()) {
-                node.review(context, &self.options, &self.progress, outbox);
-            }
-        }
-        self.progress.extend(
-            self.nodes.iter().filter_map(|node| node.awaited_load_balancers(&self.options, view.now)),
-        );
-        if preparation::prepare(view, &mut self.nodes, self.options.trail.as_ref(), self.started, outbox)
-            && matches!(self.state, State::Preparing)
-        {
-            self.state = State::Moving;
-            outbox.wake_by(view.now);
-        }
-        if self.nodes.iter().all(|node| node.phase != DrainPhase::Queued && !node.is_active()) {
-            let is_done = self.nodes.iter().all(|node| node.phase == DrainPhase::Drained);
-            let result = if is_done { Ended::Done } else { Ended::Blocked };
-            match self.attendance {
-                Attendance::Attended => {
-                    self.state = State::AwaitingWorkloads(Aftermath::new(
-                        result,
-                        &self.options,
-                        self.timeout,
-                        view.now,
-                    ));
-                }
-                // A roll, or a NodeDrain's status, goes on following the workloads.
-                Attendance::InRoll | Attendance::Unattended => self.stop(result, view.now),
-            }
-            outbox.wake_by(view.now);
-        }
-        if let Some(timeout) = self.timeout {
-            outbox.wake_by(timeout);
-        }
+    /// Each pod that the drain takes, with why it is not asked for yet.
+    fn turns<'a>(&self, view: &ClusterView<'a>, is_paused: bool) -> Vec<(&'a Pod, Option<Withheld>)> {
+        let pods = self.pods_to_move(view);
+        let patience_ends = match self.state {
+            DrainState::Blocked => self.since,
+            DrainState::Empty => self.options.policy.ready_timeout.after(view.now),
+            _ => self.options.policy.ready_timeout.after(self.since),
+        };
+        let withholding = Withholding {
+            view,
+            options: &self.options,
+            pods: &pods,
+            deadline: self.terms.deadline,
+            last_rung_at: self.terms.last_rung_at,
+            patience_ends,
+            is_paused,
+            is_down_to_critical: self.is_down_to_critical,
+        };
+        let is_going = |pod: &Pod| pod.is_terminating() || self.evicted.contains(&pod.meta.uid);
+        pods.iter().map(|&pod| (pod, if is_going(pod) { None } else { withholding.of(pod) })).collect()
     }
 
-    fn await_workloads(&mut self, view: &ClusterView<'_>, outbox: &mut Outbox) {
-        let State::AwaitingWorkloads(aftermath) = &self.state else { return };
-        let not_back = self.moved.not_back(view);
-        self.progress = aftermath.progress(&not_back);
-        match aftermath.ending(&not_back, view.now) {
-            None => outbox.wake_by(aftermath.deadline),
-            Some(result) => {
-                self.overdue = aftermath.blockers(&not_back);
-                self.stop(result, view.now);
-                outbox.wake_by(view.now);
-            }
-        }
-    }
-
-    fn follow_workloads(&mut self, view: &ClusterView<'_>, outbox: &Outbox) {
-        let is_own = |action: &&Action| self.nodes.iter().any(|node| node.name == action.node);
-        for action in outbox.writes.pending().filter(|action| !action.warnings.is_empty()).filter(is_own) {
+    /// Notes what has become of the pods that it asked for. It is called while their moves are being ended, too.
+    pub fn observe(&mut self, view: &ClusterView<'_>, outbox: &Outbox) {
+        self.losses.observe(view.cluster);
+        for action in outbox.writes.pending().filter(|it| !it.warnings.is_empty() && it.node == self.name) {
             self.moved.note_write(view, action);
         }
         self.moved.observe(view.cluster);
     }
-}
 
-impl Controller for Drain {
-    fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
-        self.withheld.clear();
-        if matches!(self.state, State::Preparing | State::Moving) {
-            if self.attendance == Attendance::Attended {
-                self.fill_free_slots(view.now);
-            }
-            self.note_unused_volumes(view);
-            self.check_for_stop(view);
+    /// Moves on to its next state, by where its moves stand. It follows [`Self::request_pods`] in the same step.
+    pub fn review(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let view = context.view;
+        let now = view.now;
+        let mut moves: Vec<_> = context.moves.iter().filter(|it| it.node == self.name).cloned().collect();
+        for Withheld { progress, until } in self.withheld.drain(..) {
+            outbox.wake_if_due_later(until.unwrap_or_default());
+            moves.push(progress);
         }
-        match &self.state {
-            State::Preparing | State::AwaitingWorkloads(_) => {}
-            State::Moving => self.request_pods(view, orders),
-            State::WindingDown(..) if self.is_finished() => return,
-            State::WindingDown(_, wind_down) => wind_down.order_moves(orders),
+        let stays_empty = self.state == DrainState::Empty && moves.is_empty();
+        if !stays_empty && view.need(Kind::Pod, Scope::Node(self.name.clone())) {
+            self.advance(context, &moves, outbox);
         }
-        let retries_failures = std::mem::take(&mut self.retries_failures);
-        for node in &self.nodes {
-            if node.is_active() {
-                orders.watch(Scope::Node(node.name.clone()));
-            }
-            if retries_failures {
-                orders.retry_failed_on(&node.name);
-            }
-        }
-        for namespace in &self.namespaces {
-            orders.watch(Scope::Namespace(namespace.clone()));
-        }
+        moves.extend(self.awaited_load_balancers(now));
+        self.progress = moves;
     }
 
-    fn reconcile(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
-        self.losses.observe(context.view.cluster);
-        self.follow_workloads(context.view, outbox);
-        match &mut self.state {
-            State::Preparing | State::Moving => self.advance(context, outbox),
-            State::AwaitingWorkloads(_) => self.await_workloads(context.view, outbox),
-            State::WindingDown(_, wind_down) => {
-                self.progress = wind_down.reconcile(context, outbox, node_writes::tidy);
-                self.not_back = self.moved.not_back(context.view);
-                if self.attendance == Attendance::Unattended {
-                    self.moved.keep_only(&self.not_back);
+    fn advance(&mut self, context: &Context<'_, '_>, moves: &[MoveProgress], outbox: &mut Outbox) {
+        let view = context.view;
+        let now = view.now;
+        self.findings = ranked(moves.iter().flat_map(|progress| &progress.findings));
+        self.note_evictions(view, moves, outbox);
+        if self.state == DrainState::Empty {
+            self.enter(DrainState::Emptying, now, outbox);
+        }
+
+        let has_other_work = moves.iter().any(|it| it.stage != Stage::Deferred && !it.stage.needs_a_person());
+        if !self.is_down_to_critical && !has_other_work {
+            self.is_down_to_critical = true;
+            outbox.wake_by(now);
+            if moves.iter().any(|progress| progress.stage == Stage::Deferred) {
+                return;
+            }
+        }
+        let is_excluded = view
+            .cluster
+            .node(&self.name)
+            .is_some_and(|it| it.meta.labels.has(keys::EXCLUDE_FROM_LOAD_BALANCERS));
+        self.excluded_since = is_excluded.then(|| self.excluded_since.unwrap_or(now));
+        match self.remaining(view, moves) {
+            Remaining::Exclusion(action) => {
+                if let Err(failure) = outbox.write_with_retry(*action) {
+                    self.block(failure, now, outbox);
                 }
             }
+            Remaining::NoPods => self.await_volumes(context, outbox),
+            Remaining::BlockedPods => self.enter(DrainState::Blocked, now, outbox),
+            Remaining::MovingPods => self.enter(DrainState::Emptying, now, outbox),
         }
     }
 
-    fn interrupt(&mut self, now: Timestamp) {
-        self.stop(Ended::Interrupted, now);
+    fn remaining(&self, view: &ClusterView<'_>, moves: &[MoveProgress]) -> Remaining {
+        let has_running_pods = moves.iter().any(|progress| progress.stage != Stage::Terminating);
+        if self.options.exclude_from_load_balancers
+            && !has_running_pods
+            && let Some(action) =
+                view.cluster.node(&self.name).and_then(node_writes::exclude_from_load_balancers)
+        {
+            return Remaining::Exclusion(Box::new(action));
+        }
+        // Asking again for a blocked pod is no progress.
+        let is_still_blocked = self.state == DrainState::Blocked && self.findings.iter().any(Finding::blocks);
+        let is_stuck = moves.iter().any(|progress| progress.stage == Stage::Stuck)
+            && moves.iter().all(|progress| matches!(progress.stage, Stage::Stuck | Stage::Deferred));
+        if moves.is_empty() {
+            Remaining::NoPods
+        } else if is_still_blocked || is_stuck {
+            Remaining::BlockedPods
+        } else {
+            Remaining::MovingPods
+        }
     }
 
-    fn is_finished(&self) -> bool {
-        matches!(&self.state, State::WindingDown(_, wind_down) if wind_down.leftovers().is_some())
+    fn note_evictions(&mut self, view: &ClusterView<'_>, moves: &[MoveProgress], outbox: &mut Outbox) {
+        for action in outbox.writes.made_but_unseen() {
+            if action.kind == ActionKind::Evicted && action.node == self.name {
+                self.evicted.insert(action.uid.clone());
+            }
+        }
+        for pod in view.cluster.pods_on(&self.name).filter(|pod| pod.is_terminating()) {
+            if moves.iter().any(|progress| progress.object == pod.reference()) {
+                self.evicted.insert(pod.meta.uid.clone());
+            }
+            // It drops out of the drain at this time, with no change in the cluster to wake us.
+            if let Some(time) = filters::waited_out_at(pod, &self.options.filters) {
+                outbox.wake_if_due_later(time);
+            }
+        }
     }
-}
 
-impl Task for Drain {
-    fn nodes(&self) -> Vec<NodeState> {
-        self.nodes.iter().map(|node| NodeState { name: node.name.clone(), phase: node.phase }).collect()
+    /// The node's pods have left. It is drained once their volumes are detached too.
+    fn await_volumes(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let view = context.view;
+        let now = view.now;
+        let attached = view.when_read(|| {
+            let Some(node) = view.cluster.node(&self.name) else { return Vec::new() };
+            // A surge can outlast its pods, and is seen only once its namespace has been read.
+            node_writes::need_surge_namespaces(view, node);
+            attachments::blockers(view, node)
+        });
+        let Some(attached) = attached else { return };
+        if attached.is_empty() {
+            return match self.load_balancers_let_go_at().filter(|time| *time > now) {
+                Some(time) => outbox.wake_by(time),
+                None => self.confirm_drained(context, outbox),
+            };
+        }
+        self.findings = attached;
+        if self.state == DrainState::Blocked {
+            return;
+        }
+        self.enter(DrainState::Detaching, now, outbox);
+        let deadline = self.options.policy.ready_timeout.after(self.since);
+        if deadline <= now {
+            self.enter(DrainState::Blocked, now, outbox);
+        }
+        outbox.wake_if_due_later(deadline);
     }
 
-    fn progress(&self) -> &[MoveProgress] {
-        &self.progress
+    fn load_balancers_let_go_at(&self) -> Option<Timestamp> {
+        let since = self.excluded_since.filter(|_| self.options.exclude_from_load_balancers)?;
+        let gone_at = self.terms.deadline.map_or(Timestamp::MAX, |deadline| deadline.at);
+        Some(self.options.load_balancer_delay.after(since).min(gone_at))
     }
 
-    fn conclusion(&self) -> Option<Conclusion> {
-        let State::WindingDown(result, wind_down) = &self.state else { return None };
-        let leftovers = wind_down.leftovers()?;
-        let of_nodes = self.nodes.iter().flat_map(|node| &node.findings);
-        // In a roll it is too early to tell, since they may be waiting for the node.
-        let not_back = self.not_back.iter().filter(|_| self.attendance != Attendance::InRoll);
-        let of_workloads = not_back.flat_map(|it| &it.findings).filter(|it| it.severity > Severity::Info);
-        let findings = ranked(
-            of_nodes.chain(&self.overdue).chain(leftovers).chain(of_workloads).chain(self.losses.incurred()),
-        );
-        let result = if *result == Ended::Done && !leftovers.is_empty() { Ended::Blocked } else { *result };
-        Some(Conclusion { result, findings, not_back: self.not_back.clone() })
+    /// The wait for `--load-balancer-delay`, while it runs.
+    fn awaited_load_balancers(&self, now: Timestamp) -> Option<MoveProgress> {
+        self.load_balancers_let_go_at().filter(|time| *time > now)?;
+        let reason = format!("load balancers get {} to drop it", self.options.load_balancer_delay);
+        Some(MoveProgress::of_node(&self.name, reason))
+    }
+
+    /// The view shows the node empty. It is drained once a fresh read agrees.
+    fn confirm_drained(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let view = context.view;
+        let is_confirmed =
+            context.made.iter().any(|it| it.kind == ActionKind::Confirmed && it.node == self.name);
+        match view.cluster.node(&self.name) {
+            Some(node) if !is_confirmed => {
+                if let Err(failure) = outbox.write_with_retry(node_writes::confirm_empty(view, node)) {
+                    self.block(failure, view.now, outbox);
+                }
+            }
+            _ => self.enter(DrainState::Empty, view.now, outbox),
+        }
     }
 }

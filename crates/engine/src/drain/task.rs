@@ -35,12 +35,12 @@ pub struct DrainOptions {
 
 impl DrainOptions {
     /// Under `--downtime any` a drain must finish wherever kubectl's would, so it waits for only half of its time.
-    pub(super) fn last_rung_at(&self, started: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn last_rung_at(&self, started: Timestamp) -> Option<Timestamp> {
         let timeout = self.timeout.filter(|_| self.policy.downtime == Downtime::Any)?;
         Some(Period(timeout.0 / 2).after(started))
     }
 
-    pub(super) fn deadline_from(&self, started: Timestamp) -> Option<Deadline> {
+    pub(crate) fn deadline_from(&self, started: Timestamp) -> Option<Deadline> {
         Some(Deadline { at: self.deadline?.after(started), action: self.on_deadline })
     }
 }
@@ -99,6 +99,9 @@ pub enum DrainPhase {
     Recovering,
     Checking,
     Rolled,
+    /// It has had no turn, and a finding says why.
+    #[serde(rename = "left-out")]
+    LeftOut,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 
-use decant_model::objects::{Kind, NodeDrain, NodePhase, Object};
+use decant_model::marks::{Declaration, Declarer};
+use decant_model::objects::{Kind, Node, NodeDrain, NodePhase, Object};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use decant_rules::finding::Finding;
 use decant_rules::view::ClusterView;
 
+use super::node_writes;
 use super::restore::Restore;
 use super::task::{Conclusion, Ended, NodeState, Task};
 use crate::action::{Action, ActionKind, Patch, Write};
@@ -58,7 +60,7 @@ fn removal(object: &Object, now: Timestamp) -> Option<Action> {
         Object::Budget(budget) if budget.is_standing() => deletion(),
         Object::Scaler(scaler) if is_discovered(scaler) => deletion(),
         Object::NodeDrain(drain) => finalizer::remove(drain).map(unmarking).or_else(deletion),
-        Object::Node(node) => conditions::write(node, None, now).map(unmarking),
+        Object::Node(node) => conditions::write(node, None, now).or_else(|| undeclare(node)).map(unmarking),
         Object::Pod(pod) => flag(pod, None, now).map(unmarking),
         _ => {
             let marks = [keys::MISSING, keys::LEADERSHIP, keys::RECOVERY, keys::RECOVERED];
@@ -69,6 +71,11 @@ fn removal(object: &Object, now: Timestamp) -> Option<Action> {
             })
         }
     }
+}
+
+fn undeclare(node: &Node) -> Option<Action> {
+    let declarer = Declaration::on(node)?.by;
+    node_writes::undeclare(node, &declarer).filter(|_| declarer != Declarer::Roll)
 }
 
 impl Controller for Uninstall {

@@ -8,7 +8,9 @@ use decant_rules::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
+use foldhash::HashSet;
 
+use super::node_writes;
 use crate::action::{Action, ActionKind};
 use crate::controller::Context;
 use crate::moves::{MoveProgress, Orders, Stage};
@@ -24,13 +26,15 @@ pub(crate) struct WindDown {
     /// The process ends with it, so it also sees off what the process has begun on other nodes.
     is_last: bool,
     started: Timestamp,
+    /// The nodes whose queue taint it has lifted. One that is there again is another run's.
+    unqueued: HashSet<Name>,
     /// What was left undone, once there is nothing more to wait for.
     leftovers: Option<Vec<Finding>>,
 }
 
 impl WindDown {
     pub fn new(nodes: Vec<Name>, is_last: bool, started: Timestamp) -> Self {
-        Self { nodes, is_last, started, leftovers: None }
+        Self { nodes, is_last, started, unqueued: HashSet::default(), leftovers: None }
     }
 
     pub fn nodes(&self) -> &[Name] {
@@ -72,9 +76,14 @@ impl WindDown {
             leftovers.push(still_marked(action));
         }
 
+        let lifted = context.made.iter().filter(|action| node_writes::lifts_taint(action));
+        self.unqueued.extend(lifted.map(|action| action.node.clone()));
+        let undo = |node: &Node| match self.unqueued.contains(&node.meta.name) {
+            true => undo(view, &node_writes::as_if_unqueued(node)),
+            false => undo(view, node),
+        };
         let nodes = self.nodes.iter().filter_map(|name| view.cluster.node(name));
-        let undoing: Option<Vec<Action>> =
-            view.when_read(|| nodes.filter_map(|node| undo(view, node)).collect());
+        let undoing: Option<Vec<Action>> = view.when_read(|| nodes.filter_map(undo).collect());
         is_waiting |= undoing.is_none();
         for action in undoing.into_iter().flatten() {
             let unwritten = still_marked(&action);
@@ -108,15 +117,12 @@ impl WindDown {
 }
 
 fn leaves_a_mark(action: &Action) -> bool {
-    !matches!(
-        action.kind,
-        ActionKind::Evicted | ActionKind::Rejoined | ActionKind::Confirmed | ActionKind::ConfirmedMarks
-    )
+    !action.kind.is_only_a_read() && !matches!(action.kind, ActionKind::Evicted | ActionKind::Rejoined)
 }
 
 fn still_marked(action: &Action) -> Finding {
     let remedy = match action.kind {
-        ActionKind::Restored | ActionKind::Noted => {
+        ActionKind::Restored | ActionKind::Noted | ActionKind::NodeDeclared => {
             Remedy::decant(format!("restore {}", shell_word(&action.node)))
         }
         _ => advice::end_moves(&action.node),

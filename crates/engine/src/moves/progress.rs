@@ -94,6 +94,11 @@ impl MoveProgress {
         Self::awaiting(&ObjectRef::node(node), node, reason, Vec::new())
     }
 
+    /// For a node that this finding holds back.
+    pub(crate) fn held_by(node: &Name, finding: Finding) -> Self {
+        Self::awaiting(&finding.object.clone(), node, finding.message.clone(), vec![finding])
+    }
+
     /// For a workload that has been moved, and is not back yet.
     pub(crate) fn of_workload(it: &NotBack) -> Self {
         let reason = format!("waiting for it to come back: {} of {} pods are ready", it.ready, it.wanted);

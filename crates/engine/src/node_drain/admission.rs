@@ -113,7 +113,8 @@ pub(super) fn free_slots(
             format!("NodeDrain {} is still restoring some of these nodes", other.meta.name),
         ));
     }
-    let others = unavailable(view, nodes);
+    // A node that is to come back has the list for going down, which says which others count.
+    let others = if spec.return_when.is_some() { Vec::new() } else { unavailable(view, nodes) };
     if free > 0 && others.len() >= free {
         let names = join(others.iter().take(5), ", ");
         return Err(Hold::wait(

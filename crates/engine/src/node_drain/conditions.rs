@@ -1,41 +1,57 @@
 //! `DrainInProgress` and `Drained`, on the nodes themselves.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use decant_model::objects::{DrainState, Kind, MaintenanceStage, Node, NodeDrain, NodePhase, ReturnWhen};
+use decant_model::objects::{
+    DrainState, Kind, MaintenanceStage, Node, NodeDrain, NodePhase, NodeStatus, ReturnWhen,
+};
 use decant_model::state::ClusterState;
 use decant_model::time::{Timestamp, to_the_second};
 use decant_model::{Name, keys};
 use serde_json::json;
 
-use super::phases::phases;
+use super::phases::statuses;
 use crate::action::{Action, ActionKind, Patch};
 
 /// What each node should say, and on whose behalf. A drain in progress outranks one that is done.
-pub(super) fn wanted(cluster: &ClusterState) -> HashMap<&Name, (DrainState, &NodeDrain)> {
-    let mut states: Vec<_> = phases(cluster)
-        .filter(|(name, ..)| cluster.node(name).is_some_and(|node| node.cordoned))
-        .filter_map(|(name, phase, drain)| match phase {
-            NodePhase::Drained if has_had_its_maintenance(cluster, drain, name) => None,
-            NodePhase::Drained => Some((name, (DrainState::Drained, drain))),
-            _ => phase.is_active().then_some((name, (DrainState::InProgress, drain))),
-        })
-        .collect();
+/// `cleared` holds the nodes whose maintenance may be told to begin now.
+pub(super) fn wanted<'c>(
+    cluster: &'c ClusterState,
+    cleared: &BTreeSet<&Name>,
+) -> HashMap<&'c Name, (DrainState, &'c NodeDrain)> {
+    let state = |(status, drain): (&'c NodeStatus, &'c NodeDrain)| {
+        let node = cluster.node(&status.name)?;
+        let state = match status.phase {
+            NodePhase::Drained if status.maintenance.is_some() => {
+                asks_for_maintenance(drain, status, node, cleared).then_some(DrainState::Drained)
+            }
+            NodePhase::Drained => node.cordoned.then_some(DrainState::Drained),
+            phase => (phase.is_active() && node.cordoned).then_some(DrainState::InProgress),
+        };
+        Some((&status.name, (state?, drain)))
+    };
+    let mut states: Vec<_> = statuses(cluster).filter_map(state).collect();
     states.sort_by_key(|(_, (state, _))| *state);
     states.into_iter().collect()
 }
 
-/// Whatever waits for `Drained` must not find it still true after the reboot.
-fn has_had_its_maintenance(cluster: &ClusterState, drain: &NodeDrain, name: &Name) -> bool {
-    let Some(when) = drain.spec.as_ref().ok().and_then(|spec| spec.return_when) else { return false };
-    let status = drain.status.nodes.iter().find(|node| node.name == *name);
-    let Some(maintenance) = status.and_then(|node| node.maintenance.as_ref()) else { return false };
-    let has_rebooted = cluster.node(name).is_some_and(|node| node.has_booted_since(&maintenance.boot_id));
-    match maintenance.stage {
-        MaintenanceStage::Draining => false,
-        MaintenanceStage::AwaitingReturn => when == ReturnWhen::Rebooted && has_rebooted,
-        MaintenanceStage::Recovering | MaintenanceStage::Done => true,
-    }
+/// `Drained` begins the maintenance, so it is set only on a fresh clearance. Whatever waits for it must not find
+/// it still true after the reboot.
+fn asks_for_maintenance(
+    drain: &NodeDrain,
+    status: &NodeStatus,
+    node: &Node,
+    cleared: &BTreeSet<&Name>,
+) -> bool {
+    let Some(maintenance) =
+        status.maintenance.as_ref().filter(|it| it.stage == MaintenanceStage::AwaitingReturn)
+    else {
+        return false;
+    };
+    let ends_with_reboot =
+        drain.spec.as_ref().is_ok_and(|spec| spec.return_when == Some(ReturnWhen::Rebooted));
+    let is_over = ends_with_reboot && node.has_booted_since(&maintenance.boot_id);
+    !is_over && (node.drain_state == Some(DrainState::Drained) || cleared.contains(&status.name))
 }
 
 pub(crate) fn write(node: &Node, wanted: Option<(DrainState, &NodeDrain)>, now: Timestamp) -> Option<Action> {

@@ -1,13 +1,14 @@
 //! Keeps a run for each NodeDrain, and the conditions on their nodes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use decant_model::Name;
 use decant_model::objects::{Key, Kind, NodeDrain, NodeStatus, Object, Stored};
+use decant_rules::going_down::Rule;
 use decant_rules::view::ClusterView;
 
 use super::conditions;
-use super::run::NodeDrainRun;
+use super::run::{Defaults, NodeDrainRun};
 use crate::controller::{Context, Controller};
 use crate::drain::DrainOptions;
 use crate::moves::{MoveProgress, Orders};
@@ -15,16 +16,25 @@ use crate::outbox::Outbox;
 use crate::work_queue::WorkQueue;
 
 pub struct NodeDrains {
-    /// For what a NodeDrain leaves unsaid.
-    defaults: DrainOptions,
+    defaults: Defaults,
     /// By the NodeDrain's UID.
-    runs: HashMap<Name, NodeDrainRun>,
+    runs: BTreeMap<Name, NodeDrainRun>,
     queue: WorkQueue,
 }
 
 impl NodeDrains {
-    pub fn new(defaults: DrainOptions) -> Self {
-        Self { defaults, runs: HashMap::new(), queue: WorkQueue::default() }
+    /// `options` are for what a NodeDrain leaves unsaid.
+    pub fn new(options: DrainOptions) -> Self {
+        Self {
+            defaults: Defaults { options, waived: Vec::new() },
+            runs: BTreeMap::new(),
+            queue: WorkQueue::default(),
+        }
+    }
+
+    /// Takes a rule off the list for going down, to show in a simulation that it is needed.
+    pub fn waive(&mut self, rule: Rule) {
+        self.defaults.waived.push(rule);
     }
 
     /// Those of every NodeDrain that need a person.
@@ -52,19 +62,20 @@ impl Controller for NodeDrains {
         let cluster = context.view.cluster;
         let now = context.view.now;
         // One admission at a time, so that each NodeDrain counts the nodes that the others have started.
-        let mut may_admit = !outbox.writes.is_busy_with(|action| action.key.kind == Kind::NodeDrain);
+        let is_writing = outbox.writes.is_busy_with(|action| action.key.kind == Kind::NodeDrain);
+        let mut may_admit = !is_writing && !self.runs.values().any(NodeDrainRun::has_unrecorded_start);
         let mut decided = BTreeMap::new();
         for drain in cluster.all::<NodeDrain>() {
             if let Some(run) = self.runs.get_mut(&drain.meta.uid) {
-                decided.insert(
-                    drain.key(),
-                    run.reconcile(context, outbox, drain, &self.defaults, &mut may_admit),
-                );
+                decided.insert(drain.key(), run.reconcile(context, outbox, drain, &self.defaults, may_admit));
+                may_admit &= !run.has_unrecorded_start();
             }
         }
+        let cleared: BTreeSet<&Name> = self.runs.values().flat_map(|run| run.cleared(now)).collect();
+        self.queue.extend(cleared.iter().filter_map(|name| cluster.node(name)).map(Stored::key));
         self.queue.extend(decided.keys().cloned());
         self.queue.extend(context.changed.iter().flat_map(affected_nodes));
-        let wanted = std::cell::LazyCell::new(|| conditions::wanted(cluster));
+        let wanted = std::cell::LazyCell::new(|| conditions::wanted(cluster, &cleared));
         self.queue.work(outbox, now, |key| match cluster.object(key) {
             Some(Object::Node(node)) => conditions::write(node, wanted.get(&key.name).copied(), now).into(),
             _ => decided.remove(key).unwrap_or_default(),

@@ -1,17 +1,17 @@
-//! The `drains` controller: runs the command line's drain for each NodeDrain.
+//! The `drains` controller: runs the lifecycle for each NodeDrain, with each node's turn stored in its status.
 
 mod admission;
 pub(crate) mod conditions;
 mod consent;
 mod controller;
 pub(crate) mod finalizer;
-mod maintenance;
 mod phases;
+mod progress;
 mod run;
 mod spec;
-mod start;
 mod status;
 mod stored;
+mod turns;
 mod undo;
 mod window;
 

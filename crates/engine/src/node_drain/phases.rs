@@ -1,17 +1,21 @@
 //! What the NodeDrains' statuses say about nodes.
 
 use decant_model::Name;
-use decant_model::objects::{NodeDrain, NodePhase};
+use decant_model::objects::{NodeDrain, NodePhase, NodeStatus};
 use decant_model::state::ClusterState;
 use decant_rules::remedy::Reader;
 
-/// Each node's phase in each NodeDrain that is not being deleted.
-pub(super) fn phases(cluster: &ClusterState) -> impl Iterator<Item = (&Name, NodePhase, &NodeDrain)> {
+/// Each node that is still the concern of a NodeDrain that is not being deleted.
+pub(super) fn statuses(cluster: &ClusterState) -> impl Iterator<Item = (&NodeStatus, &NodeDrain)> {
     let drains = cluster.all::<NodeDrain>().filter(|drain| drain.meta.deleted.is_none());
     drains.flat_map(|drain| {
-        let nodes = drain.status.nodes.iter().filter(|node| !node.reopened);
-        nodes.map(move |node| (&node.name, node.phase, drain))
+        drain.status.nodes.iter().filter(|node| !node.reopened).map(move |node| (node, drain))
     })
+}
+
+/// The same, with only each node's name and phase.
+pub(super) fn phases(cluster: &ClusterState) -> impl Iterator<Item = (&Name, NodePhase, &NodeDrain)> {
+    statuses(cluster).map(|(node, drain)| (&node.name, node.phase, drain))
 }
 
 /// Whether a NodeDrain is emptying this node.

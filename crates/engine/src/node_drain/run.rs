@@ -1,41 +1,35 @@
 //! One NodeDrain from creation to deletion.
 //!
-//! Its status leads: a node is chosen, and then admitted, by a write to the status, and only a later step
-//! acts on that.
+//! Its status leads: the nodes are chosen, and each takes its steps, by a write to the status, and only a later
+//! step acts on that.
 
 use std::collections::BTreeSet;
 
-use decant_model::marks::RetryAfter;
 use decant_model::objects::{DrainSpec, NodeDrain, NodePhase, NodeStatus};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_rules::demand::Demand;
 use decant_rules::finding::Code;
+use decant_rules::going_down::Rule;
 use decant_rules::pacing;
 use decant_rules::remedy::Reader;
 use decant_rules::view::ClusterView;
 
 use super::admission::{self, Hold};
-use super::maintenance::Maintainer;
+use super::progress::Progress;
 use super::status::Report;
-use super::{consent, finalizer, spec, start, status, stored, undo};
+use super::{consent, finalizer, spec, status, stored, turns, undo};
 use crate::controller::{Context, Controller as _};
-use crate::drain::{
-    Conclusion, Drain, DrainOptions, DrainPhase, MovedWorkloads, NodeState, Restore, Task as _,
-};
+use crate::drain::{Conclusion, DrainOptions, Restore, Task as _};
 use crate::event::Event;
+use crate::lifecycle::{Limits, Settings, reason_to_leave_out};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 use crate::work_queue::Reconciled;
 
-/// No change in the cluster marks the deadline of a pod that is only waited for.
-const LONGEST_SLEEP: Period = Period::seconds(10);
-
 #[derive(Default)]
 pub(super) struct NodeDrainRun {
     work: Work,
-    /// When the workloads that failed to move are next tried.
-    retry: Option<RetryAfter>,
     /// When the status last changed.
     reported: Timestamp,
 }
@@ -44,7 +38,7 @@ pub(super) struct NodeDrainRun {
 enum Work {
     #[default]
     None,
-    Draining(Box<Drain>),
+    Running(Box<Progress>),
     /// Someone has uncordoned a node, so the moves are ended. The cordons stay.
     Stopping(Box<Restore>),
     /// The NodeDrain is being deleted.
@@ -79,6 +73,18 @@ impl<'d> RunState<'d> {
     }
 }
 
+/// For what a NodeDrain leaves unsaid.
+pub(super) struct Defaults {
+    pub options: DrainOptions,
+    pub waived: Vec<Rule>,
+}
+
+impl Defaults {
+    fn settings(&self, drain: &NodeDrain, spec: &DrainSpec) -> Settings {
+        spec::settings(&drain.meta.name, spec, &self.options, &self.waived)
+    }
+}
+
 fn is_stopped(nodes: &[NodeStatus]) -> bool {
     nodes.iter().any(|node| node.phase == NodePhase::Stopped)
 }
@@ -92,11 +98,15 @@ impl NodeDrainRun {
         &mut self,
         view: &ClusterView<'a>,
         drain: &NodeDrain,
-        defaults: &DrainOptions,
+        defaults: &Defaults,
         orders: &mut Orders<'a>,
     ) {
         self.work = match (RunState::of(drain), std::mem::take(&mut self.work)) {
-            (RunState::Running(spec), work) => keep_draining(view, drain, spec, defaults, work),
+            (RunState::Running(spec), work) => keep_running(view, drain, spec, defaults, work),
+            // The nodes that are down are still seen through.
+            (RunState::Stopped(spec), work) if drain.status.nodes.iter().any(NodeStatus::is_awaited) => {
+                keep_running(view, drain, spec, defaults, work)
+            }
             (RunState::Stopped(_), Work::Stopping(restore)) => Work::Stopping(restore),
             (RunState::Stopped(_), _) => Work::Stopping(Box::new(undo::on_stop(view, drain))),
             (RunState::Deleted, Work::Undoing(restore)) => Work::Undoing(restore),
@@ -107,27 +117,39 @@ impl NodeDrainRun {
         };
         match &mut self.work {
             Work::None => {}
-            Work::Draining(task) => task.order_moves(view, orders),
+            Work::Running(progress) => progress.order_moves(view, drain, orders),
             Work::Stopping(restore) | Work::Undoing(restore) => restore.order_moves(view, orders),
         }
+    }
+
+    fn running(&self) -> Option<&Progress> {
+        let Work::Running(progress) = &self.work else { return None };
+        Some(progress)
     }
 
     pub fn progress(&self) -> &[MoveProgress] {
         match &self.work {
             Work::None => &[],
-            Work::Draining(task) => task.progress(),
+            Work::Running(progress) => progress.lifecycle.progress(),
             Work::Stopping(restore) | Work::Undoing(restore) => restore.progress(),
         }
     }
 
     /// The nodes on which it keeps the queue's taint.
     pub fn queued(&self) -> Vec<Name> {
-        let Work::Draining(task) = &self.work else { return Vec::new() };
-        task.nodes()
-            .into_iter()
-            .filter(|node| node.phase == DrainPhase::Queued)
-            .map(|node| node.name)
-            .collect()
+        let nodes = self.running().into_iter().flat_map(|progress| &progress.lifecycle.nodes);
+        nodes.filter(|node| node.is_queued()).map(|node| node.name.clone()).collect()
+    }
+
+    /// The nodes whose maintenance may be told to begin now.
+    pub fn cleared(&self, now: Timestamp) -> impl Iterator<Item = &Name> {
+        let nodes = self.running().into_iter().flat_map(|progress| &progress.lifecycle.nodes);
+        nodes.filter(move |node| node.is_cleared_to_go_down(now)).map(|node| &node.name)
+    }
+
+    /// Whether it has started a node that its status does not show yet, and that other NodeDrains must count.
+    pub fn has_unrecorded_start(&self) -> bool {
+        self.running().is_some_and(Progress::has_unrecorded_start)
     }
 
     pub fn is_undoing(&self) -> bool {
@@ -140,99 +162,59 @@ impl NodeDrainRun {
         }
     }
 
-    /// Makes the drain's own writes, and returns the one to the NodeDrain.
+    /// Makes the writes to its nodes, and returns the one to the NodeDrain.
     pub fn reconcile(
         &mut self,
         context: &Context<'_, '_>,
         outbox: &mut Outbox,
         drain: &NodeDrain,
-        defaults: &DrainOptions,
-        may_admit: &mut bool,
+        defaults: &Defaults,
+        may_admit: bool,
     ) -> Reconciled {
         let view = context.view;
-        match &mut self.work {
-            Work::None => {}
-            Work::Draining(task) => task.reconcile(context, outbox),
-            Work::Stopping(restore) | Work::Undoing(restore) => restore.reconcile(context, outbox),
-        }
-        let mut nodes = drain.status.nodes.clone();
-        for node in &mut nodes {
-            node.reopened |= node.phase == NodePhase::Drained && !is_cordoned(view, &node.name);
+        if let Work::Stopping(restore) | Work::Undoing(restore) = &mut self.work {
+            restore.reconcile(context, outbox);
         }
         let reader = Reader::NodeDrain(drain.meta.name.clone());
-        let mut is_chosen = drain.status.started_at.is_some();
-        let hold = match RunState::of(drain) {
+        let mut report = Report::as_stored(&drain.status);
+        for node in &mut report.nodes {
+            node.reopened |=
+                node.phase == NodePhase::Drained && !node.is_awaited() && !is_cordoned(view, &node.name);
+        }
+        let mut limits = Limits::CLOSED;
+        match RunState::of(drain) {
             RunState::Deleted => return self.release(view, outbox, drain),
             RunState::Unprotected => return Some(finalizer::add(drain)).into(),
-            RunState::Invalid(error) => Some(Hold::fault("InvalidSpec", error)),
-            RunState::Unchosen(spec) => match admission::choose_nodes(view.cluster, spec) {
-                Ok(mut names) => {
-                    pacing::sort(view.cluster, &mut names, spec.by.as_deref());
-                    nodes =
-                        names.into_iter().map(|name| NodeStatus { name, ..NodeStatus::default() }).collect();
-                    is_chosen = true;
-                    None
-                }
-                Err(hold) => Some(hold),
-            },
-            RunState::Stopped(spec) => {
-                Maintainer { view, spec, options: &spec::options(spec, defaults), reader: &reader }
-                    .advance_all(&mut nodes, outbox);
-                None
-            }
+            RunState::Invalid(error) => report.hold = Some(Hold::fault("InvalidSpec", error)),
+            RunState::Unchosen(spec) => report.hold = choose(view, spec, &reader, &mut report).err(),
+            RunState::Stopped(_) => {}
             RunState::Resuming => {
-                for node in nodes.iter_mut().filter(|node| node.phase == NodePhase::Stopped) {
+                for node in report.nodes.iter_mut().filter(|node| node.phase == NodePhase::Stopped) {
                     node.phase =
                         if is_cordoned(view, &node.name) { NodePhase::Draining } else { NodePhase::Queued };
                 }
-                None
             }
             RunState::Running(spec) => {
-                self.follow_drain(view, outbox, &reader, &mut nodes);
-                let options = spec::options(spec, defaults);
-                Maintainer { view, spec, options: &options, reader: &reader }.advance_all(&mut nodes, outbox);
-                start::admit(view, spec, &options, &reader, &mut nodes, may_admit).err()
+                let settings = defaults.settings(drain, spec);
+                match admit(view, spec, &settings, &reader, &mut report.nodes) {
+                    // The nodes that come back are kept apart by their declarations instead.
+                    Ok(admitted) if may_admit || settings.maintenance.is_some() => limits = admitted,
+                    Ok(_) => {}
+                    Err(hold) => report.hold = Some(hold),
+                }
             }
-        };
-        if let Some(time) = hold.as_ref().and_then(|hold| hold.until) {
+        }
+        if let Some(time) = report.hold.as_ref().and_then(|hold| hold.until) {
             outbox.wake_by(time);
         }
-        let not_back = match &self.work {
-            Work::Draining(task) => task.not_back(view),
-            _ => MovedWorkloads::resumed(&drain.status.not_back).not_back(view),
+        let not_back = match &mut self.work {
+            Work::Running(progress) => {
+                progress.reconcile(context, drain, limits, &reader, &mut report, outbox)
+            }
+            _ => turns::not_back(view, &drain.status),
         };
-        let not_back = not_back.iter().map(|it| stored::not_back(it, &reader, view.cluster)).collect();
-        status::next(drain, Report { is_chosen, nodes, not_back, hold }, &mut self.reported, view.now)
-    }
-
-    /// Copies the drain's progress into the status, and has failed moves tried again now and then.
-    fn follow_drain(
-        &mut self,
-        view: &ClusterView<'_>,
-        outbox: &mut Outbox,
-        reader: &Reader,
-        nodes: &mut [NodeStatus],
-    ) {
-        let now = view.now;
-        let Work::Draining(task) = &mut self.work else { return };
-        for (node, (phase, findings)) in nodes.iter_mut().zip(task.node_findings()) {
-            *node = status::of_node(view, reader, node, phase, findings, task.progress());
-        }
-        if nodes.iter().any(|node| node.phase.is_active()) {
-            outbox.wake_by(task.options().policy.ready_timeout.min(LONGEST_SLEEP).after(now));
-        }
-        if !nodes.iter().any(|node| node.phase == NodePhase::Blocked) {
-            // The wait starts again when a node is next blocked.
-            self.retry = self.retry.map(|retry| RetryAfter::following(retry.failures.saturating_sub(1), now));
-            return;
-        }
-        let retry = self.retry.get_or_insert_with(|| RetryAfter::following(0, now));
-        if retry.time <= now {
-            *retry = RetryAfter::following(retry.failures, now);
-            task.retry_failures();
-            outbox.wake_by(now);
-        }
-        outbox.wake_by(retry.time);
+        report.not_back = not_back.iter().map(|it| stored::not_back(it, &reader, view.cluster)).collect();
+        status::next(drain, report, &mut self.reported, view.now)
     }
 
     /// Lets a deleted NodeDrain go, once its nodes are restored.
@@ -252,46 +234,71 @@ impl NodeDrainRun {
     }
 }
 
-/// The drain that was running, or a new one if there was none or its options have changed.
-fn keep_draining(
+/// Fixes the nodes and their order.
+fn choose(
+    view: &ClusterView<'_>,
+    spec: &DrainSpec,
+    reader: &Reader,
+    report: &mut Report,
+) -> Result<(), Hold> {
+    let mut names = admission::choose_nodes(view.cluster, spec)?;
+    if spec.return_when.is_some() {
+        pacing::sort_for_maintenance(view.cluster, &mut names, spec.by.as_deref());
+    } else {
+        pacing::sort(view.cluster, &mut names, spec.by.as_deref());
+    }
+    let leaves_some_out = spec.return_when.is_some() && spec.node_names.is_none();
+    for name in names {
+        let node = view.cluster.node(&name).filter(|_| leaves_some_out);
+        match node.and_then(|node| reason_to_leave_out(view, node, false)) {
+            Some(finding) => report.left_out.extend(stored::findings(&[finding], reader, view.cluster)),
+            None => report.nodes.push(NodeStatus { name, ..NodeStatus::default() }),
+        }
+    }
+    report.is_chosen = true;
+    Ok(())
+}
+
+/// How many nodes may have their turns now, as far as the spec and the consent given allow.
+fn admit(
+    view: &ClusterView<'_>,
+    spec: &DrainSpec,
+    settings: &Settings,
+    reader: &Reader,
+    nodes: &mut [NodeStatus],
+) -> Result<Limits, Hold> {
+    let free_slots = admission::free_slots(view, spec, nodes);
+    consent::check(view, &settings.drain, reader, nodes, *free_slots.as_ref().unwrap_or(&0))?;
+    Ok(Limits::of(nodes.iter().filter(|node| node.is_out()).count() + free_slots?))
+}
+
+/// The lifecycle that was running, or a new one if there was none or it no longer fits the NodeDrain.
+fn keep_running(
     view: &ClusterView<'_>,
     drain: &NodeDrain,
     spec: &DrainSpec,
-    defaults: &DrainOptions,
+    defaults: &Defaults,
     work: Work,
 ) -> Work {
     let nodes = &drain.status.nodes;
     // A spec that can never start must not steer pods away from its nodes either.
     let has_started = nodes.iter().any(|node| node.phase != NodePhase::Queued);
-    let options = spec::options(spec, defaults);
+    let settings = defaults.settings(drain, spec);
     let cannot_start = || {
         let slots = admission::free_slots(view, spec, nodes);
-        slots.is_err_and(|hold| hold.needs_a_person) || consent::is_lacking(view, &options, nodes)
+        slots.is_err_and(|hold| hold.needs_a_person) || consent::is_lacking(view, &settings.drain, nodes)
     };
     if !has_started && cannot_start() {
         return Work::None;
     }
-    let mut task = match work {
-        Work::Draining(task) if *task.options() == options => task,
-        _ => {
-            let resume = |node: &NodeStatus| {
-                let phase =
-                    if node.phase == NodePhase::Drained { DrainPhase::Drained } else { DrainPhase::Queued };
-                NodeState { name: node.name.clone(), phase }
-            };
-            let moved = MovedWorkloads::resumed(&drain.status.not_back);
-            let started = drain.status.started_at.as_ref().and_then(|time| time.parse().ok());
-            let nodes = nodes.iter().map(resume).collect();
-            Box::new(Drain::unattended(nodes, moved, options, started.unwrap_or(view.now), view.now))
-        }
+    let mut progress = match work {
+        Work::Running(progress) if progress.fits(&drain.status, &settings) => progress,
+        _ => Box::new(Progress::resume(&drain.status, settings, view.now)),
     };
-    for node in nodes.iter().filter(|node| node.phase.is_active()) {
-        task.admit(&node.name, view.now);
+    if !progress.lifecycle.is_finished() {
+        progress.lifecycle.is_paused = spec.suspend == Some(true) || has_demand_again(view, drain);
     }
-    if !task.is_finished() {
-        task.set_paused(spec.suspend == Some(true) || has_demand_again(view, drain));
-    }
-    Work::Draining(task)
+    Work::Running(progress)
 }
 
 /// What lands on an idle node just before its cordon must stay there.

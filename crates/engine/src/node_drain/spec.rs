@@ -1,13 +1,36 @@
-//! A NodeDrain's spec as a drain's options. The operator's flags fill in what it leaves unsaid.
+//! A NodeDrain's spec as the lifecycle's settings. The operator's flags fill in what it leaves unsaid.
 
-use decant_model::objects::DrainSpec;
+use decant_model::Name;
+use decant_model::marks::Declarer;
+use decant_model::objects::{DrainSpec, ReturnWhen};
 use decant_model::policy::{Filters, Policy};
 use decant_model::time::Period;
+use decant_rules::going_down::Rule;
 use decant_rules::pod_rules::Marks;
 
 use crate::drain::DrainOptions;
+use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Settings, WhenBlocked, Work};
 
-pub(super) fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
+pub(super) fn settings(name: &Name, spec: &DrainSpec, defaults: &DrainOptions, waived: &[Rule]) -> Settings {
+    let maintenance = |when| Maintenance {
+        declarer: Declarer::NodeDrain(name.clone()),
+        work: Work::OnCondition,
+        reboots: when == ReturnWhen::Rebooted,
+        check: None,
+        node_timeout: spec.node_timeout.unwrap_or(NODE_TIMEOUT),
+        are_nodes_named: spec.node_names.is_some(),
+        is_alone: false,
+        waived: waived.to_vec(),
+    };
+    Settings {
+        drain: options(spec, defaults),
+        by: spec.by.clone().filter(|_| spec.deadline.is_none()),
+        maintenance: spec.return_when.map(maintenance),
+        when_blocked: WhenBlocked::KeepTrying,
+    }
+}
+
+fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
     let DrainOptions { policy, filters, .. } = defaults;
     DrainOptions {
         policy: Policy {
@@ -38,6 +61,7 @@ pub(super) fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions
         load_balancer_delay: spec.load_balancer_delay.unwrap_or_default(),
         deadline: spec.deadline,
         on_deadline: spec.on_deadline.unwrap_or_default(),
+        parallel: usize::try_from(spec.max_parallel.unwrap_or(1)).unwrap_or(0),
         marks: Marks::Obeyed,
         ..defaults.clone()
     }

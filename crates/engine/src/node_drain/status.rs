@@ -1,23 +1,19 @@
 //! What a NodeDrain says about itself.
 
+use decant_model::Name;
 use decant_model::condition::Condition;
 use decant_model::objects::{
-    DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Pod, Stored, StoredNotBack,
+    DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Stored, StoredFinding, StoredNotBack,
 };
-use decant_model::quantity::tally;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp, to_the_second};
-use decant_rules::finding::{Code, Finding};
-use decant_rules::remedy::Reader;
-use decant_rules::room;
-use decant_rules::view::ClusterView;
+use decant_rules::finding::Code;
+use foldhash::HashMap;
 
 use super::admission::Hold;
-use super::stored::{self, blocker};
+use super::stored::blocker;
 use crate::action::{Action, ActionKind, Patch};
-use crate::drain::DrainPhase;
 use crate::event::{Event, Reason};
-use crate::moves::MoveProgress;
 use crate::work_queue::Reconciled;
 
 /// A condition's message has a limit on its length.
@@ -25,49 +21,25 @@ const MOST_NAMED: usize = 50;
 /// A change of phase is written at once, and mere progress no more often than this.
 const PACE: Period = Period::seconds(1);
 
-pub(super) fn of_node(
-    view: &ClusterView<'_>,
-    reader: &Reader,
-    stored: &NodeStatus,
-    phase: DrainPhase,
-    findings: &[Finding],
-    moves: &[MoveProgress],
-) -> NodeStatus {
-    let phase = match phase {
-        DrainPhase::Draining => NodePhase::Draining,
-        DrainPhase::Detaching => NodePhase::Detaching,
-        DrainPhase::Blocked => NodePhase::Blocked,
-        DrainPhase::Drained => NodePhase::Drained,
-        DrainPhase::Stopped => NodePhase::Stopped,
-        _ => return stored.clone(),
-    };
-    let own = || moves.iter().filter(|progress| progress.node == stored.name);
-    let no_room = own().filter_map(|progress| {
-        let pod = view.cluster.get::<Pod>(&progress.object.namespace, &progress.object.name)?;
-        let message = view.workload_pods(pod).pods.iter().find_map(|other| other.why_unschedulable())?;
-        Some(room::no_room(view, pod, message))
-    });
-    let findings: Vec<_> = findings.iter().cloned().chain(no_room).collect();
-    NodeStatus {
-        name: stored.name.clone(),
-        phase,
-        reopened: stored.reopened,
-        maintenance: stored.maintenance.clone(),
-        pods_left: phase.is_active().then(|| tally(own())),
-        message: own()
-            .min_by_key(|it| it.stage)
-            .map(|it| format!("{}: {}", it.object, it.reason))
-            .unwrap_or_default(),
-        findings: stored::findings(&findings, reader, view.cluster),
-    }
-}
-
 /// Where a NodeDrain stands after one step.
 pub(super) struct Report {
     pub is_chosen: bool,
     pub nodes: Vec<NodeStatus>,
+    pub left_out: Vec<StoredFinding>,
     pub not_back: Vec<StoredNotBack>,
     pub hold: Option<Hold>,
+}
+
+impl Report {
+    pub fn as_stored(status: &DrainStatus) -> Self {
+        Self {
+            is_chosen: status.started_at.is_some(),
+            nodes: status.nodes.clone(),
+            left_out: status.left_out.clone(),
+            not_back: Vec::new(),
+            hold: None,
+        }
+    }
 }
 
 pub(super) fn next(
@@ -76,7 +48,7 @@ pub(super) fn next(
     reported: &mut Timestamp,
     now: Timestamp,
 ) -> Reconciled {
-    let Report { is_chosen, nodes, not_back, hold } = report;
+    let Report { is_chosen, nodes, left_out, not_back, hold } = report;
     let stored = &drain.status;
     let drained = nodes.iter().filter(|node| node.phase == NodePhase::Drained).count();
     let conditions = conditions(&nodes, &not_back, hold);
@@ -87,16 +59,27 @@ pub(super) fn next(
         blocked_by: blocked_by(&nodes, &conditions),
         conditions: conditions.map(|it| it.following(&stored.conditions, drain.generation, now)).into(),
         nodes,
+        left_out,
         not_back,
     };
     // An older CRD drops blockedBy, so that alone is no reason to write. It changes only with a condition.
     if status == (DrainStatus { blocked_by: status.blocked_by.clone(), ..stored.clone() }) {
         return Reconciled::default();
     }
-    let changes = || status.nodes.iter().zip(&stored.nodes);
-    let events: Vec<_> = changes().filter_map(|(new, old)| event(drain, new, old)).collect();
-    let is_a_step =
-        changes().any(|(new, old)| new.reopened != old.reopened || new.maintenance != old.maintenance);
+    let before: HashMap<&Name, &NodeStatus> = stored.nodes.iter().map(|node| (&node.name, node)).collect();
+    let changes = || status.nodes.iter().filter_map(|node| Some((node, *before.get(&node.name)?)));
+    let newly_left_out = status.left_out.iter().skip(stored.left_out.len()).map(|it| {
+        Event::warning(
+            drain.key(),
+            Reason::Finding(Code::NodeLeftOut),
+            format!("{}: {}", it.object, it.message),
+        )
+    });
+    let events: Vec<_> =
+        changes().filter_map(|(new, old)| event(drain, new, old)).chain(newly_left_out).collect();
+    let is_a_step = changes().any(|(new, old)| {
+        (new.phase, new.reopened, &new.maintenance) != (old.phase, old.reopened, &old.maintenance)
+    });
     // A restarted operator knows only the status, so a workload that goes down is written at once.
     let is_new = |it: &StoredNotBack| stored.not_back.iter().all(|known| known.workload != it.workload);
     let is_urgent = is_a_step
@@ -170,9 +153,10 @@ fn conditions(nodes: &[NodeStatus], not_back: &[StoredNotBack], hold: Option<Hol
                 uncordoned.map_or("a node", |node| &node.name)
             ),
         )),
-        _ if nodes.is_empty() && hold.as_ref().is_none_or(|hold| !hold.needs_a_person) => {
-            Some(Hold::fault("NoNodes", "no node matched spec.nodeSelector at the start"))
-        }
+        _ if nodes.is_empty() && hold.as_ref().is_none_or(|hold| !hold.needs_a_person) => Some(Hold::fault(
+            "NoNodes",
+            "no node matched spec.nodeSelector at the start, or all are left out",
+        )),
         hold => hold.filter(|hold| hold.needs_a_person || active.is_empty() || hold.reason == "Suspended"),
     };
     let (reason, message) = match &hold {

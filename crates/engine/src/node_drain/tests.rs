@@ -103,10 +103,10 @@ fn a_drained_node_that_was_reopened_is_not_called_drained_at_its_next_cordon() {
     cluster.put(drain.clone());
     assert!(status_writes(&cluster).contains(r#""reopened":true"#));
     cluster.put(Node { cordoned: true, ..node("a") });
-    assert_eq!(conditions::wanted(&cluster).len(), 1);
+    assert_eq!(conditions::wanted(&cluster, &[].into()).len(), 1);
     drain.status.nodes[0].reopened = true;
     cluster.put(drain);
-    assert!(conditions::wanted(&cluster).is_empty());
+    assert!(conditions::wanted(&cluster, &[].into()).is_empty());
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::drain::Restore;
 /// Ends the moves, and keeps every cordon.
 pub(super) fn on_stop(view: &ClusterView<'_>, drain: &NodeDrain) -> Restore {
     let names: Vec<_> = drain.status.nodes.iter().map(|node| node.name.clone()).collect();
-    Restore::in_operator(names.clone(), names, view.now)
+    Restore::for_node_drain(&drain.meta.name, names.clone(), names, view.now)
 }
 
 /// Restores the nodes that no other NodeDrain holds.
@@ -20,7 +20,7 @@ pub(super) fn on_deletion(view: &ClusterView<'_>, drain: &NodeDrain) -> Restore 
     // Whoever cordoned a node that we never started, it was not this NodeDrain.
     let unstarted =
         own.iter().filter(|node| node.phase == NodePhase::Queued).map(|node| node.name.clone()).collect();
-    Restore::in_operator(names, unstarted, view.now)
+    Restore::for_node_drain(&drain.meta.name, names, unstarted, view.now)
 }
 
 fn is_held(view: &ClusterView<'_>, node: &NodeStatus) -> bool {

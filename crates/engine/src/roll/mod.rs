@@ -1,21 +1,10 @@
-//! `decant roll`: each node in its turn is drained, acted on, awaited, uncordoned and checked.
-//!
-//! `run` says which node starts, `node` takes one through its steps, and `resume` says where each begins.
-//! The engine runs no command. It lists those that should be running, and is told how they end.
+//! `decant roll`: the lifecycle with a command for its maintenance, and each node's turn stored on that node.
 
-mod check;
-mod command;
-mod marking;
-mod node;
+mod marks;
 mod options;
-mod record;
-mod recovery;
 mod resume;
 mod run;
-mod verdict;
 
-pub use self::command::{Command, CommandEnd, Purpose};
-pub use self::node::Help;
 pub use self::options::RollOptions;
-pub use self::resume::Resumption;
+pub use self::resume::{Resumption, marked_nodes};
 pub use self::run::Roll;

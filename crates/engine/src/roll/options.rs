@@ -1,15 +1,19 @@
 //! What a roll is given.
 
 use decant_model::Name;
+use decant_model::marks::Declarer;
 use decant_model::time::Period;
 use decant_rules::pod_rules::Marks;
 
 use crate::drain::DrainOptions;
+use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Settings, WhenBlocked, Work};
 
 #[derive(Clone, Debug)]
 pub struct RollOptions {
     /// Its `parallel` and `timeout` are for the whole roll, and its `deadline` is for each node.
     pub drain: DrainOptions,
+    /// What chose the nodes, as `--selector` gives it. It is empty for all nodes, and `None` if they were named.
+    pub selector: Option<String>,
     pub by: Option<Name>,
     pub exec: Option<String>,
     pub check: Option<String>,
@@ -19,12 +23,37 @@ pub struct RollOptions {
 }
 
 impl RollOptions {
-    pub const NODE_TIMEOUT: Period = Period::seconds(30 * 60);
-
-    /// A roll that only drains each node and gives it back.
+    /// A roll of named nodes that only drains each and gives it back.
     pub fn new(mut drain: DrainOptions) -> Self {
         drain.policy.node_returns = true;
         drain.marks = Marks::Obeyed;
-        Self { drain, by: None, exec: None, check: None, reboots: false, node_timeout: Self::NODE_TIMEOUT }
+        Self {
+            drain,
+            selector: None,
+            by: None,
+            exec: None,
+            check: None,
+            reboots: false,
+            node_timeout: NODE_TIMEOUT,
+        }
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        let maintenance = Maintenance {
+            declarer: Declarer::Roll,
+            work: self.exec.clone().map_or(Work::Nothing, Work::Command),
+            reboots: self.reboots,
+            check: self.check.clone(),
+            node_timeout: self.node_timeout,
+            are_nodes_named: self.selector.is_none(),
+            is_alone: false,
+            waived: Vec::new(),
+        };
+        Settings {
+            drain: self.drain.clone(),
+            by: self.by.clone(),
+            maintenance: Some(maintenance),
+            when_blocked: WhenBlocked::GiveUp,
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! Where each node of a roll begins, by the marks that an earlier run has left.
 
 use decant_model::Name;
-use decant_model::marks::{RollMark, RollStage};
+use decant_model::marks::{NodeStage, RollMark, Turn};
+use decant_model::objects::Node;
 use decant_model::state::ClusterState;
+use decant_rules::finding::Finding;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
@@ -18,6 +20,19 @@ pub struct Resumption {
     pub under_way: Vec<Name>,
     /// The nodes that had their turn under another command, and so get another.
     pub redone: Vec<Name>,
+    /// Why each node that is left out from the start is.
+    pub left_out: Vec<Finding>,
+}
+
+/// The nodes that an earlier run has chosen by the same selector. Its command may have taken their label off.
+pub fn marked_nodes(cluster: &ClusterState, selector: &str, exec: Option<&str>) -> Vec<Name> {
+    let is_of_this_roll = |mark: RollMark| match &mark.selector {
+        Some(stored) => *stored == digest(selector),
+        // Version 0.1.0 stored no selector.
+        None => mark.command == digest(exec.unwrap_or_default()) && mark.turn.is_under_way(),
+    };
+    let nodes = cluster.all::<Node>().filter(|node| RollMark::on(node).is_some_and(is_of_this_roll));
+    nodes.map(|node| node.meta.name.clone()).collect()
 }
 
 /// Each node's mark as this run will store it.
@@ -30,53 +45,48 @@ pub(super) fn marks(
     let fresh = RollMark {
         by: identity.clone(),
         nodes: digest(&names.iter().sorted().join(" ")),
+        selector: Some(digest(options.selector.as_deref().unwrap_or_default())),
         command: digest(options.exec.as_deref().unwrap_or_default()),
         reboots: options.reboots,
-        stage: RollStage::Queued,
         ..RollMark::default()
     };
     let stored: Vec<Option<RollMark>> =
         names.iter().map(|name| cluster.node(name).and_then(RollMark::on)).collect();
     let found = || stored.iter().flatten();
     // After a failure, a changed command is the corrected one. Otherwise it is another job, which no node has had.
-    let is_corrected = found().any(|mark| mark.has_failed && mark.reboots == fresh.reboots);
+    let is_corrected = found().any(|mark| mark.turn.has_failed && mark.reboots == fresh.reboots);
     let is_same_job = |mark: &RollMark| mark.command == fresh.command && mark.reboots == fresh.reboots;
     // No node starts before all are marked, so this is a finished roll that was killed as it removed its marks.
     let is_closing = found().next().is_some()
-        && found().all(|it| it.stage == RollStage::Done && it.nodes == fresh.nodes && is_same_job(it));
+        && found().all(|it| it.turn.stage == NodeStage::Done && it.nodes == fresh.nodes && is_same_job(it));
 
-    let taken_over = |stored| {
-        let RollMark { by, nodes, command, .. } = fresh.clone();
-        RollMark { by, nodes, command, is_stopped: false, ..stored }
-    };
+    let at = |stage| Turn { stage, ..Turn::default() };
     let mut resumption = Resumption::default();
     let mut marks = Vec::new();
     for (name, stored) in names.iter().zip(stored) {
-        let mark = match stored {
-            None if is_closing => RollMark { stage: RollStage::Done, ..fresh.clone() },
-            None => fresh.clone(),
-            Some(stored) if is_same_job(&stored) => taken_over(stored),
-            Some(stored @ RollMark { stage: RollStage::Recovering | RollStage::Done, .. })
-                if is_corrected =>
-            {
+        let turn = match stored.map(|mark| (is_same_job(&mark), mark.turn)) {
+            None if is_closing => at(NodeStage::Done),
+            None => at(NodeStage::Queued),
+            Some((true, turn)) => turn,
+            Some((false, turn)) if is_corrected && turn.stage >= NodeStage::Recovering => {
                 resumption.is_corrected = true;
-                taken_over(stored)
+                turn
             }
-            Some(RollMark { stage: RollStage::Queued, .. }) => fresh.clone(),
-            Some(RollMark { stage: RollStage::Done, .. }) => {
+            Some((false, Turn { stage: NodeStage::Queued | NodeStage::LeftOut, .. })) => {
+                at(NodeStage::Queued)
+            }
+            Some((false, Turn { stage: NodeStage::Done, .. })) => {
                 resumption.redone.push(name.clone());
-                fresh.clone()
+                at(NodeStage::Queued)
             }
-            Some(RollMark { held, has_failed, .. }) => {
-                RollMark { stage: RollStage::Draining, held, has_failed, ..fresh.clone() }
-            }
+            Some((false, turn)) => Turn { stage: NodeStage::Draining, ..turn },
         };
-        match mark.stage {
-            RollStage::Queued => {}
-            RollStage::Done => resumption.finished.push(name.clone()),
-            _ => resumption.under_way.push(name.clone()),
+        if turn.stage == NodeStage::Done {
+            resumption.finished.push(name.clone());
+        } else if turn.is_under_way() {
+            resumption.under_way.push(name.clone());
         }
-        marks.push(mark);
+        marks.push(RollMark { turn, ..fresh.clone() });
     }
     (marks, resumption)
 }
@@ -90,7 +100,7 @@ fn digest(text: &str) -> Name {
 mod tests {
     use decant_fixtures::{Fixture, cluster, node};
     use decant_model::keys;
-    use decant_model::marks::RollStage::{Acting, Done, Draining, Queued, Recovering};
+    use decant_model::marks::NodeStage::{Done, Down, Draining, Queued, Recovering};
     use decant_model::marks::encode;
 
     use super::*;
@@ -107,10 +117,10 @@ mod tests {
     #[test]
     fn a_node_is_skipped_only_if_it_has_had_this_command_or_the_one_that_this_corrects() {
         for (left, has_failed, names, exec, expected) in [
-            ([Some(Done), Some(Acting)], false, &["a", "b"][..], "patch", &[Done, Acting][..]),
+            ([Some(Done), Some(Down)], false, &["a", "b"][..], "patch", &[Done, Down][..]),
             ([Some(Done), Some(Recovering)], false, &["a", "b"], "other", &[Queued, Draining]),
             ([Some(Done), Some(Draining)], true, &["a", "b"], "other", &[Done, Draining]),
-            ([Some(Done), Some(Acting)], true, &["a", "b"], "other", &[Done, Draining]),
+            ([Some(Done), Some(Down)], true, &["a", "b"], "other", &[Done, Draining]),
             ([Some(Done), Some(Draining)], true, &["a", "b"], "patch --reboot", &[Queued, Draining]),
             ([Some(Done), Some(Queued)], false, &["a", "b", "c"], "patch", &[Done, Queued, Queued]),
             ([Some(Queued), None], false, &["a", "b"], "patch", &[Queued, Queued]),
@@ -121,13 +131,18 @@ mod tests {
             let mut cluster = cluster(&["a", "b", "c"]);
             let earlier = stages(&cluster, &["a", "b"], "patch").remove(0);
             for (name, stage) in ["a", "b"].into_iter().zip(left) {
-                let mark =
-                    stage.map(|stage| encode(&RollMark { stage, has_failed, ..earlier.clone() }).into());
+                let mark = stage.map(|stage| {
+                    encode(&RollMark {
+                        turn: Turn { stage, has_failed, ..Turn::default() },
+                        ..earlier.clone()
+                    })
+                    .into()
+                });
                 let mut node = node(name);
                 node.meta.annotations = node.meta.annotations.with(keys::ROLL, mark);
                 cluster.put(node);
             }
-            let found: Vec<_> = stages(&cluster, names, exec).iter().map(|mark| mark.stage).collect();
+            let found: Vec<_> = stages(&cluster, names, exec).iter().map(|mark| mark.turn.stage).collect();
             assert_eq!(found, expected, "{left:?}, then {exec} on {names:?}");
         }
     }
@@ -138,6 +153,6 @@ mod tests {
         let mut node = node("a");
         node.meta.annotations = node.meta.annotations.with(keys::ROLL, Some(r#"{"stage":"later"}"#.into()));
         cluster.put(node);
-        assert_eq!(stages(&cluster, &["a"], "patch")[0].stage, Draining);
+        assert_eq!(stages(&cluster, &["a"], "patch")[0].turn.stage, Draining);
     }
 }

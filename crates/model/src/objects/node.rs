@@ -10,6 +10,8 @@ pub struct Node {
     pub meta: Meta,
     pub cordoned: bool,
     pub ready: bool,
+    /// It has registered, and has never been Ready.
+    pub is_joining: bool,
     pub taints: Vec<Taint>,
     /// When its taints were last written. Only a `NoExecute` taint has a time of its own.
     pub tainted_at: Option<Timestamp>,
@@ -38,6 +40,11 @@ impl Node {
         if self.cordoned {
             return Some(keys::UNSCHEDULABLE);
         }
+        self.leaving_taint(extra)
+    }
+
+    /// The same, without the cordon: another tool means to remove the node.
+    pub fn leaving_taint(&self, extra: &[Name]) -> Option<&str> {
         let patterns = || keys::LEAVING_TAINTS.into_iter().chain(extra.iter().map(Name::as_str));
         self.taints.iter().map(|taint| taint.key.as_str()).find(|key| {
             patterns().any(|pattern| {

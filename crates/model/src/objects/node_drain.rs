@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::kind::Kind;
 use super::meta::Meta;
 use crate::Name;
 use crate::condition::Condition;
@@ -33,12 +34,12 @@ pub struct DrainSpec {
     /// Drain the nodes that match at the start. It may not be empty.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
     pub node_selector: Option<Selector>,
-    /// How many nodes may be unavailable at once, counting other nodes that are not Ready or are leaving. Default 1.
+    /// How many nodes may be unavailable at once. Other nodes count if they are not Ready or are leaving or, with returnWhen, if they are down and share a workload or the control plane. Default 1.
     #[schemars(range(min = 1))]
     pub max_parallel: Option<i32>,
     /// Give each node back once it has rebooted, or once someone has annotated it decant.dev/released. Until it and its workloads are back, it keeps its slot.
     pub return_when: Option<ReturnWhen>,
-    /// With returnWhen, how long a drained node may take to return before it counts as blocked. Default 30m.
+    /// With returnWhen, how long a node may wait to go down, or take to return, before it counts as blocked. Default 30m.
     #[schemars(with = "Option<String>", regex(pattern = DURATION))]
     pub node_timeout: Option<Period>,
     /// A node label. Only nodes with the same value of it are out at once.
@@ -142,6 +143,9 @@ pub struct DrainStatus {
     pub blocked_by: String,
     /// In the order in which they start.
     pub nodes: Vec<NodeStatus>,
+    /// With returnWhen, the nodes that get no turn: someone else had cordoned them, or they were deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<StoredFinding>,
     /// The workloads that have been moved, and have fewer ready pods than before.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub not_back: Vec<StoredNotBack>,
@@ -200,6 +204,9 @@ pub struct Maintenance {
     #[serde(default, skip_serializing_if = "str::is_empty")]
     #[schemars(with = "String")]
     pub boot_id: Name,
+    /// Someone else had cordoned it, so it is not uncordoned.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_cordon: bool,
     /// What must be as ready as before, once the node is back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held: Vec<Held>,
@@ -215,7 +222,8 @@ pub enum MaintenanceStage {
 }
 
 /// A workload, a DaemonSet or a static pod that had ready pods on a node before its maintenance.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Held {
     #[serde(flatten)]
     pub workload: super::ObjectRef,
@@ -224,6 +232,16 @@ pub struct Held {
     /// One of its pods could start on no other node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parked: bool,
+    /// The cordon does not keep its pods off the node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tolerates_cordon: bool,
+}
+
+impl Held {
+    /// Whether its pods can run elsewhere, which a DaemonSet's pod or a static pod cannot.
+    pub fn is_replicated(&self) -> bool {
+        ![Kind::DaemonSet.name(), Kind::Pod.name()].contains(&self.workload.kind.as_str())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

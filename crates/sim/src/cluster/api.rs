@@ -36,7 +36,7 @@ impl SimCluster {
                 return Ok(());
             }
             (Write::Patch(patch), _) => patch::apply(&mut object, patch)?,
-            (Write::Status(patch), Object::Pod(pod)) => patch::apply_to_status(Arc::make_mut(pod), patch)?,
+            (Write::Status(patch), _) => patch::apply_to_status(&mut object, patch)?,
             (Write::Scale { from, to, record }, Object::Workload(workload)) => {
                 if workload.desired() != *from || !workload.meta.annotations.is(keys::SCALE, record) {
                     return Err(Refusal::Conflict);
@@ -55,7 +55,12 @@ impl SimCluster {
             }
             _ => return Err(Refusal::Denied("the simulator does not model this write".to_owned())),
         }
-        self.put(object);
+        match &object {
+            Object::NodeDrain(drain) if drain.meta.deleted.is_some() && drain.finalizers.is_empty() => {
+                self.remove(&action.key)
+            }
+            _ => self.put(object),
+        }
         Ok(())
     }
 

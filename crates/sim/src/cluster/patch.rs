@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use decant_engine::outcome::Refusal;
 use decant_model::labels::Labels;
-use decant_model::objects::{Kind, Object, Pod};
+use decant_model::objects::{DrainState, Kind, Object};
 use decant_model::{Name, keys};
 use serde::Deserialize;
 use serde_json::Value;
@@ -38,6 +38,11 @@ pub(super) fn apply(object: &mut Object, patch: &Value) -> Result<(), Refusal> {
                 Arc::make_mut(autoscaler).min = decode(min)?;
             }
         }
+        Object::NodeDrain(drain) => {
+            if let Some(finalizers) = metadata.get("finalizers") {
+                Arc::make_mut(drain).finalizers = decode(finalizers)?;
+            }
+        }
         // A Deployment's annotations count towards its generation.
         Object::Workload(workload) if workload.kind() == Kind::Deployment => {
             Arc::make_mut(workload).observed = false
@@ -47,12 +52,30 @@ pub(super) fn apply(object: &mut Object, patch: &Value) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Decant writes only the Ready condition.
-pub(super) fn apply_to_status(pod: &mut Pod, patch: &Value) -> Result<(), Refusal> {
-    if patch["metadata"]["resourceVersion"] != pod.meta.version.0.as_str() {
+pub(super) fn apply_to_status(object: &mut Object, patch: &Value) -> Result<(), Refusal> {
+    if patch["metadata"]["resourceVersion"] != object.meta().version.0.as_str() {
         return Err(Refusal::Conflict);
     }
-    pod.is_withdrawn = patch["status"]["conditions"][0]["reason"] == keys::WITHDRAWN_REASON;
+    let conditions = &patch["status"]["conditions"];
+    match object {
+        // Decant writes only a pod's Ready condition.
+        Object::Pod(pod) => {
+            Arc::make_mut(pod).is_withdrawn = conditions[0]["reason"] == keys::WITHDRAWN_REASON
+        }
+        Object::Node(node) => {
+            let holding = conditions.as_array().into_iter().flatten().find(|it| it["status"] == "True");
+            let state = |it: &Value| {
+                if it["type"] == "Drained" { DrainState::Drained } else { DrainState::InProgress }
+            };
+            Arc::make_mut(node).drain_state = holding.map(state);
+        }
+        Object::NodeDrain(drain) => {
+            let mut status = patch["status"].as_object().cloned().unwrap_or_default();
+            status.retain(|_, value| !value.is_null());
+            Arc::make_mut(drain).status = decode(&status.into())?;
+        }
+        _ => return Err(Refusal::Denied("the simulator does not model this status".to_owned())),
+    }
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! What is known of an upgrade without playing it: what is lost with each pod, and what a roll would refuse.
 
+use decant_model::Name;
 use decant_model::objects::{ObjectRef, Pod, Stored};
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
@@ -9,12 +10,11 @@ use decant_rules::{advice, filters, losses, parking, pod_rules};
 use super::options::{Drainer, ForecastOptions, Strategy};
 use super::play::Setting;
 use super::record::Record;
-use crate::rehearsal::foreseen;
 
-pub(super) fn add_to(record: &mut Record, setting: &Setting<'_>, options: &ForecastOptions) {
+pub(super) fn add_to(record: &mut Record, setting: &Setting<'_>, nodes: &[Name], options: &ForecastOptions) {
     let view = ClusterView::new(setting.cluster, setting.now).tolerating_gaps();
     let is_a_roll = options.drainer == Drainer::Decant && options.strategy == Strategy::InPlace;
-    for name in setting.nodes {
+    for name in nodes {
         for pod in setting.cluster.pods_on(name).filter(|pod| pod.is_active() && !pod.belongs_to_node()) {
             for finding in of_pod(&view, pod, options) {
                 record.note(finding, &pod.reference());
@@ -23,14 +23,13 @@ pub(super) fn add_to(record: &mut Record, setting: &Setting<'_>, options: &Forec
         let is_deleted = options.strategy == Strategy::Replace;
         let node = setting.cluster.node(name).filter(|_| is_deleted);
         let lost_data = node.map(|node| parking::unused_local_volumes(&view, node)).unwrap_or_default();
-        let not_ready = foreseen::not_ready(setting.cluster, name).filter(|_| is_a_roll);
-        for finding in lost_data.into_iter().chain(not_ready) {
+        for finding in lost_data {
             record.note(finding, &ObjectRef::node(name));
         }
     }
 
     if let Some(first) =
-        setting.nodes.first().filter(|_| is_a_roll && options.times.node >= options.roll.node_timeout)
+        nodes.first().filter(|_| is_a_roll && options.times.node >= options.roll.node_timeout)
     {
         let message = format!(
             "it is out for {}, and a roll waits only {}",

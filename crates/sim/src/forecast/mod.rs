@@ -2,7 +2,8 @@
 //!
 //! `play` runs one upgrade: Decant's own `roll`, or a `node_loop` that drains with `kubectl` or with Decant.
 //! `record` watches it, and steps in as a person would where it blocks. `plays` repeats that with other luck,
-//! to find what depends on placement, and `shortfall` repeats it with more nodes.
+//! to find what depends on placement, and `shortfall` repeats it with more nodes. A roll's rehearsal is one such
+//! play, with no delays and nobody to step in.
 
 mod assumptions;
 mod causes;
@@ -21,6 +22,7 @@ mod report;
 mod roll;
 mod shortage;
 mod shortfall;
+mod starting_point;
 mod summary;
 mod telling;
 mod timeline;
@@ -40,6 +42,7 @@ use self::effort::Effort;
 pub use self::options::{Drainer, ForecastOptions, Operator, Strategy, Times};
 pub use self::owners::{labelled_owner, workload_of};
 use self::play::Setting;
+pub(crate) use self::play::{Play, play_without_delays};
 use self::plays::Plays;
 pub use self::report::{
     Assumption, ComparedWorkload, Comparison, Fate, Forecast, NodeForecast, PhaseSpan, Shortfall, Span,

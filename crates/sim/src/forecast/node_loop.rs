@@ -1,14 +1,15 @@
 //! An upgrade as a cloud or a script runs it: a loop that drains each node, and waits for no workload.
 
 use decant_engine::controller::{Context, Controller};
-use decant_engine::drain::{Drain, DrainOptions, Ended, Task as _};
+use decant_engine::drain::{DrainOptions, Ended, Task as _};
+use decant_engine::drain_command::DrainCommand;
 use decant_engine::moves::Orders;
 use decant_engine::outbox::Outbox;
 use decant_model::Name;
 use decant_model::objects::{Node, Taint};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
-use decant_rules::pacing::{self, Next, Pacing, Place, Turn};
+use decant_rules::pacing;
 use decant_rules::view::ClusterView;
 
 use super::kubectl::{KubectlDrain, KubectlState};
@@ -32,7 +33,7 @@ enum Step {
     /// Its successor joins at this time.
     Provisioning(Timestamp),
     Kubectl(KubectlDrain),
-    Decant(Box<Drain>),
+    Decant(Box<DrainCommand>),
     /// It is back at this time, and is uncordoned unless it was cordoned before the upgrade.
     Maintenance(Timestamp),
     Finished,
@@ -53,19 +54,10 @@ impl NodeLoop {
         Self { options: options.clone(), operator, queued, out: Vec::new() }
     }
 
-    fn next_node(&self, cluster: &SimCluster) -> Option<usize> {
-        let slots = self.options.roll.drain.parallel;
-        if self.out.len() >= slots {
-            return None;
-        }
-        let queued = self.queued.iter().map(|name| Place { name, turn: Turn::Queued, held: &[] });
-        let out = self.out.iter().map(|(name, _)| Place { name, turn: Turn::Out, held: &[] });
-        let pacing = Pacing { slots, by: self.options.roll.by.as_deref(), is_roll: false };
-        let view = ClusterView::new(cluster.state(), cluster.now());
-        match pacing::next(&view, &queued.chain(out).collect::<Vec<_>>(), &pacing) {
-            Next::Start(index) => Some(index),
-            Next::Nobody | Next::Held(_) => None,
-        }
+    fn has_slot_for(&self, cluster: &ClusterState, next: &Name) -> bool {
+        let group = |name| pacing::group_of(cluster, name, self.options.roll.by.as_deref());
+        self.out.len() < self.options.roll.drain.parallel
+            && self.out.iter().all(|(name, _)| group(name) == group(next))
     }
 
     fn begin_turn(&self, cluster: &mut SimCluster, record: &mut Record, name: &Name) -> Step {
@@ -85,7 +77,9 @@ impl NodeLoop {
         }
         let mut options = DrainOptions { timeout: None, ..self.options.roll.drain.clone() };
         options.policy.node_returns = false;
-        Step::Decant(Box::new(Drain::new(vec![name.clone()], options, cluster.now())))
+        Step::Decant(Box::new(
+            DrainCommand::new(cluster.state(), vec![name.clone()], options, cluster.now()).simulated(),
+        ))
     }
 
     fn end_drain(&self, cluster: &mut SimCluster, record: &mut Record, name: &Name) -> Step {
@@ -155,7 +149,7 @@ impl NodeLoop {
         (next, Some(now))
     }
 
-    fn drains(&mut self) -> impl Iterator<Item = &mut Drain> {
+    fn drains(&mut self) -> impl Iterator<Item = &mut DrainCommand> {
         self.out.iter_mut().filter_map(|(_, step)| match step {
             Step::Decant(drain) => Some(drain.as_mut()),
             _ => None,
@@ -178,8 +172,8 @@ impl Upgrade for NodeLoop {
             }
         }
         record.timeline.end_turns_except(cluster.now(), |name| self.out.iter().any(|(out, _)| out == name));
-        while let Some(index) = self.next_node(cluster) {
-            let name = self.queued.remove(index);
+        while self.queued.first().is_some_and(|next| self.has_slot_for(cluster.state(), next)) {
+            let name = self.queued.remove(0);
             let step = self.begin_turn(cluster, record, &name);
             self.out.push((name, step));
             due.push(cluster.now());

@@ -98,6 +98,15 @@ impl Times {
         stop: Period::seconds(2),
         job: Period::seconds(5 * 60),
     };
+
+    /// A pod takes a moment to start or stop, so that waiting for one shows.
+    pub(super) const PROMPT: Self = Self {
+        node: Period::millis(100),
+        start: Period::millis(100),
+        start_of: BTreeMap::new(),
+        stop: Period::millis(100),
+        job: Period::millis(100),
+    };
 }
 
 impl Drainer {

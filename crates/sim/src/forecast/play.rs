@@ -2,25 +2,23 @@
 
 use std::sync::Arc;
 
+use decant_engine::drain::refusals;
+use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
 use decant_model::state::{ClusterState, Source};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::view::ClusterView;
 
 use super::node_loop::NodeLoop;
-use super::operator;
-use super::options::{Drainer, ForecastOptions, Strategy};
+use super::options::{Drainer, ForecastOptions, Strategy, Times};
 use super::record::Record;
-use super::roll::InPlaceRoll;
 use super::times::{PodTiming, StartTimes};
-use super::upgrade::Upgrade;
+use super::upgrade::{Playback, Upgrade};
+use super::{foregone, operator, roll, starting_point};
 use crate::cluster::SimCluster;
 use crate::node_copy;
-use crate::rehearsal::assumptions::nodes_return;
 use crate::simulation::Simulation;
 
-/// Ends an upgrade whose timeouts are so long that it would ask for the same eviction almost for ever.
-const MOST_STEPS_IN_ONE_PHASE: usize = 50_000;
 /// How long after the upgrade its last replacements get to come up.
 const AFTERMATH: Period = Period::seconds(2 * 60 * 60);
 
@@ -33,36 +31,76 @@ pub(super) struct Setting<'s> {
     pub resolution: Period,
 }
 
-pub(super) struct Play {
+pub(crate) struct Play {
     pub record: Record,
     /// What it asked for, and the cluster did not hold.
     pub lacking: Vec<Source>,
 }
 
 /// The seed decides what is left to chance: where pods are placed, and how soon they start.
-pub(super) fn play(setting: &Setting<'_>, options: &ForecastOptions, seed: u64) -> Play {
-    let mut state = nodes_return(setting.cluster);
-    if options.drainer == Drainer::KubectlWithOperator {
+pub(super) fn play(setting: &Setting<'_>, given: &ForecastOptions, seed: u64) -> Play {
+    let mut state = starting_point::of(setting.cluster, setting.nodes);
+    if given.drainer == Drainer::KubectlWithOperator {
         operator::install(&mut state);
     }
-    // What is lost without consent has been told already, and a forecast goes on to what comes next.
-    let options = &options.clone().with_kubectl_consent();
-    match (options.drainer, options.strategy) {
-        (Drainer::Decant, Strategy::InPlace) => {
-            let roll = InPlaceRoll::new(&state, setting.nodes, options, setting.now);
-            run(roll, state, setting, options, seed)
-        }
-        _ => run(NodeLoop::new(&mut state, setting.nodes, options), state, setting, options, seed),
+    // What is lost without consent is told beside the play, which goes on to what comes next.
+    let options = &given.clone().with_kubectl_consent();
+    if (options.drainer, options.strategy) != (Drainer::Decant, Strategy::InPlace) {
+        let (mut play, _) =
+            run(NodeLoop::new(&mut state, setting.nodes, options), state, setting, options, seed);
+        foregone::add_to(&mut play.record, setting, setting.nodes, given);
+        return play;
     }
+    let roll_options = RollOptions {
+        exec: Some("(the maintenance)".to_owned()),
+        // One that is too short is a finding already.
+        node_timeout: options.roll.node_timeout.max(Period(options.times.node.0.saturating_mul(2))),
+        ..options.roll.clone()
+    };
+    play_roll(setting, state, given, &roll_options, seed, Roll::expecting_help).0
 }
 
-fn run(
-    upgrade: impl Upgrade,
+/// The roll as it would run, but that a node is back at once and a pod starts in a moment. It ends where it blocks.
+pub(crate) fn play_without_delays(
+    view: &ClusterView<'_>,
+    nodes: &[Name],
+    options: &ForecastOptions,
+) -> (Play, Roll) {
+    let (cluster, now) = (view.cluster, view.now);
+    let setting = Setting { cluster, now, nodes, start_times: Arc::default(), resolution: Period::ZERO };
+    let options = &ForecastOptions { times: Times::PROMPT, ..options.clone() };
+    // A real roll does not start until its losses are accepted. This also tells what comes next.
+    let lacks_consent = nodes.iter().any(|node| !refusals(view, node, &options.roll.drain).is_empty());
+    let mut roll_options =
+        if lacks_consent { options.clone().with_kubectl_consent().roll } else { options.roll.clone() };
+    roll_options.drain.timeout = None;
+    play_roll(&setting, starting_point::of(cluster, nodes), options, &roll_options, 0, |roll| roll)
+}
+
+/// `given` has only the consent that the user has given.
+fn play_roll(
+    setting: &Setting<'_>,
+    state: ClusterState,
+    given: &ForecastOptions,
+    options: &RollOptions,
+    seed: u64,
+    adapt: fn(Roll) -> Roll,
+) -> (Play, Roll) {
+    let (roll, not_ready) = roll::of(&ClusterView::new(&state, setting.now), setting.nodes, options);
+    let to_come = roll.to_come();
+    let (mut play, roll) = run(adapt(roll), state, setting, given, seed);
+    foregone::add_to(&mut play.record, setting, &to_come, given);
+    play.record.findings.splice(..0, not_ready);
+    (play, roll)
+}
+
+fn run<U: Upgrade>(
+    upgrade: U,
     state: ClusterState,
     setting: &Setting<'_>,
     options: &ForecastOptions,
     seed: u64,
-) -> Play {
+) -> (Play, U) {
     let start = ClusterView::new(setting.cluster, setting.now).tolerating_gaps();
     let timing = PodTiming::new(&setting.start_times, setting.resolution, options, seed);
     let mut simulation = Simulation::new(upgrade, state, &start, setting.nodes, timing);
@@ -70,26 +108,11 @@ fn run(
     simulation.cluster.resume_unschedulable(setting.cluster);
     simulation.cluster.score_nodes(seed);
     add_nodes(&mut simulation.cluster, setting.cluster, options);
-    let mut record = Record::new(setting.cluster, setting.now, options.drainer);
+    let mut playback =
+        Playback::new(Record::new(setting.cluster, setting.now, options.drainer), options.times.node);
 
-    let mut steps_in_phase = 0;
-    while steps_in_phase < MOST_STEPS_IN_ONE_PHASE {
-        let phases_before = record.timeline.changes;
-        let mut output = simulation.step(&start);
-        simulation.cluster.race(&mut output.batches);
-        record.note_step(simulation.cluster.state(), &output);
-        let engine_due = simulation.perform(&output, &[]);
-        let upgrade = &mut simulation.engine.controller;
-        let upgrade_due = upgrade.act(&mut simulation.cluster, &mut record);
-        if upgrade.is_finished() {
-            break;
-        }
-        let Some(changes) = simulation.await_changes(engine_due.into_iter().chain(upgrade_due).min()) else {
-            break;
-        };
-        record.observe(&simulation.cluster, &changes);
-        steps_in_phase = if record.timeline.changes == phases_before { steps_in_phase + 1 } else { 0 };
-    }
+    simulation.run(&start, &[], &mut playback);
+    let mut record = playback.record;
     record.end(simulation.cluster.now(), simulation.engine.controller.is_finished());
 
     let last_moment = AFTERMATH.after(simulation.cluster.now());
@@ -98,7 +121,7 @@ fn run(
     {
         record.observe(&simulation.cluster, &changes);
     }
-    Play { record, lacking: start.lacking().into_iter().collect() }
+    (Play { record, lacking: start.lacking().into_iter().collect() }, simulation.engine.controller)
 }
 
 fn add_nodes(simulated: &mut SimCluster, cluster: &ClusterState, options: &ForecastOptions) {

@@ -10,7 +10,6 @@ use decant_rules::finding::{Code, Finding, ranked};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::foregone;
 use super::history::History;
 use super::options::ForecastOptions;
 use super::play::{Play, Setting, play};
@@ -31,11 +30,7 @@ pub(super) struct Worst<'p> {
 
 impl Plays {
     pub fn of(setting: &Setting<'_>, options: &ForecastOptions, count: usize) -> Self {
-        let with_seed = |seed: usize| {
-            let mut played = play(setting, options, seed as u64);
-            foregone::add_to(&mut played.record, setting, options);
-            played
-        };
+        let with_seed = |seed: usize| play(setting, options, seed as u64);
         let (first, others) =
             rayon::join(|| with_seed(0), || (1..count).into_par_iter().map(with_seed).collect());
         Self { first, others }

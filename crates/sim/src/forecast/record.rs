@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use decant_engine::Output;
+use decant_engine::action::ActionKind;
 use decant_engine::moves::{MoveProgress, extra_pods};
 use decant_model::objects::{Kind, Object, ObjectRef, Pod, Stored};
 use decant_model::state::ClusterState;
@@ -21,17 +22,19 @@ use super::timeline::Timeline;
 use super::{causes, telling};
 use crate::cluster::{Change, SimCluster};
 
-pub(super) struct Record {
+pub(crate) struct Record {
     /// The cluster as it was read.
     pub start: ClusterState,
     pub started: Timestamp,
     pub ended: Timestamp,
-    pub workloads: Vec<History>,
+    pub(super) workloads: Vec<History>,
     /// Those that are about no workload.
     pub findings: Vec<Finding>,
-    pub timeline: Timeline,
-    pub shortages: Shortages,
+    pub(super) timeline: Timeline,
+    pub(super) shortages: Shortages,
     pub peak_extra_pods: i32,
+    /// How many pods have been evicted from each node.
+    pub evictions: HashMap<Name, usize>,
     drainer: Drainer,
     /// Where in `workloads` each workload is, under its own name and under that of each pod that it has had.
     positions: HashMap<ObjectRef, usize>,
@@ -50,6 +53,7 @@ impl Record {
             timeline: Timeline::default(),
             shortages: Shortages::default(),
             peak_extra_pods: 0,
+            evictions: HashMap::default(),
             drainer,
             positions: HashMap::default(),
             held_up: HashMap::default(),
@@ -81,8 +85,17 @@ impl Record {
     }
 
     /// `object` is the workload itself, or one of its pods.
-    pub fn history_of(&self, object: &ObjectRef) -> Option<&History> {
+    pub(super) fn history_of(&self, object: &ObjectRef) -> Option<&History> {
         self.workloads.get(*self.positions.get(object)?)
+    }
+
+    pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().chain(self.workloads.iter().flat_map(|history| &history.findings))
+    }
+
+    /// The workloads that have been left with no ready pod, for however long.
+    pub fn gone_down(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.workloads.iter().filter(|history| history.goes_down()).map(|history| &history.object)
     }
 
     /// Whether what becomes of the pod is still part of the forecast.
@@ -125,6 +138,9 @@ impl Record {
             self.peak_extra_pods = self.peak_extra_pods.max(extra_pods(cluster));
         }
         for action in &output.made {
+            if action.kind == ActionKind::Evicted {
+                *self.evictions.entry(action.node.clone()).or_default() += 1;
+            }
             // A move that fails need not block its node. What does is known when the node's drain ends.
             let warnings = action.warnings.iter().map(|it| it.clone().at(it.severity.min(Severity::Warning)));
             for warning in warnings.filter(|it| !is_seen_for_ourselves(it)) {
@@ -236,7 +252,8 @@ impl Record {
             if pod.is_terminating() || pod.is_handed_over() {
                 cluster.remove(&pod.key());
             } else {
-                pod.meta.annotations = pod.meta.annotations.with(keys::DRAIN, Some("skip".into()));
+                let annotations = pod.meta.annotations.with(keys::DRAIN, Some("skip".into()));
+                pod.meta.annotations = annotations.with(keys::DOWNTIME, Some("any".into()));
                 cluster.put(Object::Pod(Arc::new(pod)));
             }
         }

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use decant_engine::action::Action;
-use decant_engine::drain::{Drain, DrainOptions, Task as _};
+use decant_engine::action::{Action, ActionKind};
+use decant_engine::drain::{DrainOptions, Task as _};
+use decant_engine::drain_command::DrainCommand;
 use decant_engine::write_log::Denial;
+use decant_engine::{Engine, Output};
 use decant_model::Name;
-use decant_model::time::Period;
+use decant_model::time::{Period, Timestamp};
 use decant_rules::not_back::NotBack;
 use decant_rules::view::ClusterView;
 
 use super::history::History;
 use super::starting_point;
 use crate::cluster::SimCluster;
-use crate::simulation::{Prompt, Simulation};
+use crate::simulation::{Participant, Prompt, Simulation, let_awaited_pods_finish};
 
 /// How long after the drain its last replacements are given to find a node.
 const AFTERMATH: Period = Period::seconds(1);
@@ -24,33 +26,63 @@ pub(super) struct DryRun {
     pub not_back: Vec<NotBack>,
     /// Every write that was made.
     pub made: Vec<Arc<Action>>,
-    simulation: Simulation<Drain>,
+    simulation: Simulation<DrainCommand>,
+}
+
+#[derive(Default)]
+struct Notes {
+    history: History,
+    made: Vec<Arc<Action>>,
+    evictions_and_cordons: usize,
+}
+
+impl Participant<DrainCommand> for Notes {
+    const MOST_STEPS_WITHOUT_PROGRESS: usize = 2_000;
+
+    fn stepped(&mut self, drain: &DrainCommand, _: &mut SimCluster, output: &mut Output) {
+        let is_progress = |it: &&Arc<Action>| matches!(it.kind, ActionKind::Evicted | ActionKind::Cordoned);
+        self.evictions_and_cordons += output.made.iter().filter(is_progress).count();
+        self.made.extend_from_slice(&output.made);
+        self.history.record(output, drain.progress());
+    }
+
+    fn act(
+        &mut self,
+        engine: &mut Engine<DrainCommand>,
+        cluster: &mut SimCluster,
+        _: &Output,
+    ) -> Option<Timestamp> {
+        let_awaited_pods_finish(cluster, engine.controller.progress());
+        None
+    }
+
+    fn progress(&self) -> usize {
+        self.evictions_and_cordons
+    }
 }
 
 impl DryRun {
     /// What the drain asks for and cannot find is noted in `start`.
     pub fn of(start: &ClusterView<'_>, nodes: &[Name], options: &DrainOptions, denials: &[Denial]) -> Self {
         let options = DrainOptions { timeout: None, ..options.clone() };
-        let drain = Drain::new(nodes.to_vec(), options, start.now).presuming_consent();
-        let mut simulation =
-            Simulation::new(drain, starting_point::of(start.cluster, nodes), start, nodes, Prompt);
-        let mut history = History::default();
-        let mut made = Vec::new();
-        simulation.finish(start, denials, |drain, output| {
-            made.extend_from_slice(&output.made);
-            history.record(output, drain.progress());
-        });
+        let state = starting_point::of(start.cluster, nodes);
+        let drain =
+            DrainCommand::new(&state, nodes.to_vec(), options, start.now).simulated().presuming_consent();
+        let mut simulation = Simulation::new(drain, state, start, nodes, Prompt);
+        let mut notes = Notes::default();
+        simulation.run(start, denials, &mut notes);
+        let Notes { history, made, .. } = notes;
 
         simulation.cluster.advance_to(AFTERMATH.after(simulation.cluster.now()));
         let end = ClusterView::new(simulation.cluster.state(), simulation.cluster.now());
-        let mut not_back = simulation.task().not_back(&end);
+        let mut not_back = simulation.engine.controller.not_back(&end);
         not_back.retain(|workload| !workload.is_on_its_way());
         drop(end);
         Self { history, not_back, made, simulation }
     }
 
-    pub fn drain(&self) -> &Drain {
-        self.simulation.task()
+    pub fn drain(&self) -> &DrainCommand {
+        &self.simulation.engine.controller
     }
 
     /// As the drain left it.

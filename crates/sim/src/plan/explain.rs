@@ -1,6 +1,6 @@
 //! Turns a dry run into each pod's action and findings.
 
-use decant_engine::drain::{DrainOptions, DrainPhase, Task as _};
+use decant_engine::drain::{DrainOptions, Task as _};
 use decant_engine::moves::MoveMethod;
 use decant_model::Name;
 use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Stored};
@@ -34,10 +34,10 @@ pub(super) fn nodes(
     run: &DryRun,
 ) -> Vec<NodePlan> {
     let drain = run.drain();
-    let explain_node = |(name, (_, blockers)): (&Name, (DrainPhase, &[Finding]))| {
+    let explain_node = |(name, blockers): (&Name, Vec<&Finding>)| {
         // A surge or a handover that cannot be wound up blocks a drain even though its node is empty.
         let leftovers = drain.progress().iter().filter(|progress| progress.node == *name);
-        let blockers = blockers.iter().chain(leftovers.flat_map(|progress| &progress.findings));
+        let blockers = blockers.into_iter().chain(leftovers.flat_map(|progress| &progress.findings));
         node(view, name, options, run, blockers.filter(|finding| finding.blocks()))
     };
     names.iter().zip(drain.node_findings()).map(explain_node).collect()

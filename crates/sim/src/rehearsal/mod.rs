@@ -1,36 +1,35 @@
-//! What a roll would do. The roll itself is played on a simulated copy of the cluster, in which each node is
-//! back as soon as it is empty.
+//! What a roll would do: a forecast with no delays, which ends where the roll would.
 
-pub(crate) mod assumptions;
-pub(crate) mod foreseen;
 mod report;
 
-use std::collections::HashMap;
-
-use decant_engine::action::ActionKind;
-use decant_engine::drain::{DrainPhase, Ended, Task as _, refusals};
+use decant_engine::drain::{DrainPhase, Task as _};
 use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
-use decant_model::objects::{Kind, ObjectRef};
-use decant_model::state::{ClusterState, Scope};
+use decant_model::objects::{Kind, Pod};
+use decant_model::state::Scope;
+use decant_rules::filters;
 use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::WorkloadPods;
 use itertools::Itertools;
 
 pub use self::report::{NodeResult, Rehearsal, RehearsedNode};
-use crate::simulation::{Prompt, Simulation};
+use crate::forecast::{ForecastOptions, Play, play_without_delays};
 use crate::verdict::{Unread, Verdict};
 
 pub fn rehearse(view: &ClusterView<'_>, nodes: &[Name], options: &RollOptions) -> Rehearsal {
     let view = &ClusterView::new(view.cluster, view.now).tolerating_gaps();
     view.need(Kind::Pod, Scope::All);
-    let mut rehearsal = play(view, assumptions::nodes_return(view.cluster), nodes, options);
+    let mut options = ForecastOptions::new(options.clone());
+    let mut rehearsal = play(view, nodes, &options);
 
     // Nothing that can be read says whether a node autoscaler would answer a Pending pod.
     if rehearsal.verdict == Verdict::Blocked && rehearsal.findings.iter().any(is_about_room) {
         let shortage = rehearsal.findings.iter().filter(|it| is_about_room(it));
         let shortage: Vec<Finding> = shortage.map(|it| it.clone().at(Severity::Waiting)).collect();
-        let with_room = play(view, assumptions::nodes_are_added(view.cluster), nodes, options);
+        options.added = view.cluster.objects(Kind::Node).map(|node| (node.meta().name.clone(), 1)).collect();
+        let with_room = play(view, nodes, &options);
         if with_room.findings.iter().any(is_about_room) && with_room.verdict == Verdict::Blocked {
             // It takes another kind of node, and what else would block then is unknown.
             rehearsal.findings.retain(|finding| !finding.blocks() || is_unaccepted_loss(finding));
@@ -58,77 +57,61 @@ fn is_unaccepted_loss(finding: &Finding) -> bool {
     matches!(finding.code, Code::PodEmptyDir | Code::PodUnmanaged | Code::ClaimTerminating)
 }
 
-fn play(view: &ClusterView<'_>, start: ClusterState, nodes: &[Name], options: &RollOptions) -> Rehearsal {
-    // A real roll does not start until its losses are accepted. A rehearsal also tells what comes next.
-    let new_roll = |options| Roll::new(&start, nodes.to_vec(), options, &"rehearsal".into(), view.now);
-    let finished = new_roll(options.clone()).resumption().finished.clone();
-    let to_come: Vec<&Name> = nodes.iter().filter(|name| !finished.contains(name)).collect();
-    let mut findings: Vec<Finding> =
-        to_come.iter().flat_map(|name| refusals(view, name, &options.drain)).collect();
-    let has_refusals = !findings.is_empty();
-    findings.extend(to_come.iter().filter_map(|name| foreseen::not_ready(&start, name)));
-    findings.extend(to_come.iter().flat_map(|name| foreseen::staying_pods(view, name, options)));
-    let mut options = options.clone();
-    if has_refusals {
-        options.drain.filters.force = true;
-        options.drain.filters.delete_emptydir_data = true;
+fn play(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOptions) -> Rehearsal {
+    let (Play { record, lacking }, roll) = play_without_delays(view, nodes, options);
+    for (kind, scope) in lacking {
+        view.need(kind, scope);
     }
-
-    let mut simulation = Simulation::new(new_roll(options).rehearsing(), start, view, nodes, Prompt);
-    let mut evictions = HashMap::<Name, usize>::new();
-    simulation.finish(view, &[], |roll, output| {
-        for action in &output.made {
-            findings.extend_from_slice(&action.warnings);
-            if action.kind == ActionKind::Evicted {
-                *evictions.entry(action.node.clone()).or_default() += 1;
-            }
-        }
-        for wait in roll.progress().iter().flat_map(|progress| &progress.findings) {
-            if matches!(wait.code, Code::PodAwaited | Code::PodDoNotDisrupt) && !findings.contains(wait) {
-                findings.push(wait.clone());
-            }
-        }
-    });
-    findings.extend(ending_of(simulation.task()));
-    // One that is both accepted for the rehearsal's sake and not accepted is told once.
-    let findings: Vec<Finding> =
-        ranked(&findings).into_iter().unique_by(|it| (it.code, it.object.clone())).collect();
-
-    let nodes = simulation.task().nodes().into_iter().map(|node| RehearsedNode {
-        result: match node.phase {
-            _ if finished.contains(&node.name) => NodeResult::Skipped,
-            DrainPhase::Rolled => NodeResult::Rolled,
-            DrainPhase::Queued => NodeResult::NotReached,
-            _ => NodeResult::Blocked,
-        },
-        evictions: evictions.get(&node.name).copied().unwrap_or(0),
-        name: node.name,
-    });
-    let is_outage = |it: &&Finding| it.code == Code::LastReadyPod && it.severity == Severity::Warning;
+    let nodes = rehearsed_nodes(nodes, &roll, |name| record.evictions.get(name).copied().unwrap_or(0));
+    let to_come =
+        nodes.iter().filter(|node| !matches!(node.result, NodeResult::Skipped | NodeResult::LeftOut));
+    let staying: Vec<Finding> =
+        to_come.flat_map(|node| staying_pods(view, &node.name, &options.roll)).collect();
+    // The record tells of a lack of room only once a pod has gone without it.
+    let ending = roll.conclusion().map(|it| it.findings).unwrap_or_default();
+    let no_room = ending.iter().filter(|it| it.code == Code::NoRoom);
+    let findings = ranked(record.all_findings().chain(no_room).chain(&staying));
+    let findings: Vec<Finding> = findings.into_iter().unique_by(|it| (it.code, it.object.clone())).collect();
     Rehearsal {
         verdict: Verdict::of(findings.iter()),
         needs_room: false,
         unchecked: Default::default(),
-        nodes: nodes.collect(),
-        outages: findings.iter().filter(is_outage).map(|it| it.object.clone()).collect(),
+        nodes,
+        outages: record.gone_down().cloned().collect(),
         findings,
     }
 }
 
-/// The findings with which the roll ended. Unless it was done, one of them blocks.
-fn ending_of(roll: &Roll) -> Vec<Finding> {
-    let conclusion = roll.conclusion();
-    let is_done = conclusion.as_ref().is_some_and(|it| it.result == Ended::Done);
-    let mut findings = conclusion.map(|it| it.findings).unwrap_or_default();
-    findings.extend(roll.progress().iter().flat_map(|progress| progress.findings.clone()));
-    if !is_done && !findings.iter().any(Finding::blocks) {
-        let unfinished = roll.nodes().into_iter().find(|node| node.phase != DrainPhase::Rolled);
-        findings.extend(unfinished.map(|node| {
-            let message = "the roll would go on waiting for it";
-            Finding::about(Code::TimedOut, Severity::Blocking, ObjectRef::node(&node.name), message)
-        }));
-    }
-    findings
+/// In the order of their turns. Those that are not Ready, and so were not played, come last.
+fn rehearsed_nodes(names: &[Name], roll: &Roll, evictions: impl Fn(&Name) -> usize) -> Vec<RehearsedNode> {
+    let played = roll.nodes().into_iter().map(|node| {
+        let result = match node.phase {
+            _ if roll.resumption().finished.contains(&node.name) => NodeResult::Skipped,
+            DrainPhase::Rolled => NodeResult::Rolled,
+            DrainPhase::Queued => NodeResult::NotReached,
+            DrainPhase::LeftOut => NodeResult::LeftOut,
+            _ => NodeResult::Blocked,
+        };
+        (node.name, result)
+    });
+    let all = played.chain(names.iter().map(|name| (name.clone(), NodeResult::Blocked)));
+    let all = all.unique_by(|(name, _)| name.clone());
+    all.map(|(name, result)| RehearsedNode { evictions: evictions(&name), name, result }).collect()
+}
+
+/// The ready pods that the drain leaves, other than the node's own.
+fn staying_pods(view: &ClusterView<'_>, node: &Name, options: &RollOptions) -> Vec<Finding> {
+    let warn = |pod: &Pod| {
+        let reason = filters::skip_reason(view, pod, &options.drain.filters)?;
+        let message = format!("pod {} stays through the maintenance of its node ({reason})", pod.meta.name);
+        let remedy = Remedy::advice("none needed, if that was meant");
+        let workload = WorkloadPods::object_of(view.cluster, pod);
+        Some(Finding::new(Code::PodStays, Severity::Warning, workload, message, remedy))
+    };
+    let stops_pods = options.exec.is_some() || options.reboots;
+    let pods =
+        view.cluster.pods_on(node).filter(|pod| stops_pods && pod.is_ready() && !pod.belongs_to_node());
+    pods.filter_map(warn).collect()
 }
 
 #[cfg(test)]

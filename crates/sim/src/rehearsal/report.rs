@@ -37,6 +37,8 @@ pub struct RehearsedNode {
 pub enum NodeResult {
     /// An earlier run has rolled it.
     Skipped,
+    /// Someone else has cordoned it, or it is marked to be skipped.
+    LeftOut,
     Rolled,
     Blocked,
     NotReached,

@@ -39,7 +39,7 @@ impl<'a> Drainer<'a> {
                 return Self::NodeDrain(drain, status);
             }
         }
-        if let Some(mark) = RollMark::on(node).filter(RollMark::is_out) {
+        if let Some(mark) = RollMark::on(node).filter(|mark| mark.turn.is_under_way()) {
             return Self::Roll(mark);
         }
         if node.has_our_cordon() {
@@ -62,9 +62,11 @@ impl fmt::Display for Drainer<'_> {
         match self {
             Self::Decant => f.write_str("decant drain"),
             // Its stage then says where the next run will take the node up, and not what is going on.
-            Self::Roll(mark) if mark.has_failed => f.write_str("decant roll (failed)"),
+            Self::Roll(mark) if mark.turn.has_failed => f.write_str("decant roll (failed)"),
             Self::Roll(mark) if mark.is_stopped => f.write_str("decant roll (stopped)"),
-            Self::Roll(mark) => write!(f, "decant roll ({})", json!(mark.stage).as_str().unwrap_or_default()),
+            Self::Roll(mark) => {
+                write!(f, "decant roll ({})", json!(mark.turn.stage).as_str().unwrap_or_default())
+            }
             Self::NodeDrain(drain, _) => write!(f, "NodeDrain {}", drain.meta.name),
             Self::Other(name) => f.write_str(name.unwrap_or("unknown")),
         }

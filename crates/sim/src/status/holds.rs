@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use decant_engine::drain::DrainOptions;
 use decant_model::keys;
-use decant_model::marks::{Handover, Intent, RollMark, RollStage, Surge};
+use decant_model::marks::{Handover, Intent, NodeStage, Surge};
 use decant_model::objects::{Node, Phase, Pod, Stored, StoredFinding};
 use decant_model::policy::{Filters, Policy};
 use decant_model::text::{count, shell_word};
@@ -42,7 +42,7 @@ pub(super) fn of(view: &ClusterView<'_>, node: &Node, drainer: &Drainer<'_>) -> 
     let mut findings: Vec<Finding> = pods.iter().filter_map(|pod| slow_to_stop(view, pod)).collect();
     match drainer {
         Drainer::NodeDrain(_, status) => findings.extend(status.findings.iter().filter_map(from_status)),
-        Drainer::Roll(mark) if mark.stage == RollStage::Draining => {
+        Drainer::Roll(mark) if mark.turn.stage == NodeStage::Draining => {
             findings.extend(of_decant(view, node, true))
         }
         Drainer::Roll(_) => {}
@@ -79,10 +79,11 @@ fn standstill<'a>(
             format!("kubectl refuses {} without --force or --delete-emptydir-data", pod.reference())
         }
         (Drainer::Other(_), None) => "nobody may be draining it, or a webhook refuses".to_owned(),
-        (Drainer::Decant | Drainer::Roll(RollMark { stage: RollStage::Draining, .. }), _) => {
+        (Drainer::Roll(mark), _) if mark.turn.stage != NodeStage::Draining => return None,
+        (Drainer::Decant | Drainer::Roll(_), _) => {
             "its drain has ended, was killed, or is waiting for them".to_owned()
         }
-        (Drainer::Roll(_) | Drainer::NodeDrain(..), _) => return None,
+        (Drainer::NodeDrain(..), _) => return None,
     };
     let message = format!("it still has {}, and none is leaving: {cause}", count(pods.len(), "pod"));
     let remedy =

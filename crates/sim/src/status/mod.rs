@@ -7,11 +7,12 @@ mod moves;
 use std::collections::BTreeSet;
 
 use decant_model::Name;
-use decant_model::marks::{RollMark, RollStage, Trail};
+use decant_model::marks::{Declaration, Declarer, NodeStage, RollMark, Trail};
 use decant_model::objects::{Kind, Node, NodeDrain, Stored};
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp, to_the_second};
 use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::going_down;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use serde::Serialize;
@@ -26,6 +27,7 @@ pub struct Status {
     /// The resources that it needed and could not read.
     pub unchecked: BTreeSet<String>,
     pub nodes: Vec<LeavingNode>,
+    pub down: Vec<DownNode>,
     pub moves: Vec<Move>,
     pub roll: Option<RollProgress>,
     #[serde(rename = "nodeDrains")]
@@ -47,6 +49,16 @@ pub struct LeavingNode {
     /// The pods that have still to go.
     pub pods_left: usize,
     pub findings: Vec<Finding>,
+}
+
+/// A node that counts as down in every roll and NodeDrain.
+#[derive(Debug, Serialize)]
+pub struct DownNode {
+    pub name: Name,
+    pub owner: String,
+    pub since: Timestamp,
+    /// What ends that, should its owner never see it back.
+    pub remedy: Remedy,
 }
 
 #[derive(Debug, Serialize)]
@@ -75,7 +87,8 @@ pub fn status(view: &ClusterView<'_>) -> Status {
     let moves = moves::in_flight(view);
     let (roll, stopped_roll) = roll_progress(view);
     let node_drains: Vec<_> = view.cluster.all::<NodeDrain>().map(node_drain_progress).collect();
-    let findings = ranked(moves::left_unfinished(&moves).iter().chain(&stopped_roll));
+    let (down, abandoned) = down_nodes(view);
+    let findings = ranked(moves::left_unfinished(&moves).iter().chain(&stopped_roll).chain(&abandoned));
 
     let mut verdict = Verdict::of(nodes.iter().flat_map(|node| &node.findings).chain(&findings));
     if node_drains.iter().any(|drain| drain.is_blocked) {
@@ -85,7 +98,7 @@ pub fn status(view: &ClusterView<'_>) -> Status {
     if unread.is_blinding() || !view.cluster.coverage.has(Kind::Node, &Scope::All) {
         verdict = verdict.max(Verdict::Unknown);
     }
-    Status { verdict, unchecked: unread.names(), nodes, moves, roll, node_drains, findings }
+    Status { verdict, unchecked: unread.names(), nodes, down, moves, roll, node_drains, findings }
 }
 
 fn leaving<'a>(view: &ClusterView<'a>, node: &'a Node) -> Option<LeavingNode> {
@@ -108,19 +121,42 @@ fn leaving<'a>(view: &ClusterView<'a>, node: &'a Node) -> Option<LeavingNode> {
     })
 }
 
+/// With a finding for each that has no owner.
+fn down_nodes(view: &ClusterView<'_>) -> (Vec<DownNode>, Vec<Finding>) {
+    let (mut down, mut abandoned) = (Vec::new(), Vec::new());
+    for node in view.cluster.all::<Node>() {
+        let Some(Declaration { by, since, .. }) = Declaration::on(node).filter(Declaration::is_down) else {
+            continue;
+        };
+        let finding = going_down::left_down(node, &by, Severity::Blocking);
+        down.push(DownNode {
+            name: node.meta.name.clone(),
+            owner: by.to_string(),
+            since,
+            remedy: finding.remedy.clone(),
+        });
+        if by == Declarer::Nobody {
+            abandoned.push(finding);
+        }
+    }
+    (down, abandoned)
+}
+
 /// With a finding, if no process is running it.
 pub fn roll_progress(view: &ClusterView<'_>) -> (Option<RollProgress>, Option<Finding>) {
     /// No step of a roll takes longer, with its default timeouts.
     const LONGEST_STEP: Period = Period::seconds(45 * 60);
     let marks: Vec<(&Node, RollMark)> =
         view.cluster.all::<Node>().filter_map(|it| Some((it, RollMark::on(it)?))).collect();
-    let Some(latest) = marks.iter().map(|(_, mark)| mark.since).max() else { return (None, None) };
-    let rolled = marks.iter().filter(|(_, mark)| mark.stage == RollStage::Done).count();
+    let Some(latest) = marks.iter().map(|(_, mark)| mark.turn.since).max() else { return (None, None) };
+    let rolled = marks.iter().filter(|(_, mark)| mark.turn.stage == NodeStage::Done).count();
     let progress = RollProgress { rolled, nodes: marks.len() };
 
-    let subject = marks.iter().max_by_key(|(_, mark)| (mark.has_failed, mark.is_out(), mark.is_stopped));
+    let subject = marks
+        .iter()
+        .max_by_key(|(_, mark)| (mark.turn.has_failed, mark.turn.is_under_way(), mark.is_stopped));
     let finding = subject.and_then(|(node, mark)| {
-        let what = if mark.has_failed {
+        let what = if mark.turn.has_failed {
             "failed at this node".to_owned()
         } else if mark.is_stopped {
             "has stopped".to_owned()
@@ -130,7 +166,7 @@ pub fn roll_progress(view: &ClusterView<'_>) -> (Option<RollProgress>, Option<Fi
             return None;
         };
         let message = format!("its roll {what}, with {rolled} of {} nodes rolled", marks.len());
-        let abandon = "run the same roll again; `decant restore --all` abandons it, and uncordons its nodes";
+        let abandon = "run the same roll again; `decant restore --all` abandons it";
         Some(Finding::new(
             Code::LeftUnfinished,
             Severity::Blocking,

@@ -1,7 +1,7 @@
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
-use decant_model::marks::{Intent, RollMark, RollStage, encode};
+use decant_model::marks::{Intent, NodeStage, RollMark, Turn, encode};
 use decant_model::objects::{Node, Taint};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
@@ -108,8 +108,7 @@ fn each_drainer_is_told_what_holds_it_and_nothing_else() {
         (
             |cluster| {
                 cluster.put(ours(Some(RollMark {
-                    stage: RollStage::Returning,
-                    since: NOW,
+                    turn: Turn::at(NodeStage::Returning, NOW),
                     ..RollMark::default()
                 })))
             },
@@ -119,8 +118,7 @@ fn each_drainer_is_told_what_holds_it_and_nothing_else() {
             |cluster| {
                 let since = Period::seconds(7_200).before(NOW);
                 cluster.put(ours(Some(RollMark {
-                    stage: RollStage::Returning,
-                    since,
+                    turn: Turn::at(NodeStage::Returning, since),
                     ..RollMark::default()
                 })));
             },
@@ -128,15 +126,15 @@ fn each_drainer_is_told_what_holds_it_and_nothing_else() {
         ),
         (
             |cluster| {
-                let stage = RollStage::Acting;
-                cluster.put(ours(Some(RollMark { stage, is_stopped: true, ..RollMark::default() })))
+                let turn = Turn::at(NodeStage::Down, NOW);
+                cluster.put(ours(Some(RollMark { turn, is_stopped: true, ..RollMark::default() })))
             },
             "Blocked by decant roll (stopped): left-unfinished []",
         ),
         (
             |cluster| {
-                let stopped = RollMark { stage: RollStage::Acting, is_stopped: true, ..RollMark::default() };
-                cluster.put(ours(Some(RollMark { has_failed: true, ..stopped })))
+                let turn = Turn { has_failed: true, ..Turn::at(NodeStage::Down, NOW) };
+                cluster.put(ours(Some(RollMark { turn, is_stopped: true, ..RollMark::default() })))
             },
             "Blocked by decant roll (failed): left-unfinished []",
         ),

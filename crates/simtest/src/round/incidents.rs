@@ -1,7 +1,8 @@
 //! Plays the script: commands that start, and faults that strike.
 
 use decant_engine::controller::Controller as _;
-use decant_engine::drain::{Drain, DrainOptions};
+use decant_engine::drain::DrainOptions;
+use decant_engine::drain_command::DrainCommand;
 use decant_engine::surge::{SurgeController, SurgeOptions};
 use decant_fixtures::*;
 use decant_model::Name;
@@ -21,13 +22,25 @@ impl Round {
         match incident {
             Incident::Drain(nodes) => {
                 let command = format!("drain-{}", nodes.concat());
-                let drain = Drain::new(nodes.into_iter().map(Name::from).collect(), options, now);
+                let drain = DrainCommand::new(
+                    self.cluster.state(),
+                    nodes.into_iter().map(Name::from).collect(),
+                    options,
+                    now,
+                );
                 self.start(&command, Role::Drain(Box::new(drain)));
             }
-            Incident::Roll => self.start_roll(),
-            Incident::CommandEnds(process, command, end) => self.end_command(&process, &command, &end),
-            Incident::MachineDown(node) => self.set_machine(&node, false),
-            Incident::MachineUp(node) => self.set_machine(&node, true),
+            Incident::Upgrade(number) => self.start_upgrade(number),
+            Incident::CommandEnds(process, command, end) => self.end_command(process, command, end),
+            Incident::MachineDown(node) => self.take_down(&node),
+            Incident::MachineUp(node) => self.boot_machine(&node),
+            Incident::Strike(fault, node) => self.strike_node(fault, &node.into()),
+            Incident::NodeRecovers(node) if self.machines.in_maintenance.contains_key(&node) => {
+                self.machines.failed.remove(&node);
+            }
+            Incident::NodeRecovers(node) => self.bring_up(&node),
+            Incident::NodeRegisters(node) => self.register_again(&node),
+            Incident::CheckRecovers => self.is_check_failing = false,
             Incident::OperatorStarts => {
                 let DrainOptions { policy, filters, max_extra_pods, .. } = options;
                 let options = SurgeOptions {
@@ -50,6 +63,8 @@ impl Round {
                 let victim = match fault {
                     Fault::Rollout => self.roll_out(),
                     Fault::PodFailure => self.fail_pod(),
+                    Fault::FailingCheck => Some(self.fail_check()),
+                    _ if Fault::OF_NODES.contains(&fault) => self.strike_some_node(fault),
                     _ => self.strike_process(fault),
                 };
                 if let Some(victim) = victim {
@@ -87,10 +102,7 @@ impl Round {
         let process = &mut self.processes[index];
         let mut victim = process.name.to_string();
         match fault {
-            Fault::Kill => {
-                self.processes.remove(index);
-                self.orphan_commands();
-            }
+            Fault::Kill => _ = self.processes.remove(index),
             Fault::Suspension => process.suspended_until = until,
             Fault::Interrupt => {
                 process.engine.controller.interrupt(now);
@@ -112,6 +124,13 @@ impl Round {
             }
         }
         Some(victim)
+    }
+
+    fn fail_check(&mut self) -> String {
+        self.is_check_failing = true;
+        let millis = self.rng.u64(10_000..300_000);
+        self.schedule(millis, Incident::CheckRecovers);
+        "the check".to_owned()
     }
 
     /// Gives a Deployment a new ReplicaSet, whose pods may be broken.

@@ -1,12 +1,14 @@
 //! Plays one scenario: its script until every drain has ended, and then a restore.
 
 mod incidents;
+mod maintenance;
+mod node_faults;
 mod requests;
-mod roll;
-mod rolling;
 mod trace;
+mod upgrades;
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use decant_engine::drain::{Conclusion, DrainPhase, Ended, Restore, Task as _};
 use decant_fixtures::*;
@@ -18,18 +20,20 @@ use decant_sim::cluster::SimCluster;
 use decant_sim::plan::Verdict;
 use fastrand::Rng;
 
-use self::rolling::Rolling;
+use self::maintenance::Reading;
 use self::trace::Trace;
 pub use self::trace::Tracing;
+use self::upgrades::UpgradeState;
 use crate::comebacks::Comebacks;
 use crate::faults::{Safeguard, Unsteady};
+use crate::machines::Machines;
 use crate::occurrence::Occurrence;
 use crate::process::{Process, Role};
 use crate::promises::{Kept, Promises};
-use crate::scenario::{Incident, NODES, Scenario};
+use crate::scenario::{Incident, Scenario};
 
 /// Far more than the timeouts of a scenario's pods add up to.
-const LONGEST_COMMAND: Period = Period::seconds(1_800);
+const LONGEST_COMMAND: Period = Period::seconds(7_200);
 
 /// How long the cluster is left alone before and after the restore.
 const REST: Period = Period::seconds(30);
@@ -39,8 +43,10 @@ pub struct Report {
     pub broken: Option<String>,
     /// How each drain ended, in the order in which they did.
     pub drains: Vec<Ended>,
-    /// How many writes and commands a roll took.
-    pub roll_steps: usize,
+    /// How many writes and commands there were.
+    pub steps: usize,
+    /// What became of the nodes, in order.
+    pub node_trace: Vec<String>,
     pub occurrences: Vec<Occurrence>,
     pub trace: Vec<String>,
 }
@@ -58,7 +64,17 @@ struct Round {
     is_restored: bool,
     promises: Promises,
     comebacks: Comebacks,
-    rolling: Option<Rolling>,
+    upgrades: Vec<UpgradeState>,
+    machines: Machines,
+    /// By process and node.
+    readings: BTreeMap<(Name, Name), Reading>,
+    /// The nodes that a lone roll has had on record as finished.
+    finished: BTreeSet<Name>,
+    is_check_failing: bool,
+    /// The writes and commands so far.
+    steps: usize,
+    /// The steps and the nodes' trace as they stood before anything was undone.
+    steps_and_node_trace: Option<(usize, Vec<String>)>,
     occurrences: Vec<Occurrence>,
     trace: Trace,
 }
@@ -69,11 +85,12 @@ pub fn play(scenario: Scenario, without: Option<Safeguard>, tracing: Tracing) ->
     round.say(|| {
         broken.as_ref().map_or("every promise was kept".to_owned(), |breach| format!("BROKEN: {breach}"))
     });
-    let roll_steps = round.rolling.as_ref().map_or(0, |rolling| rolling.steps);
+    let (steps, node_trace) = round.steps_and_node_trace.unwrap_or_default();
     Report {
         broken,
         drains: round.drains,
-        roll_steps,
+        steps,
+        node_trace,
         occurrences: round.occurrences,
         trace: round.trace.lines,
     }
@@ -102,7 +119,13 @@ impl Round {
             is_restored: false,
             promises: Promises::new(scenario.clone()),
             comebacks: Comebacks::new(scenario.clone()),
-            rolling: scenario.roll.map(|it| Rolling::new(it, scenario.options.parallel)),
+            upgrades: vec![UpgradeState::NotStarted; scenario.upgrades.len()],
+            machines: Machines::default(),
+            readings: BTreeMap::new(),
+            finished: BTreeSet::new(),
+            is_check_failing: false,
+            steps: 0,
+            steps_and_node_trace: None,
             occurrences: scenario
                 .apps
                 .iter()
@@ -120,22 +143,32 @@ impl Round {
         if let (Some(verdict), Some(&result)) = (verdict, self.drains.first()) {
             Promises::check_plan(verdict, result)?;
         }
+        if !self.upgrades.is_empty() {
+            self.rest()?;
+            self.steps_and_node_trace = Some((self.steps, self.machines.trace.clone()));
+            self.delete_node_drains()?;
+        }
         self.processes.clear();
         self.rest()?;
         self.comebacks.check_all_came_back()?;
         self.lift_foreign_cordons();
         self.rest()?;
 
-        // The restore meets no faults and has every safeguard, so that what it leaves is its own doing.
+        self.calm_down();
+        let nodes = self.scenario.nodes.iter().copied().map(Name::from).collect();
+        self.start("restore", Role::Restore(Restore::new(nodes, Vec::new(), self.cluster.now())));
+        self.run_commands()?;
+        self.uncordon_nodes_left_down();
+        self.rest()?;
+        if self.is_restored { self.promises.check_restored(self.cluster.state()) } else { Ok(()) }
+    }
+
+    /// What undoes the work meets no faults and has every safeguard, so that what it leaves is its own doing.
+    fn calm_down(&mut self) {
         self.scenario.request_faults = 0.0;
         self.scenario.ambushes = 0.0;
         self.scenario.webhook = None;
         self.without = None;
-        let nodes = NODES.into_iter().map(Name::from).collect();
-        self.start("restore", Role::Restore(Restore::new(nodes, Vec::new(), self.cluster.now())));
-        self.run_commands()?;
-        self.rest()?;
-        if self.is_restored { self.promises.check_restored(self.cluster.state()) } else { Ok(()) }
     }
 
     /// What `decant plan` says, where it can know. That new pods will fail, or who gets the last room, it cannot.
@@ -149,13 +182,20 @@ impl Round {
         )
     }
 
-    /// Runs until the script is over and only the operator is left.
+    /// Runs until the script is over, every upgrade has ended or named its blocker, and only operators are left.
     fn run_commands(&mut self) -> Kept {
+        self.run_until("a command or an upgrade is still running", |round| {
+            round.script.is_empty()
+                && round.upgrades.iter().all(|state| *state == UpgradeState::Over)
+                && !round.processes.iter().any(|process| process.engine.controller.is_a_command())
+        })
+    }
+
+    fn run_until(&mut self, otherwise: &str, is_over: impl Fn(&Self) -> bool) -> Kept {
         let deadline = LONGEST_COMMAND.after(self.cluster.now());
-        let is_command = |process: &Process| !matches!(process.engine.controller, Role::Operator(_));
-        while !self.script.is_empty() || self.processes.iter().any(is_command) {
+        while !is_over(self) {
             if !self.take_next_turn(deadline)? {
-                return Err(format!("a command is still running after {LONGEST_COMMAND}"));
+                return Err(format!("{otherwise} after {LONGEST_COMMAND}"));
             }
         }
         Ok(())
@@ -183,7 +223,7 @@ impl Round {
             }
         }
         self.spread_changes()?;
-        self.rerun_stopped_roll();
+        self.restart_stopped_upgrades();
         Ok(true)
     }
 
@@ -193,11 +233,19 @@ impl Round {
         if let Some(output) = process.step(self.cluster.now()) {
             self.trace.moves(self.cluster.now(), &process.name, &output.moves);
             self.occurrences.extend(output.moves.iter().flat_map(Occurrence::in_move));
+            if let Role::Roll(_, roll) = &process.engine.controller {
+                let about_nodes =
+                    roll.progress().iter().filter(|it| it.method.is_none() && it.object == it.workload);
+                self.trace.moves(
+                    self.cluster.now(),
+                    &process.name,
+                    &about_nodes.cloned().collect::<Vec<_>>(),
+                );
+            }
+            self.start_commands(&process, &output.commands)?;
         }
-        self.start_commands(&process)?;
-        if self.rolling.as_mut().is_some_and(Rolling::take_kill) {
+        if self.take_kill() {
             self.say(|| format!("{} is killed", process.name));
-            self.orphan_commands();
             return Ok(());
         }
         match process.engine.controller.conclusion() {
@@ -214,9 +262,8 @@ impl Round {
             || conclusion.findings.iter().filter(|finding| finding.blocks()).map(|finding| finding.code);
         self.say(|| format!("{} ends {:?} {}", process.name, conclusion.result, join(blockers(), " ")));
         self.occurrences.extend(blockers().map(Occurrence::Blocker));
-        if let (Role::Roll(_), Some(rolling)) = (&process.engine.controller, &mut self.rolling) {
-            self.drains.push(conclusion.result);
-            return rolling.conclude(self.cluster.state(), conclusion.result);
+        if let Role::Roll(number, roll) = &process.engine.controller {
+            return self.conclude_roll(*number, roll, conclusion);
         }
         let Role::Drain(drain) = &process.engine.controller else {
             self.is_restored = conclusion.result == Ended::Done;
@@ -237,9 +284,7 @@ impl Round {
             self.trace.change(now, change);
             self.promises.note_change(change, now);
             self.comebacks.note_change(change, now);
-            if let Some(rolling) = self.rolling.as_mut().filter(|rolling| !rolling.is_over) {
-                rolling.machines.check_change(self.cluster.state(), change)?;
-            }
+            self.check_upgrades(change)?;
             for process in &mut self.processes {
                 process.tell(
                     change,

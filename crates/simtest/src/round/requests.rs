@@ -9,6 +9,7 @@ use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
 
 use super::Round;
+use super::maintenance::Reading;
 use crate::faults::Fault;
 use crate::occurrence::Occurrence;
 use crate::process::{BatchInFlight, Process};
@@ -44,16 +45,20 @@ impl Round {
             }
             NextRequest::List(queries) => {
                 batch.listed_at = now;
+                for action in
+                    batch.run.batch().actions.iter().filter(|it| it.kind == ActionKind::ClearedToGoDown)
+                {
+                    let reading = Reading { at: now, cluster: self.cluster.state().overlay() };
+                    self.readings.insert((process.name.clone(), action.node.clone()), reading);
+                }
                 batch.run.listed(Ok(&process.list(queries, self.cluster.state())), now);
             }
             NextRequest::Write { action, version } => {
                 let fault = self.rng.choice(Fault::OF_WRITES).filter(|_| is_faulty);
                 self.occurrences.extend(fault.map(Occurrence::Fault));
-                let outcome = self.write(&process.name, &action, version.as_ref(), fault, batch.listed_at)?;
+                let outcome = self.write(process, &action, version.as_ref(), fault, batch.listed_at)?;
                 batch.run.answered(outcome);
-                if let Some(rolling) = &mut self.rolling {
-                    rolling.steps += 1;
-                }
+                self.steps += 1;
                 if self.rng.f64() < self.scenario.ambushes {
                     self.lay_ambush();
                 }
@@ -64,7 +69,7 @@ impl Round {
 
     fn write(
         &mut self,
-        process: &Name,
+        process: &Process,
         action: &Action,
         version: Option<&Name>,
         fault: Option<Fault>,
@@ -97,12 +102,14 @@ impl Round {
         }
         let promise = self.check_write(action, listed_at);
         let pod = self.cluster.copy_of::<Pod>(&action.key);
+        let node = self.cluster.copy_of::<Node>(&action.key);
         let outcome = self.cluster.write(action, version);
         if outcome == Outcome::Done {
             promise?;
             self.note_unmarked_cordon(action);
             let times = [listed_at, self.cluster.now()];
-            self.comebacks.check_write(self.cluster.state(), process, action, pod.as_ref(), times)?;
+            self.comebacks.check_write(self.cluster.state(), &process.name, action, pod.as_ref(), times)?;
+            self.follow_write(process, action, node.as_ref(), pod.as_ref())?;
         }
         Ok(if fault == Some(Fault::LostAnswer) { no_answer() } else { outcome })
     }

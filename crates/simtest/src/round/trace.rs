@@ -6,7 +6,8 @@ use decant_engine::batch::BatchRun;
 use decant_engine::moves::MoveProgress;
 use decant_fixtures::*;
 use decant_model::Name;
-use decant_model::objects::{Object, ObjectRef};
+use decant_model::marks::{Declaration, RollMark};
+use decant_model::objects::{Node, NodeStatus, Object, ObjectRef};
 use decant_model::policy::Policy;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp};
@@ -43,8 +44,11 @@ impl Trace {
                 options.parallel, options.max_extra_pods
             )
         });
-        if let Some(roll) = scenario.roll {
-            trace.say(NOW, || format!("a roll with {roll:?}"));
+        if !scenario.control_plane.is_empty() {
+            trace.say(NOW, || format!("the control plane is {}", scenario.control_plane.join(" ")));
+        }
+        for (number, upgrade) in scenario.upgrades.iter().enumerate() {
+            trace.say(NOW, || format!("upgrade {number}: {upgrade}"));
         }
         for app in &scenario.apps {
             trace.say(NOW, || app.to_string());
@@ -96,8 +100,19 @@ fn describe(object: &Object) -> String {
         Object::Pod(pod) => {
             format!("{} on {}", if pod.is_ready() { "ready" } else { "not ready" }, pod.node_name())
         }
-        Object::Node(node) if !node.ready => "down".to_owned(),
-        Object::Node(node) => if node.cordoned { "cordoned" } else { "open" }.to_owned(),
+        Object::Node(node) => describe_node(node),
+        Object::NodeDrain(drain) => {
+            let node = |it: &NodeStatus| {
+                format!(
+                    "{} {:?} {:?} {}",
+                    it.name,
+                    it.phase,
+                    it.maintenance.as_ref().map(|it| it.stage),
+                    it.message
+                )
+            };
+            format!("{} {}", join(drain.status.nodes.iter().map(node), "; "), drain.status.blocked_by)
+        }
         Object::Workload(workload) => format!("wants {}", workload.desired()),
         Object::Budget(budget) => format!("allows {}", budget.stored.disruptions_allowed),
         Object::EndpointSlice(slice) => {
@@ -105,4 +120,15 @@ fn describe(object: &Object) -> String {
         }
         _ => "present".to_owned(),
     }
+}
+
+fn describe_node(node: &Node) -> String {
+    let mut words = vec![if node.cordoned { "cordoned" } else { "open" }.to_owned()];
+    words.extend((!node.ready).then(|| "not Ready".to_owned()));
+    words.extend(RollMark::on(node).map(|mark| format!("{:?} in {}", mark.turn.stage, mark.by)));
+    words.extend(
+        Declaration::on(node)
+            .map(|it| format!("{} by {}", if it.is_down() { "down" } else { "declared" }, it.by)),
+    );
+    words.join(", ")
 }

@@ -1,30 +1,41 @@
-//! Rolls that are killed, and rolls whose machines fail.
+//! One roll or NodeDrain at a time: as it should go, killed, and on machines that fail.
 
 use decant_engine::drain::Ended;
 use decant_simtest::apps::{App, Shape};
+use decant_simtest::placement::Placement;
 use decant_simtest::round::{self, Tracing};
-use decant_simtest::scenario::{Maintenance, Mishap, Scenario};
+use decant_simtest::scenario::{NODES, Scenario};
+use decant_simtest::upgrade::{Mishap, Runner, Upgrade};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::support::*;
 
-fn roll(seed: u64, maintenance: Maintenance) -> Scenario {
+fn shop(seed: u64) -> Scenario {
     let web = App { has_service: true, ..App::new("web", Shape::RollingDeployment, &["a"]) };
-    let mut scenario =
-        Scenario::calm(seed, vec![web, App { budget: Some("max 1"), ..database(&["b", "c"]) }]);
-    scenario.options.parallel = 2;
-    scenario.with_roll(maintenance)
+    Scenario::calm(seed, vec![web, App { budget: Some("max 1"), ..database(&["b", "c"]) }])
+}
+
+fn every_node(runner: Runner) -> Upgrade {
+    Upgrade { parallel: 2, ..Upgrade::new(runner, &NODES[..4]) }
 }
 
 #[test]
-fn a_roll_that_is_killed_at_any_step_is_finished_by_the_next_run() {
-    for (seed, reboots) in [(0, true), (1, true), (2, false)] {
-        let whole = Maintenance { reboots, has_check: true, ..Maintenance::default() };
-        let steps = round::play(roll(seed, whole), None, Tracing::Off).roll_steps;
+fn an_upgrade_that_is_killed_at_any_step_is_finished_by_the_next_run() {
+    let cases = [
+        (0, Runner::Roll, true),
+        (1, Runner::Roll, true),
+        (2, Runner::Roll, false),
+        (3, Runner::NodeDrain, true),
+        (4, Runner::NodeDrain, false),
+    ];
+    for (seed, runner, reboots) in cases {
+        let whole = Upgrade { reboots, has_check: runner == Runner::Roll, ..every_node(runner) };
+        let steps = round::play(shop(seed).with_upgrade(whole.clone()), None, Tracing::Off).steps;
         assert!(steps > 50, "{steps}");
         (1..=steps).into_par_iter().for_each(|step| {
-            let report =
-                round::play(roll(seed, Maintenance { killed_after: Some(step), ..whole }), None, Tracing::On);
+            let killed = Upgrade { killed_after: Some(step), ..whole.clone() };
+            let report = round::play(shop(seed).with_upgrade(killed), None, Tracing::On);
             let trace = report.trace.join("\n");
             assert!(trace.contains("is killed"), "{trace}");
             assert_eq!((report.broken, &report.drains[..]), (None, &[Ended::Done][..]), "{trace}");
@@ -34,13 +45,49 @@ fn a_roll_that_is_killed_at_any_step_is_finished_by_the_next_run() {
 
 #[test]
 fn a_first_node_that_fails_is_the_only_one_to_have_its_turn() {
-    for mishap in [Mishap::CommandFails, Mishap::StaysDown] {
-        let maintenance =
-            Maintenance { reboots: true, mishap: Some(("a", mishap)), ..Maintenance::default() };
-        for report in play(&roll(0, maintenance), None) {
+    for (runner, mishap) in RUNNERS.into_iter().cartesian_product([Mishap::CommandFails, Mishap::StaysDown]) {
+        let upgrade = Upgrade { mishap: Some(("a", mishap)), ..every_node(runner) };
+        for report in play(&shop(0).with_upgrade(upgrade), None) {
             let trace = report.trace.join("\n");
+            assert_eq!(maintained(&report), ["a"], "{trace}");
             assert_eq!((report.broken, &report.drains[..]), (None, &[Ended::Blocked][..]), "{trace}");
-            assert_eq!(trace.matches("runs maintain").count(), 1, "{trace}");
         }
     }
+}
+
+#[test]
+fn three_members_that_keep_apart_roll_on_three_nodes() {
+    for (runner, parallel) in RUNNERS.into_iter().cartesian_product([1, 3]) {
+        let members = App { budget: Some("max 1"), ..App::placed("db", Placement::Apart, &NODES[..3]) };
+        let scenario = Scenario { nodes: &NODES[..3], ..Scenario::calm(0, vec![members]) };
+        let upgrade = Upgrade { parallel, ..Upgrade::new(runner, scenario.nodes) };
+        assert_ends(&scenario.with_upgrade(upgrade), &[Ended::Done]);
+    }
+}
+
+#[test]
+fn a_single_control_plane_node_rolls_and_goes_before_workers_whose_names_sort_first() {
+    for runner in RUNNERS {
+        let scenario = Scenario { control_plane: vec!["d"], ..shop(0) }.with_upgrade(every_node(runner));
+        assert_ends(&scenario, &[Ended::Done]);
+        assert!(play(&scenario, None).all(|report| maintained(&report)[0] == "d"));
+    }
+}
+
+#[test]
+fn a_roll_and_a_node_drain_leave_the_same_trace_on_the_nodes() {
+    (0..200).into_par_iter().for_each(|seed| {
+        let scenario = Scenario::random_cluster(seed, &mut fastrand::Rng::with_seed(seed));
+        let [roll, node_drain] = RUNNERS.map(|runner| {
+            let upgrade = Upgrade::new(runner, scenario.nodes);
+            round::play(scenario.clone().with_upgrade(upgrade), None, Tracing::Off)
+        });
+        assert_eq!((&roll.broken, &node_drain.broken), (&None, &None), "seed {seed}");
+        if roll.drains == [Ended::Done] {
+            assert_eq!(roll.node_trace, node_drain.node_trace, "seed {seed}");
+        } else {
+            // The one difference: a roll gives a blocked node back, and a NodeDrain goes on trying.
+            assert!(roll.node_trace.starts_with(&node_drain.node_trace), "seed {seed}");
+        }
+    });
 }

@@ -3,8 +3,11 @@ use decant_simtest::apps::{App, Shape};
 use decant_simtest::faults::Safeguard;
 use decant_simtest::round::{self, Report, Tracing};
 use decant_simtest::scenario::{Incident, Scenario};
+use decant_simtest::upgrade::Runner;
 
 const SEEDS: u64 = 30;
+
+pub const RUNNERS: [Runner; 2] = [Runner::Roll, Runner::NodeDrain];
 
 pub fn play(scenario: &Scenario, without: Option<Safeguard>) -> impl Iterator<Item = Report> {
     (0..SEEDS).map(move |seed| round::play(Scenario { seed, ..scenario.clone() }, without, Tracing::On))
@@ -25,4 +28,9 @@ pub fn database(nodes: &[&'static str]) -> App {
 
 pub fn drain(at_millis: u64, node: &'static str) -> (u64, Incident) {
     (at_millis, Incident::Drain(vec![node]))
+}
+
+/// The nodes whose maintenance has begun, in that order.
+pub fn maintained(report: &Report) -> Vec<&str> {
+    report.node_trace.iter().filter_map(|line| line.strip_suffix(" has its maintenance")).collect()
 }

@@ -8,14 +8,16 @@ use decant_cluster::connect::Connection;
 use decant_cluster::mirror::{Mirror, State};
 use decant_cluster::{run_loop, scope};
 use decant_engine::Output;
+use decant_engine::command::{Command, CommandEnd, Purpose};
 use decant_engine::drain::{Conclusion, DrainOptions, Ended, Task};
-use decant_engine::roll::{Command, CommandEnd, Roll, RollOptions};
+use decant_engine::roll::{Roll, RollOptions};
 use decant_model::objects::Kind;
 use decant_model::policy::Policy;
 use decant_model::state::Scope;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
+use decant_rules::view::ClusterView;
 
 use super::draw::{Cluster, STOP_TIME, Shape};
 use crate::support::*;
@@ -118,8 +120,9 @@ fn roll(scene: &Scene, cluster: &Cluster) -> Conclusion {
         let mirror = Mirror::new(Api::connect(&connection).await.unwrap());
         scope::require(&mirror, [(Kind::Node, Scope::All)].into()).await.unwrap();
         scope::prepare_drain(&mirror, &nodes, &options.drain).await.unwrap();
-        let roll =
-            mirror.read(|state| Roll::new(&state.cluster, nodes, options, &"test".into(), Timestamp::now()));
+        let roll = mirror.read(|state| {
+            Roll::new(&ClusterView::new(&state.cluster, Timestamp::now()), nodes, &options, &"test".into())
+        });
         let roll =
             run_loop::run(&mirror, roll, &[], &mut Machine::default(), tokio::time::sleep(PATIENCE * 3))
                 .await;
@@ -132,16 +135,17 @@ fn roll(scene: &Scene, cluster: &Cluster) -> Conclusion {
 struct Machine(Option<(Command, Instant)>);
 
 impl run_loop::Observer<Roll> for Machine {
-    fn stepped(&mut self, roll: &mut Roll, _: &Output, _: &State) {
-        if self.0.is_none() {
-            self.0 = roll.commands().next().map(|command| (command.clone(), Instant::now() + NODE_TIME));
+    fn stepped(&mut self, _: &mut Roll, output: &Output, _: &State) {
+        if let Some(command) = output.commands.first().filter(|_| self.0.is_none()) {
+            let takes = if command.purpose == Purpose::AwaitEarlierExec { Duration::ZERO } else { NODE_TIME };
+            self.0 = Some((command.clone(), Instant::now() + takes));
         }
     }
 
-    async fn await_news(&mut self, roll: &mut Roll) {
-        let Some((command, end)) = &self.0 else { return std::future::pending().await };
-        tokio::time::sleep_until((*end).into()).await;
-        roll.note_end(command, &CommandEnd::SUCCESS, Timestamp::now());
+    async fn next_command_end(&mut self) -> (Command, CommandEnd) {
+        let Some((command, end)) = self.0.clone() else { return std::future::pending().await };
+        tokio::time::sleep_until(end.into()).await;
         self.0 = None;
+        (command, CommandEnd::SUCCESS)
     }
 }

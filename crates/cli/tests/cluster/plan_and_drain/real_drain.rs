@@ -8,7 +8,8 @@ use decant_cluster::mirror::{Mirror, State};
 use decant_cluster::{run_loop, scope};
 use decant_engine::Output;
 use decant_engine::action::ActionKind;
-use decant_engine::drain::{Conclusion, Drain, DrainOptions, Task, refusals};
+use decant_engine::drain::{Conclusion, DrainOptions, Task, refusals};
+use decant_engine::drain_command::DrainCommand;
 use decant_engine::moves::{MoveMethod, MoveState, Stage};
 use decant_model::Name;
 use decant_model::objects::Kind;
@@ -30,8 +31,8 @@ pub struct Moves {
     pub log: Vec<String>,
 }
 
-impl run_loop::Observer<Drain> for Moves {
-    fn stepped(&mut self, drain: &mut Drain, output: &Output, _: &State) {
+impl run_loop::Observer<DrainCommand> for Moves {
+    fn stepped(&mut self, drain: &mut DrainCommand, output: &Output, _: &State) {
         for progress in drain.progress() {
             if progress.stage == Stage::Deferred {
                 self.deferred.insert(progress.object.name.clone());
@@ -81,7 +82,8 @@ pub fn run(
         if !refused.is_empty() {
             return Err(refused);
         }
-        let drain = Drain::new(nodes, options.clone(), Timestamp::now());
+        let drain =
+            mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options.clone(), Timestamp::now()));
         let mut moves = Moves::default();
         // A drain that would never end is interrupted, which agrees with no verdict.
         let drain = run_loop::run(&mirror, drain, &[], &mut moves, tokio::time::sleep(PATIENCE * 2)).await;

@@ -5,7 +5,7 @@ use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Finding;
 use decant_rules::not_back::NotBack;
 
-use super::task::{DrainOptions, Ended};
+use crate::drain::{DrainOptions, Ended};
 use crate::moves::MoveProgress;
 
 /// How long the last replacements get to be created and scheduled, so that the summary can say how they fare.

@@ -2,13 +2,14 @@ use decant_fixtures::*;
 use decant_model::objects::Node;
 use decant_model::state::ClusterState;
 
-use super::{Drain, DrainOptions, DrainPhase, Task};
+use super::DrainCommand;
 use crate::batch::{BatchRun, NextRequest};
+use crate::drain::{DrainOptions, DrainPhase, Task};
 use crate::testing::*;
 
 /// The phase of node `a` after a few steps, with a watch that shows `view` and lists that show `fresh`.
 fn phase_after_steps(view: &ClusterState, fresh: &ClusterState) -> DrainPhase {
-    let mut engine = engine(Drain::new(vec!["a".into()], DrainOptions::default(), NOW));
+    let mut engine = engine(DrainCommand::new(view, vec!["a".into()], DrainOptions::default(), NOW));
     for _ in 0..5 {
         for batch in step_at(&mut engine, view, 0, &[]).batches {
             let mut run = BatchRun::new(batch.clone());

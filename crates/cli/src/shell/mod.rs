@@ -1,15 +1,18 @@
 //! Runs a roll's commands, and passes on what they print.
 
+mod lock;
+
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, PipeReader, Read};
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use decant_engine::roll::{Command, CommandEnd};
+use decant_engine::command::{Command, CommandEnd, Purpose};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use self::lock::NodeLock;
 use crate::platform::ProcessGroup;
 
 const LONGEST_LINE: u64 = 64 * 1024;
@@ -18,10 +21,18 @@ const GRACE: Duration = Duration::from_secs(5);
 /// What a command has left running, such as ssh's control master, can hold its output open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
+/// Runs the script in `$1`. Its own input is the node's lock, which it so holds for just as long as the script runs.
+const LOCK_HOLDER: &str = r#"trap : TERM; sh -c "$1" </dev/null; exit $?"#;
+
+/// Passes a command's output on and, once this process is gone, throws it away. A patch must not die of SIGPIPE.
+const RELAY: &str = "cat || exec cat >/dev/null";
+
 /// Takes a node's name and one line.
 pub type Printer = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 pub struct Shell {
+    /// The API server's address, which tells this cluster's nodes from another's.
+    server: String,
     /// With the process group of each that has not ended.
     started: BTreeMap<Command, Option<ProcessGroup>>,
     /// The groups that have had SIGTERM, and when each gets SIGKILL.
@@ -32,14 +43,14 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(print: Printer) -> Self {
+    pub fn new(server: String, print: Printer) -> Self {
         let (end_sender, ends) = unbounded_channel();
-        Self { started: BTreeMap::new(), ending: Vec::new(), print, ends, end_sender }
+        Self { server, started: BTreeMap::new(), ending: Vec::new(), print, ends, end_sender }
     }
 
     /// Starts those of the commands that are new, and ends any other.
-    pub fn keep_running(&mut self, commands: Vec<&Command>) {
-        for (_, group) in self.started.extract_if(.., |command, _| !commands.contains(&command)) {
+    pub fn keep_running(&mut self, commands: &[Command]) {
+        for (_, group) in self.started.extract_if(.., |command, _| !commands.contains(command)) {
             if let Some(group) = group {
                 group.terminate();
                 self.ending.push((group, Instant::now() + GRACE));
@@ -75,11 +86,36 @@ impl Shell {
     }
 
     fn start(&self, command: &Command) -> io::Result<Option<ProcessGroup>> {
+        let lock = NodeLock::new(&self.server, &command.node);
         // One pipe for both streams keeps their lines in order.
         let (output, writer) = io::pipe()?;
-        let mut shell = std::process::Command::new("sh");
-        shell.arg("-c").arg(&command.script).env("DECANT_NODE", &command.node);
-        shell.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        match &command.purpose {
+            Purpose::AwaitEarlierExec => {
+                let wait = move || match lock.await_release() {
+                    Ok(()) => CommandEnd::SUCCESS,
+                    Err(error) => CommandEnd::Broke(error.to_string()),
+                };
+                self.report_end(command, wait).map(|()| None)
+            }
+            Purpose::Check(script) => {
+                self.run(command, sh(script, Stdio::null(), writer)?, output, || {}).map(Some)
+            }
+            Purpose::Exec(script) => {
+                let mut shell = sh(LOCK_HOLDER, lock.hold()?.into(), writer)?;
+                shell.args(["sh", script]);
+                self.run(command, shell, relayed(output)?, move || lock.remove()).map(Some)
+            }
+        }
+    }
+
+    fn run(
+        &self,
+        command: &Command,
+        mut shell: std::process::Command,
+        output: PipeReader,
+        afterwards: impl FnOnce() + Send + 'static,
+    ) -> io::Result<ProcessGroup> {
+        shell.env("DECANT_NODE", &command.node);
         let (group, wait) = ProcessGroup::spawn(shell)?;
 
         let (still_printing, printed) = std::sync::mpsc::channel::<()>();
@@ -90,21 +126,43 @@ impl Shell {
             drop(still_printing);
         })?;
 
+        self.report_end(command, move || {
+            let end = end_of(wait());
+            afterwards();
+            let _ = printed.recv_timeout(LAST_OUTPUT);
+            end
+        })?;
+        Ok(group)
+    }
+
+    fn report_end(
+        &self,
+        command: &Command,
+        wait: impl FnOnce() -> CommandEnd + Send + 'static,
+    ) -> io::Result<()> {
         let end_sender = self.end_sender.clone();
         let command = command.clone();
-        thread::Builder::new().spawn(move || {
-            let end = end_of(wait());
-            let _ = printed.recv_timeout(LAST_OUTPUT);
-            let _ = end_sender.send((command, end));
-        })?;
-        Ok(Some(group))
+        thread::Builder::new().spawn(move || end_sender.send((command, wait()))).map(drop)
     }
+}
+
+fn sh(script: &str, input: Stdio, output: PipeWriter) -> io::Result<std::process::Command> {
+    let mut shell = std::process::Command::new("sh");
+    shell.arg("-c").arg(script).stdin(input).stdout(output.try_clone()?).stderr(output);
+    Ok(shell)
+}
+
+fn relayed(output: PipeReader) -> io::Result<PipeReader> {
+    let (relayed, writer) = io::pipe()?;
+    let (_, wait) = ProcessGroup::spawn(sh(RELAY, output.into(), writer)?)?;
+    thread::Builder::new().spawn(wait)?;
+    Ok(relayed)
 }
 
 impl Drop for Shell {
     fn drop(&mut self) {
         // The next run must not meet a command of this one.
-        self.keep_running(Vec::new());
+        self.keep_running(&[]);
         while !self.ending.is_empty() {
             thread::sleep(Duration::from_millis(50));
             self.kill_overdue();

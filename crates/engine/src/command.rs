@@ -1,4 +1,4 @@
-//! The user's commands, as the engine sees them.
+//! The user's commands. The engine runs none: each step lists those that should be running, and it is told how they end.
 
 use std::fmt;
 
@@ -6,18 +6,19 @@ use decant_model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Command {
+    /// Tells one run of a command from every other in this process.
+    pub number: u64,
     pub node: Name,
     pub purpose: Purpose,
-    /// Tells one run from the next.
-    pub attempt: u32,
-    pub script: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
-    FirstCheck,
-    Exec,
-    Check,
+    /// The node's maintenance, with its script. It runs on if this process is killed.
+    Exec(String),
+    Check(String),
+    /// It ends once no `Exec` that another process on this machine has started is running for the node.
+    AwaitEarlierExec,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +34,7 @@ impl CommandEnd {
     pub const LOST_CONNECTION: Self = Self::Exited(255);
 
     /// The shell's statuses for a program that is missing, or may not be run.
-    pub(super) fn is_hopeless(&self) -> bool {
+    pub(crate) fn is_hopeless(&self) -> bool {
         matches!(self, Self::Exited(126 | 127))
     }
 }

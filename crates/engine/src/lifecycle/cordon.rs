@@ -1,0 +1,155 @@
+//! A node's cordon during its turn, and whose it is.
+
+use decant_model::Name;
+use decant_model::marks::{Declaration, Declarer, Trail};
+use decant_model::objects::{Node, NodeDrain, NodePhase, Stored};
+use decant_model::text::shell_word;
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::parking;
+use decant_rules::remedy::Remedy;
+use decant_rules::view::ClusterView;
+
+use super::settings::{Settings, WhenBlocked};
+use crate::drain::node_writes;
+use crate::failure::Failure;
+use crate::outbox::Outbox;
+
+#[derive(Default)]
+pub(super) struct Cordon {
+    pub state: CordonState,
+    /// The UID of the node on which it was seen.
+    seen_on: Name,
+    /// Why the cordon that carries our mark was refused, if a plain one is to be tried instead.
+    refused_mark: Option<Finding>,
+    /// Or has given that up. It is done once, so that two drains of one node do not take turns at it.
+    has_left_trail: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum CordonState {
+    #[default]
+    NotYetSeen,
+    Seen,
+    /// It was seen, and someone has removed it since.
+    Lifted,
+}
+
+impl Cordon {
+    /// A node that is gone takes no pods either. One that has registered again has had no cordon to lift.
+    pub fn observe(&mut self, node: Option<&Node>) {
+        self.state = match node {
+            None => CordonState::Seen,
+            Some(node) if node.cordoned => {
+                self.seen_on = node.meta.uid.clone();
+                CordonState::Seen
+            }
+            Some(node) if node.meta.uid == self.seen_on => CordonState::Lifted,
+            Some(_) => CordonState::NotYetSeen,
+        };
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.state == CordonState::Seen && self.has_left_trail
+    }
+
+    /// Cordons the node and leaves the trail on it, unless that is done.
+    pub fn set(
+        &mut self,
+        view: &ClusterView<'_>,
+        node: Option<&Node>,
+        trail: Option<&Trail>,
+        settings: &Settings,
+        outbox: &mut Outbox,
+    ) -> Result<(), Finding> {
+        let Some(node) = node.filter(|node| !node.cordoned) else {
+            self.leave_trail(node, trail, outbox);
+            return Ok(());
+        };
+        let action = match self.refused_mark {
+            None => node_writes::cordon(node, trail, view.now),
+            Some(_) => node_writes::plain_cordon(node).map(|action| action.with_message("cordoned")),
+        };
+        let Some(action) = action else { return Ok(()) };
+        let warnings = parking::unused_local_volumes(view, node).into_iter().chain(self.refused_mark.clone());
+        let action = action.with_warnings(warnings);
+        let Err(failure) = outbox.write_unless_forbidden(action.clone()) else { return Ok(()) };
+
+        // A policy may allow kubectl's cordon and forbid annotations. Only a person can lift such a cordon again.
+        let is_forbidden = outbox.writes.failure_of(&action).is_some_and(Failure::is_forbidden);
+        let may_go_unmarked = settings.when_blocked == WhenBlocked::GiveUp && settings.maintenance.is_none();
+        if !is_forbidden || !may_go_unmarked || self.refused_mark.is_some() {
+            return Err(failure);
+        }
+        let remedy = Remedy::decant(format!("uncordon {}", shell_word(&node.meta.name)))
+            .note("to undo the drain, since restore lifts only a cordon that has Decant's mark");
+        let message = format!("its cordon has no mark, since {}", failure.message);
+        self.refused_mark = Some(Finding { severity: Severity::Warning, message, remedy, ..failure });
+        outbox.writes.forget_failure_of(&action);
+        outbox.wake_by(view.now);
+        Ok(())
+    }
+
+    /// It is only a courtesy, so a refusal ends it.
+    fn leave_trail(&mut self, node: Option<&Node>, trail: Option<&Trail>, outbox: &mut Outbox) {
+        if !self.has_left_trail {
+            let write = node.zip(trail).and_then(|(node, trail)| node_writes::leave_trail(node, trail));
+            self.has_left_trail = write.is_none_or(|write| outbox.write_unless_forbidden(write).is_err());
+        }
+    }
+}
+
+/// Why a node that was not given by name gets no maintenance. One that has its turn in another run comes back,
+/// and is waited for if `waits_for_turns`.
+pub(crate) fn reason_to_leave_out(
+    view: &ClusterView<'_>,
+    node: &Node,
+    waits_for_turns: bool,
+) -> Option<Finding> {
+    let declaration = Declaration::on(node).filter(|it| it.is_live(view.now));
+    let reason = match (&declaration, view.leaving_marker(node)) {
+        _ if node.is_skipped() => "it has the annotation decant.dev/skip".to_owned(),
+        (Some(it), _) if it.by != Declarer::Nobody && waits_for_turns => return None,
+        (Some(it), Some(_)) => format!("it is cordoned for {}", it.by),
+        (_, Some(marker)) if !node.cordoned => format!("it has the taint {marker}"),
+        (_, Some(_)) => match Trail::on(node) {
+            Some(trail) => format!("it is cordoned, {}", trail.describe()),
+            None => "someone else has cordoned it".to_owned(),
+        },
+        (_, None) => return None,
+    };
+    let remedy = Remedy::advice("name it to have it rolled too; a cordon that it has now then stays");
+    let message = format!("it is left out, since {reason}");
+    Some(Finding::new(Code::NodeLeftOut, Severity::Warning, node.reference(), message, remedy))
+}
+
+/// Whether another drain has come to rely on the cordon: a NodeDrain, or `decant drain` with a reason of its own.
+pub(super) fn is_wanted_by_another(
+    view: &ClusterView<'_>,
+    node: &Node,
+    declarer: &Declarer,
+    own: Option<&Trail>,
+) -> bool {
+    let is_foreign =
+        |trail: Trail| trail.reason.is_some() && own.is_none_or(|own| own.reason != trail.reason);
+    let is_later = |trail: &Trail| node.our_cordon_since().is_some_and(|since| since < trail.time);
+    let has_started_it = |drain: &NodeDrain| {
+        let mut nodes = drain.status.nodes.iter().filter(|it| it.name == node.meta.name);
+        nodes.any(|it| it.phase != NodePhase::Queued && !it.reopened && it.maintenance.is_none())
+    };
+    let is_in_a_node_drain = match declarer {
+        Declarer::NodeDrain(_) => {
+            view.cluster.all::<NodeDrain>().filter(|it| it.meta.deleted.is_none()).any(has_started_it)
+        }
+        // A roll need not be allowed to read NodeDrains.
+        Declarer::Roll | Declarer::Nobody => node.drain_state.is_some(),
+    };
+    is_in_a_node_drain || Trail::on(node).filter(is_later).is_some_and(is_foreign)
+}
+
+/// The warning for a node that has had its turn, and keeps someone else's cordon.
+pub(super) fn left_cordoned(node: &Node) -> Finding {
+    let message = "someone else cordoned it, so it stays cordoned";
+    let remedy =
+        Remedy::decant(format!("uncordon {}", shell_word(&node.meta.name))).note("once you know why");
+    Finding::new(Code::NodeStillCordoned, Severity::Warning, node.reference(), message, remedy)
+}

@@ -1,0 +1,501 @@
+//! A run of the lifecycle over some nodes: from the first cordon to the last mark, and how it stops early.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use decant_model::Name;
+use decant_model::marks::NodeStage;
+use decant_model::objects::{Node, Stored};
+use decant_model::state::Scope;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::going_down::{Objection, Rule};
+use decant_rules::not_back::NotBack;
+use decant_rules::view::ClusterView;
+use foldhash::HashSet;
+use itertools::Itertools;
+
+use super::aftermath::Aftermath;
+use super::node::{NodeTurn, Step};
+use super::queue::{Limits, Queue};
+use super::settings::{Settings, Store, WhenBlocked};
+use super::step::Moves;
+use super::surroundings::{Peers, Surroundings};
+use crate::action::Action;
+use crate::controller::Context;
+use crate::drain::wind_down::WindDown;
+use crate::drain::{Conclusion, DrainPhase, Ended, NodeState, Terms, node_writes};
+use crate::moves::{MoveProgress, Orders};
+use crate::outbox::Outbox;
+
+/// How long the first moves wait for the queued nodes' taints.
+const QUEUE_PATIENCE: Period = Period::seconds(30);
+
+pub(crate) struct Lifecycle {
+    pub settings: Settings,
+    pub nodes: Vec<NodeTurn>,
+    /// No move begins.
+    pub is_paused: bool,
+    names: Arc<BTreeSet<Name>>,
+    terms: Terms,
+    queue: Queue,
+    state: State,
+    started: Timestamp,
+    timeout: Option<Timestamp>,
+    /// Why no further node starts.
+    stopped: Option<Ended>,
+    /// It is to end as soon as no command is running, without waiting for the nodes that are down.
+    is_interrupted: bool,
+    /// Those of the nodes that are drained for good. A move off one can outlast its pod.
+    namespaces: BTreeSet<Name>,
+    findings: Vec<Finding>,
+    /// As of the last step, once it is closing.
+    not_back: Vec<NotBack>,
+    progress: Vec<MoveProgress>,
+}
+
+enum State {
+    /// Each node is being cordoned or queued, so that no replacement is drawn to one.
+    Preparing,
+    Running,
+    AwaitingWorkloads(Aftermath),
+    Closing(Ended, WindDown),
+}
+
+impl Lifecycle {
+    /// `first_started` is when the first process began the work, from which a deadline counts.
+    pub fn new(nodes: Vec<NodeTurn>, settings: Settings, first_started: Timestamp, now: Timestamp) -> Self {
+        let drain = &settings.drain;
+        let has_maintenance = settings.maintenance.is_some();
+        let terms = Terms {
+            given_filters: drain.filters.clone(),
+            deadline: drain.deadline_from(first_started),
+            last_rung_at: drain.last_rung_at(now).filter(|_| !has_maintenance),
+        };
+        // Every node will be gone by the deadline, so none can wait for another.
+        let at_once = if terms.deadline.is_some() && !has_maintenance { usize::MAX } else { drain.parallel };
+        let needs_first_check = !nodes.iter().any(NodeTurn::is_active);
+        Self {
+            names: Arc::new(
+                nodes
+                    .iter()
+                    .filter(|it| it.turn.stage != NodeStage::LeftOut)
+                    .map(|it| it.name.clone())
+                    .collect(),
+            ),
+            nodes,
+            is_paused: false,
+            terms,
+            queue: Queue {
+                limits: Limits::of(at_once),
+                has_proved_maintenance: false,
+                needs_first_check,
+                hold: None,
+            },
+            state: State::Preparing,
+            started: now,
+            timeout: drain.timeout.map(|timeout| timeout.after(now)),
+            settings,
+            stopped: None,
+            is_interrupted: false,
+            namespaces: BTreeSet::new(),
+            findings: Vec::new(),
+            not_back: Vec::new(),
+            progress: Vec::new(),
+        }
+    }
+
+    pub fn set_limits(&mut self, limits: Limits) {
+        self.queue.limits = limits;
+    }
+
+    /// An earlier process has taken a node through this maintenance, so the next need not go alone.
+    pub fn note_proved(&mut self) {
+        self.queue.has_proved_maintenance = true;
+    }
+
+    /// Takes a rule off the list for going down.
+    pub fn waive(&mut self, rule: Rule) {
+        if let Some(maintenance) = &mut self.settings.maintenance {
+            maintenance.waived.push(rule);
+        }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.is_interrupted
+    }
+
+    pub fn retry_failures(&mut self) {
+        for drain in self.nodes.iter_mut().filter_map(|node| node.drain.as_mut()) {
+            drain.retries_failures = true;
+        }
+    }
+
+    /// Starts no further node, for these reasons. Those that are out are seen through.
+    pub fn refuse(&mut self, findings: Vec<Finding>) {
+        self.findings.extend(findings);
+        self.stopped.get_or_insert(Ended::Blocked);
+    }
+
+    /// The same, and the nodes that are not down yet stop too.
+    pub fn stop(&mut self, now: Timestamp) {
+        self.stopped.get_or_insert(Ended::Blocked);
+        self.stop_drains(DrainPhase::Stopped, now);
+    }
+
+    fn stop_drains(&mut self, then: DrainPhase, now: Timestamp) {
+        for node in self.nodes.iter_mut().filter(|node| node.is_before_maintenance() && !node.is_down) {
+            node.give_up(&self.settings, then, [], now);
+        }
+    }
+
+    /// Ends the run as soon as the commands that have begun have ended.
+    pub fn interrupt(&mut self, result: Ended, now: Timestamp) {
+        if matches!(self.state, State::Closing(..)) {
+            return;
+        }
+        self.stopped = Some(result);
+        self.is_interrupted = true;
+        self.nodes.iter_mut().for_each(|node| node.interrupt(&self.settings, now));
+        if !self.nodes.iter().any(NodeTurn::is_active) {
+            self.close(result, now);
+        }
+    }
+
+    /// What keeps the next node from starting. It is `blocking` once it has outlasted the node's timeout.
+    pub fn hold(&self, now: Timestamp) -> Option<Finding> {
+        let hold = self.queue.hold.as_ref()?;
+        let is_overdue = self.settings.node_timeout().after(hold.since) <= now;
+        Some(hold.objection.finding.clone().at(if is_overdue {
+            Severity::Blocking
+        } else {
+            Severity::Waiting
+        }))
+    }
+
+    /// An objection that has outlasted the node's timeout, before a drain or after one, in a run that keeps trying.
+    pub fn take_overdue_objection(&mut self, now: Timestamp) -> Option<Objection> {
+        if self.settings.when_blocked == WhenBlocked::GiveUp {
+            return None;
+        }
+        if self.hold(now).is_some_and(|finding| finding.blocks()) {
+            return self.queue.hold.take().map(|hold| hold.objection);
+        }
+        let node = self.nodes.iter_mut().find(|node| node.overdue.is_some())?;
+        node.findings.retain(|finding| !finding.blocks());
+        node.overdue.take()
+    }
+
+    pub fn order_moves<'a>(&mut self, view: &ClusterView<'a>, store: &dyn Store, orders: &mut Orders<'a>) {
+        if matches!(self.state, State::Preparing | State::Running) {
+            self.stop_if_late(view.now);
+        }
+        let moves = match &self.state {
+            State::Closing(_, wind_down) if wind_down.leftovers().is_some() => return,
+            State::Closing(_, wind_down) => {
+                wind_down.order_moves(orders);
+                Moves::NotYet
+            }
+            State::Running if self.is_paused => Moves::Paused,
+            State::Running => Moves::Allowed,
+            State::Preparing | State::AwaitingWorkloads(_) => Moves::NotYet,
+        };
+        for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
+            node.order_moves(view, &self.settings, store, moves, orders);
+        }
+        for namespace in &self.namespaces {
+            orders.watch(Scope::Namespace(namespace.clone()));
+        }
+    }
+
+    pub fn reconcile(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
+        let view = context.view;
+        match self.state {
+            State::Preparing | State::Running => {
+                self.progress.clear();
+                self.step_nodes(context, store, outbox);
+                self.heed_trouble(view.now, outbox);
+                self.keep_idle_nodes(context, store, outbox);
+                self.end_if_idle(view.now, outbox);
+                outbox.wake_if_due_later(self.timeout.unwrap_or_default());
+            }
+            State::AwaitingWorkloads(_) => self.await_workloads(view, outbox),
+            State::Closing(..) => self.wind_down(context, store, outbox),
+        }
+        // What a drain has begun can still cost a pod after the drain has stopped.
+        for node in self
+            .nodes
+            .iter_mut()
+            .filter(|node| matches!(node.step, Step::Ended(DrainPhase::Blocked | DrainPhase::Stopped)))
+        {
+            node.observe_moves(view, outbox);
+        }
+    }
+
+    fn step_nodes(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
+        let out = || self.nodes.iter().filter(|node| node.is_active());
+        let peers = Peers {
+            all: Arc::clone(&self.names),
+            out: out().map(|node| node.name.clone()).collect(),
+            resumed: out()
+                .filter(|it| it.is_down && it.is_before_maintenance())
+                .map(|it| it.name.clone())
+                .collect(),
+        };
+        let (view, settings) = (context.view, &self.settings);
+        let around =
+            Surroundings { context, view, settings, terms: &self.terms, store, peers, down: OnceCell::new() };
+
+        let mut stepped: Vec<usize> = self.nodes.iter().positions(NodeTurn::is_active).collect();
+        for &place in &stepped {
+            self.nodes[place].step(&around, outbox);
+        }
+        for node in stepped.iter().map(|&place| &self.nodes[place]) {
+            self.queue.has_proved_maintenance |= node.phase() == DrainPhase::Rolled;
+            self.queue.needs_first_check &= node.turn.stage == NodeStage::Queued;
+        }
+        let has_trouble = stepped.iter().any(|&place| stops_the_run(&self.nodes[place], settings));
+        if self.stopped.is_none() && !has_trouble {
+            for place in self.queue.start_nodes(&around, &mut self.nodes, outbox) {
+                self.nodes[place].step(&around, outbox);
+                stepped.push(place);
+            }
+        } else {
+            self.queue.hold = None;
+        }
+        for node in stepped.into_iter().unique().map(|place| &self.nodes[place]) {
+            self.progress.extend_from_slice(&node.progress);
+            if let Some(drain) =
+                node.drain.as_ref().filter(|_| settings.maintenance.is_none() && !node.is_active())
+            {
+                self.namespaces.extend(drain.namespaces.iter().cloned());
+            }
+        }
+    }
+
+    fn stop_if_late(&mut self, now: Timestamp) {
+        if self.is_interrupted || self.timeout.is_none_or(|timeout| timeout > now) {
+            return;
+        }
+        let has_active = self.nodes.iter().any(NodeTurn::is_active);
+        let unfinished =
+            self.nodes.iter_mut().filter(|node| if has_active { node.is_active() } else { node.is_queued() });
+        for node in unfinished.take(if has_active { usize::MAX } else { 1 }) {
+            let message = format!("--timeout ran out {}", awaited(node, &self.settings));
+            node.findings.push(self.settings.blocker(&node.name, Code::TimedOut, message));
+        }
+        if self.nodes.iter().any(|node| node.is_active() || node.is_queued()) {
+            self.interrupt(Ended::Blocked, now);
+        }
+    }
+
+    /// Decides what one node's trouble means for the others.
+    fn heed_trouble(&mut self, now: Timestamp, outbox: &mut Outbox) {
+        if self.is_interrupted {
+            return self.nodes.iter_mut().for_each(|node| node.interrupt(&self.settings, now));
+        }
+        let is_uncordoned = |node: &NodeTurn| node.findings.iter().any(|it| it.code == Code::NodeUncordoned);
+        let gives_up = self.settings.when_blocked == WhenBlocked::GiveUp;
+        if self.nodes.iter().any(|node| stops_the_run(node, &self.settings)) {
+            self.stopped.get_or_insert(Ended::Blocked);
+        }
+        if self.stopped.is_some() && self.nodes.iter().any(is_uncordoned) {
+            self.stop(now);
+            outbox.wake_by(now);
+        }
+        // A maintenance that has failed on one node is not begun on another.
+        if self.nodes.iter().any(|node| {
+            node.turn.has_failed && !node.is_before_maintenance() && (node.is_blocked() || !node.is_active())
+        }) {
+            self.stop_drains(if gives_up { DrainPhase::Stopped } else { DrainPhase::Queued }, now);
+        }
+        if let (Some(hold), Some(finding)) = (&self.queue.hold, self.hold(now)) {
+            outbox.wake_if_due_later(self.settings.node_timeout().after(hold.since));
+            self.progress.push(MoveProgress::held_by(&hold.node, finding.clone()));
+            if finding.blocks() && gives_up {
+                self.refuse(vec![finding]);
+            }
+        }
+    }
+
+    /// Keeps the taint on the nodes that are queued, and our declaration off all that have no turn.
+    fn keep_idle_nodes(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
+        let view = context.view;
+        let changed: HashSet<&Name> =
+            context.changed.iter().filter_map(Node::within).map(|it| &it.meta.name).collect();
+        let mut awaits_taints = false;
+        for idle in self.nodes.iter_mut().filter(|node| !node.is_active() && !node.is_lost) {
+            // A finished node that another run has taken since is none of ours.
+            if idle.is_tidy && !(idle.is_queued() && changed.contains(&idle.name)) {
+                continue;
+            }
+            let Some(node) = view.cluster.node(&idle.name) else { continue };
+            let is_recorded = store.holds(view, &idle.name, &idle.turn);
+            let undeclare = undeclare(idle, node, &self.settings).filter(|_| is_recorded);
+            let taint = node_writes::queue(node).filter(|_| idle.is_queued() && self.stopped.is_none());
+            idle.is_tidy = is_recorded && undeclare.is_none() && taint.is_none();
+            if let Some(action) = undeclare {
+                // It runs out by itself.
+                idle.is_tidy = outbox.write_with_retry(action).is_err();
+            } else if let Some(action) = taint {
+                // The taint is only a preference, so a node that cannot be given it holds nothing up.
+                awaits_taints |= outbox.write_unless_forbidden(action).is_ok();
+            }
+            if idle.is_tidy && !idle.is_queued() {
+                outbox.wake_by(view.now);
+            }
+        }
+
+        let patience_ends = QUEUE_PATIENCE.after(self.started);
+        let awaits_cordon = |node: &NodeTurn| {
+            self.settings.maintenance.is_none()
+                && node.phase() == DrainPhase::Draining
+                && !node.cordon.is_complete()
+        };
+        if !matches!(self.state, State::Preparing) {
+            return;
+        }
+        if awaits_taints && patience_ends > view.now {
+            outbox.wake_by(patience_ends);
+        } else if !self.nodes.iter().any(awaits_cordon) {
+            self.state = State::Running;
+            outbox.wake_by(view.now);
+        }
+    }
+
+    fn end_if_idle(&mut self, now: Timestamp, outbox: &mut Outbox) {
+        let has_work = |node: &NodeTurn| node.is_active() || (node.is_queued() && self.stopped.is_none());
+        if self.nodes.iter().any(has_work) {
+            return;
+        }
+        let is_unfinished =
+            |node: &NodeTurn| matches!(node.phase(), DrainPhase::Blocked | DrainPhase::Stopped);
+        let result = self.stopped.unwrap_or(if self.nodes.iter().any(is_unfinished) {
+            Ended::Blocked
+        } else {
+            Ended::Done
+        });
+        // A maintenance has waited for each node's workloads, and a NodeDrain's status goes on following them.
+        let settings = &self.settings;
+        if self.stopped.is_none()
+            && settings.maintenance.is_none()
+            && settings.when_blocked == WhenBlocked::GiveUp
+        {
+            self.state = State::AwaitingWorkloads(Aftermath::new(result, &settings.drain, self.timeout, now));
+        } else {
+            self.close(result, now);
+        }
+        outbox.wake_by(now);
+    }
+
+    fn await_workloads(&mut self, view: &ClusterView<'_>, outbox: &mut Outbox) {
+        let State::AwaitingWorkloads(aftermath) = &self.state else { return };
+        // A second run has yet to read the workloads that the first one moved.
+        let Some(not_back) = view.when_read(|| self.not_back(view)) else { return };
+        self.progress = aftermath.progress(&not_back);
+        match aftermath.ending(&not_back, view.now) {
+            None => outbox.wake_by(aftermath.deadline),
+            Some(result) => {
+                self.findings.extend(aftermath.blockers(&not_back));
+                self.close(result, view.now);
+                outbox.wake_by(view.now);
+            }
+        }
+    }
+
+    fn close(&mut self, result: Ended, now: Timestamp) {
+        // What is left on a lost node is now the other process's.
+        let is_ours = |node: &&NodeTurn| !node.is_lost && self.names.contains(&node.name);
+        let names = self.nodes.iter().filter(is_ours).map(|node| node.name.clone()).collect();
+        let is_last = self.settings.when_blocked == WhenBlocked::GiveUp;
+        let drains = self.nodes.iter().filter_map(|node| node.drain.as_ref());
+        self.namespaces.extend(drains.flat_map(|drain| drain.namespaces.iter().cloned()));
+        self.state = State::Closing(result, WindDown::new(names, is_last, now));
+    }
+
+    fn wind_down(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
+        let State::Closing(_, wind_down) = &mut self.state else { return };
+        let nodes: foldhash::HashMap<&Name, &NodeTurn> = self.nodes.iter().map(|it| (&it.name, it)).collect();
+        let last_write = |view: &ClusterView<'_>, node: &Node| {
+            let turn = nodes.get(&node.meta.name).filter(|it| !it.is_lost)?;
+            // Once a node has been cordoned, any taint that it has is another run's.
+            let has_our_taint = matches!(turn.turn.stage, NodeStage::Queued | NodeStage::LeftOut)
+                || turn.phase() != DrainPhase::Rolled;
+            let ours = if has_our_taint { node } else { &node_writes::as_if_unqueued(node) };
+            // The record goes last, since a node without it is no longer this run's.
+            node_writes::tidy(view, ours)
+                .or_else(|| undeclare(turn, node, &self.settings))
+                .or_else(|| store.last_write(view, node))
+        };
+        self.progress = wind_down.reconcile(context, outbox, last_write);
+        self.not_back = self.not_back(context.view);
+    }
+
+    /// The workloads that have fewer ready pods than before they were moved.
+    pub fn not_back(&self, view: &ClusterView<'_>) -> Vec<NotBack> {
+        let all =
+            self.nodes.iter().filter(|node| !node.turn.held.is_empty()).flat_map(|node| node.not_back(view));
+        let all = all.unique_by(|it| it.workload.clone());
+        all.sorted_by(|one, other| one.workload.cmp(&other.workload)).collect()
+    }
+
+    /// How it is ending, once no node has more to do.
+    pub fn result(&self) -> Option<Ended> {
+        let State::Closing(result, _) = &self.state else { return None };
+        Some(*result)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(&self.state, State::Closing(_, wind_down) if wind_down.leftovers().is_some())
+    }
+
+    pub fn states(&self) -> Vec<NodeState> {
+        self.nodes.iter().map(NodeTurn::state).collect()
+    }
+
+    pub fn progress(&self) -> &[MoveProgress] {
+        &self.progress
+    }
+
+    pub fn conclusion(&self) -> Option<Conclusion> {
+        let State::Closing(result, wind_down) = &self.state else { return None };
+        let leftovers = wind_down.leftovers()?;
+        let of_nodes = self.nodes.iter().flat_map(NodeTurn::findings);
+        let of_workloads =
+            self.not_back.iter().flat_map(|it| &it.findings).filter(|it| it.severity > Severity::Info);
+        let losses = self.nodes.iter().flat_map(NodeTurn::losses);
+        let findings =
+            ranked(of_nodes.chain(&self.findings).chain(leftovers).chain(of_workloads).chain(losses));
+        let result = if *result == Ended::Done && !leftovers.is_empty() { Ended::Blocked } else { *result };
+        Some(Conclusion { result, findings, not_back: self.not_back.clone() })
+    }
+}
+
+/// A drain goes on past a node that is blocked. A maintenance does not, and an uncordon stops both.
+fn stops_the_run(node: &NodeTurn, settings: &Settings) -> bool {
+    match node.step {
+        Step::Ended(phase) | Step::GivingBack(_, phase) => {
+            phase == DrainPhase::Stopped || (phase == DrainPhase::Blocked && settings.maintenance.is_some())
+        }
+        _ => false,
+    }
+}
+
+fn undeclare(turn: &NodeTurn, node: &Node, settings: &Settings) -> Option<Action> {
+    let maintenance = settings.maintenance.as_ref().filter(|_| !turn.turn.is_under_way())?;
+    node_writes::undeclare(node, &maintenance.declarer)
+}
+
+/// What the node was waiting for, to follow "ran out".
+fn awaited(node: &NodeTurn, settings: &Settings) -> String {
+    const MOST_NAMED: usize = 5;
+    let own: Vec<_> = node.progress.iter().sorted_by_key(|it| it.stage).collect();
+    let named = own.iter().take(MOST_NAMED).map(|it| format!("{} ({})", it.object, it.reason)).join(", ");
+    match own.len() {
+        _ if settings.maintenance.is_some() => "before this node was rolled".to_owned(),
+        0 => "before it was empty".to_owned(),
+        1..=MOST_NAMED => format!("while it waited for {named}"),
+        all => format!("while it waited for {named} and {} more", all - MOST_NAMED),
+    }
+}

@@ -1,0 +1,115 @@
+//! What the lifecycle's users supply: the maintenance, what to do when blocked, and where turns are stored.
+
+use decant_model::Name;
+use decant_model::marks::{Declarer, Turn};
+use decant_model::objects::{Node, ObjectRef};
+use decant_model::time::Period;
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::going_down::Rule;
+use decant_rules::remedy::Remedy;
+use decant_rules::view::ClusterView;
+
+use crate::action::Action;
+use crate::drain::DrainOptions;
+
+pub const NODE_TIMEOUT: Period = Period::seconds(30 * 60);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
+    /// Its `parallel` and `timeout` are for the whole run.
+    pub drain: DrainOptions,
+    /// Only nodes with the same value of this label have their turns together.
+    pub by: Option<Name>,
+    /// Without one, a node's turn ends once it is drained.
+    pub maintenance: Option<Maintenance>,
+    pub when_blocked: WhenBlocked,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Maintenance {
+    pub declarer: Declarer,
+    pub work: Work,
+    /// A node is back only with a new boot ID.
+    pub reboots: bool,
+    pub check: Option<String>,
+    pub node_timeout: Period,
+    /// The nodes were given by name, so one that someone else has cordoned has its turn too.
+    pub are_nodes_named: bool,
+    /// No other process runs, as in a forecast, so nothing has to be renewed or waited for on its account.
+    pub is_alone: bool,
+    pub waived: Vec<Rule>,
+}
+
+/// What is done to a node that is down.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Work {
+    /// Nothing that Decant starts.
+    Nothing,
+    Command(String),
+    /// Whatever waits for the node's `Drained` condition. Unless the node reboots, that has to annotate it as released.
+    OnCondition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum WhenBlocked {
+    /// A person runs it, and decides what to do next. The node's turn ends.
+    GiveUp,
+    /// Nobody is watching. The node keeps its slot, and goes on once the cause is mended.
+    KeepTrying,
+}
+
+/// Keeps each node's turn where the next process will find it. A step is taken only once it is stored.
+pub(crate) trait Store {
+    fn holds(&self, view: &ClusterView<'_>, name: &Name, turn: &Turn) -> bool;
+
+    /// What the node still needs once the run is over.
+    fn last_write(&self, _view: &ClusterView<'_>, _node: &Node) -> Option<Action> {
+        None
+    }
+}
+
+impl Settings {
+    pub fn node_timeout(&self) -> Period {
+        self.maintenance.as_ref().map_or(NODE_TIMEOUT, |it| it.node_timeout)
+    }
+
+    /// "--node-timeout ran out after 30m", in the words of whoever has set it.
+    pub fn node_timeout_ran_out(&self) -> String {
+        let name = if self.is_a_node_drain() { "spec.nodeTimeout" } else { "--node-timeout" };
+        format!("{name} ran out after {}", self.node_timeout())
+    }
+
+    pub fn ready_timeout_name(&self) -> &'static str {
+        if self.is_a_node_drain() { "spec.readyTimeout" } else { "--ready-timeout" }
+    }
+
+    fn is_a_node_drain(&self) -> bool {
+        matches!(&self.maintenance, Some(Maintenance { declarer: Declarer::NodeDrain(_), .. }))
+    }
+
+    /// Why a node goes no further, with how to go on.
+    pub fn blocker(&self, node: &Name, code: Code, message: impl Into<String>) -> Finding {
+        let object = ObjectRef::node(node);
+        let remedy = match (self.when_blocked, code) {
+            (WhenBlocked::GiveUp, Code::NodeUncordoned | Code::TimedOut) => Remedy::drain_again(node),
+            (WhenBlocked::GiveUp, _) => Remedy::drain_again(node).note("mend the cause first"),
+            (WhenBlocked::KeepTrying, Code::NodeUncordoned) => {
+                Remedy::advice("edit the NodeDrain's spec to go on, or delete it")
+            }
+            (WhenBlocked::KeepTrying, _) => {
+                Remedy::describe(&object).note("it keeps its slot until it is back, or someone uncordons it")
+            }
+        };
+        Finding::new(code, Severity::Blocking, object, message, remedy)
+    }
+}
+
+impl Maintenance {
+    pub fn needs_release(&self) -> bool {
+        self.work == Work::OnCondition && !self.reboots
+    }
+
+    pub fn obeys(&self, rule: Rule) -> bool {
+        !self.waived.contains(&rule)
+    }
+}

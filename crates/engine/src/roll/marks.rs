@@ -1,0 +1,132 @@
+//! Keeps this run's mark on each of its nodes, and notices when someone else has taken one.
+
+use decant_model::marks::{self, NodeStage, RollMark, Turn};
+use decant_model::objects::{Node, Stored};
+use decant_model::{Name, keys};
+use decant_rules::finding::Finding;
+use decant_rules::view::ClusterView;
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+
+use crate::action::Action;
+use crate::controller::Context;
+use crate::drain::node_writes;
+use crate::lifecycle::{NodeTurn, Store};
+use crate::outbox::Outbox;
+
+pub(super) struct Marks {
+    records: HashMap<Name, Record>,
+    /// The roll is over, and there is nothing to resume.
+    pub are_to_go: bool,
+}
+
+struct Record {
+    mark: RollMark,
+    /// Encoded once, since every step compares it with what is stored. A node that is left out has none.
+    text: Option<Name>,
+    /// The UID of the node on which we have seen a mark of ours. A node can be deleted and register again.
+    seen_on: Option<Name>,
+    /// The node has been seen to be as it should, and neither it nor the mark has changed since.
+    is_settled: bool,
+}
+
+pub(super) enum Marking {
+    InPlace,
+    BeingWritten,
+    Refused(Finding),
+}
+
+impl Record {
+    fn new(mark: RollMark, seen_on: Option<Name>) -> Self {
+        let text = (mark.turn.stage != NodeStage::LeftOut).then(|| marks::encode(&mark).into());
+        Self { mark, text, seen_on, is_settled: false }
+    }
+
+    fn write(&self, node: &Node) -> Option<Action> {
+        node_writes::note_turn(node, keys::ROLL, self.text.as_ref())
+    }
+}
+
+impl Marks {
+    pub fn new(marks: impl Iterator<Item = (Name, RollMark)>) -> Self {
+        Self {
+            records: marks.map(|(name, mark)| (name, Record::new(mark, None))).collect(),
+            are_to_go: false,
+        }
+    }
+
+    /// Takes over the turns that have changed. `is_stopped` says that the process is ending.
+    pub fn follow(&mut self, nodes: &mut [NodeTurn], is_stopped: bool) {
+        for node in nodes.iter_mut().filter(|node| node.is_edited || is_stopped) {
+            let is_edited = std::mem::take(&mut node.is_edited);
+            let Some(record) = self.records.get_mut(&node.name) else { continue };
+            let is_stopped = is_stopped && node.turn().stage != NodeStage::Done;
+            if is_edited || is_stopped != record.mark.is_stopped {
+                let mark = RollMark { turn: node.turn().clone(), is_stopped, ..record.mark.clone() };
+                *record = Record::new(mark, record.seen_on.take());
+            }
+        }
+    }
+
+    /// Lets go of the nodes that have lost our mark. Returns each with the mark that it has instead, if any.
+    pub fn take_lost(&mut self, context: &Context<'_, '_>) -> Vec<(Name, Option<RollMark>)> {
+        let changed: HashSet<&Name> =
+            context.changed.iter().filter_map(Node::within).map(|it| &it.meta.name).collect();
+        let mut lost = Vec::new();
+        for node in changed.into_iter().sorted().filter_map(|name| context.view.cluster.node(name)) {
+            let Some(record) = self.records.get_mut(&node.meta.name) else { continue };
+            record.is_settled = false;
+            let found = RollMark::on(node);
+            let is_ours = found.as_ref().is_some_and(|it| it.by == record.mark.by);
+            let is_removed_by_us = found.is_none() && (self.are_to_go || record.text.is_none());
+            if is_ours {
+                record.seen_on = Some(node.meta.uid.clone());
+            } else if record.seen_on.as_ref() == Some(&node.meta.uid) && !is_removed_by_us {
+                self.records.remove(&node.meta.name);
+                lost.push((node.meta.name.clone(), found));
+            }
+        }
+        lost
+    }
+
+    /// Writes the marks that the nodes lack.
+    pub fn keep(&mut self, view: &ClusterView<'_>, is_beginning: bool, outbox: &mut Outbox) -> Marking {
+        let is_finished = |record: &Record| record.mark.turn.stage == NodeStage::Done;
+        let unsettled = self.records.iter_mut().filter(|(_, record)| !record.is_settled);
+        let mut marking = Marking::InPlace;
+        // The finished come last. With only their marks to go by, the next run would take the roll for finished.
+        for (name, record) in unsettled.sorted_by_key(|(name, record)| (is_finished(record), (*name).clone()))
+        {
+            let Some(node) = view.cluster.node(name) else { continue };
+            let Some(write) = record.write(node) else {
+                record.is_settled = true;
+                continue;
+            };
+            if is_beginning && is_finished(record) && !matches!(marking, Marking::InPlace) {
+                continue;
+            }
+            marking = Marking::BeingWritten;
+            // Later on, the API server itself may be what is rebooting, and each step has its deadline.
+            if let Err(failure) = outbox.write_unless_forbidden(write)
+                && is_beginning
+            {
+                return Marking::Refused(failure);
+            }
+        }
+        marking
+    }
+}
+
+impl Store for Marks {
+    fn holds(&self, view: &ClusterView<'_>, name: &Name, turn: &Turn) -> bool {
+        let found = self.records.get(name).zip(view.cluster.node(name));
+        found.is_some_and(|(record, node)| record.mark.turn == *turn && record.write(node).is_none())
+    }
+
+    fn last_write(&self, _: &ClusterView<'_>, node: &Node) -> Option<Action> {
+        let record = self.records.get(&node.meta.name)?;
+        // A mark that we have never replaced is an earlier run's, and may be all that tells of a node that is down.
+        record.seen_on.as_ref()?;
+        if self.are_to_go { node_writes::note_turn(node, keys::ROLL, None) } else { record.write(node) }
+    }
+}

@@ -1,0 +1,123 @@
+//! A roll or a NodeDrain that takes some of a scenario's nodes through a maintenance.
+
+use std::fmt;
+
+use decant_engine::drain::DrainOptions;
+use decant_engine::roll::RollOptions;
+use decant_model::Name;
+use decant_model::objects::{DrainSpec, DrainStatus, Meta, NodeDrain, ReturnWhen};
+use decant_model::quantity::tally;
+use decant_model::time::Period;
+use fastrand::Rng;
+
+use crate::placement::RACK;
+
+/// Long enough to wait for a few of another run's nodes.
+const NODE_TIMEOUT: Period = Period::seconds(240);
+
+#[derive(Clone, Debug)]
+pub struct Upgrade {
+    pub runner: Runner,
+    pub nodes: Vec<&'static str>,
+    pub parallel: usize,
+    pub is_by_rack: bool,
+    /// The maintenance ends as the machine goes down. Otherwise it ends once the machine is up again.
+    pub reboots: bool,
+    /// Only a roll has a check.
+    pub has_check: bool,
+    pub mishap: Option<(&'static str, Mishap)>,
+    /// Its process is killed after this many writes and commands, and is then started again.
+    pub killed_after: Option<usize>,
+    /// Its roll cannot see the commands that the others are running.
+    pub is_on_another_machine: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Runner {
+    Roll,
+    NodeDrain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    CommandFails,
+    StaysDown,
+}
+
+impl Upgrade {
+    /// One node at a time, each with a reboot.
+    pub fn new(runner: Runner, nodes: &[&'static str]) -> Self {
+        Self {
+            runner,
+            nodes: nodes.to_vec(),
+            parallel: 1,
+            is_by_rack: false,
+            reboots: true,
+            has_check: false,
+            mishap: None,
+            killed_after: None,
+            is_on_another_machine: false,
+        }
+    }
+
+    pub fn random(nodes: &[&'static str], rng: &mut Rng) -> Self {
+        let runner = if rng.u8(..3) == 0 { Runner::NodeDrain } else { Runner::Roll };
+        let mishap = rng.choice(nodes).copied().zip(rng.choice([Mishap::CommandFails, Mishap::StaysDown]));
+        Self {
+            parallel: rng.usize(1..=3),
+            is_by_rack: rng.u8(..4) == 0,
+            reboots: rng.bool(),
+            has_check: runner == Runner::Roll && rng.bool(),
+            mishap: mishap.filter(|_| rng.u8(..8) == 0),
+            ..Self::new(runner, nodes)
+        }
+    }
+
+    pub(crate) fn names(&self) -> Vec<Name> {
+        self.nodes.iter().copied().map(Name::from).collect()
+    }
+
+    pub(crate) fn roll_options(&self, number: usize, drain: &DrainOptions) -> RollOptions {
+        RollOptions {
+            exec: Some(format!("maintenance-{number}")),
+            check: self.has_check.then(|| "check".to_owned()),
+            reboots: self.reboots,
+            by: self.is_by_rack.then(|| RACK.into()),
+            node_timeout: NODE_TIMEOUT,
+            ..RollOptions::new(DrainOptions { parallel: self.parallel, ..drain.clone() })
+        }
+    }
+
+    pub(crate) fn node_drain(&self, number: usize) -> NodeDrain {
+        let spec = DrainSpec {
+            node_names: Some(self.names()),
+            max_parallel: Some(tally(0..self.parallel)),
+            return_when: Some(if self.reboots { ReturnWhen::Rebooted } else { ReturnWhen::Released }),
+            node_timeout: Some(NODE_TIMEOUT),
+            by: self.is_by_rack.then(|| RACK.into()),
+            ..DrainSpec::default()
+        };
+        let meta = Meta { name: node_drain_name(number), uid: node_drain_name(number), ..Meta::default() };
+        NodeDrain {
+            meta,
+            generation: 1,
+            finalizers: Vec::new(),
+            spec: Ok(spec),
+            status: DrainStatus::default(),
+        }
+    }
+}
+
+pub(crate) fn node_drain_name(number: usize) -> Name {
+    format!("maintenance-{number}").into()
+}
+
+impl fmt::Display for Upgrade {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a {:?} of {}, {} at a time", self.runner, self.nodes.join(" "), self.parallel)?;
+        let traits =
+            [(self.is_by_rack, "by rack"), (self.reboots, "with a reboot"), (self.has_check, "with a check")];
+        traits.iter().filter(|(applies, _)| *applies).try_for_each(|(_, words)| write!(f, ", {words}"))?;
+        self.mishap.iter().try_for_each(|(node, mishap)| write!(f, ", where on {node} {mishap:?}"))
+    }
+}
