@@ -1,5 +1,6 @@
 //! What a node held before its turn, and whether all that is back.
 
+use decant_model::marks::Declaration;
 use decant_model::objects::{DaemonSet, Held, Kind, Node, ObjectRef, Pod, Stored};
 use decant_model::state::Scope;
 use decant_model::{Name, keys};
@@ -38,15 +39,21 @@ pub fn besides<'a>(
     found
 }
 
-/// Marks the workloads of which one of these ready pods could start on no other node.
+/// Marks the workloads of which one of these pods could start on no other node.
 pub fn foresee_parking<'a>(view: &ClusterView<'a>, pods: &[&'a Pod], held: &mut [Held]) {
     for held in held {
         let is_its =
-            |pod: &&&Pod| pod.is_ready() && WorkloadPods::object_of(view.cluster, pod) == held.workload;
+            |pod: &&&Pod| pod.is_active() && WorkloadPods::object_of(view.cluster, pod) == held.workload;
         if let Some(pod) = pods.iter().find(is_its) {
             held.parked |= comeback::obstacle(view, pod, &InFlight::default()).is_some();
         }
     }
+}
+
+/// The workloads that an earlier turn has parked, and that still wait for the node.
+pub fn still_parked(view: &ClusterView<'_>, node: &Node, declaration: &Declaration) -> Vec<Held> {
+    let is_waiting = |held: &&Held| held.parked && node.cordoned && is_short(view, held);
+    declaration.workloads.iter().filter(is_waiting).cloned().collect()
 }
 
 /// The pod's DaemonSet or, for a static pod, the pod itself.
@@ -70,6 +77,10 @@ pub fn replicas<'a>(view: &ClusterView<'a>, held: &Held) -> Option<WorkloadPods<
         need(Kind::ReplicaSet);
     }
     WorkloadPods::named(view.cluster, workload, view.now)
+}
+
+fn is_short(view: &ClusterView<'_>, held: &Held) -> bool {
+    replicas(view, held).is_some_and(|it| it.count(Pod::is_ready) < it.desired().unwrap_or(held.wanted))
 }
 
 /// Whether the workload is short of a pod that has no node to run on.

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use decant_engine::command::Purpose;
 use decant_model::Name;
 use decant_model::keys;
+use decant_model::marks::Declaration;
 use decant_model::objects::Pod;
 use decant_model::policy::Downtime;
 use decant_model::quantity::tally;
@@ -40,7 +41,9 @@ impl GoingDown<'_> {
         self.is_empty()?;
         self.has_no_successor_to_come()?;
         // Its last maintenance has left it not Ready, so another takes nothing from the cluster.
-        if self.was_down() && self.listed.node(self.node).is_some_and(|node| !node.ready) {
+        if (self.was_down() || self.is_resumed())
+            && self.listed.node(self.node).is_some_and(|node| !node.ready)
+        {
             return Ok(());
         }
         self.has_a_ready_cluster()?;
@@ -60,6 +63,11 @@ impl GoingDown<'_> {
 
     fn was_down(&self) -> bool {
         self.machines.in_maintenance.contains_key(self.node)
+    }
+
+    /// An earlier run has left it declared down, and this one cannot know how far that got.
+    fn is_resumed(&self) -> bool {
+        self.listed.node(self.node).and_then(Declaration::on).is_some_and(|it| it.is_down())
     }
 
     /// Whether this was so at the fresh read, and still is.
@@ -146,7 +154,7 @@ impl GoingDown<'_> {
     fn holds(&self, node: &Name, app: &App) -> bool {
         let has_pod =
             |cluster: &ClusterState| cluster.pods_on(node).any(|pod| pod.is_active() && app.owns(pod));
-        self.machines.has_lost_pods_of(node, &app.name) || self.has_lasted(has_pod)
+        self.machines.has_lost_ready_pods_of(node, &app.name) || self.has_lasted(has_pod)
     }
 
     fn is_within_the_limit(&self) -> Kept {
@@ -201,8 +209,11 @@ impl GoingDown<'_> {
         let node = self.node;
         let is_in_rack = |app: &&App| rack_of(app.nodes[0]) == rack_of(node) && !self.holds(node, app);
         for app in self.apps(Placement::InRack).filter(is_in_rack) {
-            let has_been_evicted =
-                self.machines.in_maintenance.keys().any(|it| self.machines.has_lost_pods_of(it, &app.name));
+            let has_been_evicted = self
+                .machines
+                .in_maintenance
+                .keys()
+                .any(|it| self.machines.has_lost_ready_pods_of(it, &app.name));
             let is_waiting =
                 |cluster: &ClusterState| app.pods(cluster).iter().all(|pod| pod.is_unschedulable());
             require(!has_been_evicted || !self.has_lasted(is_waiting), || {
@@ -223,7 +234,9 @@ impl GoingDown<'_> {
             && self.machines.meddled_at.is_empty();
         let checked_at = self.machines.checked_at.get(node);
         let is_checked = checked_at.is_some() && checked_at >= self.machines.emptied_at.get(node);
-        require(!self.upgrade().has_check || !parks_no_pod || is_checked, || {
+        // A node that an earlier run left down may be the very reason why the check fails.
+        let is_resumed = self.is_resumed();
+        require(!self.upgrade().has_check || !parks_no_pod || is_resumed || is_checked, || {
             format!("node {node} went down with no check since its drain")
         })
     }

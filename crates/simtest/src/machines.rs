@@ -21,7 +21,7 @@ pub(crate) struct Machines {
     /// The commands that are running, each with the process that started it.
     pub commands: BTreeSet<(Name, Command)>,
     /// The apps that have had a pod evicted from each node since it was cordoned.
-    pub evicted: BTreeMap<Name, BTreeSet<Name>>,
+    pub evicted: BTreeMap<Name, BTreeMap<Name, Loss>>,
     /// When each was last uncordoned or deleted by someone else, or had a pod put on it.
     pub meddled_at: BTreeMap<Name, Timestamp>,
     /// When `--check` last passed for each.
@@ -30,6 +30,11 @@ pub(crate) struct Machines {
     pub emptied_at: BTreeMap<Name, Timestamp>,
     /// Every change of every node that a person would notice, in order.
     pub trace: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Loss {
+    had_been_ready: bool,
 }
 
 pub(crate) struct Maintenance {
@@ -58,7 +63,8 @@ impl Machines {
         if let Some(app) =
             pod.meta.labels.get("app").filter(|_| cluster.node_of(pod).is_some_and(|it| it.cordoned))
         {
-            self.evicted.entry(pod.node_name()).or_default().insert(app.clone());
+            let loss = self.evicted.entry(pod.node_name()).or_default().entry(app.clone()).or_default();
+            loss.had_been_ready |= pod.ready_since.is_some();
         }
     }
 
@@ -83,6 +89,10 @@ impl Machines {
     }
 
     pub fn has_lost_pods_of(&self, node: &Name, app: &str) -> bool {
-        self.evicted.get(node).is_some_and(|apps| apps.contains(app))
+        self.evicted.get(node).is_some_and(|apps| apps.contains_key(app))
+    }
+
+    pub fn has_lost_ready_pods_of(&self, node: &Name, app: &str) -> bool {
+        self.evicted.get(node).and_then(|apps| apps.get(app)).is_some_and(|loss| loss.had_been_ready)
     }
 }

@@ -221,7 +221,9 @@ impl Promises {
 
     /// A restore that says that it is done leaves nothing of ours.
     pub fn check_restored(&self, cluster: &ClusterState) -> Kept {
-        for object in Kind::ALL.iter().flat_map(|kind| cluster.objects(*kind)) {
+        // A pod on a node that stays down terminates for ever.
+        let objects = Kind::ALL.iter().flat_map(|kind| cluster.objects(*kind));
+        for object in objects.filter(|object| object.meta().deleted.is_none()) {
             let meta = object.meta();
             let is_ours = |key: &&Name| {
                 key.starts_with("decant.dev/") && keys::SET_BY_USERS.iter().all(|it| it.key != *key)
@@ -230,7 +232,7 @@ impl Promises {
             require(marks.is_empty(), || format!("after a restore, {} still carries {marks}", meta.name))?;
         }
         for node in cluster.all::<Node>() {
-            let is_open = !node.cordoned && node.taints.is_empty();
+            let is_open = !node.cordoned && (node.taints.is_empty() || !node.ready);
             require(is_open, || format!("after a restore, node {} is cordoned or tainted", node.meta.name))?;
         }
         for app in &self.scenario.apps {

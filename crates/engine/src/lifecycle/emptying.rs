@@ -401,6 +401,11 @@ impl NodeTurn {
         let node = view.cluster.node(&self.name).filter(|_| has_begun);
         let reopening = view.when_read(|| self.reopening(around, maintenance, node?));
         let Step::GivingBack(wind_down, then) = &mut self.step else { return };
+        // The run was stopped before it had seen that an earlier one left the node down.
+        if self.is_down {
+            let then = if *then == DrainPhase::Queued { DrainPhase::Stopped } else { *then };
+            return self.halt(then, []);
+        }
         let Some(reopening) = reopening else { return };
         self.progress = wind_down.reconcile(around.context, outbox, |_, _| reopening.clone());
         let Some(leftovers) = wind_down.leftovers() else { return };

@@ -1,7 +1,7 @@
 //! Which node has its turn next.
 
 use decant_model::Name;
-use decant_model::marks::{NodeStage, Turn};
+use decant_model::marks::{Declaration, NodeStage, Turn};
 use decant_model::objects::{Held, Kind, ObjectRef, Pod, Stored};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
@@ -243,7 +243,9 @@ fn found_on<'a>(around: &Surroundings<'_, 'a>, name: &Name, foresees_parking: bo
     if settings.maintenance.is_none() {
         return held::besides(view, moved, &[]);
     }
-    let mut found = held::besides(view, view.cluster.pods_on(name), &[]);
+    let declared = view.cluster.node(name).and_then(|node| Some((node, Declaration::on(node)?)));
+    let mut found = declared.map(|(node, it)| held::still_parked(view, node, &it)).unwrap_or_default();
+    found.extend(held::besides(view, view.cluster.pods_on(name), &found));
     if foresees_parking {
         held::foresee_parking(view, &moved, &mut found);
     }

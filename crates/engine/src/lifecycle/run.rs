@@ -260,6 +260,7 @@ impl Lifecycle {
             for place in self.queue.start_nodes(&around, &mut self.nodes, outbox) {
                 self.nodes[place].step(&around, outbox);
                 stepped.push(place);
+                outbox.wake_by(view.now);
             }
         } else {
             self.queue.hold = None;

@@ -53,7 +53,8 @@ impl Siblings {
         };
         let awaited_failures = if is_unsettled || policy.downtime == Downtime::Any {
             AwaitedFailures::None
-        } else if guards_last_pod {
+        } else if guards_last_pod || policy.node_returns {
+            // A roll gives a blocked node back, so no cordon shows that a failing pod is its replacement.
             AwaitedFailures::All
         } else {
             AwaitedFailures::ReplacementsOfDrains

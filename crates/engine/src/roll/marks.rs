@@ -68,6 +68,11 @@ impl Marks {
         }
     }
 
+    pub fn are_stored(&self, view: &ClusterView<'_>) -> bool {
+        let mut seen = self.records.iter().filter(|(_, record)| record.seen_on.is_some());
+        seen.all(|(name, record)| view.cluster.node(name).is_none_or(|node| record.write(node).is_none()))
+    }
+
     /// Lets go of the nodes that have lost our mark. Returns each with the mark that it has instead, if any.
     pub fn take_lost(&mut self, context: &Context<'_, '_>) -> Vec<(Name, Option<RollMark>)> {
         let changed: HashSet<&Name> =

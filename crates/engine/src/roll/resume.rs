@@ -4,6 +4,7 @@ use decant_model::Name;
 use decant_model::marks::{NodeStage, RollMark, Turn};
 use decant_model::objects::Node;
 use decant_model::state::ClusterState;
+use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
@@ -59,13 +60,18 @@ pub(super) fn marks(
     // No node starts before all are marked, so this is a finished roll that was killed as it removed its marks.
     let is_closing = found().next().is_some()
         && found().all(|it| it.turn.stage == NodeStage::Done && it.nodes == fresh.nodes && is_same_job(it));
+    // A node that has registered since then has lost its mark with its old self.
+    let finished_at = found().map(|it| it.turn.since).filter(|time| *time != Timestamp::default()).min();
+    let is_unmarked_by_it = |name: &Name| {
+        cluster.node(name).is_some_and(|node| finished_at.is_none_or(|time| node.meta.created <= time))
+    };
 
     let at = |stage| Turn { stage, ..Turn::default() };
     let mut resumption = Resumption::default();
     let mut marks = Vec::new();
-    for (name, stored) in names.iter().zip(stored) {
+    for (name, stored) in names.iter().zip(stored.clone()) {
         let turn = match stored.map(|mark| (is_same_job(&mark), mark.turn)) {
-            None if is_closing => at(NodeStage::Done),
+            None if is_closing && is_unmarked_by_it(name) => at(NodeStage::Done),
             None => at(NodeStage::Queued),
             Some((true, turn)) => turn,
             Some((false, turn)) if is_corrected && turn.stage >= NodeStage::Recovering => {

@@ -157,13 +157,16 @@ impl Roll {
         self.lifecycle.interrupt(Ended::Blocked, now);
     }
 
-    fn follow_turns(&mut self) {
+    fn follow_turns(&mut self, view: &ClusterView<'_>) {
         let result = self.lifecycle.result();
         let nodes = &mut self.lifecycle.nodes;
         let has_no_trace =
             |node: &NodeTurn| matches!(node.turn().stage, NodeStage::Queued | NodeStage::LeftOut);
-        self.marks.are_to_go = result.is_some_and(|it| it == Ended::Done || nodes.iter().all(has_no_trace));
+        let has_nothing_to_resume = result.is_some() && nodes.iter().all(has_no_trace);
         self.marks.follow(nodes, result.is_some());
+        // Until every mark says so, the next run would take a node without one for a node that has had no turn.
+        let is_done = result == Some(Ended::Done) && self.marks.are_stored(view);
+        self.marks.are_to_go |= is_done || has_nothing_to_resume;
     }
 }
 
@@ -178,10 +181,10 @@ impl Controller for Roll {
             self.give_up_node(&name, found, now);
             outbox.wake_by(now);
         }
-        self.follow_turns();
+        self.follow_turns(context.view);
         if !self.is_marking || self.lifecycle.is_interrupted() {
             self.lifecycle.reconcile(context, &self.marks, outbox);
-            self.follow_turns();
+            self.follow_turns(context.view);
         }
         if self.lifecycle.result().is_some() {
             return;

@@ -146,6 +146,14 @@ impl<'s, 'a> Placement<'s, 'a> {
             && self.filter(pod, gone).objection(node).is_none()
     }
 
+    /// Whether the pod's replacement could go to this node, once that is Ready and open again.
+    pub fn fits_once_back(&self, pod: &Pod, node: &Node) -> bool {
+        let next = next_pod::of(self.view.cluster, pod);
+        let mut taints = node.taints.iter().filter(|taint| taint.bars_scheduling());
+        taints.all(|taint| keys::LAGGING_TAINTS.contains(&taint.key.as_str()) || next.needs.tolerates(taint))
+            && self.filter(&next, Vec::new()).objection(node).is_none()
+    }
+
     /// What keeps us from being sure of a node that no rule we know turns down.
     pub fn doubt(&self, pod: &Pod) -> Option<&'static str> {
         let cluster = self.view.cluster;

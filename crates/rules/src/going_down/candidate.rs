@@ -67,7 +67,7 @@ pub enum Rule {
     NoneParked,
     /// No workload has an outage beyond the consent given.
     NoOutage,
-    /// No pod that is on its way needs its room.
+    /// No pod that is on its way needs its room, and none of its last pods the room of a node that is out.
     Room,
     /// `--check` passes. It is the one rule that the cluster cannot answer, so the lifecycle runs it.
     Check,

@@ -30,7 +30,9 @@ impl<'a> DownNodes<'a> {
         let mut down = Self { nodes: Vec::new(), cluster_size: 0 };
         for node in view.cluster.all::<Node>() {
             down.cluster_size += usize::from(!is_ignored(view, node));
-            let counts = |it: &Declaration| it.is_live(view.now) || has_parked_pods(view, node, it);
+            // A parked pod stays down when the process that parked it dies, so its node counts past the expiry.
+            let counts =
+                |it: &Declaration| it.is_live(view.now) || !held::still_parked(view, node, it).is_empty();
             let declaration = Declaration::on(node).filter(counts);
             if declaration.is_some() || !node.ready {
                 down.nodes.push(DownNode { node, declaration });
@@ -94,15 +96,6 @@ impl DownNode<'_> {
             None => Remedy::describe(&self.node.reference()),
         }
     }
-}
-
-/// A parked pod stays down when the process that parked it dies, so its node counts past the expiry.
-fn has_parked_pods(view: &ClusterView<'_>, node: &Node, declaration: &Declaration) -> bool {
-    node.cordoned
-        && declaration
-            .workloads
-            .iter()
-            .any(|it| it.parked && held::not_back(view, &node.meta.name, it, &[]).is_some())
 }
 
 /// Whether the cluster does not rely on the node: it is joining, is being removed, or is marked to be skipped.

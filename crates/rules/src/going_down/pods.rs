@@ -1,12 +1,14 @@
 //! The rules that are about pods: those on the node, those that could still land there, and those that need its room.
 
 use decant_model::Name;
+use decant_model::marks::Declarer;
 use decant_model::objects::{Held, Kind, Node, Pod, Stored};
 use decant_model::policy::{Downtime, Filters};
 use decant_model::state::Scope;
 use itertools::Itertools;
 
 use super::candidate::Moment;
+use super::down::DownNode;
 use super::list::Question;
 use crate::arrivals::{self, Arrival, InFlight};
 use crate::finding::{Code, Finding, Severity};
@@ -105,14 +107,55 @@ pub(super) fn outage(question: &Question<'_, '_>) -> Option<Finding> {
 
 pub(super) fn room_needed(question: &Question<'_, '_>) -> Option<Finding> {
     let Question { view, node, .. } = *question;
-    let pod = match question.candidate.moment {
+    let kept_for = |pod: &Pod| {
+        let workload = WorkloadPods::object_of(view.cluster, pod);
+        let message = format!("a pod of {workload} is on its way, and only this node has room for it");
+        question.held_back(message, Remedy::describe(&workload))
+    };
+    match question.candidate.moment {
         Moment::BeforeDrain if node.cordoned => None,
-        Moment::BeforeDrain => heading_only_here(question),
-        Moment::BeforeMaintenance(_) => down_for_want_of_it(question),
-    }?;
-    let workload = WorkloadPods::object_of(view.cluster, pod);
-    let message = format!("a pod of {workload} is on its way, and only this node has room for it");
-    Some(question.held_back(message, Remedy::describe(&workload)))
+        Moment::BeforeDrain => heading_only_here(question)
+            .map(kept_for)
+            .or_else(|| yet_to_be_created(question))
+            .or_else(|| room_is_out(question)),
+        Moment::BeforeMaintenance(_) => down_for_want_of_it(question).map(kept_for),
+    }
+}
+
+/// For a moment after a member has gone there is no pod to say what room its successor needs.
+fn yet_to_be_created(question: &Question<'_, '_>) -> Option<Finding> {
+    let elsewhere = question.others.iter().flat_map(|other| other.workloads());
+    let mut replicas = elsewhere.filter_map(|held| held::replicas(question.view, held));
+    let awaited = replicas
+        .find(|it| it.missing() > 0 && it.count(Pod::is_ready) == 0 && it.create_failure().is_none())?;
+    let message = format!("a pod of {} is about to be created, and may need its room", awaited.object);
+    Some(question.held_back(message, Remedy::describe(&awaited.object)))
+}
+
+/// The last pods of a workload would be parked now, and can be moved once another node is back.
+fn room_is_out<'a>(question: &Question<'_, 'a>) -> Option<Finding> {
+    let Question { view, candidate, .. } = *question;
+    let is_coming_back =
+        |it: &&&DownNode<'_>| it.declaration.as_ref().is_some_and(|it| it.by != Declarer::Nobody);
+    let out: Vec<_> = question.others.iter().filter(is_coming_back).collect();
+    if out.is_empty() {
+        return None;
+    }
+    let is_among_the_last = |pod: &&'a Pod| {
+        let replicas = view.workload_pods(pod);
+        replicas.is_replicated && replicas.count(|other| other.is_ready() && other.node != pod.node) == 0
+    };
+    let leaves =
+        |pod: &&Pod| pod.is_active() && filters::skip_reason(view, pod, &candidate.filters).is_none();
+    let closed = out.iter().map(|it| &it.node.meta.name).chain([&candidate.node]);
+    let placement = Placement::new(view, closed);
+    view.cluster.pods_on(&candidate.node).filter(leaves).filter(is_among_the_last).find_map(|pod| {
+        view.need(Kind::Pod, Scope::All);
+        let awaited = out.iter().find(|other| placement.fits_once_back(pod, other.node))?;
+        let workload = WorkloadPods::object_of(view.cluster, pod);
+        let message = format!("{workload} has nowhere to go while {}", awaited.describe());
+        (!placement.fits_somewhere(pod)).then(|| question.held_back(message, awaited.remedy()))
+    })
 }
 
 /// A pod that would find a node while this one is open, and none once it is cordoned.

@@ -59,12 +59,16 @@ impl Case {
     }
 
     fn annotate(&mut self, name: &str, key: &str, value: &str) -> &mut Self {
-        self.edit_node(name, |node| node.meta.annotations = node.meta.annotations.with(key, Some(value.into())))
+        self.edit_node(name, |node| {
+            node.meta.annotations = node.meta.annotations.with(key, Some(value.into()))
+        })
     }
 
     fn control_plane(&mut self, names: &[&str]) -> &mut Self {
         for name in names {
-            self.edit_node(name, |node| node.meta.labels = node.meta.labels.with(keys::CONTROL_PLANE[0], Some("".into())));
+            self.edit_node(name, |node| {
+                node.meta.labels = node.meta.labels.with(keys::CONTROL_PLANE[0], Some("".into()))
+            });
         }
         self
     }
@@ -72,9 +76,14 @@ impl Case {
     /// Cordons the node, and declares it down in another roll unless `edit` says otherwise.
     fn declare(&mut self, name: &str, edit: impl FnOnce(&mut Declaration)) -> &mut Self {
         let workloads = held_on(&self.cluster, name);
-        let mut declaration = Declaration { by: Declarer::Roll, since: NOW, workloads, ..Declaration::default() };
+        let mut declaration =
+            Declaration { by: Declarer::Roll, since: NOW, workloads, ..Declaration::default() };
         edit(&mut declaration);
-        self.edit_node(name, |node| node.cordoned = true).annotate(name, keys::DOWN, &marks::encode(&declaration))
+        self.edit_node(name, |node| node.cordoned = true).annotate(
+            name,
+            keys::DOWN,
+            &marks::encode(&declaration),
+        )
     }
 
     fn drained(&mut self) -> &mut Self {
@@ -170,7 +179,11 @@ fn the_node_must_be_ours_cordoned_and_empty() {
             |it| _ = it.declare("a1", |it| it.command_until = Some(Period::seconds(5).after(NOW))),
             Some(Rule::Ours),
         ),
-        ("it was uncordoned", |it| _ = it.drained().edit_node("a1", |it| it.cordoned = false), Some(Rule::Empty)),
+        (
+            "it was uncordoned",
+            |it| _ = it.drained().edit_node("a1", |it| it.cordoned = false),
+            Some(Rule::Empty),
+        ),
         ("a pod has landed", |it| it.drained().cluster.deployment("late", &["a1"]), Some(Rule::Empty)),
     ]);
 }
@@ -179,8 +192,16 @@ fn the_node_must_be_ours_cordoned_and_empty() {
 fn a_successor_that_tolerates_the_cordon_must_have_been_placed_or_parked() {
     assert_objections(&[
         ("it is placed", |it| _ = it.tolerating().drained(), None),
-        ("it is not placed", |it| _ = it.tolerating().drained().make_pending("db-0", ("zone", "a")), Some(Rule::NoSuccessor)),
-        ("it fits nowhere", |it| _ = it.tolerating().drained().make_pending("db-0", ("zone", "z")).turned_away("db-0"), None),
+        (
+            "it is not placed",
+            |it| _ = it.tolerating().drained().make_pending("db-0", ("zone", "a")),
+            Some(Rule::NoSuccessor),
+        ),
+        (
+            "it fits nowhere",
+            |it| _ = it.tolerating().drained().make_pending("db-0", ("zone", "z")).turned_away("db-0"),
+            None,
+        ),
         ("the cordon keeps it off", |it| _ = it.drained().make_pending("db-0", ("zone", "a")), None),
     ]);
 }
@@ -210,7 +231,11 @@ fn the_limit_counts_own_nodes_and_those_that_share_a_workload() {
             |it| it.declare("b1", down).cluster.edit_pod("db-1", |pod| pod.node = Some("c1".into())),
             Some(Rule::Limit),
         ),
-        ("this one is down and not Ready itself", |it| it.fail("a1").fail("a2").candidate.is_down = true, None),
+        (
+            "this one is down and not Ready itself",
+            |it| it.fail("a1").fail("a2").candidate.is_down = true,
+            None,
+        ),
     ]);
 }
 
@@ -267,13 +292,38 @@ fn pods_that_stay_go_down_only_with_consent_and_never_for_want_of_taking_turns()
     assert_objections(&[
         ("the last, with no consent", |it| _ = it.skipped(&["a1"], Downtime::Never), Some(Rule::NoOutage)),
         ("the last, with consent", |it| _ = it.skipped(&["a1"], Downtime::Brief), None),
-        ("nothing is done to the node", |it| it.skipped(&["a1"], Downtime::Never).candidate.stops_pods = false, None),
+        (
+            "nothing is done to the node",
+            |it| it.skipped(&["a1"], Downtime::Never).candidate.stops_pods = false,
+            None,
+        ),
         ("one of two", |it| _ = it.skipped(&["a1", "c1"], Downtime::Never), None),
         (
             "the other's node has its turn",
             |it| _ = it.skipped(&["a1", "c1"], Downtime::Brief).declare("c1", down),
             Some(Rule::NoOutage),
         ),
+    ]);
+}
+
+#[test]
+fn a_last_pod_waits_for_the_only_other_node_that_it_fits() {
+    fn lone_in_zone<'c>(case: &'c mut Case, zone: &str) -> &'c mut Case {
+        case.candidate.limit = 2;
+        case.cluster.stateful_set("lone", &["a1"]);
+        let selector = Labels::from_iter([("zone", zone)]);
+        case.cluster.edit_pod("lone-0", |pod| Arc::make_mut(&mut pod.needs).node_selector = selector);
+        case
+    }
+    assert_objections(&[
+        (
+            "that node is down",
+            |it| _ = lone_in_zone(it, "a").declare("a2", down).fail("a2"),
+            Some(Rule::Room),
+        ),
+        ("it is being drained", |it| _ = lone_in_zone(it, "a").declare("a2", in_its_drain), Some(Rule::Room)),
+        ("another is down", |it| _ = lone_in_zone(it, "a").declare("c1", down), None),
+        ("it fits no other anyway", |it| _ = lone_in_zone(it, "z").declare("a2", down), None),
     ]);
 }
 

@@ -129,7 +129,7 @@ impl Round {
             reading.ok_or_else(|| format!("node {node} went down on no fresh read"))?;
         let (scenario, machines, cluster) = (&self.scenario, &self.machines, self.cluster.state());
         GoingDown { scenario, machines, cluster, listed, listed_at: *listed_at, number, node }.check()?;
-        require(!self.finished.contains(node), || {
+        require(!self.is_lone_upgrade() || !self.finished.contains(node), || {
             format!("the command ran again on node {node}, which was finished")
         })?;
 

@@ -92,7 +92,8 @@ impl Round {
     /// It has the labels that its kubelet gives it, and none of its old marks.
     pub(super) fn register_again(&mut self, name: &Name) {
         if let Some(node) = self.scenario.cluster().node(name) {
-            let meta = Meta { uid: format!("{name}-{}", self.cluster.now()).into(), ..node.meta.clone() };
+            let created = self.cluster.now();
+            let meta = Meta { uid: format!("{name}-{created}").into(), created, ..node.meta.clone() };
             self.cluster.put(Node { meta, ..node.clone() });
         }
     }

@@ -34,8 +34,10 @@ pub(super) enum UpgradeState {
 impl Round {
     pub(super) fn start_upgrade(&mut self, number: usize) {
         let upgrade = &self.scenario.upgrades[number];
-        let is_new =
-            std::mem::replace(&mut self.upgrades[number], UpgradeState::Running) == UpgradeState::NotStarted;
+        let is_new = self.upgrades[number] == UpgradeState::NotStarted;
+        if is_new {
+            self.upgrades[number] = UpgradeState::Running;
+        }
         if upgrade.runner == Runner::NodeDrain {
             if is_new {
                 self.cluster.put(upgrade.node_drain(number));
@@ -108,15 +110,14 @@ impl Round {
         };
         let says =
             |name: &str| drain.status.conditions.iter().any(|it| it.r#type == name && it.status == "True");
-        if drain.meta.deleted.is_some()
-            || self.upgrades[number] == UpgradeState::Over
-            || !(says("Replaced") || says("Blocked"))
-        {
+        let is_done = says("Drained") && !says("Progressing");
+        let is_over = self.upgrades[number] == UpgradeState::Over;
+        if drain.meta.deleted.is_some() || is_over || !(is_done || says("Blocked")) {
             return Ok(());
         }
-        self.drains.push(if says("Replaced") { Ended::Done } else { Ended::Blocked });
+        self.drains.push(if is_done { Ended::Done } else { Ended::Blocked });
         let done = drain.status.nodes.iter().filter(|node| node.reopened);
-        self.end_upgrade(number, says("Replaced"), done.map(|node| node.name.clone()).collect())
+        self.end_upgrade(number, is_done, done.map(|node| node.name.clone()).collect())
     }
 
     fn end_upgrade(&mut self, number: usize, is_done: bool, rolled: Vec<Name>) -> Kept {
@@ -194,6 +195,7 @@ impl Round {
             drain.meta.deleted = Some(now);
             self.cluster.put(drain);
         }
+        self.spread_changes()?;
         self.start_node_drains();
         self.run_until("a NodeDrain is still being deleted", |round| {
             round.cluster.state().all::<NodeDrain>().next().is_none()

@@ -1,5 +1,6 @@
 //! Set scenarios, each played under many seeds, which vary only its timing.
 
+mod going_down;
 mod races;
 mod rolls;
 mod support;

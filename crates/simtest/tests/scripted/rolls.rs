@@ -56,6 +56,15 @@ fn a_first_node_that_fails_is_the_only_one_to_have_its_turn() {
 }
 
 #[test]
+fn a_roll_that_is_run_again_loses_no_further_pod_of_a_workload_whose_new_pods_crash() {
+    let app = App { is_broken: true, ..App::new("web", Shape::RecreateDeployment, &["a", "a", "a"]) };
+    let upgrade = Upgrade::new(Runner::Roll, &["a"]);
+    let scenario =
+        Scenario::calm(0, vec![app]).with_upgrade(upgrade.clone()).with_upgrade_at(90_000, upgrade);
+    assert_ends(&scenario, &[Ended::Blocked, Ended::Blocked]);
+}
+
+#[test]
 fn three_members_that_keep_apart_roll_on_three_nodes() {
     for (runner, parallel) in RUNNERS.into_iter().cartesian_product([1, 3]) {
         let members = App { budget: Some("max 1"), ..App::placed("db", Placement::Apart, &NODES[..3]) };
