@@ -80,6 +80,34 @@ pub fn of<'a>(
     findings
 }
 
+/// The pods that the scheduler is about to delete, for others that are on their way and outrank this one.
+pub fn about_to_be_preempted<'a>(
+    view: &ClusterView<'a>,
+    pod: &'a Pod,
+    in_flight: &InFlight<'a>,
+) -> Vec<&'a Pod> {
+    let mut arriving = arrivals::all(view, in_flight);
+    arriving.retain(|it| {
+        it.pod.needs.may_preempt
+            && it.pod.needs.priority > pod.needs.priority
+            && arrivals::is_landing(view, *it)
+    });
+    if arriving.is_empty() {
+        return Vec::new();
+    }
+    view.need(Kind::Pod, Scope::All);
+    let mut placement = Placement::new(view, []);
+    let mut victims = Vec::new();
+    for arrival in arriving {
+        let room = placement.find(arrival.pod, arrival.old);
+        placement.commit(arrival.pod, &room);
+        if let Room::Preempting(_, lost) = room {
+            victims.extend(lost);
+        }
+    }
+    victims
+}
+
 /// Most pods outrank none, which spares a drain from reading every pod of the cluster.
 fn may_outrank_others(view: &ClusterView<'_>, pod: &Pod) -> bool {
     let needs = &next_pod::of(view.cluster, pod).needs;

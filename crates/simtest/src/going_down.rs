@@ -207,8 +207,9 @@ impl GoingDown<'_> {
 
     fn keeps_no_room_that_is_needed(&self) -> Kept {
         let node = self.node;
-        let is_in_rack = |app: &&App| rack_of(app.nodes[0]) == rack_of(node) && !self.holds(node, app);
-        for app in self.apps(Placement::InRack).filter(is_in_rack) {
+        let is_in_rack = |app: &&App| rack_of(app.nodes[0]) == rack_of(node);
+        let is_parked_here = |app: &&App| self.machines.has_lost_pods_of(node, &app.name);
+        for app in self.apps(Placement::InRack).filter(is_in_rack).filter(|app| !is_parked_here(app)) {
             let has_been_evicted = self
                 .machines
                 .in_maintenance

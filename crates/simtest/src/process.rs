@@ -27,7 +27,7 @@ pub(crate) enum Role {
     Roll(usize, Box<Roll>),
     NodeDrains(Box<NodeDrains>),
     Operator(Box<SurgeController>),
-    Restore(Restore),
+    Restore(Box<Restore>),
 }
 
 impl Role {

@@ -98,3 +98,15 @@ fn a_node_drain_is_replaced_only_once_its_workloads_are_back_and_remembers_acros
     scene.add_node("c");
     assert_eq!(scene.await_condition(&path, "Replaced")["status"]["notBack"], Value::Null);
 }
+
+#[test]
+fn a_drain_that_is_run_again_still_waits_for_what_the_first_run_moved() {
+    let scene = on_a(&[App::stateful_set("db", 1)]);
+    scene.behave("db", Start::Unready);
+    for _ in 0..2 {
+        let ran = drain(&scene, "--until replaced --ready-timeout 2s").exits(3);
+        assert_mentions(ran.summary().to_string(), "0 of 1");
+    }
+    scene.set_ready(&await_pod_on(&scene, "b", "db"), true);
+    drain(&scene, "--until replaced").exits(0);
+}

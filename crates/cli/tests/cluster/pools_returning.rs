@@ -1,5 +1,8 @@
 //! NodeDrains whose nodes come back. Other unavailable nodes hold one back, so they have a control plane to themselves.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use crate::support::*;
 
 const NODES: [&str; 3] = ["a", "b", "c"];
@@ -49,8 +52,12 @@ fn the_manuals_recipe_rolls_a_pool_and_a_reboot_is_awaited_across_a_restart() {
         stages(&scene.client.get(&path)) == ["Done", "AwaitingReturn", "AwaitingReturn"]
     });
     assert!(!is_cordoned(&scene, "a") && !has_condition(&scene.client.get(&path), "Replaced", "True"));
+    scene.await_condition(&scene.node_path("b"), "Drained");
     scene.report_node("b", true, "second");
-    // Whoever uncordons a node has given it back.
+    // Whoever uncordons a node that is overdue has given it back.
+    wait_until("the last node to be overdue", || {
+        scene.client.get(&path)["status"]["nodes"][2].to_string().contains("node-not-back")
+    });
     scene.cordon("c", false);
     let done = scene.await_condition(&path, "Replaced");
     assert!(has_condition(&done, "Progressing", "False") && has_condition(&done, "Blocked", "False"));
@@ -88,4 +95,52 @@ fn follow_the_recipe(scene: &Scene) {
             "{node}"
         );
     }
+}
+
+#[test]
+fn a_node_is_in_one_maintenance_at_a_time_and_stays_closed_whoever_else_lets_go_of_it() {
+    let scene = on_a_in(alone(), &[]);
+    let release = Release::install(scene.sandbox.clone(), &["policy.settle=100ms"]);
+    let _operator = release.start(DECANT, &["--leader-elect=false"]);
+    scene.deploy(&[App::stateful_set("db", 1).pod(json!({"nodeSelector": {HOSTNAME: "s-a"}}))]);
+    scene.behave("db", Start::Unready);
+    let spec = json!({"nodeNames": ["s-a"], "returnWhen": "Rebooted"});
+    let first = scene.add_node_drain("first", spec.clone());
+    scene.await_condition(&scene.node_path("a"), "Drained");
+    let second = scene.add_node_drain("second", spec);
+
+    // One recovers the node, and the other has it queued. They must not take turns at writing to it.
+    scene.report_node("a", true, "second");
+    let member = await_pod_on(&scene, "a", "db");
+    let version = || scene.client.get(&scene.node_path("a"))["metadata"]["resourceVersion"].to_string();
+    let mut versions = BTreeSet::new();
+    allow_time_for(Duration::from_secs(3), || versions.insert(version()) && versions.len() > 5);
+    assert!(versions.len() <= 5, "{versions:?}");
+    assert_eq!(stages(&scene.client.get(&second)), ["Queued"]);
+
+    scene.set_ready(&member, true);
+    scene.await_condition(&first, "Replaced");
+    scene.await_condition(&scene.node_path("a"), "Drained");
+    for drain in [first, second] {
+        scene.client.delete(&drain);
+    }
+    wait_until("the NodeDrains to go", || scene.client.get(NODE_DRAINS)["items"] == json!([]));
+    assert!(is_cordoned(&scene, "a"));
+    assert_mentions(run(&scene, "status").stdout, "decant uncordon s-a");
+    run(&scene, "uncordon @a").exits(0);
+
+    // Nor does the end of a plain NodeDrain open a node on which a roll's command is at work.
+    let holder = scene.add_node_drain("holder", json!({"nodeNames": ["s-b"]}));
+    scene.await_condition(&holder, "Drained");
+    let folder = tempfile::tempdir().unwrap();
+    let mut roll = decant(&scene, "roll @b");
+    roll.args(["--exec", crate::roll_pool::HANGS]).current_dir(folder.path());
+    let running = Running::start(roll);
+    running.await_output("--exec has started");
+    scene.client.delete(&holder);
+    wait_until("the NodeDrain to go", || scene.client.get(NODE_DRAINS)["items"] == json!([]));
+    assert!(is_cordoned(&scene, "b"));
+    std::fs::write(folder.path().join("go"), "").unwrap();
+    running.finish().exits(0);
+    assert!(!is_cordoned(&scene, "b"));
 }

@@ -1,63 +1,9 @@
-//! `decant roll`. Its commands only take notes, and the test plays the machines.
+//! `decant roll`, from its first node to its last.
 
 use std::time::Duration;
 
-use rustix::process::Signal;
-use tempfile::TempDir;
-
+use crate::roll_pool::*;
 use crate::support::*;
-
-const NODES: [&str; 3] = ["a", "b", "c"];
-const NOTE: &str = r#"echo "$DECANT_NODE" >>turns"#;
-
-struct Pool {
-    scene: Scene,
-    /// Where the commands run.
-    folder: TempDir,
-}
-
-impl Pool {
-    /// The apps run on `a`.
-    fn new(apps: &[App]) -> Self {
-        let scene = on_a(apps);
-        scene.add_node("c");
-        Self { scene, folder: tempfile::tempdir().unwrap() }
-    }
-
-    fn roll(&self, flags: &str, commands: &[&str]) -> Running {
-        let mut command =
-            decant(&self.scene, &format!("roll -l pool=@ --settle 100ms --withdraw 100ms {flags}"));
-        command.args(commands).current_dir(self.folder.path());
-        Running::start(command)
-    }
-
-    fn turns(&self) -> Vec<String> {
-        let notes = std::fs::read_to_string(self.folder.path().join("turns")).unwrap_or_default();
-        notes.lines().map(|node| node.replace(&self.scene.node_name(""), "")).collect()
-    }
-
-    #[track_caller]
-    fn await_turns(&self, expected: &[&str]) {
-        wait_until("the next turn", || self.turns().len() >= expected.len());
-        assert_eq!(self.turns(), expected);
-    }
-
-    fn touch(&self, name: &str) {
-        std::fs::write(self.folder.path().join(name), "").unwrap();
-    }
-
-    fn cordoned(&self) -> Vec<&str> {
-        NODES.into_iter().filter(|node| is_cordoned(&self.scene, node)).collect()
-    }
-
-    #[track_caller]
-    fn assert_unmarked(&self) {
-        for node in NODES.map(|node| self.scene.client.get(&self.scene.node_path(node))) {
-            let marks = json!([node["spec"], node["metadata"]["annotations"]]).to_string();
-            assert!(!marks.contains("decant") && !marks.contains("\"unschedulable\""), "{marks}");
-        }
-    }
-}
 
 #[test]
 fn each_node_is_emptied_rebooted_and_given_back_with_no_ready_pod_lost() {
@@ -103,13 +49,16 @@ fn a_failed_command_stops_the_roll_and_a_mended_one_skips_the_finished_nodes() {
 }
 
 #[test]
-fn a_node_that_does_not_come_back_stays_cordoned_until_a_restore_abandons_the_roll() {
+fn a_node_that_does_not_come_back_stays_cordoned_through_a_restore_until_it_is_uncordoned() {
     let pool = Pool::new(&[]);
     let ran = pool.roll("--reboot --node-timeout 3s -o json", &["--exec", NOTE]).finish().exits(3);
     assert_mentions(&ran.finding("node-not-back", "blocking")["message"], "waiting for it to reboot");
     assert_eq!((pool.turns(), pool.cordoned()), (vec!["a".to_owned()], vec!["a"]));
 
-    run(&pool.scene, "restore -l pool=@").exits(0);
+    let restored = run(&pool.scene, "restore -l pool=@").exits(0);
+    assert_mentions(restored.stdout, &format!("decant uncordon {}", pool.scene.node_name("a")));
+    assert_eq!(pool.cordoned(), ["a"]);
+    run(&pool.scene, "uncordon @a").exits(0);
     pool.assert_unmarked();
 }
 
@@ -122,51 +71,6 @@ fn a_reboot_by_hand_does_not_stand_for_a_command_that_could_not_connect() {
     pool.scene.report_node("a", true, "second");
     let _running = pool.roll("--reboot", &["--exec", &exec]);
     pool.await_turns(&["a", "a"]);
-}
-
-#[test]
-fn after_a_kill_a_command_runs_again_unless_the_boot_id_shows_that_it_finished() {
-    let pool = Pool::new(&[]);
-    // It ends by itself, since a killed roll cannot end it.
-    let hangs = format!("{NOTE}; while test -d \"$PWD\" && ! test -e go; do sleep 0.2; done");
-    let roll = || pool.roll("--reboot", &["--exec", &hangs]);
-    let running = roll();
-    pool.await_turns(&["a"]);
-    drop(running);
-
-    let running = roll();
-    pool.await_turns(&["a", "a"]);
-    drop(running);
-    pool.scene.report_node("a", true, "second");
-
-    let running = roll();
-    pool.await_turns(&["a", "a", "b"]);
-    assert_eq!(pool.cordoned(), ["b"]);
-    pool.touch("go");
-    pool.scene.report_node("b", true, "second");
-    pool.await_turns(&["a", "a", "b", "c"]);
-    pool.scene.report_node("c", true, "second");
-    running.finish().exits(0);
-    pool.assert_unmarked();
-}
-
-#[test]
-fn an_interrupt_ends_the_command_and_leaves_its_node_cordoned() {
-    let pool = Pool::new(&[]);
-    let running = pool.roll(
-        "",
-        &["--exec", &format!("trap 'echo ended >>turns' TERM; echo $$ >pid; {NOTE}; sleep 50; sleep 50")],
-    );
-    pool.await_turns(&["a"]);
-    running.signal(Signal::INT);
-    assert_mentions(running.finish().exits(130).stdout, "The same command goes on");
-    pool.await_turns(&["a", "ended"]);
-    // It took no notice of SIGTERM.
-    let pid = std::fs::read_to_string(pool.folder.path().join("pid")).unwrap();
-    let is_alive = || std::fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|it| !it.is_empty());
-    allow_time_for(Duration::from_secs(10), || !is_alive());
-    assert!(!is_alive());
-    assert_eq!(pool.cordoned(), ["a"]);
 }
 
 #[test]

@@ -49,7 +49,9 @@ fn it_follows_a_stuck_kubectl_a_killed_drain_a_failed_roll_and_a_node_drain() {
         "its roll failed at this node",
     );
     assert_mentions(&failed["nodes"], "decant roll (failed)");
+    assert_eq!([&failed["down"][0]["name"], &failed["down"][0]["owner"]], ["s-b", "a decant roll"]);
     run(&scene, "restore --all").exits(0);
+    paste(&scene, &report(&scene, "status", 3)["down"][0]);
 
     let release = Release::install(scene.sandbox.clone(), &[]);
     let _operator = release.start(DECANT, &["--leader-elect=false"]);

@@ -1,29 +1,22 @@
-//! The steps before a node goes down: it gets a slot, is drained, and waits for leave. Until then it can be given back.
+//! The steps that empty a node: its turn begins, it is cordoned, and its drain is followed to the end.
 
 use decant_model::marks::NodeStage;
-use decant_model::objects::{Held, Node, ObjectRef};
+use decant_model::objects::{Held, Node};
 use decant_model::policy::{Downtime, Until};
-use decant_model::time::{Period, Timestamp};
-use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down::{self, Candidate, Moment, Objection, Rule};
+use decant_model::time::Timestamp;
+use decant_rules::finding::{Code, Severity};
+use decant_rules::going_down::{self, Rule};
 use decant_rules::held;
-use decant_rules::remedy::Remedy;
 
-use super::check::{Check, Checked};
+use super::check::Check;
 use super::cordon::{self, Cordon, CordonState};
 use super::node::{NodeTurn, Step};
 use super::settings::{Maintenance, Settings, WhenBlocked};
 use super::slot::{self, Delay, Standing};
 use super::surroundings::Surroundings;
-use crate::drain::wind_down::WindDown;
 use crate::drain::{Drain, DrainPhase, DrainState};
 use crate::moves::MoveProgress;
 use crate::outbox::Outbox;
-
-/// How long a node that nobody watches is left alone, once it has waited in vain to go down.
-const REST_AFTER_TIMEOUT: Period = Period::seconds(600);
-/// How long a node that is given back keeps its slot, for the scheduler to place the pods that were parked.
-const SCHEDULING_PATIENCE: Period = Period::seconds(10);
 
 impl NodeTurn {
     /// Begins its turn. `found` holds what is on it now, and `is_checked_first` has `--check` run before anything else.
@@ -57,7 +50,7 @@ impl NodeTurn {
     }
 
     /// A pod that is parked is down from its eviction on, so for such a node the check that counts comes first.
-    fn parks_pods(&self) -> bool {
+    pub(super) fn parks_pods(&self) -> bool {
         self.turn.held.iter().any(|held| held.parked)
     }
 
@@ -85,118 +78,8 @@ impl NodeTurn {
         node.cordoned && (is_foreign || !node.has_our_cordon())
     }
 
-    pub(super) fn candidate(
-        &self,
-        around: &Surroundings<'_, '_>,
-        maintenance: &Maintenance,
-        moment: Moment,
-    ) -> Candidate {
-        Candidate { is_down: self.is_down, ..around.candidate(maintenance, &self.name, &self.turn, moment) }
-    }
-
-    fn standing(&self) -> Standing {
+    pub(super) fn standing(&self) -> Standing {
         if self.is_down { Standing::Down } else { Standing::Declared }
-    }
-
-    pub(super) fn start(
-        &mut self,
-        around: &Surroundings<'_, '_>,
-        maintenance: &Maintenance,
-        node: &Node,
-        outbox: &mut Outbox,
-    ) {
-        let now = around.view.now;
-        let is_new = self.turn.stage == NodeStage::Queued;
-        // Someone has cordoned or uncordoned it since it was chosen, so the queue thinks again.
-        if is_new && matches!(self.step, Step::Starting { was_cordoned, .. } if was_cordoned != node.cordoned)
-        {
-            return self.go_to(Step::Queued { not_before: now }, now);
-        }
-        if !self.passes_check(around, maintenance, outbox) {
-            return;
-        }
-        let candidate = self.candidate(around, maintenance, Moment::BeforeDrain);
-        let declaration = slot::wanted(node, &self.turn, self.standing(), maintenance, now);
-        let leave = self
-            .slot
-            .contend(around, node, &candidate, &declaration, outbox)
-            .and_then(|()| self.slot.confirm(around, node, &candidate, &declaration, outbox));
-        match leave {
-            Ok(()) => {
-                if self.drain.is_none() {
-                    let unmoved = if is_new { self.turn.held.clone() } else { Vec::new() };
-                    self.create_drain(around, &unmoved);
-                }
-                self.slot.forget_clearance();
-                self.enter(NodeStage::Draining, Step::Draining, now);
-            }
-            Err(Delay::Objected { has_given_way: true, .. }) if is_new => {
-                self.go_to(Step::Queued { not_before: now }, now)
-            }
-            Err(delay) => self.wait_for_leave(around.settings, delay, now, outbox),
-        }
-    }
-
-    /// Whether the check of this step, if it has one, has passed.
-    fn passes_check(
-        &mut self,
-        around: &Surroundings<'_, '_>,
-        maintenance: &Maintenance,
-        outbox: &mut Outbox,
-    ) -> bool {
-        let now = around.view.now;
-        let parks_pods = self.parks_pods();
-        let check = match &mut self.step {
-            Step::Starting { check, .. } => check.as_mut(),
-            Step::Drained(check) if !parks_pods && !self.is_down && maintenance.obeys(Rule::Check) => {
-                Some(check)
-            }
-            _ => None,
-        };
-        let Some((check, script)) = check.zip(maintenance.check.as_ref()) else { return true };
-        match check.review(&self.name, script, maintenance.node_timeout.after(self.since), now, outbox) {
-            Checked::Passed => return true,
-            Checked::NotYet(doing) => self.progress.push(MoveProgress::of_node(&self.name, doing)),
-            Checked::Failed(why) => {
-                let finding = around.settings.blocker(&self.name, Code::CommandFailed, why);
-                self.give_up(around.settings, DrainPhase::Blocked, [finding], now);
-            }
-        }
-        false
-    }
-
-    /// A wait that the node's timeout ends, by giving the node back.
-    pub(super) fn wait_for_leave(
-        &mut self,
-        settings: &Settings,
-        delay: Delay,
-        now: Timestamp,
-        outbox: &mut Outbox,
-    ) {
-        let deadline = settings.node_timeout().after(self.since);
-        let (finding, objection) = match delay {
-            Delay::Busy(doing) if deadline > now => {
-                self.progress.push(MoveProgress::of_node(&self.name, doing));
-                return outbox.wake_by(deadline);
-            }
-            Delay::Objected { objection, .. } if deadline > now => {
-                self.progress.push(MoveProgress::held_by(&self.name, objection.finding));
-                return outbox.wake_by(deadline);
-            }
-            Delay::Busy(doing) => {
-                let message = format!("{} of {doing}", settings.node_timeout_ran_out());
-                (settings.blocker(&self.name, Code::WriteFailed, message), None)
-            }
-            Delay::Objected { objection, .. } => {
-                (objection.finding.clone().at(Severity::Blocking), Some(objection))
-            }
-        };
-        self.overdue = objection;
-        match settings.when_blocked {
-            WhenBlocked::GiveUp => self.give_up(settings, DrainPhase::Blocked, [finding], now),
-            WhenBlocked::KeepTrying if self.is_down => self.blockers.push(finding),
-            WhenBlocked::KeepTrying => self.give_up(settings, DrainPhase::Queued, [finding], now),
-        }
     }
 
     pub(super) fn drain_in_slot(
@@ -249,7 +132,7 @@ impl NodeTurn {
     }
 
     /// A node that is down is cordoned again instead.
-    fn is_uncordoned(&mut self, settings: &Settings, now: Timestamp) -> bool {
+    pub(super) fn is_uncordoned(&mut self, settings: &Settings, now: Timestamp) -> bool {
         let is_uncordoned = self.cordon.state == CordonState::Lifted && !self.is_down;
         if is_uncordoned {
             let message = "someone cleared spec.unschedulable during the drain";
@@ -307,139 +190,5 @@ impl NodeTurn {
         if self.turn.held.iter().any(is_parked) {
             self.edit(|turn| turn.held.iter_mut().for_each(|held| held.parked |= is_parked(held)));
         }
-    }
-
-    /// Whether a pod has landed since the drain found the node empty.
-    pub(super) fn has_filled_again(&self, maintenance: &Maintenance) -> bool {
-        maintenance.obeys(Rule::Empty)
-            && self.drain.as_ref().is_some_and(|drain| drain.state != DrainState::Empty)
-    }
-
-    pub(super) fn before_maintenance(
-        &self,
-        around: &Surroundings<'_, '_>,
-        maintenance: &Maintenance,
-    ) -> Candidate {
-        let left = around.view.cluster.pods_on(&self.name).map(|pod| pod.meta.uid.clone()).collect();
-        self.candidate(around, maintenance, Moment::BeforeMaintenance(left))
-    }
-
-    pub(super) fn await_leave(
-        &mut self,
-        around: &Surroundings<'_, '_>,
-        maintenance: &Maintenance,
-        node: &Node,
-        outbox: &mut Outbox,
-    ) {
-        let now = around.view.now;
-        if self.is_uncordoned(around.settings, now) {
-            return;
-        }
-        if self.has_filled_again(maintenance) || self.cordon.state == CordonState::NotYetSeen {
-            return self.enter(NodeStage::Draining, Step::Draining, now);
-        }
-        if let Err(doing) = self.clear_release(maintenance, node, outbox) {
-            return self.wait_for_leave(around.settings, Delay::Busy(doing), now, outbox);
-        }
-        let candidate = self.before_maintenance(around, maintenance);
-        let standing =
-            if self.slot.may_be_declared_down(node, maintenance) { Standing::Down } else { self.standing() };
-        let declaration = slot::wanted(node, &self.turn, standing, maintenance, now);
-        if let Err(delay) = self.slot.contend(around, node, &candidate, &declaration, outbox) {
-            return self.give_way(around.settings, delay, now, outbox);
-        }
-        if !self.passes_check(around, maintenance, outbox) {
-            return self.slot.forget_clearance();
-        }
-        match self.slot.confirm(around, node, &candidate, &declaration, outbox) {
-            Ok(()) => {
-                self.edit(|turn| turn.boot_id = node.boot_id.clone());
-                self.enter(NodeStage::Down, Step::GoingDown, now);
-            }
-            Err(delay) => self.wait_for_leave(around.settings, delay, now, outbox),
-        }
-    }
-
-    fn give_way(&mut self, settings: &Settings, delay: Delay, now: Timestamp, outbox: &mut Outbox) {
-        match &delay {
-            Delay::Objected { objection: Objection { needs_the_node_back: true, .. }, .. } => {
-                return self.give_up(settings, DrainPhase::Queued, [], now);
-            }
-            // What was checked before the wait says nothing of the time after it.
-            Delay::Objected { .. } => self.step = Step::Drained(Check::default()),
-            Delay::Busy(_) => {}
-        }
-        self.wait_for_leave(settings, delay, now, outbox);
-    }
-
-    /// Ends its turn before any maintenance. A node that was to come back is given back, unless it is down.
-    pub(super) fn give_up(
-        &mut self,
-        settings: &Settings,
-        then: DrainPhase,
-        findings: impl IntoIterator<Item = Finding>,
-        now: Timestamp,
-    ) {
-        let of_drain = self.drain.as_ref().filter(|_| matches!(self.step, Step::Draining));
-        self.findings.extend(of_drain.into_iter().flat_map(|drain| drain.findings.clone()).chain(findings));
-        self.blockers.clear();
-        if settings.maintenance.is_none() || self.is_down {
-            self.halt(then, []);
-        } else {
-            self.go_to(Step::GivingBack(WindDown::new(vec![self.name.clone()], false, now), then), now);
-        }
-    }
-
-    pub(super) fn follow_giving_back(
-        &mut self,
-        around: &Surroundings<'_, '_>,
-        maintenance: &Maintenance,
-        outbox: &mut Outbox,
-    ) {
-        let view = around.view;
-        let has_begun = self.turn.stage != NodeStage::Queued;
-        let node = view.cluster.node(&self.name).filter(|_| has_begun);
-        let reopening = view.when_read(|| self.reopening(around, maintenance, node?));
-        let Step::GivingBack(wind_down, then) = &mut self.step else { return };
-        // The run was stopped before it had seen that an earlier one left the node down.
-        if self.is_down {
-            let then = if *then == DrainPhase::Queued { DrainPhase::Stopped } else { *then };
-            return self.halt(then, []);
-        }
-        let Some(reopening) = reopening else { return };
-        self.progress = wind_down.reconcile(around.context, outbox, |_, _| reopening.clone());
-        let Some(leftovers) = wind_down.leftovers() else { return };
-
-        let patience_ends = SCHEDULING_PATIENCE.after(self.since);
-        let is_parked = |held: &Held| held.parked && held::awaits_a_node(view, held);
-        if has_begun && patience_ends > view.now && self.turn.held.iter().any(is_parked) {
-            return outbox.wake_by(patience_ends);
-        }
-        let (leftovers, then) = (leftovers.to_vec(), *then);
-        self.findings.extend(leftovers);
-        let step = match then {
-            DrainPhase::Queued if self.findings.iter().any(Finding::blocks) => {
-                Step::Queued { not_before: REST_AFTER_TIMEOUT.after(view.now) }
-            }
-            DrainPhase::Queued => Step::Queued { not_before: view.now },
-            DrainPhase::Stopped if !has_begun => Step::Queued { not_before: view.now },
-            phase => Step::Ended(phase),
-        };
-        match reopening {
-            None => self.enter(NodeStage::Queued, step, view.now),
-            // It could not be uncordoned, so the next try takes it up as a node in mid-drain.
-            Some(_) if then == DrainPhase::Queued => {
-                self.go_to(Step::Starting { check: None, was_cordoned: true }, view.now)
-            }
-            Some(_) => self.go_to(step, view.now),
-        }
-    }
-
-    /// A node autoscaler may remove a node at any time.
-    pub(super) fn leave_deleted(&mut self, when: &str, now: Timestamp) {
-        let remedy = Remedy::advice("see that any node that took its place is up to date");
-        let node = ObjectRef::node(&self.name);
-        let message = format!("it was deleted {when}");
-        self.leave_out(Finding::new(Code::NodeLeftOut, Severity::Warning, node, message, remedy), now);
     }
 }

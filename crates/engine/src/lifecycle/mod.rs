@@ -8,14 +8,17 @@
 //! Its users supply [`Settings`], which say what the maintenance is and what to do when a node is blocked, and
 //! a `Store`, which keeps each node's [`Turn`](decant_model::marks::Turn). Without a maintenance, a node ends at `Drained`.
 //!
-//! Start at `step`, the one function that takes a node to its next step. `emptying`, `maintenance` and
-//! `recovery` hold those steps, and `node` their state. `queue` says which node starts, `slot` gets it leave to
-//! go down, and `run` takes the whole from its first node to its end.
+//! Start at `step`, the one function that takes a node to its next step. `clearance`, `emptying`, `maintenance`,
+//! `recovery` and `giving_back` hold those steps, and `node` their state. `queue` says which node starts, `slot`
+//! declares it to other processes, and `run` and `ending` take the whole from its first node to its last mark.
 
 mod aftermath;
 mod check;
+mod clearance;
 mod cordon;
 mod emptying;
+mod ending;
+mod giving_back;
 mod maintenance;
 mod node;
 mod queue;

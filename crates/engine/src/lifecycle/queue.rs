@@ -224,7 +224,9 @@ fn judge<'a>(
             Objection { rule: Rule::Limit, finding, needs_the_node_back: false },
         );
     }
-    let turn = Turn { held: found_on(around, &queued.name, false), ..Turn::at(NodeStage::Queued, view.now) };
+    // Its first step asks again with what an earlier try has held, and must get the same answer.
+    let held = [queued.turn.held.clone(), found_on(around, &queued.name, false)].concat();
+    let turn = Turn { held, ..Turn::at(NodeStage::Queued, view.now) };
     let mut candidate = around.candidate(maintenance, &queued.name, &turn, Moment::BeforeDrain);
     candidate.is_down = is_down;
     match going_down::objection(view, down, &candidate) {

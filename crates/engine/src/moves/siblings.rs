@@ -5,7 +5,7 @@ use decant_model::policy::{Downtime, Policy};
 use decant_model::time::Period;
 use decant_rules::route::EvictReason;
 use decant_rules::workload_pods::{Quorum, Readiness};
-use decant_rules::{allowance, mates, settled, withdrawal};
+use decant_rules::{allowance, bystanders, mates, settled, withdrawal};
 
 use super::pass::WorkloadPass;
 
@@ -39,7 +39,10 @@ impl Siblings {
         let mates = mates::of(pass.view.cluster, pod);
         let goes_too =
             |other: &Pod| is_ahead(other) || mates.iter().any(|mate| mate.meta.uid == other.meta.uid);
-        let is_sibling = |other: &Pod| other.meta.uid != pod.meta.uid && !goes_too(other);
+        let preempted = bystanders::about_to_be_preempted(pass.view, pod, &pass.ahead_of(pod));
+        let is_preempted = |other: &Pod| preempted.iter().any(|victim| victim.meta.uid == other.meta.uid);
+        let is_sibling =
+            |other: &Pod| other.meta.uid != pod.meta.uid && !goes_too(other) && !is_preempted(other);
         let serving =
             replicas.count_lasting(|other| is_sibling(other) && replicas.serves_until_evicted(other));
         let guards_last_pod = serving == 0 && policy.downtime != Downtime::Any;

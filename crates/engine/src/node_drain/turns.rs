@@ -82,8 +82,10 @@ pub(super) fn resume(status: &DrainStatus, settings: &Settings, now: Timestamp) 
             Turn { held: std::mem::take(&mut moved), ..Turn::at(stage_in(stored, has_maintenance), now) };
         if let Some(maintenance) = stored.maintenance.clone().filter(|_| has_maintenance) {
             let Maintenance { boot_id, keeps_cordon, held, .. } = maintenance;
-            // A drain has its time again, and a node that is awaited does not.
-            let since = maintenance.since.parse().ok().filter(|_| turn.stage >= NodeStage::Down);
+            // A machine comes back with no operator's help. Any other step has its time again, unless that has run out.
+            let keeps_its_clock =
+                turn.stage == NodeStage::Down || (turn.stage > NodeStage::Down && stored.blocker().is_some());
+            let since = maintenance.since.parse().ok().filter(|_| keeps_its_clock);
             turn = Turn { boot_id, keeps_cordon, held, since: since.unwrap_or(now), ..turn };
         }
         let mut node = NodeTurn::new(stored.name.clone(), turn, settings);

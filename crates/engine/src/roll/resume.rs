@@ -1,7 +1,7 @@
 //! Where each node of a roll begins, by the marks that an earlier run has left.
 
 use decant_model::Name;
-use decant_model::marks::{NodeStage, RollMark, Turn};
+use decant_model::marks::{NodeStage, RollMark, Trail, Turn};
 use decant_model::objects::Node;
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
@@ -34,6 +34,17 @@ pub fn marked_nodes(cluster: &ClusterState, selector: &str, exec: Option<&str>) 
     };
     let nodes = cluster.all::<Node>().filter(|node| RollMark::on(node).is_some_and(is_of_this_roll));
     nodes.map(|node| node.meta.name.clone()).collect()
+}
+
+/// The reason that this user gave an earlier run. Any other reason on a node tells of a drain that relies on its cordon.
+pub(super) fn earlier_reason(cluster: &ClusterState, names: &[Name], own: &Trail) -> Option<String> {
+    names.iter().filter_map(|name| cluster.node(name)).find_map(|node| {
+        let turn = RollMark::on(node)?.turn;
+        let is_its_trail = |trail: &Trail| trail.user == own.user && trail.time <= turn.since;
+        Trail::on(node)
+            .filter(|trail| turn.is_under_way() && !turn.keeps_cordon && is_its_trail(trail))?
+            .reason
+    })
 }
 
 /// Each node's mark as this run will store it.

@@ -33,7 +33,10 @@ impl Roll {
     /// `identity` tells this run from any other.
     pub fn new(view: &ClusterView<'_>, mut names: Vec<Name>, options: &RollOptions, identity: &Name) -> Self {
         let (cluster, now) = (view.cluster, view.now);
-        let settings = options.settings();
+        let mut settings = options.settings();
+        if let Some(trail) = settings.drain.trail.as_mut().filter(|trail| trail.reason.is_none()) {
+            trail.reason = resume::earlier_reason(cluster, &names, trail);
+        }
         pacing::sort_for_maintenance(cluster, &mut names, options.by.as_deref());
         let (marks, mut resumption) = resume::marks(cluster, &names, options, identity);
         let digest = marks.first().map(|mark| mark.nodes.clone()).unwrap_or_default();

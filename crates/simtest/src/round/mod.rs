@@ -156,7 +156,7 @@ impl Round {
 
         self.calm_down();
         let nodes = self.scenario.nodes.iter().copied().map(Name::from).collect();
-        self.start("restore", Role::Restore(Restore::new(nodes, Vec::new(), self.cluster.now())));
+        self.start("restore", Role::Restore(Box::new(Restore::new(nodes, Vec::new(), self.cluster.now()))));
         self.run_commands()?;
         self.uncordon_nodes_left_down();
         self.rest()?;
