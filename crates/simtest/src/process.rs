@@ -37,7 +37,7 @@ impl Role {
             Self::Roll(_, roll) => roll.as_mut(),
             Self::NodeDrains(drains) => drains.as_mut(),
             Self::Operator(operator) => operator.as_mut(),
-            Self::Restore(restore) => restore,
+            Self::Restore(restore) => restore.as_mut(),
         }
     }
 
