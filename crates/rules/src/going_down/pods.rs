@@ -1,5 +1,7 @@
 //! The rules that are about pods: those on the node, those that could still land there, and those that need its room.
 
+use std::collections::BTreeSet;
+
 use decant_model::Name;
 use decant_model::marks::Declarer;
 use decant_model::objects::{Held, Kind, Node, Pod, Stored};
@@ -125,7 +127,8 @@ pub(super) fn room_needed(question: &Question<'_, '_>) -> Option<Finding> {
 /// For a moment after a member has gone there is no pod to say what room its successor needs.
 fn yet_to_be_created(question: &Question<'_, '_>) -> Option<Finding> {
     let elsewhere = question.others.iter().flat_map(|other| other.workloads());
-    let mut replicas = elsewhere.filter_map(|held| held::replicas(question.view, held));
+    let sets = elsewhere.filter(|held| held.workload.kind == Kind::StatefulSet.name());
+    let mut replicas = sets.filter_map(|held| held::replicas(question.view, held));
     let awaited = replicas
         .find(|it| it.missing() > 0 && it.count(Pod::is_ready) == 0 && it.create_failure().is_none())?;
     let message = format!("a pod of {} is about to be created, and may need its room", awaited.object);
@@ -202,8 +205,14 @@ fn down_for_want_of_it<'a>(question: &Question<'_, 'a>) -> Option<&'a Pod> {
     if candidate.is_down || candidate.keeps_cordon {
         return None;
     }
+    // It spares listing the pods of every workload of every node that is out.
+    let knows_all_waiting = view.need(Kind::Pod, Scope::Node(Name::default()));
+    let waiting_in: BTreeSet<&Name> =
+        view.cluster.unscheduled_pods().map(|pod| &pod.meta.namespace).collect();
+    let may_wait = |held: &&Held| !knows_all_waiting || waiting_in.contains(&held.workload.namespace);
     let is_foreign = |held: &&Held| candidate.held.iter().all(|own| own.workload != held.workload);
-    let elsewhere = question.others.iter().flat_map(|other| other.workloads()).filter(is_foreign);
+    let elsewhere =
+        question.others.iter().flat_map(|other| other.workloads()).filter(may_wait).filter(is_foreign);
     let mut down = elsewhere
         .filter(|held| held.wanted > 0)
         .unique_by(|held| &held.workload)
