@@ -60,7 +60,9 @@ impl Outbox {
 
     /// Keeps a command running, and returns how it has ended. A step that does not call this has it ended.
     pub(crate) fn run(&mut self, command: &Command) -> Option<CommandEnd> {
-        self.commands.push(command.clone());
+        if !self.commands.contains(command) {
+            self.commands.push(command.clone());
+        }
         self.end_of(command).cloned()
     }
 

@@ -20,6 +20,8 @@ pub(crate) struct Machines {
     pub failed: BTreeMap<Name, Timestamp>,
     /// The commands that are running, each with the process that started it.
     pub commands: BTreeSet<(Name, Command)>,
+    /// Those that their process has stopped asking for as they ran, which ends them.
+    pub dropped: BTreeSet<(Name, Command)>,
     /// The apps that have had a pod evicted from each node since it was cordoned.
     pub evicted: BTreeMap<Name, BTreeMap<Name, Loss>>,
     /// When each was last uncordoned or deleted by someone else, or had a pod put on it.

@@ -25,8 +25,11 @@ pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
     );
     let mut trails: String = status.nodes.iter().filter_map(trail).map(|line| paragraph("", &line)).collect();
     for DownNode { name, owner, remedy, .. } in &status.down {
-        trails += &printable(&format!("{name} is down in {owner}. `{}` clears that.", remedy.parts().0));
-        trails += "\n";
+        let command = remedy.parts().0;
+        let line = format!(
+            "{name} is down in {owner}. Should that never end, see that the machine is sound, and run: {command}"
+        );
+        trails += &(printable(&line).to_string() + "\n");
     }
     if !trails.is_empty() {
         text += &format!("\n{trails}");

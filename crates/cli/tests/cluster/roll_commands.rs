@@ -73,11 +73,13 @@ fn a_second_interrupt_ends_the_command_and_leaves_its_node_cordoned() {
     let exec = format!("trap 'echo ended >>turns' TERM; echo $$ >pid; {NOTE}; sleep 50; sleep 50");
     let running = pool.roll("", &["--exec", &exec]);
     pool.await_turns(&["a"]);
-    // Two signals of one kind can arrive as one.
-    running.signal(Signal::INT);
-    running.signal(Signal::TERM);
-    assert_ne!(running.finish().code, Some(0));
-    pool.await_turns(&["a", "ended"]);
+    // Two signals in quick succession can arrive as one.
+    wait_until("the command to be ended", || {
+        running.signal(Signal::INT);
+        pool.turns().len() > 1
+    });
+    assert_mentions(running.finish().exits(130).stdout, "The same command goes on");
+    assert_eq!(pool.turns(), ["a", "ended"]);
     // It took no notice of SIGTERM.
     let pid = std::fs::read_to_string(pool.folder.path().join("pid")).unwrap();
     let is_alive = || std::fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|it| !it.is_empty());

@@ -124,3 +124,41 @@ fn no_command_runs_over_a_member_that_tolerates_the_cordon_and_comes_back() {
     assert!(pool.turns().is_empty());
     run(scene, "drain @a --downtime brief --until replaced").exits(3);
 }
+
+#[test]
+fn a_node_whose_mark_was_removed_still_has_its_turn() {
+    let pool = Pool::new(&[]);
+    let exec = format!(r#"{NOTE}; case "$DECANT_NODE" in *-b) test -e go; esac"#);
+    pool.roll("", &["--exec", &exec]).finish().exits(3);
+    // A roll that does nothing to the machine does not open it either.
+    Running::start(pool.command("@b -o json", &[])).finish().finding("node-down", "warning");
+    assert_eq!(pool.cordoned(), ["b"]);
+
+    run(&pool.scene, "restore @b @c").exits(0);
+    run(&pool.scene, "uncordon @b").exits(0);
+    pool.touch("go");
+    pool.roll("", &["--exec", &exec]).finish().exits(0);
+    assert_eq!(pool.turns(), ["a", "b", "b", "c"]);
+}
+
+#[test]
+fn a_node_that_someone_drains_during_its_turn_stays_cordoned_even_after_a_resume() {
+    for (drain_flags, roll_flags) in [("", ""), ("--reason bad-disk", "--reason patch")] {
+        let pool = Pool::new(&[]);
+        let roll = || {
+            Running::start(pool.command(
+                &format!("@a -o json {roll_flags}"),
+                &["--exec", &format!("{HANGS}; test -e mended")],
+            ))
+        };
+        let failing = roll();
+        pool.await_turns(&["a"]);
+        run(&pool.scene, &format!("drain @a {drain_flags}")).exits(0);
+        pool.touch("go");
+        failing.finish().exits(3);
+
+        pool.touch("mended");
+        roll().finish().exits(0).finding("node-still-cordoned", "warning");
+        assert_eq!(pool.cordoned(), ["a"]);
+    }
+}

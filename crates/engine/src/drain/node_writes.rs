@@ -31,13 +31,13 @@ pub(crate) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Opti
     Some(Action::on_node(ActionKind::Cordoned, node, patch).with_message("cordoned"))
 }
 
-/// For a node that was cordoned before the drain. Without a reason, there is too little to be worth a write.
+/// For a node that was cordoned before the drain.
 pub(crate) fn leave_trail(node: &Node, trail: &Trail) -> Option<Action> {
     let text = marks::encode(trail);
-    let is_due = trail.reason.is_some() && !node.meta.annotations.is(keys::TRAIL, &text);
+    let is_due = !node.meta.annotations.is(keys::TRAIL, &text);
     is_due.then(|| {
         Action::on_node(ActionKind::Marked, node, Patch::default().annotate(keys::TRAIL, text))
-            .with_message("the reason is recorded")
+            .with_message("the drain is recorded")
     })
 }
 

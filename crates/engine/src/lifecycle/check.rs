@@ -60,6 +60,13 @@ impl Check {
         }
     }
 
+    /// A check that has begun runs to its end, though its step is busy with something else.
+    pub fn keep_running(&self, outbox: &mut Outbox) {
+        if let State::Running(command) = &self.state {
+            outbox.run(command);
+        }
+    }
+
     fn run(&mut self, node: &Name, script: &str, now: Timestamp, outbox: &mut Outbox) {
         let is_due = match self.state {
             State::Due => true,

@@ -62,7 +62,10 @@ impl Cordon {
         outbox: &mut Outbox,
     ) -> Result<(), Finding> {
         let Some(node) = node.filter(|node| !node.cordoned) else {
-            self.leave_trail(node, trail, outbox);
+            // The trail is what tells a roll to leave the cordon. Otherwise only a reason is worth a write.
+            let is_in_anothers_turn =
+                settings.maintenance.is_none() && node.and_then(Declaration::on).is_some();
+            self.leave_trail(node, trail.filter(|it| it.reason.is_some() || is_in_anothers_turn), outbox);
             return Ok(());
         };
         let action = match self.refused_mark {
@@ -117,20 +120,22 @@ pub(crate) fn reason_to_leave_out(
         },
         (_, None) => return None,
     };
-    let remedy = Remedy::advice("name it to have it rolled too; a cordon that it has now then stays");
+    let remedy =
+        Remedy::advice("roll it by name, if it is to have its turn; a cordon that it has now then stays");
     let message = format!("it is left out, since {reason}");
     Some(Finding::new(Code::NodeLeftOut, Severity::Warning, node.reference(), message, remedy))
 }
 
-/// Whether another drain has come to rely on the cordon: a NodeDrain, or `decant drain` with a reason of its own.
+/// Whether another drain has come to rely on the cordon: a NodeDrain, or a `decant drain` that has left its trail since.
 pub(super) fn is_wanted_by_another(
     view: &ClusterView<'_>,
     node: &Node,
     declarer: &Declarer,
     own: Option<&Trail>,
 ) -> bool {
+    // A roll that is resumed leaves a later trail only if it has a reason.
     let is_foreign =
-        |trail: Trail| trail.reason.is_some() && own.is_none_or(|own| own.reason != trail.reason);
+        |trail: Trail| trail.reason.is_none() || own.is_none_or(|own| own.reason != trail.reason);
     let is_later = |trail: &Trail| node.our_cordon_since().is_some_and(|since| since < trail.time);
     let has_started_it = |drain: &NodeDrain| {
         let mut nodes = drain.status.nodes.iter().filter(|it| it.name == node.meta.name);

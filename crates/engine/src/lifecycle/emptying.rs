@@ -110,6 +110,9 @@ impl NodeTurn {
             self.create_drain(around, &[]);
             outbox.wake_by(now);
         }
+        let maintenance = settings.maintenance.as_ref();
+        let keeps_cordon =
+            maintenance.zip(node).is_some_and(|(it, node)| self.keeps_cordon(around, it, node));
         let Some(drain) = &mut self.drain else { return };
         if self.cordon.state != CordonState::Seen && !around.store.holds(view, &self.name, &self.turn) {
             return self.wait_for_leave(
@@ -119,7 +122,7 @@ impl NodeTurn {
                 outbox,
             );
         }
-        let trail = settings.drain.trail.as_ref().filter(|_| !self.turn.keeps_cordon);
+        let trail = settings.drain.trail.as_ref().filter(|_| !keeps_cordon);
         if let Err(failure) = self.cordon.set(view, node, trail, settings, outbox) {
             drain.block(failure, now, outbox);
         }

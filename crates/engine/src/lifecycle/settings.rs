@@ -33,7 +33,7 @@ pub(crate) struct Maintenance {
     pub reboots: bool,
     pub check: Option<String>,
     pub node_timeout: Period,
-    /// The nodes were given by name, so one that someone else has cordoned has its turn too.
+    /// The nodes were given or promised by name, so one that someone else has cordoned has its turn too.
     pub are_nodes_named: bool,
     /// No other process runs, as in a forecast, so nothing has to be renewed or waited for on its account.
     pub is_alone: bool,

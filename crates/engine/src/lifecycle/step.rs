@@ -39,6 +39,9 @@ impl NodeTurn {
             None => self.drain(around, view.cluster.node(&self.name), outbox),
             Some(maintenance) => self.step_with_maintenance(around, maintenance, outbox),
         }
+        if let Step::Starting { check: Some(check), .. } | Step::Drained(check) = &self.step {
+            check.keep_running(outbox);
+        }
         if (discriminant(&self.step), self.is_edited) != before {
             outbox.wake_by(view.now);
         }

@@ -18,7 +18,8 @@ pub(super) fn settings(name: &Name, spec: &DrainSpec, defaults: &DrainOptions, w
         reboots: when == ReturnWhen::Rebooted,
         check: None,
         node_timeout: spec.node_timeout.unwrap_or(NODE_TIMEOUT),
-        are_nodes_named: spec.node_names.is_some(),
+        // Its status lists the nodes from the start, and whatever maintains them goes by that list.
+        are_nodes_named: true,
         is_alone: false,
         waived: waived.to_vec(),
     };

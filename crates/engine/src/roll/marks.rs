@@ -18,6 +18,8 @@ pub(super) struct Marks {
     records: HashMap<Name, Record>,
     /// The roll is over, and there is nothing to resume.
     pub are_to_go: bool,
+    /// The node whose mark says that the roll is done.
+    last_to_go: Option<Name>,
 }
 
 struct Record {
@@ -42,6 +44,12 @@ impl Record {
         Self { mark, text, seen_on, is_settled: false }
     }
 
+    /// Whether the node has a mark that we have put there.
+    fn is_on(&self, view: &ClusterView<'_>, name: &Name) -> bool {
+        let is_marked = |node: &Node| node.meta.annotations.has(keys::ROLL);
+        self.text.is_some() && self.seen_on.is_some() && view.cluster.node(name).is_some_and(is_marked)
+    }
+
     fn write(&self, node: &Node) -> Option<Action> {
         node_writes::note_turn(node, keys::ROLL, self.text.as_ref())
     }
@@ -52,6 +60,7 @@ impl Marks {
         Self {
             records: marks.map(|(name, mark)| (name, Record::new(mark, None))).collect(),
             are_to_go: false,
+            last_to_go: None,
         }
     }
 
@@ -68,9 +77,22 @@ impl Marks {
         }
     }
 
-    pub fn are_stored(&self, view: &ClusterView<'_>) -> bool {
-        let mut seen = self.records.iter().filter(|(_, record)| record.seen_on.is_some());
-        seen.all(|(name, record)| view.cluster.node(name).is_none_or(|node| record.write(node).is_none()))
+    /// The roll is done. Its marks may go once one of them says so.
+    pub fn close(&mut self, view: &ClusterView<'_>) {
+        if self.are_to_go {
+            return;
+        }
+        let marked = self.records.iter_mut().filter(|(name, record)| record.is_on(view, name));
+        let Some((name, record)) = marked.min_by_key(|(name, _)| *name) else {
+            self.are_to_go = true;
+            return;
+        };
+        if self.last_to_go.replace(name.clone()).as_ref() != Some(name) {
+            let turn = Turn::at(NodeStage::Done, view.now);
+            let mark = RollMark { is_closing: true, turn, ..record.mark.clone() };
+            *record = Record::new(mark, record.seen_on.take());
+        }
+        self.are_to_go = view.cluster.node(name).is_some_and(|node| record.write(node).is_none());
     }
 
     /// Lets go of the nodes that have lost our mark. Returns each with the mark that it has instead, if any.
@@ -96,20 +118,14 @@ impl Marks {
 
     /// Writes the marks that the nodes lack.
     pub fn keep(&mut self, view: &ClusterView<'_>, is_beginning: bool, outbox: &mut Outbox) -> Marking {
-        let is_finished = |record: &Record| record.mark.turn.stage == NodeStage::Done;
         let unsettled = self.records.iter_mut().filter(|(_, record)| !record.is_settled);
         let mut marking = Marking::InPlace;
-        // The finished come last. With only their marks to go by, the next run would take the roll for finished.
-        for (name, record) in unsettled.sorted_by_key(|(name, record)| (is_finished(record), (*name).clone()))
-        {
+        for (name, record) in unsettled.sorted_by_key(|(name, _)| *name) {
             let Some(node) = view.cluster.node(name) else { continue };
             let Some(write) = record.write(node) else {
                 record.is_settled = true;
                 continue;
             };
-            if is_beginning && is_finished(record) && !matches!(marking, Marking::InPlace) {
-                continue;
-            }
             marking = Marking::BeingWritten;
             // Later on, the API server itself may be what is rebooting, and each step has its deadline.
             if let Err(failure) = outbox.write_unless_forbidden(write)
@@ -128,10 +144,17 @@ impl Store for Marks {
         found.is_some_and(|(record, node)| record.mark.turn == *turn && record.write(node).is_none())
     }
 
-    fn last_write(&self, _: &ClusterView<'_>, node: &Node) -> Option<Action> {
+    fn last_write(&self, view: &ClusterView<'_>, node: &Node) -> Option<Action> {
         let record = self.records.get(&node.meta.name)?;
         // A mark that we have never replaced is an earlier run's, and may be all that tells of a node that is down.
         record.seen_on.as_ref()?;
-        if self.are_to_go { node_writes::note_turn(node, keys::ROLL, None) } else { record.write(node) }
+        let is_another = |(name, other): (&Name, &Record)| *name != node.meta.name && other.is_on(view, name);
+        let has_to_wait =
+            self.last_to_go.as_ref() == Some(&node.meta.name) && self.records.iter().any(is_another);
+        if self.are_to_go && !has_to_wait {
+            node_writes::note_turn(node, keys::ROLL, None)
+        } else {
+            record.write(node)
+        }
     }
 }

@@ -1,15 +1,20 @@
 //! Where each node of a roll begins, by the marks that an earlier run has left.
 
 use decant_model::Name;
-use decant_model::marks::{NodeStage, RollMark, Trail, Turn};
+use decant_model::marks::{Declaration, Declarer, NodeStage, RollMark, Trail, Turn};
 use decant_model::objects::Node;
 use decant_model::state::ClusterState;
-use decant_model::time::Timestamp;
-use decant_rules::finding::Finding;
+use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::{Finding, Severity};
+use decant_rules::going_down;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::options::RollOptions;
+
+/// Where only finished nodes have marks, their roll was ended in some other way. After this long, the same
+/// command is the next round of patching.
+const STALE_AFTER: Period = Period::seconds(24 * 60 * 60);
 
 /// What a run found.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,12 +52,23 @@ pub(super) fn earlier_reason(cluster: &ClusterState, names: &[Name], own: &Trail
     })
 }
 
+/// A roll that does nothing to the machines cannot mend one that another maintenance has left down.
+pub(super) fn left_down(node: &Node, own: &RollMark, options: &RollOptions) -> Option<Finding> {
+    let is_own_turn = RollMark::on(node).is_some_and(|it| it.command == own.command && !it.reboots);
+    let does_nothing = options.exec.is_none() && !options.reboots;
+    let declaration = Declaration::on(node).filter(|it| it.is_down() && it.is_open_to(&Declarer::Roll));
+    declaration
+        .filter(|_| does_nothing && !is_own_turn)
+        .map(|it| going_down::left_down(node, &it.by, Severity::Warning))
+}
+
 /// Each node's mark as this run will store it.
 pub(super) fn marks(
     cluster: &ClusterState,
     names: &[Name],
     options: &RollOptions,
     identity: &Name,
+    now: Timestamp,
 ) -> (Vec<RollMark>, Resumption) {
     let fresh = RollMark {
         by: identity.clone(),
@@ -62,27 +78,26 @@ pub(super) fn marks(
         reboots: options.reboots,
         ..RollMark::default()
     };
-    let stored: Vec<Option<RollMark>> =
+    let mut stored: Vec<Option<RollMark>> =
         names.iter().map(|name| cluster.node(name).and_then(RollMark::on)).collect();
+    let is_old =
+        |mark: &RollMark| mark.turn.stage == NodeStage::Done && STALE_AFTER.after(mark.turn.since) < now;
+    if stored.iter().flatten().all(is_old) {
+        stored.fill(None);
+    }
     let found = || stored.iter().flatten();
     // After a failure, a changed command is the corrected one. Otherwise it is another job, which no node has had.
     let is_corrected = found().any(|mark| mark.turn.has_failed && mark.reboots == fresh.reboots);
     let is_same_job = |mark: &RollMark| mark.command == fresh.command && mark.reboots == fresh.reboots;
-    // No node starts before all are marked, so this is a finished roll that was killed as it removed its marks.
-    let is_closing = found().next().is_some()
-        && found().all(|it| it.turn.stage == NodeStage::Done && it.nodes == fresh.nodes && is_same_job(it));
-    // A node that has registered since then has lost its mark with its old self.
-    let finished_at = found().map(|it| it.turn.since).filter(|time| *time != Timestamp::default()).min();
-    let is_unmarked_by_it = |name: &Name| {
-        cluster.node(name).is_some_and(|node| finished_at.is_none_or(|time| node.meta.created <= time))
-    };
+    // A roll that was killed as it removed its marks.
+    let is_closing = found().any(|it| it.is_closing && it.nodes == fresh.nodes && is_same_job(it));
 
     let at = |stage| Turn { stage, ..Turn::default() };
     let mut resumption = Resumption::default();
     let mut marks = Vec::new();
-    for (name, stored) in names.iter().zip(stored.clone()) {
+    for (name, stored) in names.iter().zip(stored) {
         let turn = match stored.map(|mark| (is_same_job(&mark), mark.turn)) {
-            None if is_closing && is_unmarked_by_it(name) => at(NodeStage::Done),
+            None if is_closing => at(NodeStage::Done),
             None => at(NodeStage::Queued),
             Some((true, turn)) => turn,
             Some((false, turn)) if is_corrected && turn.stage >= NodeStage::Recovering => {
@@ -103,7 +118,7 @@ pub(super) fn marks(
         } else if turn.is_under_way() {
             resumption.under_way.push(name.clone());
         }
-        marks.push(RollMark { turn, ..fresh.clone() });
+        marks.push(RollMark { turn, is_closing, ..fresh.clone() });
     }
     (marks, resumption)
 }
@@ -115,7 +130,7 @@ fn digest(text: &str) -> Name {
 
 #[cfg(test)]
 mod tests {
-    use decant_fixtures::{Fixture, cluster, node};
+    use decant_fixtures::{Fixture, NOW, cluster, node};
     use decant_model::keys;
     use decant_model::marks::NodeStage::{Done, Down, Draining, Queued, Recovering};
     use decant_model::marks::encode;
@@ -128,7 +143,7 @@ mod tests {
         let (exec, reboots) = exec.strip_suffix(" --reboot").map_or((exec, false), |exec| (exec, true));
         let options =
             RollOptions { exec: Some(exec.to_owned()), reboots, ..RollOptions::new(DrainOptions::default()) };
-        marks(cluster, &names, &options, &"us".into()).0
+        marks(cluster, &names, &options, &"us".into(), NOW).0
     }
 
     #[test]
@@ -141,7 +156,7 @@ mod tests {
             ([Some(Done), Some(Draining)], true, &["a", "b"], "patch --reboot", &[Queued, Draining]),
             ([Some(Done), Some(Queued)], false, &["a", "b", "c"], "patch", &[Done, Queued, Queued]),
             ([Some(Queued), None], false, &["a", "b"], "patch", &[Queued, Queued]),
-            ([Some(Done), None], false, &["b", "a"], "patch", &[Done, Done]),
+            ([Some(Done), None], false, &["b", "a"], "patch", &[Queued, Done]),
             ([Some(Done), None], false, &["a", "b"], "other", &[Queued, Queued]),
             ([Some(Done), Some(Done)], false, &["a", "b", "c"], "patch", &[Done, Done, Queued]),
         ] {
@@ -149,11 +164,8 @@ mod tests {
             let earlier = stages(&cluster, &["a", "b"], "patch").remove(0);
             for (name, stage) in ["a", "b"].into_iter().zip(left) {
                 let mark = stage.map(|stage| {
-                    encode(&RollMark {
-                        turn: Turn { stage, has_failed, ..Turn::default() },
-                        ..earlier.clone()
-                    })
-                    .into()
+                    encode(&RollMark { turn: Turn { has_failed, ..Turn::at(stage, NOW) }, ..earlier.clone() })
+                        .into()
                 });
                 let mut node = node(name);
                 node.meta.annotations = node.meta.annotations.with(keys::ROLL, mark);
@@ -161,6 +173,26 @@ mod tests {
             }
             let found: Vec<_> = stages(&cluster, names, exec).iter().map(|mark| mark.turn.stage).collect();
             assert_eq!(found, expected, "{left:?}, then {exec} on {names:?}");
+        }
+    }
+
+    #[test]
+    fn a_finished_nodes_mark_speaks_for_others_only_if_it_says_so_and_for_a_day() {
+        for (is_closing, hours, expected) in [
+            (true, 1, [Done, Done]),
+            (false, 1, [Done, Queued]),
+            (true, 25, [Queued, Queued]),
+            (false, 25, [Queued, Queued]),
+        ] {
+            let mut cluster = cluster(&["a", "b"]);
+            let turn = Turn::at(Done, Period::seconds(hours * 3600).before(NOW));
+            let mark = RollMark { turn, is_closing, ..stages(&cluster, &["a", "b"], "patch").remove(0) };
+            let mut node = node("a");
+            node.meta.annotations = node.meta.annotations.with(keys::ROLL, Some(encode(&mark).into()));
+            cluster.put(node);
+            let found: Vec<_> =
+                stages(&cluster, &["a", "b"], "patch").iter().map(|it| it.turn.stage).collect();
+            assert_eq!(found, expected, "{is_closing}, after {hours} h");
         }
     }
 

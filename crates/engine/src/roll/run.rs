@@ -38,7 +38,7 @@ impl Roll {
             trail.reason = resume::earlier_reason(cluster, &names, trail);
         }
         pacing::sort_for_maintenance(cluster, &mut names, options.by.as_deref());
-        let (marks, mut resumption) = resume::marks(cluster, &names, options, identity);
+        let (marks, mut resumption) = resume::marks(cluster, &names, options, identity, now);
         let digest = marks.first().map(|mark| mark.nodes.clone()).unwrap_or_default();
 
         let mut nodes = Vec::new();
@@ -49,7 +49,8 @@ impl Roll {
             let has_had_no_turn =
                 |it: &_| RollMark::on(it).is_none_or(|mark| mark.turn.stage == NodeStage::Queued);
             let chosen = cluster.node(&name).filter(|it| options.selector.is_some() && has_had_no_turn(it));
-            match chosen.and_then(|it| reason_to_leave_out(view, it, false)) {
+            let is_left_down = || resume::left_down(cluster.node(&name)?, &mark, options);
+            match chosen.and_then(|it| reason_to_leave_out(view, it, false)).or_else(is_left_down) {
                 Some(finding) => {
                     node.leave_out(finding.clone(), now);
                     resumption.finished.retain(|finished| *finished != name);
@@ -167,9 +168,10 @@ impl Roll {
             |node: &NodeTurn| matches!(node.turn().stage, NodeStage::Queued | NodeStage::LeftOut);
         let has_nothing_to_resume = result.is_some() && nodes.iter().all(has_no_trace);
         self.marks.follow(nodes, result.is_some());
-        // Until every mark says so, the next run would take a node without one for a node that has had no turn.
-        let is_done = result == Some(Ended::Done) && self.marks.are_stored(view);
-        self.marks.are_to_go |= is_done || has_nothing_to_resume;
+        self.marks.are_to_go |= has_nothing_to_resume;
+        if result == Some(Ended::Done) {
+            self.marks.close(view);
+        }
     }
 }
 

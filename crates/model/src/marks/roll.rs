@@ -25,6 +25,9 @@ pub struct RollMark {
     /// The process has ended, and has left the roll to be resumed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_stopped: bool,
+    /// Every node is rolled, and the marks are being removed. This one goes last, and speaks for the others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_closing: bool,
     #[serde(flatten)]
     pub turn: Turn,
 }

@@ -15,6 +15,7 @@ use decant_rules::finding::{Code, Finding, Severity, ranked};
 use decant_rules::going_down;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
+use itertools::Itertools;
 use serde::Serialize;
 
 use self::drainer::Drainer;
@@ -144,38 +145,48 @@ fn down_nodes(view: &ClusterView<'_>) -> (Vec<DownNode>, Vec<Finding>) {
 
 /// With a finding, if no process is running it.
 pub fn roll_progress(view: &ClusterView<'_>) -> (Option<RollProgress>, Option<Finding>) {
-    /// No step of a roll takes longer, with its default timeouts.
-    const LONGEST_STEP: Period = Period::seconds(45 * 60);
     let marks: Vec<(&Node, RollMark)> =
         view.cluster.all::<Node>().filter_map(|it| Some((it, RollMark::on(it)?))).collect();
-    let Some(latest) = marks.iter().map(|(_, mark)| mark.turn.since).max() else { return (None, None) };
-    let rolled = marks.iter().filter(|(_, mark)| mark.turn.stage == NodeStage::Done).count();
-    let progress = RollProgress { rolled, nodes: marks.len() };
+    if marks.is_empty() {
+        return (None, None);
+    }
+    let rolls = marks.iter().into_group_map_by(|(_, mark)| &mark.nodes);
+    let stopped = rolls
+        .into_iter()
+        .sorted_by_key(|(digest, _)| *digest)
+        .find_map(|(_, roll)| why_stopped(&roll, view.now));
+    (Some(RollProgress { rolled: rolled(&marks), nodes: marks.len() }), stopped)
+}
 
-    let subject = marks
+fn rolled<'m>(marks: impl IntoIterator<Item = &'m (&'m Node, RollMark)>) -> usize {
+    marks.into_iter().filter(|(_, mark)| mark.turn.stage == NodeStage::Done).count()
+}
+
+/// Takes the marks of one roll.
+fn why_stopped(marks: &[&(&Node, RollMark)], now: Timestamp) -> Option<Finding> {
+    /// No step of a roll takes longer, with its default timeouts.
+    const LONGEST_STEP: Period = Period::seconds(45 * 60);
+    let latest = marks.iter().map(|(_, mark)| mark.turn.since).max()?;
+    let (node, mark) = marks
         .iter()
-        .max_by_key(|(_, mark)| (mark.turn.has_failed, mark.turn.is_under_way(), mark.is_stopped));
-    let finding = subject.and_then(|(node, mark)| {
-        let what = if mark.turn.has_failed {
-            "failed at this node".to_owned()
-        } else if mark.is_stopped {
-            "has stopped".to_owned()
-        } else if LONGEST_STEP.after(latest) <= view.now {
-            format!("has taken no step since {}, and may have been killed", to_the_second(latest))
-        } else {
-            return None;
-        };
-        let message = format!("its roll {what}, with {rolled} of {} nodes rolled", marks.len());
-        let abandon = "run the same roll again; `decant restore --all` abandons it";
-        Some(Finding::new(
-            Code::LeftUnfinished,
-            Severity::Blocking,
-            node.reference(),
-            message,
-            Remedy::advice(abandon),
-        ))
-    });
-    (Some(progress), finding)
+        .max_by_key(|(_, mark)| (mark.turn.has_failed, mark.turn.is_under_way(), mark.is_stopped))?;
+    // A roll renews this for as long as it lives.
+    let has_lapsed = |it: Declaration| it.command_until.is_some_and(|time| time <= now);
+    let what = if mark.turn.has_failed {
+        "failed at this node".to_owned()
+    } else if mark.is_stopped {
+        "has stopped".to_owned()
+    } else if Declaration::on(node).is_some_and(has_lapsed) {
+        "was killed as its command ran".to_owned()
+    } else if LONGEST_STEP.after(latest) <= now {
+        format!("has taken no step since {}, and may have been killed", to_the_second(latest))
+    } else {
+        return None;
+    };
+    let message =
+        format!("its roll {what}, with {} of {} nodes rolled", rolled(marks.iter().copied()), marks.len());
+    let remedy = Remedy::advice("run the same roll again; `decant restore --all` abandons it");
+    Some(Finding::new(Code::LeftUnfinished, Severity::Blocking, node.reference(), message, remedy))
 }
 
 fn node_drain_progress(drain: &NodeDrain) -> NodeDrainProgress {

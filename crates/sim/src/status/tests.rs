@@ -1,7 +1,7 @@
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
-use decant_model::marks::{Intent, NodeStage, RollMark, Turn, encode};
+use decant_model::marks::{Declaration, Declarer, Intent, NodeStage, RollMark, Turn, encode};
 use decant_model::objects::{Node, Taint};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
@@ -33,6 +33,24 @@ fn outline(cluster: &ClusterState) -> String {
         join(status.nodes.iter().map(|node| &node.drainer), ", "),
         join(findings, "")
     )
+}
+
+#[test]
+fn a_roll_that_was_killed_in_mid_command_is_told_apart_from_one_that_runs() {
+    let mut cluster = cluster(&[]);
+    for (name, seconds_left) in [("a", 5), ("b", 0)] {
+        let mark =
+            RollMark { nodes: name.into(), turn: Turn::at(NodeStage::Down, NOW), ..RollMark::default() };
+        let command_until = Some(Period::seconds(seconds_left).after(NOW));
+        let declaration = Declaration { by: Declarer::Roll, command_until, ..Declaration::default() };
+        let mut node = node(name);
+        node.meta.annotations =
+            Labels::from_iter([(keys::ROLL, encode(&mark)), (keys::DOWN, encode(&declaration))]);
+        cluster.put(node);
+    }
+    let findings = status(&ClusterView::new(&cluster, NOW)).findings;
+    let told: Vec<_> = findings.iter().map(|it| format!("{}: {}", it.object, it.message)).collect();
+    assert_eq!(told, ["node b: its roll was killed as its command ran, with 0 of 1 nodes rolled"]);
 }
 
 #[test]

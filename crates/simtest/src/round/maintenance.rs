@@ -20,6 +20,8 @@ use crate::upgrade::{Mishap, Runner, node_drain_name};
 /// From a maintenance's start until it takes its machine down, and until that is up again.
 const DOWN_AFTER_MILLIS: u64 = 4_000;
 const UP_AFTER_MILLIS: u64 = 19_000;
+/// It outlasts the renewal of a declaration.
+const SLOW_CHECK_MILLIS: u64 = 25_000;
 /// How old the fresh read may be as a maintenance begins.
 const FRESHNESS: Period = Period::seconds(35);
 
@@ -32,16 +34,22 @@ pub(super) struct Reading {
 impl Round {
     pub(super) fn start_commands(&mut self, process: &Process, commands: &[Command]) -> Kept {
         let Role::Roll(number, _) = process.engine.controller else { return Ok(()) };
+        let own = self.machines.commands.iter().filter(|(name, _)| *name == process.name);
+        self.machines.dropped.extend(own.filter(|(_, command)| !commands.contains(command)).cloned());
         for command in commands {
             let running = (process.name.clone(), command.clone());
+            require(!self.machines.dropped.contains(&running), || {
+                format!("{:?} on {} was ended, and then asked for again", command.purpose, command.node)
+            })?;
             if self.machines.commands.contains(&running) {
                 continue;
             }
             let (millis, end) = match &command.purpose {
                 Purpose::Exec(_) => self.maintain(process, number, &command.node)?,
-                Purpose::Check(_) => {
-                    (300, CommandEnd::Exited(i32::from(self.is_check_failing || self.rng.bool())))
-                }
+                Purpose::Check(_) => (
+                    if self.rng.u8(..8) == 0 { SLOW_CHECK_MILLIS } else { 300 },
+                    CommandEnd::Exited(i32::from(self.is_check_failing || self.rng.bool())),
+                ),
                 Purpose::AwaitEarlierExec if self.scenario.upgrades[number].is_on_another_machine => {
                     (1, CommandEnd::SUCCESS)
                 }
