@@ -45,6 +45,12 @@ pub(crate) struct Maintenance {
     pub listed_at: Timestamp,
 }
 
+/// The last fresh read that a process has made to clear a node.
+pub(crate) struct Reading {
+    pub at: Timestamp,
+    pub cluster: ClusterState,
+}
+
 impl Machines {
     pub fn note_change(&mut self, change: &Change, now: Timestamp) {
         match (&change.old, &change.new) {

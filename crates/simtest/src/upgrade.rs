@@ -44,6 +44,14 @@ pub enum Mishap {
     StaysDown,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum UpgradeState {
+    NotStarted,
+    Running,
+    /// Its roll has ended by itself, or its NodeDrain is done or says what blocks it.
+    Over,
+}
+
 impl Upgrade {
     /// One node at a time, each with a reboot.
     pub fn new(runner: Runner, nodes: &[&'static str]) -> Self {

@@ -5,7 +5,7 @@ use decant_simtest::round::{self, Tracing};
 use decant_simtest::scenario::Scenario;
 use decant_simtest::tally::Tally;
 
-const ROUNDS: u64 = 500;
+const ROUNDS: u64 = 1_000;
 
 #[test]
 fn every_promise_is_kept_and_everything_occurs() {
@@ -38,6 +38,6 @@ fn without_any_one_safeguard_a_workload_loses_pods() {
             report.broken.is_some_and(|breach| breach.contains("must keep") || breach.contains("must leave"))
         };
         // Few rounds need any one safeguard, and any change to the engine changes which those are.
-        assert!((0..20 * ROUNDS).any(loses_pods), "{safeguard:?}");
+        assert!((0..10 * ROUNDS).any(loses_pods), "{safeguard:?}");
     }
 }

@@ -25,11 +25,11 @@ pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
     );
     let mut trails: String = status.nodes.iter().filter_map(trail).map(|line| paragraph("", &line)).collect();
     for DownNode { name, owner, remedy, .. } in &status.down {
-        let command = remedy.parts().0;
         let line = format!(
-            "{name} is down in {owner}. Should that never end, see that the machine is sound, and run: {command}"
+            "{name} is down in {owner}. Should that never end, see that the machine is sound, and run:"
         );
-        trails += &(printable(&line).to_string() + "\n");
+        trails += &paragraph("", &line);
+        trails += &format!("    {}\n", printable(&remedy.parts().0));
     }
     if !trails.is_empty() {
         text += &format!("\n{trails}");

@@ -3,17 +3,18 @@
 use std::cell::LazyCell;
 
 use decant_model::marks::Declaration;
-use decant_model::objects::{Node, Pod, Stored};
+use decant_model::objects::{Node, Pod};
 use decant_model::text::{count, join};
 
 use super::candidate::{Candidate, Moment, Objection, Rule};
 use super::down::{DownNode, DownNodes, is_ignored};
 use super::pods;
-use crate::finding::{Code, Finding, Severity};
+use super::question::Question;
+use crate::finding::Finding;
+use crate::pacing;
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
 use crate::workload_pods::WorkloadPods;
-use crate::{held, pacing};
 
 /// How many of the nodes that are down a message names.
 const MOST_NAMED: usize = 5;
@@ -32,16 +33,6 @@ const LIST: [(Rule, Judge); 10] = [
     (Rule::NoOutage, pods::outage),
     (Rule::Room, pods::room_needed),
 ];
-
-pub(super) struct Question<'q, 'a> {
-    pub view: &'q ClusterView<'a>,
-    pub candidate: &'q Candidate,
-    pub node: &'a Node,
-    pub declaration: Option<Declaration>,
-    /// The nodes that are down, other than this one.
-    pub others: Vec<&'q DownNode<'a>>,
-    cluster_size: usize,
-}
 
 /// The first rule that does not hold. A node that is gone has none against it.
 pub fn objection<'a>(
@@ -71,15 +62,6 @@ fn is_beside(other: &DownNode<'_>, candidate: &Candidate, own: Option<&Declarati
 }
 
 impl<'q, 'a> Question<'q, 'a> {
-    pub fn held_back(&self, message: String, remedy: Remedy) -> Finding {
-        Finding::new(Code::NodeHeld, Severity::Waiting, self.node.reference(), message, remedy)
-    }
-
-    /// Its maintenance has failed and left it not Ready, so another try takes nothing from the cluster.
-    pub fn is_down_already(&self) -> bool {
-        !self.node.ready && self.candidate.is_down
-    }
-
     /// The nodes that count against the limit: the run's own, and those that share a workload or the control plane.
     fn counted(&self) -> Vec<&'q DownNode<'a>> {
         if self.is_down_already() {
@@ -97,13 +79,6 @@ impl<'q, 'a> Question<'q, 'a> {
                 || workloads.iter().any(|replicas| depends_on(replicas, other))
         };
         self.others.iter().copied().filter(counts).collect()
-    }
-
-    /// The replicated workloads that it held, and those of any pod that has come since.
-    pub fn workloads(&self) -> Vec<WorkloadPods<'a>> {
-        let known = &self.candidate.held;
-        let arrived = held::besides(self.view, self.view.cluster.pods_on(&self.candidate.node), known);
-        known.iter().chain(&arrived).filter_map(|held| held::replicas(self.view, held)).collect()
     }
 }
 

@@ -7,6 +7,7 @@ mod candidate;
 mod down;
 mod list;
 mod pods;
+mod question;
 
 pub use self::candidate::{Candidate, Moment, Objection, Rule};
 pub use self::down::{DownNodes, left_down};

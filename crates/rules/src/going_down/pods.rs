@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::candidate::Moment;
 use super::down::DownNode;
-use super::list::Question;
+use super::question::Question;
 use crate::arrivals::{self, Arrival, InFlight};
 use crate::finding::{Code, Finding, Severity};
 use crate::fit::{Old, Placement, Room};

@@ -8,8 +8,8 @@ use decant_rules::view::ClusterView;
 use decant_rules::{advice, filters, losses, parking, pod_rules};
 
 use super::options::{Drainer, ForecastOptions, Strategy};
-use super::play::Setting;
 use super::record::Record;
+use super::setting::Setting;
 
 pub(super) fn add_to(record: &mut Record, setting: &Setting<'_>, nodes: &[Name], options: &ForecastOptions) {
     let view = ClusterView::new(setting.cluster, setting.now).tolerating_gaps();

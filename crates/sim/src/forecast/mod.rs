@@ -20,6 +20,7 @@ mod plays;
 mod record;
 mod report;
 mod roll;
+mod setting;
 mod shortage;
 mod shortfall;
 mod starting_point;
@@ -41,13 +42,13 @@ use rayon::prelude::*;
 use self::effort::Effort;
 pub use self::options::{Drainer, ForecastOptions, Operator, Strategy, Times};
 pub use self::owners::{labelled_owner, workload_of};
-use self::play::Setting;
 pub(crate) use self::play::{Play, play_without_delays};
 use self::plays::Plays;
 pub use self::report::{
     Assumption, ComparedWorkload, Comparison, Fate, Forecast, NodeForecast, PhaseSpan, Shortfall, Span,
     WorkloadForecast,
 };
+use self::setting::Setting;
 pub use self::timeline::Phase;
 use crate::verdict::{Unread, Verdict};
 

@@ -6,13 +6,14 @@ use decant_engine::drain::refusals;
 use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
 use decant_model::state::{ClusterState, Source};
-use decant_model::time::{Period, Timestamp};
+use decant_model::time::Period;
 use decant_rules::view::ClusterView;
 
 use super::node_loop::NodeLoop;
 use super::options::{Drainer, ForecastOptions, Strategy, Times};
 use super::record::Record;
-use super::times::{PodTiming, StartTimes};
+use super::setting::Setting;
+use super::times::PodTiming;
 use super::upgrade::{Playback, Upgrade};
 use super::{foregone, operator, roll, starting_point};
 use crate::cluster::SimCluster;
@@ -21,15 +22,6 @@ use crate::simulation::Simulation;
 
 /// How long after the upgrade its last replacements get to come up.
 const AFTERMATH: Period = Period::seconds(2 * 60 * 60);
-
-/// What every play of a forecast starts from.
-pub(super) struct Setting<'s> {
-    pub cluster: &'s ClusterState,
-    pub now: Timestamp,
-    pub nodes: &'s [Name],
-    pub start_times: Arc<StartTimes>,
-    pub resolution: Period,
-}
 
 pub(crate) struct Play {
     pub record: Record,

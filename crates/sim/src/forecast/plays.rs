@@ -12,9 +12,10 @@ use rayon::prelude::*;
 
 use super::history::History;
 use super::options::ForecastOptions;
-use super::play::{Play, Setting, play};
+use super::play::{Play, play};
 use super::record::Record;
 use super::report::Fate;
+use super::setting::Setting;
 
 pub(super) struct Plays {
     /// With the scheduler's likeliest choices.

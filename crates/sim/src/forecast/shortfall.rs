@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use decant_model::Name;
 
 use super::options::ForecastOptions;
-use super::play::Setting;
 use super::plays::Plays;
 use super::report::Shortfall;
+use super::setting::Setting;
 
 const MOST_ROUNDS: u32 = 10;
 /// After this many rounds each asks for twice as much, so that the search ends.

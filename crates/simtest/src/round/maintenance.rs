@@ -5,13 +5,12 @@ use decant_engine::command::{Command, CommandEnd, Purpose};
 use decant_engine::drain::lifts_cordon;
 use decant_model::marks::{Declaration, Declarer};
 use decant_model::objects::{DrainState, Node, Pod};
-use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 
 use super::Round;
 use crate::going_down::GoingDown;
-use crate::machines::Maintenance;
+use crate::machines::{Maintenance, Reading};
 use crate::process::{Process, Role};
 use crate::promises::{Kept, require};
 use crate::scenario::Incident;
@@ -24,12 +23,6 @@ const UP_AFTER_MILLIS: u64 = 19_000;
 const SLOW_CHECK_MILLIS: u64 = 25_000;
 /// How old the fresh read may be as a maintenance begins.
 const FRESHNESS: Period = Period::seconds(35);
-
-/// The last fresh read that a process has made to clear a node.
-pub(super) struct Reading {
-    pub at: Timestamp,
-    pub cluster: ClusterState,
-}
 
 impl Round {
     pub(super) fn start_commands(&mut self, process: &Process, commands: &[Command]) -> Kept {

@@ -20,17 +20,16 @@ use decant_sim::cluster::SimCluster;
 use decant_sim::plan::Verdict;
 use fastrand::Rng;
 
-use self::maintenance::Reading;
 use self::trace::Trace;
 pub use self::trace::Tracing;
-use self::upgrades::UpgradeState;
 use crate::comebacks::Comebacks;
 use crate::faults::{Safeguard, Unsteady};
-use crate::machines::Machines;
+use crate::machines::{Machines, Reading};
 use crate::occurrence::Occurrence;
 use crate::process::{Process, Role};
 use crate::promises::{Kept, Promises};
 use crate::scenario::{Incident, Scenario};
+use crate::upgrade::UpgradeState;
 
 /// Far more than the timeouts of a scenario's pods add up to.
 const LONGEST_COMMAND: Period = Period::seconds(7_200);

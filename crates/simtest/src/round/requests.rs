@@ -9,8 +9,8 @@ use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
 
 use super::Round;
-use super::maintenance::Reading;
 use crate::faults::Fault;
+use crate::machines::Reading;
 use crate::occurrence::Occurrence;
 use crate::process::{BatchInFlight, Process};
 use crate::promises::Kept;

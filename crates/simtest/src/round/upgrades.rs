@@ -18,18 +18,10 @@ use crate::occurrence::Occurrence;
 use crate::process::Role;
 use crate::promises::{Kept, require};
 use crate::scenario::Incident;
-use crate::upgrade::{Runner, node_drain_name};
+use crate::upgrade::{Runner, UpgradeState, node_drain_name};
 
 /// How long a person, or Kubernetes, may take to start a process again.
 const LONGEST_PAUSE_MILLIS: u64 = 90_000;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum UpgradeState {
-    NotStarted,
-    Running,
-    /// Its roll has ended by itself, or its NodeDrain is done or says what blocks it.
-    Over,
-}
 
 impl Round {
     pub(super) fn start_upgrade(&mut self, number: usize) {
