@@ -133,8 +133,13 @@ impl GoingDown<'_> {
     }
 
     fn has_a_ready_cluster(&self) -> Kept {
-        // A node that fails in its own maintenance is that run's to count.
-        let failed = self.failed().filter(|name| !self.machines.in_maintenance.contains_key(*name)).count();
+        // A node that fails in its own maintenance, or before its run has seen it back, is that run's to count.
+        let is_awaited = |name: &Name| {
+            let is_declared = self.listed.node(name).and_then(Declaration::on).is_some_and(|it| it.is_down());
+            self.machines.in_maintenance.contains_key(name)
+                || (is_declared && self.upgrade().nodes.contains(&name.as_str()))
+        };
+        let failed = self.failed().filter(|name| !is_awaited(name)).count();
         require(failed * 3 <= self.scenario.nodes.len(), || {
             format!("node {} went down while more than a third of the cluster was not Ready", self.node)
         })

@@ -1,6 +1,6 @@
 //! Keeps this run's mark on each of its nodes, and notices when someone else has taken one.
 
-use decant_model::marks::{self, NodeStage, RollMark, Turn};
+use decant_model::marks::{self, Closing, NodeStage, RollMark, Turn};
 use decant_model::objects::{Node, Stored};
 use decant_model::{Name, keys};
 use decant_rules::finding::Finding;
@@ -78,7 +78,7 @@ impl Marks {
     }
 
     /// The roll is done. Its marks may go once one of them says so.
-    pub fn close(&mut self, view: &ClusterView<'_>) {
+    pub fn close(&mut self, view: &ClusterView<'_>, nodes: &[NodeTurn]) {
         if self.are_to_go {
             return;
         }
@@ -89,7 +89,9 @@ impl Marks {
         };
         if self.last_to_go.replace(name.clone()).as_ref() != Some(name) {
             let turn = Turn::at(NodeStage::Done, view.now);
-            let mark = RollMark { is_closing: true, turn, ..record.mark.clone() };
+            let left_out = nodes.iter().filter(|node| node.turn().stage != NodeStage::Done);
+            let closing = Some(Closing { left_out: left_out.map(|node| node.name.clone()).collect() });
+            let mark = RollMark { closing, turn, ..record.mark.clone() };
             *record = Record::new(mark, record.seen_on.take());
         }
         self.are_to_go = view.cluster.node(name).is_some_and(|node| record.write(node).is_none());

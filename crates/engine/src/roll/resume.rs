@@ -90,14 +90,15 @@ pub(super) fn marks(
     let is_corrected = found().any(|mark| mark.turn.has_failed && mark.reboots == fresh.reboots);
     let is_same_job = |mark: &RollMark| mark.command == fresh.command && mark.reboots == fresh.reboots;
     // A roll that was killed as it removed its marks.
-    let is_closing = found().any(|it| it.is_closing && it.nodes == fresh.nodes && is_same_job(it));
+    let is_of_this_roll = |mark: &&RollMark| mark.nodes == fresh.nodes && is_same_job(mark);
+    let closing = found().filter(is_of_this_roll).find_map(|mark| mark.closing.clone());
 
     let at = |stage| Turn { stage, ..Turn::default() };
     let mut resumption = Resumption::default();
     let mut marks = Vec::new();
     for (name, stored) in names.iter().zip(stored) {
         let turn = match stored.map(|mark| (is_same_job(&mark), mark.turn)) {
-            None if is_closing => at(NodeStage::Done),
+            None if closing.as_ref().is_some_and(|it| !it.left_out.contains(name)) => at(NodeStage::Done),
             None => at(NodeStage::Queued),
             Some((true, turn)) => turn,
             Some((false, turn)) if is_corrected && turn.stage >= NodeStage::Recovering => {
@@ -118,7 +119,7 @@ pub(super) fn marks(
         } else if turn.is_under_way() {
             resumption.under_way.push(name.clone());
         }
-        marks.push(RollMark { turn, is_closing, ..fresh.clone() });
+        marks.push(RollMark { turn, closing: closing.clone(), ..fresh.clone() });
     }
     (marks, resumption)
 }
@@ -133,7 +134,7 @@ mod tests {
     use decant_fixtures::{Fixture, NOW, cluster, node};
     use decant_model::keys;
     use decant_model::marks::NodeStage::{Done, Down, Draining, Queued, Recovering};
-    use decant_model::marks::encode;
+    use decant_model::marks::{Closing, encode};
 
     use super::*;
     use crate::drain::DrainOptions;
@@ -178,21 +179,23 @@ mod tests {
 
     #[test]
     fn a_finished_nodes_mark_speaks_for_others_only_if_it_says_so_and_for_a_day() {
-        for (is_closing, hours, expected) in [
-            (true, 1, [Done, Done]),
-            (false, 1, [Done, Queued]),
-            (true, 25, [Queued, Queued]),
-            (false, 25, [Queued, Queued]),
+        for (left_out, hours, expected) in [
+            (Some(vec![]), 1, [Done, Done]),
+            (Some(vec!["b".into()]), 1, [Done, Queued]),
+            (None, 1, [Done, Queued]),
+            (Some(vec![]), 25, [Queued, Queued]),
+            (None, 25, [Queued, Queued]),
         ] {
             let mut cluster = cluster(&["a", "b"]);
             let turn = Turn::at(Done, Period::seconds(hours * 3600).before(NOW));
-            let mark = RollMark { turn, is_closing, ..stages(&cluster, &["a", "b"], "patch").remove(0) };
+            let closing = left_out.clone().map(|left_out| Closing { left_out });
+            let mark = RollMark { turn, closing, ..stages(&cluster, &["a", "b"], "patch").remove(0) };
             let mut node = node("a");
             node.meta.annotations = node.meta.annotations.with(keys::ROLL, Some(encode(&mark).into()));
             cluster.put(node);
             let found: Vec<_> =
                 stages(&cluster, &["a", "b"], "patch").iter().map(|it| it.turn.stage).collect();
-            assert_eq!(found, expected, "{is_closing}, after {hours} h");
+            assert_eq!(found, expected, "{left_out:?}, after {hours} h");
         }
     }
 

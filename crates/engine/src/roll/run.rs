@@ -170,7 +170,7 @@ impl Roll {
         self.marks.follow(nodes, result.is_some());
         self.marks.are_to_go |= has_nothing_to_resume;
         if result == Some(Ended::Done) {
-            self.marks.close(view);
+            self.marks.close(view, nodes);
         }
     }
 }

@@ -25,11 +25,19 @@ pub struct RollMark {
     /// The process has ended, and has left the roll to be resumed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_stopped: bool,
-    /// Every node is rolled, and the marks are being removed. This one goes last, and speaks for the others.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_closing: bool,
+    /// The roll is done, and its marks are being removed. This one goes last, and speaks for the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closing: Option<Closing>,
     #[serde(flatten)]
     pub turn: Turn,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Closing {
+    /// Every node but these is rolled.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<Name>,
 }
 
 impl RollMark {
