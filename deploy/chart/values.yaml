@@ -26,8 +26,8 @@ policy:
   allowZeroBudgets: false
   # Pods with an emptyDir volume are left alone unless this accepts the loss of its data.
   deleteEmptyDirData: false
-  # What a NodeDrain may do to a workload's last ready pod: never, brief or any.
-  downtime: brief
+  # The outages that a NodeDrain may cause, unless it says otherwise: never, brief or any.
+  downtime: never
   # Pods with no controller are left alone unless this accepts their loss.
   force: false
   # Label selectors. A NodeDrain moves these pods only once their node's other pods have ended.

@@ -10,7 +10,7 @@ use crate::owners::{self, Resolver};
 use crate::wire::Codec;
 
 /// Every kind that a plan can depend on. Custom owners come last, since the others say which there are.
-pub const PLANNED: [Kind; 23] = [
+pub const PLANNED: [Kind; 26] = [
     Kind::Node,
     Kind::Namespace,
     Kind::Pod,
@@ -19,6 +19,7 @@ pub const PLANNED: [Kind; 23] = [
     Kind::StatefulSet,
     Kind::ReplicationController,
     Kind::DaemonSet,
+    Kind::Job,
     Kind::Budget,
     Kind::Service,
     Kind::EndpointSlice,
@@ -28,6 +29,8 @@ pub const PLANNED: [Kind; 23] = [
     Kind::Quota,
     Kind::LimitRange,
     Kind::PriorityClass,
+    Kind::RuntimeClass,
+    Kind::ServiceAccount,
     Kind::DeviceClass,
     Kind::MutatingWebhooks,
     Kind::ValidatingWebhooks,

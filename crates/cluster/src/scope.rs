@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use decant_engine::drain::DrainOptions;
+use decant_model::marks::{RollMark, Turn};
 use decant_model::objects::{Kind, Pod, Stored, Workload};
-use decant_model::policy::{Downtime, Policy};
+use decant_model::policy::Policy;
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
@@ -65,6 +66,25 @@ pub async fn prepare_drain(
     prepare(mirror, nodes, &options.policy, |cluster| pods_to_move(cluster, nodes, options)).await
 }
 
+/// The answer to a question, once all that it asks for has been read or denied.
+pub async fn when_read<T>(
+    mirror: &Mirror,
+    question: impl Fn(&ClusterView<'_>) -> T,
+) -> Result<T, AccessError> {
+    let mut asked = BTreeSet::new();
+    loop {
+        let (answer, lacking) = mirror.read(|state| {
+            let view = ClusterView::new(&state.cluster, Timestamp::now());
+            (question(&view), &view.lacking() - &asked)
+        });
+        if lacking.is_empty() {
+            return Ok(answer);
+        }
+        mirror.load(lacking.clone()).await?;
+        asked.extend(lacking);
+    }
+}
+
 fn pods_to_move<'c>(cluster: &'c ClusterState, nodes: &[Name], options: &DrainOptions) -> Vec<&'c Pod> {
     let view = ClusterView::new(cluster, Timestamp::now());
     let is_taken = |pod: &&Pod| filters::skip_reason(&view, pod, &options.filters).is_none();
@@ -73,8 +93,26 @@ fn pods_to_move<'c>(cluster: &'c ClusterState, nodes: &[Name], options: &DrainOp
 
 pub async fn prepare_restore(mirror: &Mirror, nodes: &[Name]) -> Result<(), AccessError> {
     require(mirror, pods_on(nodes).collect()).await?;
+    // A move that restores a spread is on some other node.
+    let rebalanced: Vec<Source> = mirror.read(|state| {
+        let nodes = nodes.iter().filter_map(|name| state.cluster.node(name));
+        let turns = nodes
+            .flat_map(|node| Turn::of_drain_on(node).into_iter().chain(RollMark::on(node).map(|it| it.turn)));
+        let held = turns.flat_map(|turn| turn.held).filter(|held| held.spread_moves > 0);
+        held.map(|held| (Kind::Pod, Scope::namespace(&held.workload.namespace))).collect()
+    });
+    mirror.load(rebalanced).await?;
     prepare(mirror, nodes, &Policy::default(), |cluster| cluster.marked().filter_map(Pod::within).collect())
         .await
+}
+
+/// `pods` picks those that may be moved.
+pub async fn prepare_rebalance(
+    mirror: &Mirror,
+    policy: &Policy,
+    pods: impl Fn(&ClusterState) -> Vec<&Pod>,
+) -> Result<(), AccessError> {
+    prepare(mirror, &[], policy, pods).await
 }
 
 fn pods_on(nodes: &[Name]) -> impl Iterator<Item = Source> {
@@ -150,7 +188,7 @@ fn permissions_to_move(cluster: &ClusterState, pod: &Pod, policy: &Policy) -> Ve
                 cluster.autoscalers_of(workload).next().map(|autoscaler| to(verb, autoscaler.kind())),
             );
         }
-    } else if is_handed_over && policy.downtime != Downtime::Any {
+    } else if is_handed_over && !policy.permits().last_resort {
         // Otherwise a role that lacks these would turn every handover into an outage.
         needed.extend([to("patch", Kind::Pod), to("get", Kind::Deployment)]);
     }

@@ -5,6 +5,7 @@ use decant_model::objects::{Budget, Key, Kind, Meta, Node, ObjectRef, Pod, Store
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_rules::finding::Finding;
+use decant_rules::outage::Outage;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -114,6 +115,10 @@ pub struct Action {
     /// What to tell the user once it is done.
     pub message: String,
     pub warnings: Vec<Finding>,
+    /// The outage that an eviction is.
+    pub outage: Option<Outage>,
+    /// An eviction comes after its pod's replacement has started.
+    pub is_replaced_first: bool,
     /// What the operator tells once it is done.
     pub events: Vec<Event>,
     /// The workload whose move it is a step of.
@@ -176,6 +181,8 @@ impl Action {
             write,
             message: String::new(),
             warnings: Vec::new(),
+            outage: None,
+            is_replaced_first: false,
             events: Vec::new(),
             workload: None,
             extra_pods: 0,

@@ -5,6 +5,7 @@
 use decant_model::labels::{Labels, Selector};
 use decant_model::marks::{Declaration, Intent, Surge};
 use decant_model::objects::{Budget, Claim, Key, Kind, Object, Pod, Stored, Workload};
+use decant_model::policy::Policy;
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::{Name, keys};
 use decant_rules::arrivals::{self, InFlight};
@@ -15,7 +16,7 @@ use decant_rules::going_down::{self, Candidate, DownNodes};
 use decant_rules::stranded::{Authority, may_delete};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::{Quorum, WorkloadPods};
-use decant_rules::{allowance, budget, comeback, scale};
+use decant_rules::{allowance, budget, comeback, jobs, outage, scale};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FreshCheck {
@@ -46,6 +47,10 @@ pub enum Precondition {
     ComesBack { nodes: Vec<Name> },
     /// None of these claims of the pod's has been deleted.
     ClaimsKept(Vec<Name>),
+    /// Every Service that selects the pod keeps another endpoint, with those that carry an intent counted as gone.
+    EndpointsKept,
+    /// The pod's Job does not fail for good if the pod leaves in this way.
+    JobSurvives(Policy),
     /// The kubelet has not given the pod its readiness back.
     Withdrawn,
     /// The pod is not ready, so nothing counts on it.
@@ -186,6 +191,12 @@ impl Precondition {
                     names.iter().filter_map(|name| fresh.cluster.get::<Claim>(&pod.meta.namespace, name));
                 claims.all(|claim| claim.meta.deleted.is_none())
             }
+            (Self::EndpointsKept, Object::Pod(pod)) => {
+                let stays_up =
+                    |other: &Pod| other.has_ready_condition() && !other.meta.annotations.has(keys::EVICTING);
+                outage::emptied_service(fresh, pod, stays_up).is_none()
+            }
+            (Self::JobSurvives(policy), Object::Pod(pod)) => jobs::fatal_field(fresh, pod, policy).is_none(),
             (Self::Withdrawn, Object::Pod(pod)) => pod.is_withdrawn,
             (Self::Unready, Object::Pod(pod)) => !pod.is_ready(),
             (Self::BudgetClosed, Object::Pod(pod)) => {
@@ -229,6 +240,8 @@ impl Precondition {
             Self::Slack { .. } => "too few of its siblings serve",
             Self::ComesBack { .. } => "its replacement could no longer start",
             Self::ClaimsKept(_) => "one of its claims has been deleted",
+            Self::EndpointsKept => "it is the only endpoint of a Service",
+            Self::JobSurvives(_) => "its Job would fail for good",
             Self::Withdrawn => "it is back in its Services",
             Self::Unready => "it has become ready",
             Self::BudgetClosed => "its budget has opened or changed",

@@ -23,6 +23,8 @@ pub mod node_drain;
 pub mod operator;
 pub mod outbox;
 pub mod outcome;
+pub mod rebalance;
+mod rebalancer;
 pub mod roll;
 pub mod surge;
 pub mod volumes;

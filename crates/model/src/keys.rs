@@ -31,7 +31,7 @@ keys! {
     SURGE = "decant.dev/surge" on "Workload annotation":
         "How an extra pod is started: `handover` (which also consents under a zero budget), `always` (a handover in spite of `maxSurge: 0`), `scale` or `none`.";
     DOWNTIME = "decant.dev/downtime" on "Workload or pod annotation":
-        "`never`, `brief` or `any`: the owner's word on its last ready pod, in place of `--downtime`. Only `--downtime any` overrides it.";
+        "`never`, `brief` or `any`: the owner's word on an outage, in place of `--downtime`. `brief` also lets a replica be moved that is marked not to be disrupted. Only `--downtime any` overrides it.";
     DISPOSABLE_VOLUMES = "decant.dev/disposable-volumes" on "Workload or pod annotation":
         "The `emptyDir` volumes that may be lost, separated by commas, or `*` for all.";
     MAX_SURGE = "decant.dev/max-surge" on "Workload annotation":
@@ -120,12 +120,14 @@ pub const FLUX_HELM_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
 pub const FLUX_KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 pub const KEDA_PAUSED: &str = "autoscaling.keda.sh/paused";
 pub const KEDA_PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
 pub const KEDA_PAUSED_SCALE_OUT: &str = "autoscaling.keda.sh/paused-scale-out";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 pub const REVISION: &str = "controller-revision-hash";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const SAFE_TO_EVICT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -133,6 +135,8 @@ pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-do
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+/// The Vertical Pod Autoscaler marks the pods whose resources it sets, at their creation or in place.
+pub const VPA_MARKS: [&str; 2] = ["vpaUpdates", "vpaInPlaceUpdated"];
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// The labels that keep a volume in a zone or a region, each with the label that has taken its place.
@@ -165,11 +169,13 @@ pub const LAGGING_TAINTS: [&str; 3] =
 pub fn is_read(annotation: &str) -> bool {
     annotation.starts_with("decant.dev/")
         || annotation.starts_with(SCALING_IN)
+        || VPA_MARKS.contains(&annotation)
         || [
             ARGO_TRACKING_ID,
             DELETION_COST,
             DO_NOT_DISRUPT,
             HELM_RELEASE,
+            INDEX_FAILURES,
             KEDA_PAUSED,
             KEDA_PAUSED_REPLICAS,
             KEDA_PAUSED_SCALE_OUT,

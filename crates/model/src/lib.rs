@@ -4,6 +4,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod condition;
+pub mod filters;
 pub mod keys;
 pub mod labels;
 pub mod marks;

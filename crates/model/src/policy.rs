@@ -5,20 +5,44 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::labels::Selector;
 use crate::time::Period;
 
-/// What may happen to a workload's last ready pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// How much harm is accepted. Decisions go by its [`Permits`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Downtime {
-    /// It stays.
-    Never,
-    /// It is evicted if a second copy may not run, and it can come back.
     #[default]
+    Never,
     Brief,
-    /// It is evicted, as kubectl would.
     Any,
+}
+
+/// What a [`Downtime`] allows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Permits {
+    /// An outage that ends when the pod, or in a roll its node, is back.
+    pub brief_outage: bool,
+    /// An outage with no end in sight.
+    pub lasting_outage: bool,
+    /// Failing a Job for good, or ending a marked pod that would have finished.
+    pub lost_work: bool,
+    /// Moving a replica that is marked not to be disrupted.
+    pub marked_replica: bool,
+    /// Evicting as kubectl would once nothing gentler works, so that the drain ends wherever kubectl's does.
+    pub last_resort: bool,
+}
+
+impl Downtime {
+    pub fn permits(self) -> Permits {
+        let is_any = self == Self::Any;
+        Permits {
+            brief_outage: self != Self::Never,
+            lasting_outage: is_any,
+            lost_work: is_any,
+            marked_replica: is_any,
+            last_resort: is_any,
+        }
+    }
 }
 
 impl FromStr for Downtime {
@@ -146,7 +170,7 @@ fn is_default_withdrawal(period: &Period) -> bool {
 impl Default for Policy {
     fn default() -> Self {
         Self {
-            downtime: Downtime::Brief,
+            downtime: Downtime::Never,
             until: Until::Empty,
             allow_zero_budgets: false,
             settle: Period::seconds(2),
@@ -161,19 +185,8 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// What a stored policy is taken to say where it cannot be read.
-    pub(crate) fn cautious() -> Self {
-        Self { downtime: Downtime::Never, ..Self::default() }
+    /// By the flag alone. A workload's owner may allow more, or less.
+    pub fn permits(&self) -> Permits {
+        self.downtime.permits()
     }
-}
-
-/// Which of a node's pods a drain takes, and when, as the flags of the same names say.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Filters {
-    pub pod_selector: Selector,
-    pub force: bool,
-    pub delete_emptydir_data: bool,
-    pub skip_wait_for_delete: Option<Period>,
-    pub wait_for: Vec<Selector>,
-    pub last: Vec<Selector>,
 }

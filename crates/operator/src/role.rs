@@ -42,7 +42,7 @@ impl Role {
     pub(crate) fn kinds(self) -> impl Iterator<Item = Kind> {
         let others: &[Kind] = match self {
             Self::Surge | Self::Drains => &read::PLANNED,
-            Self::Idle => &[Kind::Job, Kind::ConfigMap],
+            Self::Idle => &[Kind::ConfigMap],
             Self::Gate | Self::Protect => &[],
             Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
             Self::Disruption => &[Kind::CustomOwner],

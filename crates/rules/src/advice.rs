@@ -7,14 +7,14 @@ use decant_model::time::{Period, Timestamp};
 use decant_model::{keys, marks};
 
 use crate::finding::{Code, Finding, Severity};
+use crate::method;
 use crate::remedy::{Remedy, Setting};
 use crate::view::ClusterView;
-use crate::{method, pod_rules};
 
 /// What is worth knowing before the pod moves, though it stops nothing.
 pub fn notes<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Vec<Finding> {
     let replicas = view.workload_pods(pod);
-    let mut notes = Vec::from_iter(pod_rules::interruption(pod, view.now));
+    let mut notes = Vec::new();
     if pod.tolerates_cordon() && replicas.is_replicated {
         notes.push(tolerates_cordon(&replicas.object));
     }

@@ -1,20 +1,21 @@
 //! The pods that the scheduler would delete to make room for a replacement. Their loss is the move's doing.
 
+use decant_model::filters::Filters;
 use decant_model::objects::{Kind, Pod, PriorityClass, Stored};
-use decant_model::policy::{Downtime, Filters, Policy};
+use decant_model::policy::{Downtime, Policy};
 use decant_model::state::ClusterState;
 use decant_model::state::Scope;
 use decant_model::text::join;
 use itertools::Itertools;
 
 use crate::arrivals::{self, InFlight};
-use crate::downtime::{self, LastPod};
+use crate::consent::Consent;
 use crate::finding::{Code, Finding, Severity};
 use crate::fit::{Old, Placement, Room};
-use crate::pod_rules::{self, Marks};
+use crate::outage::{self, Outage};
 use crate::remedy::{Remedy, Setting};
 use crate::view::ClusterView;
-use crate::{comeback, losses, next_pod};
+use crate::{comeback, losses, next_pod, pod_rules};
 
 /// What the pod's move would cost other workloads. A loss blocks if Decant would not evict those pods itself.
 ///
@@ -65,13 +66,13 @@ pub fn of<'a>(
                     unaccepted.remedy.clone().note("or add a node that suits the replacement"),
                 )
             }
-            (None, Some(objection)) if policy.downtime != Downtime::Any => {
+            (None, Some(objection)) if !policy.permits().last_resort => {
                 message += &format!("; {objection}");
                 let any = Setting::Downtime(Downtime::Any);
                 (Severity::Blocking, add_a_node.naming("or accept this and every other outage with", any))
             }
             (None, _) => {
-                findings.extend(data_losses.iter().cloned().chain(loss.outage()));
+                findings.extend(data_losses.iter().cloned().chain(loss.outage().map(|it| it.warning())));
                 (Severity::Warning, add_a_node)
             }
         };
@@ -147,9 +148,9 @@ impl<'a> Loss<'_, 'a> {
         self.all.iter().any(|victim| victim.meta.uid == pod.meta.uid) || self.in_flight.evicts(pod)
     }
 
-    fn is_an_outage(&self) -> bool {
-        let replicas = self.view.workload_pods(self.victim);
-        replicas.is_replicated && replicas.count(|pod| pod.is_ready() && !self.is_gone(pod)) == 0
+    fn outage(&self) -> Option<Outage> {
+        let mut ready = self.own_pods().filter(|pod| pod.is_ready());
+        ready.find_map(|victim| outage::of(self.view, victim, |pod| pod.is_ready() && !self.is_gone(pod)))
     }
 
     /// Why Decant would not evict these pods.
@@ -164,29 +165,22 @@ impl<'a> Loss<'_, 'a> {
         if victim.meta.controller.is_none() {
             return Some("nothing would recreate it".to_owned());
         }
-        let wait = |pod| pod_rules::wait(view, pod, self.filters, Marks::Obeyed);
+        let wait = |pod| pod_rules::wait(view, pod, self.filters, self.policy);
         if let Some(wait) = self.own_pods().find_map(wait) {
             return Some(wait.finding.message);
         }
-        if !self.is_an_outage() {
-            return None;
-        }
+        let needed = self.outage()?.why_it_needs(victim);
         let cannot_come_back = || {
             comeback::obstacle_besides_room(view, victim, self.in_flight).is_some()
                 || matches!(self.placement.find(victim, Old::Gone), Room::None(_))
         };
-        match downtime::in_force(view.cluster, victim, self.policy).downtime {
-            Downtime::Never => Some("that is its last ready pod, and no outage is allowed".to_owned()),
-            Downtime::Brief if cannot_come_back() => {
-                Some("that is its last ready pod, and it could not come back".to_owned())
-            }
-            Downtime::Brief | Downtime::Any => None,
+        let permits = Consent::of(view.cluster, victim, self.policy, &self.filters.accepted).permits;
+        if !permits.brief_outage {
+            Some(format!("{needed}, and no outage is allowed"))
+        } else if !permits.lasting_outage && cannot_come_back() {
+            Some(format!("{needed}, and it could not come back"))
+        } else {
+            None
         }
-    }
-
-    fn outage(&self) -> Option<Finding> {
-        let allowed = &downtime::in_force(self.view.cluster, self.victim, self.policy);
-        let workload = &self.view.workload_pods(self.victim).object;
-        self.is_an_outage().then(|| LastPod { workload, pod: self.victim, allowed }.outage())
     }
 }

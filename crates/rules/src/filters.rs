@@ -1,8 +1,8 @@
 //! Which pods a drain takes.
 
+use decant_model::filters::Filters;
 use decant_model::keys;
 use decant_model::objects::{DaemonSet, Kind, Owner, Phase, Pod};
-use decant_model::policy::Filters;
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
 

@@ -115,8 +115,13 @@ catalogue! {
          spare node, a pod that is drained stays Pending until its own node is back."
         => "Make the rule a preference. For a spread, `nodeTaintsPolicy: Honor` stops a cordoned node from counting.";
     JobInterrupted "job-interrupted":
-        "A Job's running pod is evicted, and its work so far is lost."
+        "A Job's running pod is evicted, and its work so far is lost. Short of `--downtime any`, that is done only \
+         if the Job will try again, or could not be read."
         => "Let it finish, with `--wait-for` or `decant.dev/drain: wait`.";
+    LastEndpoint "last-endpoint":
+        "The pod is the only endpoint of a Service, as a primary is. `--downtime` decides whether it is evicted \
+         (`warning`) or kept (`blocking`). It is `waiting` while an operator may switch over."
+        => "Switch over to another pod, or accept the outage with `--downtime`.";
     LastReadyPod "last-ready-pod":
         "The pod is its workload's only ready one, and cannot be replaced first. `--downtime` decides whether it \
          is evicted (`warning`) or kept (`blocking`)."
@@ -132,6 +137,10 @@ catalogue! {
         "Pods on one node share a ReadWriteOnce claim, or must run beside each other, so none can start elsewhere \
          until all have gone. One of them may not go, so all stay."
         => "Clear what holds the other pod, or accept the outage with `--downtime any`.";
+    NoMajority "no-majority":
+        "Without the pod, a StatefulSet of three or more that has no budget would fall below a majority. `--downtime` \
+         decides whether it is evicted (`warning`) or kept (`blocking`)."
+        => "Mend its other members, give it a budget that says what it needs, or accept the outage with `--downtime`.";
     NoPrestop "no-prestop":
         "A Service sends traffic to the pod, which cannot be withdrawn first and has no `preStop` hook. Proxies can \
          lag behind its exit."
@@ -181,13 +190,13 @@ catalogue! {
          its readiness kept coming back, or an earlier eviction was refused. Requests to it may have failed."
         => "Allow patch on `pods/status`, or add a `preStop` sleep of a few seconds.";
     PodAwaited "pod-awaited":
-        "`--wait-for` or `decant.dev/drain: wait` lets the pod finish by itself. It is `blocking` after \
-         `--ready-timeout`."
+        "`--wait-for` or `decant.dev/drain: wait` lets the pod finish by itself, or its eviction would fail \
+         its Job for good. It is `blocking` after `--ready-timeout`."
         => "Raise `--ready-timeout`, or end the pod yourself.";
     PodDoNotDisrupt "pod-do-not-disrupt":
-        "The pod bears Karpenter's, cluster-autoscaler's or Cluster API's mark against disruption. `decant drain` \
-         moves it, as kubectl does. Rolls and NodeDrains wait for it."
-        => "Let the pod finish first, or remove the annotation.";
+        "The pod bears Karpenter's, cluster-autoscaler's or Cluster API's mark against disruption. One that will \
+         finish is waited for. A replica never does, so its move needs consent."
+        => "Let the pod finish, consent with `decant.dev/downtime` or `--downtime any`, or remove the mark.";
     PodEmptyDir "pod-empty-dir":
         "The pod has an `emptyDir` volume, whose data goes with it. It is `info` once the owner has named the volume \
          in `decant.dev/disposable-volumes`."
@@ -259,7 +268,7 @@ catalogue! {
         => "Look at the replacement. If two copies cannot run, set `decant.dev/surge: none`.";
     ReplacementRefused "replacement-refused":
         "Admission would refuse the replacement: a webhook is down, Pod Security or a LimitRange forbids it, its \
-         PriorityClass is gone, or its owner is failing to create pods already."
+         PriorityClass, RuntimeClass or ServiceAccount is gone, or its owner is failing to create pods already."
         => "Mend what the message names. Until then, no evicted pod comes back.";
     RetryPending "retry-pending":
         "A move of this workload failed, and the operator is waiting before it tries again."
@@ -270,6 +279,10 @@ catalogue! {
     RolloutInProgress "rollout-in-progress":
         "The workload is not settled: it is rolling out, scaling, or short of available pods."
         => "Let the rollout finish, or undo it.";
+    SpreadBroken "spread-broken":
+        "The workload's pods break one of its topology spread constraints. A drain reports those that were met before it, \
+         and that it could not restore."
+        => "Make room in the domain that is short of pods, and run `decant rebalance`.";
     SurgeEmptyVolume "surge-empty-volume":
         "A StatefulSet with `volumeClaimTemplates` has `decant.dev/surge: scale`. Its extra member starts with empty \
          volumes, and takes requests once it is Ready."
@@ -305,6 +318,12 @@ catalogue! {
         "The API server keeps rejecting one of Decant's writes. It is a `warning` for the intent to evict: the pod \
          is then evicted without one, which is safe only while no other Decant process moves its siblings."
         => "Read its message: it names the permission, policy or webhook at fault.";
+}
+
+impl Code {
+    pub fn is_an_outage(self) -> bool {
+        matches!(self, Self::LastReadyPod | Self::LastEndpoint | Self::NoMajority)
+    }
 }
 
 impl fmt::Display for Code {

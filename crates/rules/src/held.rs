@@ -33,7 +33,7 @@ pub fn besides<'a>(
         let replicas = view.workload_pods(pod);
         if replicas.is_replicated {
             let tolerates_cordon = pod.tolerates_cordon();
-            found.push(Held { workload, wanted: replicas.strength(), parked: false, tolerates_cordon });
+            found.push(Held { workload, wanted: replicas.strength(), tolerates_cordon, ..Held::default() });
         }
     }
     found

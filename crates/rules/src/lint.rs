@@ -8,12 +8,13 @@ use decant_model::{Name, keys};
 use itertools::Itertools;
 
 use crate::budget::faults;
+use crate::consent::Consent;
 use crate::finding::{Code, Finding, Severity, ranked};
 use crate::method::{self, Wish};
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
 use crate::workload_pods::WorkloadPods;
-use crate::{advice, budget_report, downtime};
+use crate::{advice, budget_report};
 
 type Rule = for<'a> fn(&ClusterView<'a>, &'a Pod) -> Option<Finding>;
 
@@ -107,7 +108,7 @@ fn is_meant_to_be_opened<'a>(view: &ClusterView<'a>, budget: &'a Budget) -> bool
 
 fn bad_annotation<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
     let of_surge = method::wish(view.cluster.workload_of(pod)?).err();
-    let fault = of_surge.or_else(|| downtime::in_force(view.cluster, pod, &Policy::default()).fault)?;
+    let fault = of_surge.or_else(|| Consent::standing(view.cluster, pod, &Policy::default()).fault)?;
     Some(with_advice(Finding { object: view.workload_pods(pod).object.clone(), ..fault }, "correct it"))
 }
 

@@ -1,8 +1,9 @@
 //! What evicting a pod loses for good. Each loss blocks until someone has accepted it.
 
+use decant_model::filters::Filters;
 use decant_model::keys;
 use decant_model::objects::{Claim, EmptyDir, Phase, Pod, Stored, Volume};
-use decant_model::policy::{Downtime, Filters, Policy};
+use decant_model::policy::{Downtime, Policy};
 use decant_model::text::join;
 use serde_json::json;
 
@@ -10,6 +11,7 @@ use crate::filters::lost_daemon_set;
 use crate::finding::{Code, Finding, Severity};
 use crate::remedy::{Remedy, Setting};
 use crate::view::ClusterView;
+use crate::workload_pods::WorkloadPods;
 
 pub fn of(view: &ClusterView<'_>, pod: &Pod, filters: &Filters, policy: &Policy) -> Vec<Finding> {
     if pod.phase == Phase::Finished {
@@ -18,7 +20,7 @@ pub fn of(view: &ClusterView<'_>, pod: &Pod, filters: &Filters, policy: &Policy)
     if !pod.needs.empty_dirs.is_empty() || !pod.claims.is_empty() {
         view.need_for(pod);
     }
-    let is_forced = filters.force && policy.downtime == Downtime::Any;
+    let is_forced = filters.force && policy.permits().lasting_outage;
     let claim =
         terminating_claim(view, pod).map(|loss| if is_forced { loss.at(Severity::Warning) } else { loss });
     [claim, empty_dirs(view, pod, filters), unmanaged(view, pod, filters)].into_iter().flatten().collect()
@@ -58,10 +60,7 @@ fn empty_dirs(view: &ClusterView<'_>, pod: &Pod, filters: &Filters) -> Option<Fi
     if all.is_empty() {
         return None;
     }
-    let disposable = disposable_volumes(view, pod);
-    let is_disposable =
-        |volume: &&EmptyDir| disposable.iter().any(|name| *name == "*" || *name == volume.name);
-    let at_stake: Vec<&EmptyDir> = all.iter().filter(|volume| !is_disposable(volume)).collect();
+    let at_stake = empty_dirs_at_stake(view, pod);
     let finding = |severity, message, remedy| {
         Finding::new(Code::PodEmptyDir, severity, pod.reference(), message, remedy)
     };
@@ -69,20 +68,43 @@ fn empty_dirs(view: &ClusterView<'_>, pod: &Pod, filters: &Filters) -> Option<Fi
         let message = format!("its owner has accepted the loss of {}", describe(all.iter()));
         return Some(finding(Severity::Info, message, Remedy::advice("none needed")));
     }
-    let message =
-        format!("spec.volumes has {}, whose data goes with the pod", describe(at_stake.into_iter()));
+    let message = |volumes: Vec<&EmptyDir>| {
+        format!("spec.volumes has {}, whose data goes with the pod", describe(volumes.into_iter()))
+    };
+    let unaccepted = unaccepted_empty_dirs(view, pod, filters);
     Some(if filters.delete_emptydir_data {
-        finding(
-            Severity::Warning,
-            message,
-            Remedy::default().naming("accepted with", Setting::DeleteEmptyDirData),
-        )
+        let remedy = Remedy::default().naming("accepted with", Setting::DeleteEmptyDirData);
+        finding(Severity::Warning, message(at_stake), remedy)
+    } else if unaccepted.is_empty() {
+        finding(Severity::Warning, message(at_stake), Remedy::advice("accepted at the terminal"))
     } else {
         let remedy = Remedy::set([Setting::DeleteEmptyDirData])
             .note("it accepts the loss of every pod's emptyDir data")
             .note(format!("an owner can name single volumes in the annotation {}", keys::DISPOSABLE_VOLUMES));
-        finding(Severity::Blocking, message, remedy)
+        finding(Severity::Blocking, message(unaccepted), remedy)
     })
+}
+
+/// Those that its owner has not called disposable.
+fn empty_dirs_at_stake<'p>(view: &ClusterView<'_>, pod: &'p Pod) -> Vec<&'p EmptyDir> {
+    let disposable = disposable_volumes(view, pod);
+    let is_disposable =
+        |volume: &EmptyDir| disposable.iter().any(|name| *name == "*" || *name == volume.name);
+    pod.needs.empty_dirs.iter().filter(|volume| !is_disposable(volume)).collect()
+}
+
+/// Those whose loss nobody has accepted.
+pub fn unaccepted_empty_dirs<'p>(
+    view: &ClusterView<'_>,
+    pod: &'p Pod,
+    filters: &Filters,
+) -> Vec<&'p EmptyDir> {
+    let workload = WorkloadPods::object_of(view.cluster, pod);
+    let is_accepted = |volume: &EmptyDir| {
+        filters.delete_emptydir_data
+            || filters.accepted.volumes.contains(&(workload.clone(), volume.name.clone()))
+    };
+    empty_dirs_at_stake(view, pod).into_iter().filter(|volume| !is_accepted(volume)).collect()
 }
 
 /// The names that the pod or its workload lists, in our annotation or in cluster-autoscaler's like it.

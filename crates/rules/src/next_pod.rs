@@ -32,6 +32,11 @@ pub fn created_by<'p>(cluster: &ClusterState, owner: &Workload, original: &'p Po
         }
         (false, _) => updated(cluster, owner, template, original),
     };
+    if keys::VPA_MARKS.iter().any(|key| original.meta.annotations.has(key)) {
+        // It writes its recommendation into the next pod too.
+        let Needs { requests, limits, footprint, .. } = (*original.needs).clone();
+        next.needs = Arc::new(Needs { requests, limits, footprint, ..(*next.needs).clone() });
+    }
     next.is_edited = false;
     Cow::Owned(next)
 }

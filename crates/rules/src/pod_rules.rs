@@ -1,35 +1,46 @@
 //! What a pod's owner, or the person draining, says about when it may leave: after it has finished, last, or never.
 
+use decant_model::filters::Filters;
 use decant_model::keys;
 use decant_model::labels::Selector;
-use decant_model::objects::{ObjectRef, Phase, Pod, Stored};
-use decant_model::policy::Filters;
+use decant_model::objects::{ObjectRef, Pod, Stored};
+use decant_model::policy::{Downtime, Policy};
 use decant_model::state::ClusterState;
-use decant_model::text::shell_word;
 use decant_model::time::{Period, Timestamp, to_the_second};
 
+use crate::consent::Consent;
 use crate::finding::{Code, Finding, Severity};
-use crate::remedy::Remedy;
+use crate::jobs;
+use crate::remedy::{Remedy, Setting};
 use crate::view::ClusterView;
+use crate::workload_pods::WorkloadPods;
 
 const MID_WORK: &str = "it may then be evicted in the middle of its work";
-
-/// Whether a drain waits for pods that bear another tool's mark against disruption.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Marks {
-    Obeyed,
-    /// As by kubectl, though with a warning.
-    Overruled,
-}
 
 /// A pod that is left to run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
     pub finding: Finding,
-    /// When it may be moved even if it is still running.
-    pub until: Option<Timestamp>,
-    /// The person draining has asked for it, and not the pod's owner.
-    pub is_by_flag: bool,
+    pub awaited: Awaited,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Awaited {
+    /// Its end, for which the person draining has asked.
+    EndByFlag,
+    /// Its end, for which its owner has asked or which its Job needs.
+    End,
+    /// The time at which its mark runs out.
+    Time(Timestamp),
+    /// It is marked not to be disrupted, and is a replica that never finishes.
+    Consent,
+}
+
+impl Wait {
+    /// Whether nothing is lost with the pod, since it is not evicted while it runs.
+    pub fn is_until_it_finishes(&self) -> bool {
+        matches!(self.awaited, Awaited::EndByFlag | Awaited::End)
+    }
 }
 
 /// The value of [`keys::DRAIN`], and the object that carries it. The pod's own wins.
@@ -55,23 +66,61 @@ pub fn goes_last(cluster: &ClusterState, pod: &Pod, filters: &Filters) -> bool {
 }
 
 /// Why the drain lets the pod run, if it does.
-pub fn wait(view: &ClusterView<'_>, pod: &Pod, filters: &Filters, marks: Marks) -> Option<Wait> {
+pub fn wait(view: &ClusterView<'_>, pod: &Pod, filters: &Filters, policy: &Policy) -> Option<Wait> {
     if !pod.is_active() {
         return None;
     }
-    let open_ended = |finding, is_by_flag| Some(Wait { finding, until: None, is_by_flag });
     if let Some(finding) = by_selector(pod, filters) {
-        return open_ended(finding, true);
+        return Some(Wait { finding, awaited: Awaited::EndByFlag });
     }
     if let Some(finding) = by_annotation(view.cluster, pod) {
-        return open_ended(finding, false);
+        return Some(Wait { finding, awaited: Awaited::End });
     }
-    by_other_tools(pod, view.now).filter(|_| marks == Marks::Obeyed)
+    let waits = [for_its_job(view, pod, policy), by_other_tools(view.cluster, pod, view.now)];
+    let wait = waits.into_iter().flatten().next()?;
+    let consent = Consent::of(view.cluster, pod, policy, &filters.accepted);
+    let is_accepted = if will_finish(view.cluster, pod) {
+        consent.permits.lost_work
+    } else {
+        consent.permits.marked_replica
+    };
+    (!is_accepted).then_some(wait)
 }
 
 /// Whether the drain never evicts it while it runs, so that nothing is lost with it.
-pub fn is_left_to_finish(view: &ClusterView<'_>, pod: &Pod, filters: &Filters, marks: Marks) -> bool {
-    wait(view, pod, filters, marks).is_some_and(|wait| wait.until.is_none())
+pub fn is_left_to_finish(view: &ClusterView<'_>, pod: &Pod, filters: &Filters, policy: &Policy) -> bool {
+    wait(view, pod, filters, policy).is_some_and(|wait| wait.is_until_it_finishes())
+}
+
+/// Whether waiting for the pod can come to an end. A replica never finishes.
+pub fn will_finish(cluster: &ClusterState, pod: &Pod) -> bool {
+    pod.needs.runs_to_completion || cluster.top_owner(pod).is_none_or(|owner| owner.workload_kind().is_none())
+}
+
+/// The pod among these that owns this one, as a VM's pod owns the one that holds its disk.
+pub fn owner_among<'p>(pods: &[&'p Pod], pod: &Pod) -> Option<&'p Pod> {
+    let owner_of = |pod: &Pod| {
+        let owner = pod.meta.controller.as_ref().filter(|owner| owner.is("", "Pod"))?;
+        pods.iter().copied().find(|other| other.meta.uid == owner.uid)
+    };
+    let owner = owner_of(pod)?;
+    // Pods that own each other cannot all go last.
+    let is_circular = std::iter::successors(Some(owner), |it| owner_of(it)).nth(pods.len()).is_some();
+    (!is_circular).then_some(owner)
+}
+
+fn for_its_job(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> Option<Wait> {
+    let job = || WorkloadPods::object_of(view.cluster, pod);
+    let risk = match (jobs::fatal_field(view, pod, policy), jobs::unread(view, pod)) {
+        (Some(field), _) => format!("by its {field} {} would fail for good without it", job()),
+        (None, Some(failure)) => format!("{} might fail for good without it ({failure})", job()),
+        (None, None) => return None,
+    };
+    let message = format!("it is still running, and {risk}");
+    let remedy = Remedy::advice("give it longer with --ready-timeout")
+        .naming("or accept this and every outage with", Setting::Downtime(Downtime::Any));
+    let finding = Finding::new(Code::PodAwaited, Severity::Warning, pod.reference(), message, remedy);
+    Some(Wait { finding, awaited: Awaited::End })
 }
 
 fn first_match<'s>(selectors: &'s [Selector], pod: &Pod) -> Option<&'s Selector> {
@@ -108,20 +157,20 @@ fn by_annotation(cluster: &ClusterState, pod: &Pod) -> Option<Finding> {
 }
 
 /// The mark with which the pod asks Karpenter, cluster-autoscaler or Cluster API to leave it alone.
-fn by_other_tools(pod: &Pod, now: Timestamp) -> Option<Wait> {
+fn by_other_tools(cluster: &ClusterState, pod: &Pod, now: Timestamp) -> Option<Wait> {
     let object = pod.reference();
     let annotations = &pod.meta.annotations;
     let wait = |mark: String, remedy: Remedy, until: Option<Timestamp>| {
         let limit = until.map(|time| format!(" until {}", to_the_second(time))).unwrap_or_default();
         let message = format!("its {mark} asks that it be left alone{limit}");
-        let finding = Finding::new(
-            Code::PodDoNotDisrupt,
-            Severity::Warning,
-            pod.reference(),
-            message,
-            remedy.note(MID_WORK),
-        );
-        Some(Wait { finding, until, is_by_flag: false })
+        let (awaited, remedy) = match until {
+            Some(time) => (Awaited::Time(time), remedy.note(MID_WORK)),
+            None if will_finish(cluster, pod) => (Awaited::End, remedy.note(MID_WORK)),
+            None => (Awaited::Consent, consent_of_its_owner(cluster, pod)),
+        };
+        let finding =
+            Finding::new(Code::PodDoNotDisrupt, Severity::Warning, pod.reference(), message, remedy);
+        Some(Wait { finding, awaited })
     };
     let annotated = |key, until| wait(format!("annotation {key}"), Remedy::unannotate(&object, key), until);
 
@@ -140,36 +189,20 @@ fn by_other_tools(pod: &Pod, now: Timestamp) -> Option<Wait> {
     if until > now { annotated(keys::DO_NOT_DISRUPT, Some(until)) } else { None }
 }
 
+fn consent_of_its_owner(cluster: &ClusterState, pod: &Pod) -> Remedy {
+    Remedy::annotate(&WorkloadPods::object_of(cluster, pod), keys::DOWNTIME, Downtime::Brief)
+        .note("only if its owner agrees: every drain may then move it, and take it down briefly")
+        .naming("or accept this and every outage with", Setting::Downtime(Downtime::Any))
+}
+
 /// What node autoscalers go by.
-pub fn do_not_disrupt(pod: &Pod, now: Timestamp) -> Option<Finding> {
-    by_other_tools(pod, now).filter(|_| pod.is_active()).map(|wait| wait.finding)
+pub fn do_not_disrupt(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
+    by_other_tools(view.cluster, pod, view.now).filter(|_| pod.is_active()).map(|wait| wait.finding)
 }
 
 /// The work that is lost if the pod is evicted now.
-pub fn interruption(pod: &Pod, now: Timestamp) -> Option<Finding> {
-    do_not_disrupt(pod, now).or_else(|| running_job(pod))
-}
-
-pub fn running_job(pod: &Pod) -> Option<Finding> {
-    let job = pod.meta.controller.as_ref().filter(|owner| owner.is_job())?;
-    if !pod.is_active() || pod.phase != Phase::Running {
-        return None;
-    }
-    let message =
-        "a running pod of it is ended, and counts as failed unless its podFailurePolicy says otherwise";
-    let selector = format!("batch.kubernetes.io/job-name={}", job.name);
-    let remedy = Remedy::advice(format!(
-        "to let it finish, use --wait-for {}, or annotate its pods {}=wait",
-        shell_word(&selector),
-        keys::DRAIN
-    ));
-    Some(Finding::new(
-        Code::JobInterrupted,
-        Severity::Warning,
-        job.reference(&pod.meta.namespace),
-        message,
-        remedy,
-    ))
+pub fn interruption(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> Option<Finding> {
+    do_not_disrupt(view, pod).or_else(|| jobs::interruption(view, pod, policy))
 }
 
 #[cfg(test)]

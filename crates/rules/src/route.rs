@@ -1,13 +1,14 @@
 //! How a pod would best leave its node, and what stands in the way. `plan`, `drain` and the operator all ask here.
 
 use decant_model::objects::Pod;
-use decant_model::policy::{Downtime, Policy};
+use decant_model::policy::Policy;
 
 use crate::allowance::{self, Extra};
+use crate::consent::Consent;
 use crate::finding::{Code, Finding};
 use crate::method::{self, Method};
 use crate::view::ClusterView;
-use crate::{advice, downtime, mates, parking, room, scale, settled};
+use crate::{advice, mates, parking, room, scale, settled};
 
 #[derive(Debug, PartialEq)]
 pub enum Route {
@@ -60,7 +61,7 @@ impl EvictReason {
 /// The rules in order of precedence. The first that has something to say decides.
 pub fn choose<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy) -> Route {
     let replicas = view.workload_pods(pod);
-    if downtime::in_force(view.cluster, pod, policy).downtime != Downtime::Any
+    if !Consent::standing(view.cluster, pod, policy).permits.lasting_outage
         && let Some(finding) = advice::bound_by_template(view, pod)
     {
         return Route::Stay(finding);

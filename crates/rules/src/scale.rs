@@ -3,7 +3,7 @@
 use decant_model::keys;
 use decant_model::marks::{self, Cause, Surge};
 use decant_model::objects::{Autoscaler, Kind, Limit, ObjectRef, Pod, Workload};
-use decant_model::policy::{Downtime, Policy, Until};
+use decant_model::policy::{Policy, Until};
 use decant_model::state::Scope;
 use decant_model::text::count;
 use serde_json::json;
@@ -116,7 +116,7 @@ pub fn stand_in<'a>(replicas: &WorkloadPods<'a>, surge: &Surge) -> Option<&'a Po
     let set = replicas.workload.filter(|workload| workload.kind() == Kind::StatefulSet)?;
     // kubectl would have left the member down, and finished.
     let accepts_the_loss = surge.cause == Cause::Drain
-        && surge.policy.downtime == Downtime::Any
+        && surge.policy.permits().last_resort
         && surge.policy.until == Until::Empty;
     if accepts_the_loss || has_original_members(replicas, set, surge) {
         return None;

@@ -11,6 +11,9 @@ use crate::workload_pods::WorkloadPods;
 /// How long a pod of a rollout may take to start before its workload is taken to be stuck.
 const START_PATIENCE: Period = Period::seconds(120);
 
+/// A pod that became Ready later than this has been ready before, and its status no longer says when.
+const LONGEST_START: Period = Period::seconds(60 * 60);
+
 /// What keeps the pod's workload from being settled.
 pub fn rollout_blocker(replicas: &WorkloadPods<'_>, pod: &Pod) -> Option<Finding> {
     let workload = replicas.workload?;
@@ -84,4 +87,17 @@ pub fn is_starting(replicas: &WorkloadPods<'_>, pod: &Pod, patience: Period, now
 pub fn patience_ends(replicas: &WorkloadPods<'_>, patience: Period, now: Timestamp) -> Option<Timestamp> {
     let unready = replicas.pods.iter().filter(|pod| pod.is_active() && !pod.is_ready());
     unready.map(|pod| patience.after(pod.meta.created)).filter(|time| *time > now).min()
+}
+
+/// The median time that these pods took to become Ready. Of an even number it is the lower one, since a wait for
+/// a node or a restart only ever adds.
+pub fn usual_start(pods: &[&Pod]) -> Option<Period> {
+    let start_of = |pod: &&Pod| {
+        let ready = pod.ready_since?;
+        let is_known = pod.meta.created != Timestamp::default() && ready >= pod.meta.created;
+        Some(Period::between(pod.meta.created, ready)).filter(|start| is_known && *start <= LONGEST_START)
+    };
+    let mut starts: Vec<Period> = pods.iter().filter_map(start_of).collect();
+    starts.sort();
+    starts.get(starts.len().saturating_sub(1) / 2).copied()
 }

@@ -1,27 +1,30 @@
 //! Pods that can only move together go together, or stay together.
 
+use decant_model::filters::Accepted;
 use decant_model::objects::{Pod, Stored};
-use decant_model::policy::{Downtime, Policy};
+use decant_model::policy::Policy;
 use decant_model::text::join;
 
 use crate::arrivals::InFlight;
+use crate::consent::{self, Consent};
 use crate::finding::{Code, Finding, Severity};
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
-use crate::{allowance, comeback, downtime, mates};
+use crate::{allowance, comeback, mates, outage};
 
 /// Why the pod must stay, though it could go by itself: its replacement would wait for a mate that cannot follow.
 pub fn objection<'a>(
     view: &ClusterView<'a>,
     pod: &'a Pod,
     policy: &Policy,
+    accepted: &Accepted,
     in_flight: &InFlight<'a>,
     is_requested: impl Fn(&Pod) -> bool,
 ) -> Option<Finding> {
     let cluster = view.cluster;
     let mut mates = mates::of(cluster, pod);
     mates.retain(|mate| mate.is_active());
-    if mates.is_empty() || downtime::in_force(cluster, pod, policy).downtime == Downtime::Any {
+    if mates.is_empty() || Consent::standing(cluster, pod, policy).permits.lasting_outage {
         return None;
     }
     let is_gone = |other: &Pod| {
@@ -39,22 +42,22 @@ pub fn objection<'a>(
             return Some(format!("{} ({}) cannot spare them all", budget.reference(), budget.limit));
         }
         // The pod's own workload is judged with the pod.
-        let replicas = view.workload_pods(mate);
-        let is_an_outage = replicas.is_replicated
-            && replicas.id != view.workload_pods(pod).id
-            && mate.is_ready()
-            && replicas.count(|other| other.is_ready() && !is_gone(other)) == 0;
-        match downtime::in_force(cluster, mate, policy).downtime {
-            Downtime::Never if is_an_outage => Some(format!("{} is allowed no outage", replicas.object)),
-            Downtime::Brief if is_an_outage => {
-                let obstacle = match comeback::parking(view, mate, policy) {
-                    Some(_) => comeback::obstacle_besides_parking(view, mate, in_flight)?,
-                    None => comeback::obstacle(view, mate, in_flight)?,
-                };
-                Some(format!("{name} could not come back: {}", obstacle.finding.message))
-            }
-            _ => None,
+        if !mate.is_ready() || view.workload_pods(mate).id == view.workload_pods(pod).id {
+            return None;
         }
+        let outage = outage::of(view, mate, |other| other.is_ready() && !is_gone(other))?;
+        let permits = Consent::of(cluster, mate, policy, accepted).permits;
+        if permits.lasting_outage {
+            return None;
+        }
+        if !permits.brief_outage {
+            return Some(format!("{} is allowed no outage", outage.workload));
+        }
+        let obstacle = match comeback::parking(view, mate, policy) {
+            Some(_) => comeback::obstacle_besides_parking(view, mate, in_flight)?,
+            None => comeback::obstacle(view, mate, in_flight)?,
+        };
+        Some(format!("{name} could not come back: {}", obstacle.finding.message))
     };
     let reason = mates.iter().copied().find_map(why_it_stays)?;
     let tie = match mates::exclusive_claims(cluster, pod).first() {
@@ -64,7 +67,7 @@ pub fn objection<'a>(
     let names = join(mates.iter().map(|mate| &mate.meta.name), " and ");
     let message = format!("{tie} lets it leave only together with {names}, and {reason}");
     let remedy = if mates.iter().all(|mate| is_requested(mate)) {
-        downtime::accept_any_outage()
+        consent::accept_any_outage()
     } else {
         Remedy::advice("have the drain take them all, as by a wider pod selector")
     };

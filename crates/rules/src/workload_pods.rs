@@ -169,7 +169,7 @@ impl<'a> WorkloadPods<'a> {
     }
 
     pub fn readiness(&self, pod: &Pod) -> Readiness<'a> {
-        if !pod.is_ready() {
+        if !pod.is_ready() || self.is_on_deleted_node(pod) {
             return Readiness::NotReady;
         }
         if pod.is_withdrawn {
@@ -188,12 +188,16 @@ impl<'a> WorkloadPods<'a> {
     /// Whether it serves, or would if its eviction were called off. Withdrawal takes a pod that carries an intent
     /// out of its Services, and the kubelet may put it back. Neither must change what is decided about it.
     pub fn serves_until_evicted(&self, pod: &Pod) -> bool {
-        self.serves(pod) || (self.is_available(pod) && pod.meta.annotations.has(keys::EVICTING))
+        let is_leaving = pod.meta.annotations.has(keys::EVICTING) && !self.is_on_deleted_node(pod);
+        self.serves(pod) || (is_leaving && self.is_available(pod))
     }
 
     /// What a pod is doing, to follow its name in a sentence.
     pub fn describe(&self, pod: &Pod) -> String {
         match self.readiness(pod) {
+            Readiness::NotReady if self.is_on_deleted_node(pod) => {
+                "is on a node that has been deleted".to_owned()
+            }
             Readiness::NotReady => not_ready_reason(pod),
             Readiness::WithinMinReadySeconds => "is within minReadySeconds".to_owned(),
             Readiness::Withdrawn => "is withdrawn from its Services".to_owned(),

@@ -8,14 +8,14 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::task::AbortHandle;
 
 use crate::flags::{API_SERVER, API_SERVICE, CONTROLLER_MANAGER, CONTROLLERS, Layout, Nodes, free_port};
 use crate::kubelet::{self, Behaviours};
 use crate::process::{Guarded, Usage};
 use crate::programs::Programs;
-use crate::{Client, RUNTIME, credentials, wait_for};
+use crate::{Client, RUNTIME, credentials, wait_for, wait_until};
 
 /// Names a `decant` to run in place of Kubernetes' disruption controller.
 pub const DISRUPTION_VARIABLE: &str = "DECANT_SANDBOX_DISRUPTION";
@@ -82,7 +82,7 @@ impl Sandbox {
             Nodes::Real { hub } => credentials::write(&folder, port, &[hub, API_SERVICE])?,
         }
         let client =
-            RUNTIME.block_on(Client::of(kube::config::Kubeconfig::read_from(folder.join("admin.json"))?))?;
+            RUNTIME.block_on(Client::of(kube::config::Kubeconfig::read_from(folder.join("root.json"))?))?;
         let behaviours = Behaviours::default();
         let kubelet = (nodes == Nodes::Simulated)
             .then(|| RUNTIME.spawn(kubelet::run(client.clone(), Arc::clone(&behaviours))).abort_handle());
@@ -99,7 +99,24 @@ impl Sandbox {
         for name in ["etcd", API_SERVER, CONTROLLER_MANAGER, "kube-scheduler"] {
             sandbox.launch(name)?;
         }
+        sandbox.bind_administrator();
         Ok(sandbox)
+    }
+
+    fn bind_administrator(&self) {
+        let user = credentials::ADMINISTRATOR;
+        let binding = json!({
+            "metadata": {"name": "sandbox-administrator"},
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "User", "name": user}],
+        });
+        self.client.post("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding);
+        let review =
+            json!({"spec": {"user": user, "resourceAttributes": {"verb": "list", "resource": "nodes"}}});
+        wait_until("the administrator's rights", || {
+            self.client.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+                == true
+        });
     }
 
     /// Starts one of the four programs, again if it was stopped.
@@ -147,7 +164,7 @@ impl Sandbox {
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
-        self.kubeconfig_of("admin")
+        self.kubeconfig_of(credentials::ADMINISTRATOR)
     }
 
     /// For `admin` or [`crate::AUDITED_USER`].

@@ -9,17 +9,25 @@ use serde_json::json;
 /// A user with no permissions of its own, whose requests go to the audit log.
 pub const AUDITED_USER: &str = "audited";
 
+/// The control plane's own user, and that of the tests' client. RBAC is never asked about it.
+pub(crate) const ROOT: &str = "root";
+/// Whoever runs Decant or kubectl. It has its rights through RBAC, as a person does.
+pub(crate) const ADMINISTRATOR: &str = "admin";
+
 /// The API server's certificate is for loopback and these other addresses.
 pub(crate) fn write(folder: &Path, port: u16, addresses: &[&str]) -> Result<()> {
     let names: Vec<_> = ["127.0.0.1"].iter().chain(addresses).map(|address| address.to_string()).collect();
     let server = rcgen::generate_simple_self_signed(names)?;
     fs::write(folder.join("server.crt"), server.cert.pem())?;
     fs::write(folder.join("server.key"), server.signing_key.serialize_pem())?;
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    fs::write(folder.join("clients.crt"), authority.self_signed(&rcgen::KeyPair::generate()?)?.pem())?;
     let accounts = rcgen::KeyPair::generate()?;
     fs::write(folder.join("accounts.key"), accounts.serialize_pem())?;
     fs::write(folder.join("accounts.pub"), accounts.public_key_pem())?;
     let mut tokens = String::new();
-    for (user, group) in [("admin", "system:masters"), (AUDITED_USER, "sandbox")] {
+    for (user, group) in [(ROOT, "system:masters"), (ADMINISTRATOR, "sandbox"), (AUDITED_USER, "sandbox")] {
         // A fresh key is a handy source of secret randomness.
         let token: String =
             rcgen::KeyPair::generate()?.public_key_raw().iter().map(|byte| format!("{byte:02x}")).collect();

@@ -81,6 +81,7 @@ impl Layout {
             secure-port={port}
             tls-cert-file={folder}/server.crt
             tls-private-key-file={folder}/server.key
+            client-ca-file={folder}/clients.crt
             token-auth-file={folder}/tokens.csv
             authorization-mode=RBAC
             service-account-issuer=https://sandbox.invalid
@@ -120,7 +121,7 @@ impl Layout {
             Nodes::Real { .. } => "",
         };
         format!(
-            "kubeconfig={folder}/admin.json
+            "kubeconfig={folder}/root.json
             leader-elect=false
             secure-port=0
             {rate_limit}"

@@ -11,6 +11,7 @@ use decant_model::objects::{Kind, Object, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
+use decant_rules::pod_rules;
 use decant_rules::view::ClusterView;
 
 use crate::cluster::{Change, Chore, SimCluster, Timing};
@@ -149,16 +150,23 @@ impl<C: Controller> Simulation<C> {
     }
 }
 
-/// Nothing says how long a Job will run, so it is taken to finish. A replica never does.
-pub(crate) fn let_awaited_pods_finish(cluster: &mut SimCluster, progress: &[MoveProgress]) {
-    for progress in progress.iter().filter(|it| it.stage == Stage::Waiting) {
-        if !progress.findings.iter().any(|it| matches!(it.code, Code::PodAwaited | Code::PodDoNotDisrupt)) {
+/// Does what a drain is waiting for, where nothing that can be read says when that will be: a Job finishes, and an
+/// operator switches its primary over.
+pub(crate) fn do_what_is_awaited(cluster: &mut SimCluster, progress: &[MoveProgress]) {
+    for progress in progress.iter().filter(|it| !it.findings.is_empty()) {
+        let Some(pod) = cluster.state().get::<Pod>(&progress.object.namespace, &progress.object.name) else {
             continue;
-        }
-        let view = ClusterView::new(cluster.state(), cluster.now());
-        let pod = view.cluster.get::<Pod>(&progress.object.namespace, &progress.object.name);
-        if let Some(key) = pod.filter(|pod| !view.workload_pods(pod).is_replicated).map(Stored::key) {
+        };
+        let key = pod.key();
+        let has = |code| progress.findings.iter().any(|it| it.code == code && !it.blocks());
+        let is_left_to_finish = has(Code::PodAwaited) || has(Code::PodDoNotDisrupt);
+        if is_left_to_finish
+            && progress.stage == Stage::Waiting
+            && pod_rules::will_finish(cluster.state(), pod)
+        {
             cluster.let_finish(key);
+        } else if has(Code::LastEndpoint) {
+            cluster.switch_over(&key);
         }
     }
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 pub enum Verdict {
     Ready,
     Waiting,
-    /// Nothing blocks, but pods, owners or budgets could not be read.
+    /// Nothing blocks, but pods, owners, budgets or volumes could not be read.
     Unknown,
     Blocked,
 }
@@ -37,7 +37,12 @@ impl Unread {
             Kind::WEBHOOKS.contains(kind)
                 || matches!(
                     kind,
-                    Kind::PriorityClass | Kind::DeviceClass | Kind::DaemonSet | Kind::LimitRange
+                    Kind::PriorityClass
+                        | Kind::RuntimeClass
+                        | Kind::ServiceAccount
+                        | Kind::DeviceClass
+                        | Kind::DaemonSet
+                        | Kind::LimitRange
                 )
         };
         let mut lacking = view.lacking();
@@ -48,7 +53,9 @@ impl Unread {
 
     /// Whether nothing can be called ready without it.
     pub fn is_blinding(&self) -> bool {
-        self.0.iter().any(|(kind, _)| matches!(kind, Kind::Pod | Kind::Budget) || kind.is_workload())
+        self.0.iter().any(|(kind, _)| {
+            matches!(kind, Kind::Pod | Kind::Budget | Kind::Claim | Kind::Volume) || kind.is_workload()
+        })
     }
 
     pub fn names(&self) -> BTreeSet<String> {

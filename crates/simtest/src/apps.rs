@@ -13,6 +13,7 @@ use fastrand::Rng;
 
 use crate::hindrance::{Hindrance, Parts};
 use crate::placement::Placement;
+use crate::primary::Primary;
 
 #[derive(Clone, Debug)]
 pub struct App {
@@ -28,6 +29,7 @@ pub struct App {
     pub is_broken: bool,
     pub hindrance: Option<Hindrance>,
     pub placement: Placement,
+    pub primary: Option<Primary>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,6 +54,7 @@ impl App {
             is_broken: false,
             hindrance: None,
             placement: Placement::Anywhere,
+            primary: None,
         }
     }
 
@@ -173,6 +176,9 @@ impl App {
             let ready = names.into_iter().filter(|name| cluster.pod(name).is_ready()).collect();
             self.install_service(cluster, ready);
         }
+        if let Some(primary) = self.primary {
+            primary.install(&self.name, &self.key(), cluster);
+        }
         if let Some(limit) = self.budget {
             cluster.budget(&self.name, limit);
         }
@@ -201,6 +207,9 @@ impl fmt::Display for App {
         }
         if self.placement != Placement::Anywhere {
             write!(f, ", placed as {:?}", self.placement)?;
+        }
+        if let Some(primary) = self.primary {
+            write!(f, ", with a primary that {primary:?}")?;
         }
         let traits = [
             (self.has_service, "behind a Service"),

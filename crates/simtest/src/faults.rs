@@ -81,6 +81,10 @@ pub enum Safeguard {
     FreshRead,
     /// No process sees Services, so a pod that is Ready is taken to serve.
     ServingCheck,
+    /// No process sees Jobs, so any may be retried.
+    JobLimits,
+    /// No drain restores a spread.
+    Rebalancing,
     // Each of the rest takes one rule off the list for going down.
     Ours,
     Empty,
@@ -98,7 +102,9 @@ pub enum Safeguard {
 impl Safeguard {
     pub fn rule(self) -> Option<Rule> {
         Some(match self {
-            Self::Intent | Self::FreshRead | Self::ServingCheck => return None,
+            Self::Intent | Self::FreshRead | Self::ServingCheck | Self::JobLimits | Self::Rebalancing => {
+                return None;
+            }
             Self::Ours => Rule::Ours,
             Self::Empty => Rule::Empty,
             Self::NoSuccessor => Rule::NoSuccessor,
@@ -116,7 +122,7 @@ impl Safeguard {
     /// The object as a process sees it without this safeguard.
     pub(crate) fn censor(self, mut object: Object, identity: &Name) -> Option<Object> {
         match (self, &object) {
-            (Self::ServingCheck, Object::Service(_)) => return None,
+            (Self::ServingCheck, Object::Service(_)) | (Self::JobLimits, Object::Job(_)) => return None,
             (Self::Intent, Object::Pod(pod))
                 if Intent::on(pod).is_some_and(|intent| intent.by != *identity) =>
             {

@@ -21,14 +21,21 @@ struct Arguments {
     /// Have every seed play several rolls and NodeDrains at once, as one in eight does anyway
     #[arg(long)]
     upgrades: bool,
+    /// Have every seed play primaries, quorums, a Job and spread constraints
+    #[arg(long, conflicts_with = "upgrades")]
+    harm: bool,
     /// Take a safeguard away, to see a promise break
     #[arg(long, value_name = "SAFEGUARD")]
     without: Option<Safeguard>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { rounds, seed, upgrades, without } = Arguments::parse();
-    let draw = if upgrades { Scenario::random_upgrades } else { Scenario::random };
+    let Arguments { rounds, seed, upgrades, harm, without } = Arguments::parse();
+    let draw = match (upgrades, harm) {
+        (true, _) => Scenario::random_upgrades,
+        (_, true) => Scenario::random_harm,
+        _ => Scenario::random,
+    };
     let has_passed = match seed {
         Some(seed) => {
             let report = round::play(draw(seed), without, Tracing::On);
@@ -38,8 +45,8 @@ fn main() -> ExitCode {
         None => {
             let tally = Tally::of_seeds(0..rounds, draw, without);
             println!("{tally}");
-            // Upgrades alone do not reach all that a drain can meet with.
-            if upgrades { tally.broken.is_empty() } else { tally.has_passed() }
+            // Those alone do not reach all that a drain can meet with.
+            if upgrades || harm { tally.broken.is_empty() } else { tally.has_passed() }
         }
     };
     if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }

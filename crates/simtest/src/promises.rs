@@ -19,6 +19,8 @@ use decant_sim::plan::Verdict;
 
 use crate::apps::{App, Shape};
 use crate::hindrance::Hindrance;
+use crate::placement::{Placement, has_a_closed_rack};
+use crate::primary::Primary;
 use crate::proxy::Proxy;
 use crate::scenario::Scenario;
 
@@ -64,6 +66,11 @@ impl Promises {
         *time = until.max(*time);
     }
 
+    pub fn is_disturbed_since(&self, app: &App, time: Timestamp) -> bool {
+        self.disturbed_at.get(&app.name).is_some_and(|disturbed| *disturbed >= time)
+            || self.may_be_preempted_unforeseen(app)
+    }
+
     /// After the third, its pods may be evicted plainly, as when there is no room.
     pub fn note_refused_handover(&mut self, app: &App) {
         let refusals = self.refused_handovers.entry(app.name.clone()).or_default();
@@ -78,7 +85,8 @@ impl Promises {
         for app in &self.scenario.apps {
             let pods = app.pods(cluster);
             let is_hindered = app.hindrance.is_some_and(|hindrance| hindrance != Hindrance::HighPriority);
-            if is_hindered || pods.iter().any(|pod| pod.is_unschedulable()) {
+            let is_hemmed_in = app.placement == Placement::SpreadStrictly && has_a_closed_rack(cluster);
+            if is_hindered || is_hemmed_in || pods.iter().any(|pod| pod.is_unschedulable()) {
                 self.short_of_room.insert(app.name.clone());
             }
             let began_short = app.hindrance == Some(Hindrance::BrokenFirstMember);
@@ -135,13 +143,8 @@ impl Promises {
         require(!app.has_empty_dir, || {
             format!("{name} was evicted with its emptyDir, which nobody accepted")
         })?;
-        let is_disturbed = self.disturbed_at.get(&app.name).is_some_and(|time| *time >= listed_at);
         let was_serving = pod.is_withdrawn || app.is_served_by(cluster, pod);
-        if is_disturbed
-            || self.may_be_preempted_unforeseen(app)
-            || !was_serving
-            || pod.ready_since >= Some(listed_at)
-        {
+        if self.is_disturbed_since(app, listed_at) || !was_serving || pod.ready_since >= Some(listed_at) {
             return Ok(());
         }
         // A move that is being given up does not wait for a Service that may never list the replacement.
@@ -179,10 +182,11 @@ impl Promises {
         {
             return Ok(());
         }
-        // With nothing going wrong, there is no excuse.
+        // With nothing going wrong, there is no excuse, except that an operator may take an unready pod for failed.
+        let has_an_operator = app.primary == Some(Primary::FollowsTheCordon);
         let is_told =
             action.warnings.iter().any(|it| matches!(it.code, Code::NotWithdrawn | Code::NoPrestop));
-        let is_excused = is_told && self.scenario.lone_drain().is_none();
+        let is_excused = is_told && (has_an_operator || self.scenario.lone_drain().is_none());
         require(is_excused || !self.proxy.sends_traffic_to(cluster, &pod.meta.uid, now), || {
             format!("{} was evicted while a proxy still sent it traffic", pod.meta.name)
         })

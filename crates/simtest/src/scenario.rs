@@ -16,10 +16,12 @@ use decant_model::time::Period;
 use decant_model::{Name, keys};
 use fastrand::Rng;
 
-use crate::apps::App;
+use crate::apps::{App, Shape};
 use crate::faults::Fault;
 use crate::hindrance::Hindrance;
-use crate::placement::{RACK, rack_of};
+use crate::jobs::Batch;
+use crate::placement::{Placement, RACK, rack_of};
+use crate::primary::Primary;
 use crate::upgrade::Upgrade;
 
 pub const NODES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
@@ -32,6 +34,7 @@ pub struct Scenario {
     pub nodes: &'static [&'static str],
     pub control_plane: Vec<&'static str>,
     pub apps: Vec<App>,
+    pub job: Option<Batch>,
     /// No node has room for more than one further pod.
     pub is_tight: bool,
     pub options: DrainOptions,
@@ -69,6 +72,12 @@ pub enum Incident {
     NodeRegisters(Name),
     /// What `--check` looks at is well again.
     CheckRecovers,
+    /// The Job's pods have done their work.
+    JobFinishes,
+    /// Each operator moves its primary off a cordoned node.
+    Switchover,
+    /// A primary's role passes to some other member, as in an election.
+    Election,
     OperatorStarts,
     /// Someone else begins a drain of their own.
     Cordon(&'static str),
@@ -79,6 +88,7 @@ impl Scenario {
     /// Nothing goes wrong, and nothing happens until the script is filled in.
     pub fn calm(seed: u64, apps: Vec<App>) -> Self {
         let policy = Policy {
+            downtime: Downtime::Brief,
             ready_timeout: Period::seconds(40),
             room_timeout: Period::seconds(10),
             ..Policy::default()
@@ -89,6 +99,7 @@ impl Scenario {
             nodes: &NODES[..4],
             control_plane: Vec::new(),
             apps,
+            job: None,
             is_tight: false,
             options,
             start_millis: 500..6_000,
@@ -118,6 +129,63 @@ impl Scenario {
     pub fn random_upgrades(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         Self::random_cluster(seed, rng).with_random_upgrades(rng)
+    }
+
+    /// Primaries, quorums, a Job and spread constraints, in a drain or an upgrade that mostly has no consent.
+    pub fn random_harm(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let one_in_each_rack =
+            |rng: &mut Rng| NODES.chunks(2).map(|rack| rack[rng.usize(..2)]).collect::<Vec<_>>();
+        let anywhere =
+            |rng: &mut Rng, count| (0..count).map(|_| NODES[rng.usize(..NODES.len())]).collect::<Vec<_>>();
+        let homes = (0..rng.usize(1..=2)).flat_map(|_| one_in_each_rack(rng)).collect::<Vec<_>>();
+        let web = App {
+            placement: if rng.bool() { Placement::SpreadStrictly } else { Placement::SpreadLoosely },
+            has_service: rng.bool(),
+            budget: Some("max 1").filter(|_| rng.bool()),
+            ..App::new("web", Shape::RollingDeployment, &homes)
+        };
+        let members = if rng.bool() { 3 } else { 5 };
+        let db = App {
+            primary: rng
+                .choice([None, None, Some(Primary::Stays), Some(Primary::FollowsTheCordon)])
+                .flatten(),
+            has_service: rng.bool(),
+            is_broken: rng.u8(..8) == 0,
+            ..App::new("db", Shape::StatefulSet, &anywhere(rng, members))
+        };
+        let quorum = App::placed(
+            "quorum",
+            [Placement::LocalDisks, Placement::Anywhere][rng.usize(..2)],
+            &one_in_each_rack(rng),
+        );
+        let mut scenario = Self { nodes: &NODES, ..Self::calm(seed, vec![web, db, quorum]) };
+        scenario.options.parallel = rng.usize(1..=3);
+        scenario.options.policy.downtime = if rng.u8(..4) == 0 { Downtime::Brief } else { Downtime::Never };
+        if rng.bool() {
+            let pods = rng.usize(1..=3);
+            scenario.job = Some(Batch { nodes: anywhere(rng, pods), backoff_limit: rng.i32(0..=2) });
+            scenario.script.push((rng.u64(..90_000), Incident::JobFinishes));
+        }
+        if rng.u8(..3) == 0 {
+            let upgrade = Upgrade { mishap: None, ..Upgrade::random(&NODES, rng) };
+            scenario = scenario.with_upgrade(upgrade);
+            if rng.bool() {
+                scenario.add_rare_faults(rng);
+            }
+            return scenario;
+        }
+        scenario
+            .script
+            .push((0, Incident::Drain([&["a"][..], &["a", "c"], &["a", "b"]][rng.usize(..3)].to_vec())));
+        if rng.bool() {
+            scenario.add_rivals(rng);
+            scenario.add_faults(rng);
+            for _ in 0..rng.usize(..=3) {
+                scenario.script.push((rng.u64(..20_000), Incident::Election));
+            }
+        }
+        scenario
     }
 
     pub fn random(seed: u64) -> Self {
@@ -249,6 +317,7 @@ impl Scenario {
         for app in &self.apps {
             app.install(&mut cluster);
         }
+        self.job.iter().for_each(|job| job.install(&mut cluster));
         for (position, &name) in self.nodes.iter().enumerate() {
             let spare = if self.is_tight { i32::from(position % 2 == 1) } else { 100 };
             let mut node = node(name);

@@ -41,3 +41,24 @@ fn without_any_one_safeguard_a_workload_loses_pods() {
         assert!((0..10 * ROUNDS).any(loses_pods), "{safeguard:?}");
     }
 }
+
+#[test]
+fn nothing_is_harmed_without_consent_and_every_spread_is_kept() {
+    let tally = Tally::of_seeds(0..ROUNDS / 4, Scenario::random_harm, None);
+    assert!(tally.broken.is_empty(), "{tally}\nreplay a seed with `cargo xtask simulate --harm --seed N`");
+}
+
+#[test]
+fn without_any_one_safeguard_there_is_harm() {
+    for (safeguard, harm) in [
+        (Safeguard::ServingCheck, "as the primary"),
+        (Safeguard::JobLimits, "failed for good"),
+        (Safeguard::Rebalancing, "lost its spread"),
+    ] {
+        let does_it = |seed| {
+            let report = round::play(Scenario::random_harm(seed), Some(safeguard), Tracing::Off);
+            report.broken.is_some_and(|breach| breach.contains(harm))
+        };
+        assert!((0..ROUNDS).any(does_it), "{safeguard:?}");
+    }
+}

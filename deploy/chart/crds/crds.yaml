@@ -582,6 +582,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              downtime:
+                description: >-
+                  What stands for spec.downtime where that is not set. It no longer follows the
+                  operator's flag once a node has started.
+                enum:
+                - never
+                - brief
+                - any
+                nullable: true
+                type: string
               leftOut:
                 description: "With returnWhen, the nodes that get no turn: someone else had cordoned them, or they were deleted."
                 items:
@@ -679,6 +689,12 @@ spec:
                               parked:
                                 description: One of its pods could start on no other node.
                                 type: boolean
+                              spreadMoves:
+                                description: >-
+                                  It met its spread constraints, and this many of its pods may be moved to
+                                  restore them.
+                                format: int32
+                                type: integer
                               toleratesCordon:
                                 description: The cordon does not keep its pods off the node.
                                 type: boolean

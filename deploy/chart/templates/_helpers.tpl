@@ -45,12 +45,14 @@ securityContext:
 {{/* What every decision reads. */}}
 {{- define "decant.rules.read" -}}
 - apiGroups: [""]
-  resources: [nodes, namespaces, pods, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, resourcequotas, limitranges]
+  resources: [nodes, namespaces, pods, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, resourcequotas, limitranges, serviceaccounts]
   verbs: [list, watch]
 - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets, daemonsets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -20,7 +20,6 @@
 {{- define "decant.rules.idle" -}}
 {{ include "decant.rules.drains" . }}
 - {apiGroups: [decant.dev], resources: [nodedrains], verbs: [create, delete]}
-- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [decant-baseline], verbs: [list, watch]}
 {{- end -}}
 {{- define "decant.rules.volumes" -}}

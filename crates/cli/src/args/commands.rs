@@ -10,6 +10,7 @@ use super::idle::{BaselineCommand, IdleArgs};
 use super::lint::LintArgs;
 use super::operator::OperatorArgs;
 use super::policy::PolicyArgs;
+use super::rebalance::RebalanceArgs;
 use super::report::{DrainFormat, Format, ReportArgs};
 use super::roll::RollArgs;
 use super::targets::Targets;
@@ -39,6 +40,8 @@ pub enum Command {
     Roll(Box<RollArgs>),
     /// Finish or undo the moves in flight, and lift the cordons that Decant set
     Restore(RestoreArgs),
+    /// Restore broken topology spread constraints, starting each replacement first
+    Rebalance(RebalanceArgs),
     /// Mark nodes as unschedulable, as kubectl does
     Cordon(CordonArgs),
     /// Mark nodes as schedulable, whoever cordoned them

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use decant_cluster::api::Api;
-use decant_cluster::connect::Connection;
+use decant_cluster::connect::{self, Connection};
 use decant_model::text::shell_word;
 use decant_model::time::Period;
 use decant_rules::remedy::{Reader, Terminal};
@@ -158,6 +158,16 @@ impl ConnectionArgs {
             program,
             connection: without_secrets(given.chain(groups).chain(extras)),
             ..Terminal::default()
+        }
+    }
+
+    /// As its user knows it: by the context, if there is one, and by its address.
+    pub fn cluster_name(&self, api: &Api) -> String {
+        let server = api.server();
+        let server = server.trim_end_matches('/');
+        match connect::context_name(&self.flags()) {
+            Some(context) => format!("context {context} ({server})"),
+            None => format!("the cluster at {server}"),
         }
     }
 

@@ -10,6 +10,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("drain", &[
         ("Empty a node, starting each pod's replacement first", "decant drain node-1"),
         ("Two of a pool at a time, and say why", "decant drain -l pool=old --parallel 2 --reason 'new machine type'"),
+        ("Unattended, though a single database has to restart", "decant drain node-1 --downtime brief"),
         ("In a script that was written for kubectl", "decant drain node-1 --delete-emptydir-data --downtime any -o kubectl"),
     ]),
     ("roll", &[
@@ -19,6 +20,10 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("restore", &[
         ("Undo a drain, even one that was killed", "decant restore node-1"),
         ("End every move, and leave the cordons", "decant restore --all --keep-cordons"),
+    ]),
+    ("rebalance", &[
+        ("Which spread constraints are broken", "decant rebalance -A --dry-run"),
+        ("Give a Deployment its zones back", "decant rebalance web -n shop"),
     ]),
     ("cordon", &[("Keep new pods off a pool", "decant cordon -l pool=old")]),
     ("uncordon", &[("Give a node back", "decant uncordon node-1")]),

@@ -2,8 +2,9 @@
 
 use clap::Args;
 use decant_engine::drain::DrainOptions;
+use decant_model::filters::Filters;
 use decant_model::labels::Selector;
-use decant_model::policy::{Downtime, Filters, Policy, Until};
+use decant_model::policy::{Downtime, Policy, Until};
 use decant_model::time::Period;
 
 use super::values::{pod_selector, positive_period, switch, withdrawal};
@@ -18,9 +19,9 @@ use super::values::{pod_selector, positive_period, switch, withdrawal};
 )]
 #[command(mut_arg("disable_eviction", switch), mut_arg("allow_zero_budgets", switch))]
 pub struct PolicyArgs {
-    /// A workload's last ready pod, if it cannot be replaced first: never (keep it), brief (evict it if it can come back) or any
-    #[arg(long, value_name = "WHEN", default_value_t = Policy::default().downtime)]
-    downtime: Downtime,
+    /// The outages to accept: never, brief (those that end when the pod is back) or any [default: never, but a terminal asks]
+    #[arg(long, value_name = "WHEN")]
+    downtime: Option<Downtime>,
     /// When a drain is done: once the nodes are empty, or once every workload is replaced too; with replaced, no ready pod goes that cannot come back
     #[arg(long, value_name = "STATE", default_value_t = Policy::default().until)]
     until: Until,
@@ -81,9 +82,13 @@ impl PolicyArgs {
         }
     }
 
+    pub fn has_downtime(&self) -> bool {
+        self.downtime.is_some()
+    }
+
     pub fn policy(&self) -> Policy {
         Policy {
-            downtime: self.downtime,
+            downtime: self.downtime.unwrap_or_default(),
             until: self.until,
             allow_zero_budgets: self.allow_zero_budgets,
             settle: self.settle,
@@ -107,6 +112,7 @@ impl PolicyArgs {
                 .map(Period::seconds),
             wait_for: self.wait_for.clone(),
             last: self.last.clone(),
+            accepted: Default::default(),
         }
     }
 }

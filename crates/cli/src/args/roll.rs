@@ -46,7 +46,7 @@ pub struct RollArgs {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
     #[command(flatten)]
-    policy: PolicyArgs,
+    pub policy: PolicyArgs,
 }
 
 impl RollArgs {

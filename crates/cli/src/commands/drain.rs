@@ -10,10 +10,13 @@ use decant_model::objects::{Kind, Pod};
 use decant_model::state::Scope;
 use decant_model::text::join;
 use decant_model::time::Timestamp;
+use decant_rules::finding::Finding;
 use decant_rules::remedy::{Reader, Terminal};
 use decant_rules::view::ClusterView;
-use decant_rules::{filters, pod_rules};
+use decant_rules::{filters, jobs, pod_rules};
+use itertools::Itertools;
 
+use super::consent::Asker;
 use super::task::{mirror_nodes, progress, run, run_until_interrupted};
 use super::trail;
 use crate::args::{ConnectionArgs, DrainArgs, RestoreArgs, spelling};
@@ -27,15 +30,21 @@ pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit>
         return drain_as_kubectl(connection, &args, reader).await;
     };
     let progress = progress(format, reader)?;
-    let started = Timestamp::now();
+    let mut started = Timestamp::now();
     let mirror = mirror_nodes(connection).await?;
     let nodes = mirror.read(|state| args.targets.resolve(&state.cluster))?;
-    let refusal = prepare(&mirror, &nodes, &args.options()).await?;
     let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
-    let options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
+    let mut options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
+    let mut refused = prepare(&mirror, &nodes, &options).await?;
+    let asker =
+        Asker { connection, mirror: &mirror, nodes: &nodes, has_downtime: args.policy.has_downtime() };
+    while !refused.is_empty() && asker.obtains(&refused, &mut options).await? {
+        started = Timestamp::now();
+        refused = prepare(&mirror, &nodes, &options).await?;
+    }
     let drain = mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options, started));
-    if let Some(conclusion) = refusal {
-        mirror.read(|state| progress.conclude(&drain.nodes(), conclusion, &state.cluster));
+    if !refused.is_empty() {
+        mirror.read(|state| progress.refuse(&drain.nodes(), refused, &state.cluster));
         return Ok(Exit::Blocked);
     }
     run(&mirror, drain, &trail, progress).await
@@ -50,48 +59,44 @@ async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader:
     }
     let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
     let options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
-    let refusal = prepare(&mirror, &nodes, &options).await?;
+    let refused = prepare(&mirror, &nodes, &options).await?;
     let mut lines = KubectlLines::new(reader.clone(), options.policy.disable_eviction);
     let drain = mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options, started));
-    let (nodes, conclusion) = match refusal {
-        Some(conclusion) => {
-            mirror.read(|state| lines.tell_start(&drain.nodes(), &state.cluster));
-            (drain.nodes(), conclusion)
-        }
-        None => {
-            let conclusion =
-                run_until_interrupted(&mirror, drain, &trail, &mut lines, &reader, kubectl::to_stderr)
-                    .await?;
-            (lines.nodes().to_vec(), conclusion)
-        }
+    let (nodes, conclusion) = if refused.is_empty() {
+        let conclusion =
+            run_until_interrupted(&mirror, drain, &trail, &mut lines, &reader, kubectl::to_stderr).await?;
+        (lines.nodes().to_vec(), conclusion)
+    } else {
+        mirror.read(|state| lines.tell_start(&drain.nodes(), &state.cluster));
+        (drain.nodes(), Conclusion::new(Ended::Blocked, refused))
     };
     mirror.read(|state| lines.conclude(&nodes, &conclusion, &state.cluster));
     Ok(if conclusion.result == Ended::Blocked { Exit::Error } else { conclusion.result.into() })
 }
 
-/// Reads what the drain depends on. Returns how it ends, if it would lose what nobody has accepted.
-async fn prepare(mirror: &Mirror, nodes: &[Name], options: &DrainOptions) -> Result<Option<Conclusion>> {
+/// Reads what the drain depends on, and returns the harm that nobody has accepted.
+async fn prepare(mirror: &Mirror, nodes: &[Name], options: &DrainOptions) -> Result<Vec<Finding>> {
     scope::prepare_drain(mirror, nodes, options).await?;
-    let refused: Vec<_> = mirror.read(|state| {
-        let view = ClusterView::new(&state.cluster, Timestamp::now());
-        nodes.iter().flat_map(|node| refusals(&view, node, options)).collect()
-    });
+    let refused = scope::when_read(mirror, |view| {
+        nodes.iter().flat_map(|node| refusals(view, node, options)).collect_vec()
+    })
+    .await?;
     if refused.is_empty() {
         mirror.read(|state| {
             warn_of_lost_work(&ClusterView::new(&state.cluster, Timestamp::now()), nodes, options)
         });
     }
-    Ok((!refused.is_empty()).then(|| Conclusion::new(Ended::Blocked, refused)))
+    Ok(refused)
 }
 
 /// It is said before the first eviction, while Ctrl-C can still save the work.
 fn warn_of_lost_work(view: &ClusterView<'_>, nodes: &[Name], options: &DrainOptions) {
     let is_evicted = |pod: &&Pod| {
         filters::skip_reason(view, pod, &options.filters).is_none()
-            && pod_rules::wait(view, pod, &options.filters, options.marks).is_none()
+            && pod_rules::wait(view, pod, &options.filters, &options.policy).is_none()
     };
     for pod in nodes.iter().flat_map(|node| view.cluster.pods_on(node)).filter(is_evicted) {
-        if let Some(job) = pod_rules::running_job(pod) {
+        if let Some(job) = jobs::interruption(view, pod, &options.policy) {
             log::warn(&format!(
                 "{} is still running, and will be ended; {}",
                 job.object,

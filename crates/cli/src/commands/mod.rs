@@ -1,4 +1,5 @@
 mod about;
+mod consent;
 mod cordon;
 mod drain;
 mod dry_run;
@@ -6,6 +7,7 @@ mod forecast;
 mod idle;
 mod lint;
 mod operator;
+mod rebalance;
 mod recover;
 mod reports;
 mod roll;
@@ -38,6 +40,7 @@ async fn dispatch(command: Command, connection: &ConnectionArgs) -> Result<Exit>
         Command::Roll(args) => roll::run(connection, &args).await,
         Command::Restore(args) if args.standing_budgets => standing_budgets::delete(connection).await,
         Command::Restore(args) => drain::restore(connection, args).await,
+        Command::Rebalance(args) => rebalance::run(connection, &args).await,
         Command::Plan(args) => reports::plan(connection, &args).await,
         Command::Forecast(args) => forecast::run(connection, &args).await,
         Command::Status(args) => reports::status(connection, &args).await,

@@ -21,6 +21,7 @@ use decant_rules::remedy::Reader;
 use decant_rules::stranded::{Authority, Recovery, guards, stranded_claims};
 use tokio::task::JoinSet;
 
+use super::consent;
 use crate::args::{ConnectionArgs, RecoverArgs};
 use crate::exit::Exit;
 use crate::render::paragraph;
@@ -161,9 +162,7 @@ async fn confirm() -> Result<()> {
     if !std::io::stdin().is_terminal() {
         bail!("there is no terminal to ask on, so nothing was changed; add --yes to go on");
     }
-    write!(std::io::stderr(), "Go on? [y/N] ")?;
-    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?.transpose()?;
-    if !matches!(answer.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes") {
+    if !consent::says_yes("Go on?").await? {
         bail!("nothing was changed");
     }
     Ok(())

@@ -6,8 +6,8 @@ use decant_cluster::run_loop::Observer;
 use decant_cluster::{read, scope};
 use decant_engine::Output;
 use decant_engine::command::{Command, CommandEnd};
-use decant_engine::drain::{Conclusion, Ended, Task as _};
-use decant_engine::roll::Roll;
+use decant_engine::drain::Task as _;
+use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{self, Finding};
@@ -16,6 +16,7 @@ use decant_rules::view::ClusterView;
 use decant_sim::plan::Verdict;
 use decant_sim::rehearsal::rehearse;
 
+use super::consent::Asker;
 use super::reports::{print, read_live};
 use super::task::{mirror_nodes, progress, run_until_interrupted};
 use super::trail;
@@ -38,28 +39,33 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     let progress = progress.for_roll(options.drain.parallel);
     let notice = progress.notice();
     let identity = Name::from(format!("{:016x}", fastrand::u64(..)));
-    let new_roll = || {
+    let new_roll = |options: &RollOptions| {
         mirror.read(|state| {
-            Roll::new(&ClusterView::new(&state.cluster, Timestamp::now()), nodes.clone(), &options, &identity)
+            Roll::new(&ClusterView::new(&state.cluster, Timestamp::now()), nodes.clone(), options, &identity)
         })
     };
-    scope::prepare_drain(&mirror, &new_roll().to_come(), &options.drain).await?;
+    let to_come = new_roll(&options).to_come();
+    scope::prepare_drain(&mirror, &to_come, &options.drain).await?;
 
-    let rehearsal = {
+    let asker =
+        Asker { connection, mirror: &mirror, nodes: &to_come, has_downtime: args.policy.has_downtime() };
+    let (rehearsal, blockers) = loop {
         let cluster = read_live(connection, &read::PLANNED, &Name::default()).await?;
-        rehearse(&ClusterView::new(&cluster, Timestamp::now()), &nodes, &options)
+        let rehearsal = rehearse(&ClusterView::new(&cluster, Timestamp::now()), &nodes, &options);
+        let blockers: Vec<Finding> = rehearsal.findings.iter().filter(|it| it.blocks()).cloned().collect();
+        if blockers.is_empty() || !asker.obtains(&blockers, &mut options.drain).await? {
+            break (rehearsal, blockers);
+        }
     };
     notice(render::rehearsal::headline(&rehearsal).trim_end());
     // Another run may have gone on meanwhile.
-    let mut roll = new_roll();
+    let mut roll = new_roll(&options);
     render::roll::resumption(roll.resumption()).iter().for_each(|line| notice(line));
 
     if rehearsal.verdict == Verdict::Blocked {
-        let blockers: Vec<Finding> = rehearsal.findings.into_iter().filter(Finding::blocks).collect();
         // The nodes that an earlier run has left out are still given back.
         if roll.resumption().under_way.is_empty() {
-            let refusal = Conclusion::new(Ended::Blocked, blockers);
-            mirror.read(|state| progress.conclude(&roll.nodes(), refusal, &state.cluster));
+            mirror.read(|state| progress.refuse(&roll.nodes(), blockers, &state.cluster));
             return Ok(Exit::Blocked);
         }
         roll.refuse(blockers);
@@ -82,7 +88,8 @@ async fn print_rehearsal(connection: &ConnectionArgs, args: &RollArgs) -> Result
     let mut rehearsal = rehearse(&ClusterView::new(&cluster, Timestamp::now()), &nodes, &options);
     finding::address(&mut rehearsal.findings, &reader(connection), &cluster);
     print("Rehearsal", &rehearsal, args.output, |wide| render::rehearsal::text(&rehearsal, wide))?;
-    Ok(rehearsal.verdict.into())
+    // A real roll starts all the same, since a node autoscaler may add the nodes.
+    Ok(if rehearsal.needs_room { Exit::Blocked } else { rehearsal.verdict.into() })
 }
 
 fn reader(connection: &ConnectionArgs) -> Reader {

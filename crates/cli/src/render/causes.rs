@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use decant_model::objects::ObjectRef;
-use decant_rules::finding::{Code, Finding};
+use decant_rules::finding::Finding;
 use itertools::Itertools;
 
 use super::{finding, first_of};
@@ -62,7 +62,7 @@ pub(super) fn text<'f>(
 }
 
 fn is_an_outage(finding: &Finding) -> bool {
-    finding.code == Code::LastReadyPod && !finding.blocks()
+    finding.code.is_an_outage() && !finding.blocks()
 }
 
 impl Cause<'_> {

@@ -1,8 +1,10 @@
 //! Folds a drain's many steps into a line for each workload.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use decant_engine::action::{Action, ActionKind};
+use decant_engine::batch::Batch;
 use decant_engine::moves::{MoveProgress, MoveState};
 use decant_model::Name;
 use decant_model::objects::{Kind, ObjectRef, Pod};
@@ -18,12 +20,15 @@ pub(super) struct Digest {
     handed_over: HashMap<Name, ObjectRef>,
     /// The UIDs of the pods that have gone, whoever evicted them.
     evicted: HashSet<Name>,
+    /// Our last eviction of each pod, by UID. The watch can show a pod gone before the answer comes.
+    sent: HashMap<Name, Arc<Action>>,
 }
 
 #[derive(Default)]
 struct Tally {
     evicted: usize,
-    handed_over: usize,
+    replaced_first: usize,
+    is_an_outage: bool,
 }
 
 impl Digest {
@@ -44,9 +49,15 @@ impl Digest {
         match action.kind {
             ActionKind::HandedOver => _ = self.handed_over.insert(action.uid.clone(), action.object.clone()),
             ActionKind::HandedBack => _ = self.handed_over.remove(&action.uid),
-            ActionKind::Evicted => self.note_eviction(&action.uid, &action.object),
+            ActionKind::Evicted => self.note_eviction(&action.uid, &action.object, Some(action)),
             _ => {}
         }
+    }
+
+    pub fn note_writes(&mut self, batches: &[Batch]) {
+        let evictions =
+            batches.iter().flat_map(|batch| &batch.actions).filter(|it| it.kind == ActionKind::Evicted);
+        self.sent.extend(evictions.map(|action| (action.uid.clone(), action.clone())));
     }
 
     pub fn note_evictions_by_others(&mut self, cluster: &ClusterState) {
@@ -58,16 +69,19 @@ impl Digest {
         let gone: Vec<_> =
             self.handed_over.iter().filter(has_gone).map(|(uid, pod)| (uid.clone(), pod.clone())).collect();
         for (uid, pod) in gone {
-            self.note_eviction(&uid, &pod);
+            let sent = self.sent.remove(&uid);
+            self.note_eviction(&uid, &pod, sent.as_deref());
         }
     }
 
-    fn note_eviction(&mut self, uid: &Name, pod: &ObjectRef) {
-        let was_handed_over = self.handed_over.remove(uid).is_some();
+    /// Without an action of ours, someone else has evicted a pod that we had handed over.
+    fn note_eviction(&mut self, uid: &Name, pod: &ObjectRef, action: Option<&Action>) {
+        self.handed_over.remove(uid);
         if self.evicted.insert(uid.clone()) {
             let tally = self.untold.entry(self.workload_of(pod).clone()).or_default();
             tally.evicted += 1;
-            tally.handed_over += usize::from(was_handed_over);
+            tally.replaced_first += usize::from(action.is_none_or(|it| it.is_replaced_first));
+            tally.is_an_outage |= action.is_some_and(|it| it.outage.is_some());
         }
     }
 
@@ -95,7 +109,8 @@ pub(super) fn is_routine(kind: ActionKind) -> bool {
 impl Tally {
     fn line(&self) -> String {
         let evicted = format!("{} evicted", count(self.evicted, "pod"));
-        match self.handed_over {
+        match self.replaced_first {
+            _ if self.is_an_outage => format!("{evicted}, and it is down until a replacement serves"),
             0 => evicted,
             all if all >= self.evicted => format!("{evicted}, replaced first"),
             some => format!("{evicted}, {some} replaced first"),

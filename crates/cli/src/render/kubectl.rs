@@ -88,6 +88,10 @@ impl KubectlLines {
         let all = conclusion.findings.iter().chain(&self.warnings);
         let findings: Vec<Finding> =
             ranked(all).iter().map(|it| it.addressed(&self.reader, cluster)).collect();
+        for outage in &conclusion.outages {
+            let verb = if outage.is_over { "was" } else { "has been" };
+            to_stderr(&format!("Warning: {} {verb} down for {}s", outage.workload, outage.seconds));
+        }
         for workload in &conclusion.not_back {
             to_stderr(&format!("Warning: not back: {}", workload.summary()));
         }

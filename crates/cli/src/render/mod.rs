@@ -12,6 +12,8 @@ pub mod lint;
 mod live;
 pub mod plan;
 pub mod progress;
+pub mod rebalance;
+mod refusal;
 pub mod rehearsal;
 pub mod roll;
 pub mod sarif;
@@ -62,6 +64,11 @@ fn finding(finding: &Finding, affected: Option<String>) -> String {
     if let Some(affected) = affected {
         text += &paragraph("    ", &affected);
     }
+    text + &remedy(finding)
+}
+
+fn remedy(finding: &Finding) -> String {
+    let mut text = String::new();
     let (command, comment) = &finding.remedy.parts();
     if !comment.is_empty() {
         // Every line is a comment, or a shell would run the second.

@@ -10,7 +10,7 @@ use decant_cluster::mirror::State;
 use decant_cluster::run_loop::Observer;
 use decant_engine::Output;
 use decant_engine::action::{Action, ActionKind};
-use decant_engine::drain::{Conclusion, DrainPhase, NodeState, Task};
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, Task};
 use decant_engine::moves::{MoveProgress, Stage};
 use decant_engine::write_log::Denial;
 use decant_model::objects::ObjectRef;
@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 use super::digest::{Digest, is_routine};
 use super::roll::{self, Board};
 use super::waits::{Detail, Waits, is_blocked};
-use super::{API_VERSION, QUIET, causes, live, paint, paragraph, summary, word};
+use super::{API_VERSION, QUIET, causes, live, paint, paragraph, refusal, summary, word};
 use crate::args::Format;
 use crate::console::{self, Stream};
 use crate::shell::Printer;
@@ -43,6 +43,9 @@ pub struct Progress {
     live: Option<ProgressBar>,
     /// Only for a roll.
     roll: Option<Board>,
+    /// Only for a rebalance: how many workloads it has begun with.
+    rebalanced: Option<usize>,
+    is_a_refusal: bool,
     started: Instant,
     /// As of the last step.
     nodes: Vec<NodeState>,
@@ -70,6 +73,8 @@ impl Progress {
             digest: Digest::default(),
             live,
             roll: None,
+            rebalanced: None,
+            is_a_refusal: false,
             started: Instant::now(),
             nodes: Vec::new(),
             waits: Waits::default(),
@@ -82,6 +87,10 @@ impl Progress {
 
     pub fn for_roll(self, parallel: usize) -> Self {
         Self { roll: Some(Board::new(parallel)), ..self }
+    }
+
+    pub fn for_rebalance(self, workloads: usize) -> Self {
+        Self { rebalanced: Some(workloads), ..self }
     }
 
     /// A way to show what a roll's commands print. It never goes between JSON events.
@@ -237,18 +246,31 @@ impl Progress {
 
     /// Blockers first. Unless every pod is shown, one finding stands for those that are like it.
     fn closing_findings(&self, findings: &[Finding]) -> String {
+        let (refused, findings): (Vec<_>, Vec<_>) =
+            findings.iter().partition(|it| self.is_a_refusal && refusal::is_about_an_outage(it));
         if self.detail == Detail::Pods {
-            return super::findings(findings);
+            return refusal::text(refused) + &super::findings(findings);
         }
         let part = |is_chosen: fn(&Finding) -> bool| {
-            let chosen = findings.iter().filter(|it| is_chosen(it));
+            let chosen = findings.iter().copied().filter(|it| is_chosen(it));
             causes::text(chosen.map(|it| (it, self.digest.workload_of(&it.object))), false)
         };
-        part(Finding::blocks) + &part(|it| !it.blocks() && it.severity > Severity::Info)
+        refusal::text(refused)
+            + &part(Finding::blocks)
+            + &part(|it| !it.blocks() && it.severity > Severity::Info)
     }
 
     fn elapsed(&self) -> Period {
         Period::seconds(self.started.elapsed().as_secs())
+    }
+
+    /// Ends work that has not begun.
+    pub fn refuse(self, nodes: &[NodeState], blockers: Vec<Finding>, cluster: &ClusterState) {
+        Self { is_a_refusal: true, ..self }.conclude(
+            nodes,
+            Conclusion::new(Ended::Blocked, blockers),
+            cluster,
+        );
     }
 
     pub fn conclude(mut self, nodes: &[NodeState], mut conclusion: Conclusion, cluster: &ClusterState) {
@@ -263,7 +285,11 @@ impl Progress {
         );
         let findings = ranked(&self.addressed(conclusion.findings.iter().chain(&self.warnings), cluster));
         let (style, word) = summary::verdict(&conclusion);
-        let state = if self.roll.is_some() { Some(roll::state_of(nodes)) } else { summary::state_of(nodes) };
+        let state = match (&self.roll, self.rebalanced) {
+            (Some(_), _) => Some(roll::state_of(nodes)),
+            (None, Some(workloads)) => Some(summary::state_of_spreads(workloads, &conclusion)),
+            (None, None) => summary::state_of(nodes),
+        };
         let message = summary::message(
             &conclusion,
             state.as_deref(),
@@ -274,6 +300,7 @@ impl Progress {
         if self.is_json {
             let more = json!({
                 "result": conclusion.result, "nodes": nodes, "findings": findings, "notBack": conclusion.not_back,
+                "outages": conclusion.outages,
             });
             return self.event("summary", "", None, &format!("{word} {message}"), more);
         }
@@ -311,6 +338,7 @@ impl<T: Task> Observer<T> for Progress {
             let message = format!("{} was refused: {message}", action.kind.noun());
             self.event("refused", &action.node, Some(&action.object), &message, Value::Null);
         }
+        self.digest.note_writes(&output.batches);
         self.digest.note_evictions_by_others(&state.cluster);
         self.tell_finished_workloads(task.progress());
         self.tell_lag(state.lag());

@@ -5,7 +5,7 @@ use decant_rules::finding::Severity;
 use decant_sim::plan::Verdict;
 use decant_sim::rehearsal::{NodeResult, Rehearsal};
 
-use super::{BAD, CAUTION, GOOD, findings, paint, paragraph, table, unchecked, word};
+use super::{BAD, CAUTION, GOOD, findings, paint, paragraph, refusal, table, unchecked, word};
 
 pub fn text(rehearsal: &Rehearsal, wide: bool) -> String {
     let (style, verdict) = match rehearsal.verdict {
@@ -17,12 +17,14 @@ pub fn text(rehearsal: &Rehearsal, wide: bool) -> String {
     };
     let headline = paragraph(&format!("{} ", paint(style, verdict)), &outcome(rehearsal));
     let shown = rehearsal.findings.iter().filter(|finding| wide || finding.severity > Severity::Info);
+    let shown = shown.filter(|finding| !refusal::is_about_an_outage(finding));
     let rows = rehearsal
         .nodes
         .iter()
         .map(|node| vec![node.name.to_string(), word(node.result), node.evictions.to_string()]);
     let nodes = table(&["NODE", "RESULT", "EVICTIONS"], rows, wide);
-    format!("{headline}{}\n{nodes}{}", findings(shown), unchecked(&rehearsal.unchecked))
+    let refused = refusal::text(&rehearsal.findings);
+    format!("{headline}{refused}{}\n{nodes}{}", findings(shown), unchecked(&rehearsal.unchecked))
 }
 
 /// What a roll says before it begins.
@@ -47,7 +49,7 @@ fn outcome(rehearsal: &Rehearsal) -> String {
         (Verdict::Blocked, None) if with_result(NodeResult::NotReached).next().is_some() => {
             format!("the roll would stop with {} of {turns} rolled.", with_result(NodeResult::Rolled).count())
         }
-        (Verdict::Blocked, None) => "the roll would lose what nobody has accepted.".to_owned(),
+        (Verdict::Blocked, None) => "the roll would do harm that nobody has accepted.".to_owned(),
         (Verdict::Unknown, _) => "nothing seen blocks the roll, but not everything could be read.".to_owned(),
         _ if rehearsal.needs_room => {
             format!(

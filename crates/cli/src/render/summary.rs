@@ -4,17 +4,21 @@ use std::collections::HashMap;
 
 use anstyle::Style;
 use decant_engine::action::ActionKind;
-use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState};
+use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, SeenOutage};
 use decant_model::text::{count, join};
 use decant_model::time::Period;
+use decant_rules::finding::Code;
 use decant_rules::not_back::NotBack;
+use itertools::Itertools;
 
 use super::{BAD, CAUTION, GOOD, word};
 
 /// "Done" is kept for when the workloads are back.
 pub(super) fn verdict(conclusion: &Conclusion) -> (Style, &'static str) {
     match conclusion.result {
-        Ended::Done if conclusion.not_back.is_empty() => (GOOD, "Done:"),
+        Ended::Done if conclusion.not_back.is_empty() => {
+            (if conclusion.outages.is_empty() { GOOD } else { CAUTION }, "Done:")
+        }
         Ended::Done if conclusion.not_back.iter().all(NotBack::is_on_its_way) => (CAUTION, "Not back yet:"),
         Ended::Done => (BAD, "Not back:"),
         Ended::Blocked => (BAD, "Blocked:"),
@@ -35,10 +39,34 @@ pub(super) fn message(
         None => format!("no node carries Decant's marks; {work}."),
     };
     let not_back = join(conclusion.not_back.iter().map(NotBack::summary), ", ");
+    let outages = outages(&conclusion.outages);
     match conclusion.result {
-        _ if not_back.is_empty() => account,
-        Ended::Done => format!("{not_back}. {account}"),
-        Ended::Blocked | Ended::Interrupted => format!("{account} Not back: {not_back}."),
+        _ if not_back.is_empty() => format!("{outages}{account}"),
+        Ended::Done => format!("{not_back}. {outages}{account}"),
+        Ended::Blocked | Ended::Interrupted => format!("{outages}{account} Not back: {not_back}."),
+    }
+}
+
+/// "statefulset shop/db was down for 12s; deployment shop/cache has been down for 3s. "
+fn outages(all: &[SeenOutage]) -> String {
+    let of_workload = |first: &SeenOutage| {
+        let own: Vec<_> = all.iter().filter(|it| it.workload == first.workload).collect();
+        let verb = if own.iter().all(|it| it.is_over) { "was" } else { "has been" };
+        let length = Period::seconds(own.iter().map(|it| it.seconds).sum());
+        let times = if own.len() > 1 { format!(", in {} outages", own.len()) } else { String::new() };
+        format!("{} {verb} down for {length}{times}", first.workload)
+    };
+    match join(all.iter().unique_by(|it| &it.workload).map(of_workload), "; ") {
+        nobody if nobody.is_empty() => nobody,
+        workloads => format!("{workloads}. "),
+    }
+}
+
+pub(super) fn state_of_spreads(workloads: usize, conclusion: &Conclusion) -> String {
+    let broken = conclusion.findings.iter().filter(|it| it.code == Code::SpreadBroken).count();
+    match workloads {
+        0 => "no spread was broken".to_owned(),
+        _ => format!("{} of {} restored", workloads.saturating_sub(broken), count(workloads, "spread")),
     }
 }
 

@@ -5,7 +5,7 @@ use crate::support::*;
 /// The plan and the drain both keep every pod, for the same reason. Returns the drain's finding.
 #[track_caller]
 fn assert_kept(scene: &Scene, flags: &str, code: &str, severity: &str) -> Value {
-    let plan = report(scene, &format!("plan @a {flags}"), 3);
+    let plan = report(scene, &format!("plan @a --downtime brief {flags}"), 3);
     assert_mentions(&plan["nodes"][0]["pods"], &format!("\"code\":\"{code}\""));
     let ran = drain(scene, &format!("--room-timeout 1s --ready-timeout 4s {flags}")).exits(3);
     assert_eq!(ran.subjects("evicted"), [""; 0]);
@@ -195,7 +195,7 @@ fn a_last_pod_that_follows_another_waits_for_it_with_no_alarm() {
         App::stateful_set("app", 1).pod(json!({"affinity": affinity})),
         App::stateful_set("cache", 1),
     ]);
-    let plan = report(&scene, "plan @a", 0).to_string();
+    let plan = report(&scene, "plan @a --downtime brief", 0).to_string();
     let told = drain(&scene, "--until replaced").exits(0).stdout;
     assert!(!plan.contains("downtime=any") && !told.contains("downtime=any"), "{plan}");
 }
@@ -221,6 +221,9 @@ fn a_volume_with_only_a_zone_label_pins_its_pod() {
 
     let obstacle = assert_kept(&scene, "", "volume-pinned", "warning");
     assert_mentions(&obstacle["message"], "topology.kubernetes.io/zone");
+    let refused = default_drain(&scene, "").exits(3);
+    assert_mentions(&refused.finding("last-ready-pod", "blocking")["message"], "no end in sight");
+    assert_eq!(refused.finding("volume-pinned", "warning"), obstacle);
 }
 
 /// argoproj/argo-rollouts#4973. The kind has a Rollout's shape, and no controller.

@@ -19,7 +19,7 @@ fn a_template_that_has_outgrown_the_other_nodes_keeps_its_only_pod() {
     scene.add_node("a");
     scene.deploy(&[on_delete(with_cpus(App::stateful_set("db", 1), 1))]);
     add_node_with_cpus(&scene, "b", 4);
-    report(&scene, "plan @a", 0);
+    report(&scene, "plan @a --downtime brief", 0);
     let container = json!({"name": "main", "image": "app:1", "resources": {"requests": {"cpu": "8"}}});
     change_template(&scene, json!({"containers": [container]}));
 
@@ -37,10 +37,10 @@ fn a_template_that_now_allows_the_new_pool_has_room_there() {
     scene
         .deploy(&[on_delete(App::stateful_set("db", 1)).pod(json!({"nodeSelector": {"generation": "old"}}))]);
     scene.add_node_with("b", generation("new"));
-    report(&scene, "plan @a", 3);
+    report(&scene, "plan @a --downtime brief", 3);
     change_template(&scene, json!({"nodeSelector": {"generation": "new"}}));
 
-    assert_eq!(report(&scene, "plan @a", 0)["nodes"][0]["notBack"], json!([]));
+    assert_eq!(report(&scene, "plan @a --downtime brief", 0)["nodes"][0]["notBack"], json!([]));
     drain(&scene, "--until replaced").exits(0);
     assert_eq!(scene.pods_on("b").len(), 1);
 }
@@ -65,7 +65,7 @@ fn placeholder_pods_are_room() {
     let scene = alone();
     let placeholder = at_priority(&scene, App::deployment("placeholder", 1), -10);
     beside_a_full_node(&scene, placeholder, App::stateful_set("db", 1));
-    let plan = report(&scene, "plan @a", 0);
+    let plan = report(&scene, "plan @a --downtime brief", 0);
     let ran = drain(&scene, "--until replaced").exits(0);
     for told in [plan.to_string(), ran.stdout] {
         assert!(!told.contains("no-room") && !told.contains("preemption"), "{told}");
@@ -128,7 +128,7 @@ fn an_extended_resource_that_a_device_class_serves_is_left_to_the_scheduler() {
     let folder = tempfile::tempdir().unwrap();
     let plan_with = |file: &str, object: &Value, code| {
         std::fs::write(folder.path().join(file), object.to_string()).unwrap();
-        report(&scene, &format!("plan @a -f {}", folder.path().display()), code)
+        report(&scene, &format!("plan @a --downtime brief -f {}", folder.path().display()), code)
     };
     std::fs::write(folder.path().join("cluster.json"), run(&scene, "snapshot").exits(0).stdout).unwrap();
 

@@ -31,10 +31,16 @@ fn the_owners_downtime_stands_in_place_of_the_flag_short_of_any() {
         App::stateful_set("relaxed", 1).annotated(DOWNTIME, "brief"),
         App::stateful_set("garbled", 1).annotated(DOWNTIME, "yes"),
     ]);
-    assert_eq!(drain(&scene, "--downtime never").exits(3).subjects("evicted"), ["relaxed-0"]);
-    let ran = drain(&scene, "").exits(3);
+    let ran = drain(&scene, "--downtime brief").exits(3);
     assert_eq!(ran.subjects("evicted"), [""; 0]);
-    assert_eq!(ran.finding("bad-annotation", "warning")["object"]["name"], "garbled");
+    let findings = ran.summary()["findings"].take();
+    let refusal = |name| findings.as_array().unwrap().iter().find(|it| it["object"]["name"] == name);
+    assert_mentions(&refusal("strict").unwrap()["message"], "allows no outage");
+    assert_mentions(&refusal("garbled").unwrap()["message"], "is \"yes\"");
+    assert_eq!(refusal("relaxed"), None);
+
+    let relaxed = drain(&scene, "--downtime never --pod-selector app=relaxed").exits(0);
+    assert_eq!(relaxed.subjects("evicted"), ["relaxed-0"]);
     drain(&scene, "--downtime any").exits(0);
 }
 

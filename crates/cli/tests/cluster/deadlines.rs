@@ -78,3 +78,12 @@ fn a_node_is_drained_only_once_its_load_balancers_have_had_their_time() {
         "--exclude-from-load-balancers",
     );
 }
+
+#[test]
+fn a_pod_that_goes_last_has_its_replacement_started_at_once() {
+    let scene = on_a(&[App::deployment("dns", 1), App::deployment("web", 1)]);
+    scene.behave("web", Start::Unready);
+    let _running = start_default_drain(&scene, "--deadline 10m --last app=dns");
+    scene.await_ready("dns", 2);
+    assert_eq!(uids(&scene.pods_on("a")).len(), 2);
+}

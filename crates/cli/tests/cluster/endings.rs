@@ -36,8 +36,11 @@ fn a_pending_member_is_named_by_the_plan_and_the_summary() {
 fn a_workload_that_is_still_starting_is_not_called_done() {
     let scene = on_a(&[App::stateful_set("db", 1)]);
     scene.behave("db", Start::Unready);
-    assert_mentions(line_starting(&run(&scene, "plan @a").stdout, "Ready:"), "with 1 outage");
-    let text = run(&scene, "drain @a").exits(0).stdout;
+    assert_mentions(
+        line_starting(&run(&scene, "plan @a --downtime brief").stdout, "Ready:"),
+        "with 1 outage",
+    );
+    let text = run(&scene, "drain @a --downtime brief").exits(0).stdout;
     assert_mentions(line_starting(&text, "Not back yet:"), "db (0 of 1 ready: starting)");
 }
 
@@ -71,7 +74,7 @@ fn a_timeout_names_the_pods_that_it_waited_for_and_its_remedy_keeps_the_flags() 
     scene.behave("web", Start::Unready);
     let timed_out = drain(&scene, "--timeout 4s").exits(3).finding("timed-out", "blocking");
     assert_mentions(&timed_out["message"], name_of(&pod));
-    assert_mentions(&timed_out["remedy"], "--withdraw 100ms --timeout 4s");
+    assert_mentions(&timed_out["remedy"], "--withdraw 100ms --downtime brief --timeout 4s");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Decant killed, doubled, timed out, or cut off from its API server.
 
+use std::time::{Duration, Instant};
+
 use crate::support::*;
+
+const INTENT: &str = "decant.dev/evicting";
 
 #[test]
 fn a_timeout_hands_pods_back() {
@@ -67,4 +71,73 @@ fn a_drain_survives_a_restart_of_the_api_server() {
     scene.set_ready(&replacement, true);
     running.finish().exits(0);
     assert_eq!(uids(&scene.pods()), uids(&[replacement]));
+}
+
+#[test]
+fn a_source_that_was_readable_and_is_forbidden_for_a_moment_is_only_behind() {
+    let scene = on_a(&[web()]);
+    let proxy = Proxy::start(&scene.sandbox);
+    let (running, replacement) =
+        drain_midway(&scene, &format!("--kubeconfig {}", proxy.kubeconfig().display()));
+    let refusals = ["pods", "nodes", "replicasets"].map(|it| proxy.refuse(Requests::watch(it), 403, 2));
+    proxy.close_connections();
+    wait_until("each to be refused", || refusals.iter().all(|refusal| refusal.hits() == 2));
+    scene.set_ready(&replacement, true);
+    running.finish().exits(0);
+    assert_eq!(uids(&scene.pods()), uids(&[replacement]));
+}
+
+#[test]
+fn connections_that_go_silent_together_are_all_replaced_once_one_is_found_out() {
+    let scene = on_a(&[web()]);
+    let proxy = Proxy::start(&scene.sandbox);
+    let (running, replacement) =
+        drain_midway(&scene, &format!("--kubeconfig {}", proxy.kubeconfig().display()));
+    proxy.cut_power();
+    let cut_at = Instant::now();
+    scene.set_ready(&replacement, true);
+    running.await_output("\"evicted\"");
+    // This is the sum of the program's timeouts, and not its speed.
+    assert!(cut_at.elapsed() < Duration::from_secs(30), "{:?}", cut_at.elapsed());
+    running.finish().exits(0);
+}
+
+#[test]
+fn after_a_kill_in_a_withdrawal_restore_leaves_no_extra_pod() {
+    let scene = on_a(&[web()]);
+    let running = start_drain(&scene, "--withdraw 8s");
+    wait_until("a withdrawal", || scene.pods().iter().any(is_withdrawn));
+    drop(running);
+    run(&scene, "restore @a").exits(0);
+    scene.await_ready("web", 1);
+    assert!(!scene.pods()[0]["metadata"].to_string().contains("decant.dev/"));
+}
+
+#[test]
+fn restore_clears_an_intent_that_cannot_be_read_or_is_dated_ahead() {
+    let scene = on_a(&[App::stateful_set("db", 2).with_service()]);
+    let running = start_drain(&scene, "--withdraw 8s");
+    let withdrawn = wait_for("a withdrawal", || scene.pods().into_iter().find(is_withdrawn));
+    drop(running);
+    let intent = withdrawn["metadata"]["annotations"][INTENT].as_str().unwrap();
+    let mut ahead: Value = serde_json::from_str(intent).unwrap();
+    for field in ["since", "expires"] {
+        ahead[field] = time_after(ahead[field].as_str().unwrap(), Duration::from_secs(3600)).into();
+    }
+    for (pod, intent) in [("db-0", ahead.to_string()), ("db-1", "{garbled".to_owned())] {
+        scene.patch(&format!("pods/{pod}"), json!({"metadata": {"annotations": {INTENT: intent}}}));
+    }
+    run(&scene, "restore @a").exits(0);
+    assert!(scene.pods().iter().all(|pod| pod["metadata"]["annotations"][INTENT].is_null()));
+}
+
+#[test]
+fn a_scale_surge_is_refused_before_the_first_write_if_autoscalers_cannot_be_watched() {
+    let scene = on_a(&[App::stateful_set("cache", 1).min_available(1).annotated(SURGE, "scale")]);
+    let proxy = Proxy::start(&scene.sandbox);
+    proxy.refuse(Requests::watch("horizontalpodautoscalers"), 403, usize::MAX);
+    let ran = drain(&scene, &format!("--kubeconfig {} --ready-timeout 2s", proxy.kubeconfig().display()));
+    assert_ne!(ran.code, Some(0));
+    assert_mentions(ran.stdout + &ran.stderr, "horizontalpodautoscalers");
+    assert_eq!(scene.get("statefulsets/cache")["metadata"]["generation"], 1);
 }

@@ -67,7 +67,7 @@ fn cordon_and_uncordon_print_kubectls_lines() {
 #[test]
 fn a_blocked_drain_exits_with_1_and_explains_on_standard_error() {
     let scene = on_a(&[App::stateful_set("db", 1).min_available(1)]);
-    let ran = run(&scene, "drain @a -o kubectl --ready-timeout 1s").exits(1);
+    let ran = run(&scene, "drain @a -o kubectl --downtime brief --ready-timeout 1s").exits(1);
     assert_eq!(ran.stdout, format!("node/{} cordoned\n", scene.node_name("a")));
     assert_mentions(&ran.stderr, "error when evicting pods/\"db-0\"");
     assert_mentions(

@@ -74,7 +74,7 @@ fn a_role_that_may_not_change_a_pods_owner_is_told_which_verb_it_lacks() {
     grant(&scene, &user, &["list", "watch", "get"], &["*"]);
     grant(&scene, &user, &["patch"], &["nodes", "pods"]);
     grant(&scene, &user, &["create"], &["pods/eviction"]);
-    let plan = report(&scene, "drain @a --as @user --dry-run=server", 0);
+    let plan = report(&scene, "drain @a --as @user --downtime brief --dry-run=server", 0);
     assert_mentions(planned(&plan, "web"), "grant delete on pods");
     assert_mentions(drain(&scene, "--as @user --downtime never").exits(3).summary(), "grant delete on pods");
 }

@@ -35,13 +35,13 @@ fn a_pod_that_does_not_finish_in_time_blocks_and_is_left_running() {
 }
 
 #[test]
-fn a_drain_warns_before_it_ends_a_running_job_whatever_other_tools_are_told() {
+fn the_last_resort_warns_before_it_ends_a_running_job_whatever_other_tools_are_told() {
     let scene = on_a(&[]);
     add_job(&scene, "backup", "a", json!({}));
     add_job(&scene, "marked", "a", json!({"annotations": {"karpenter.sh/do-not-disrupt": "4h"}}));
-    let ran = drain(&scene, "").exits(0);
+    let ran = drain(&scene, "--downtime any").exits(0);
     assert_mentions(&ran.stderr, &format!("job {}/backup is still running, and will be ended", scene.name));
-    ran.finding("job-interrupted", "warning");
+    assert_mentions(&ran.finding("job-interrupted", "warning")["message"], "fails for good");
     ran.finding("pod-do-not-disrupt", "warning");
 }
 

@@ -86,7 +86,7 @@ fn half_of_twenty_nodes_are_retired_across_a_restart_with_each_pod_moved_once() 
 #[test]
 fn a_node_starts_only_when_nothing_holds_it_and_a_blocked_one_keeps_its_slot() {
     let (release, scene) = installed(2, &[]);
-    let annotations = json!({"karpenter.sh/do-not-disrupt": "true"});
+    let annotations = json!({"decant.dev/drain": "wait"});
     scene.deploy(&[web()
         .spec(json!({"template": {"metadata": {"annotations": annotations}}}))
         .pod(json!({"nodeSelector": {"retiring": scene.name}}))]);
@@ -123,7 +123,7 @@ fn a_node_starts_only_when_nothing_holds_it_and_a_blocked_one_keeps_its_slot() {
 
     scene.cordon("new-0", false);
     wait_until("the node to be blocked", || phases(&scene.client.get(&path)) == ["Blocked", "Queued"]);
-    finding(&scene.await_condition(&path, "Blocked")["status"]["nodes"][0], "pod-do-not-disrupt", "blocking");
+    finding(&scene.await_condition(&path, "Blocked")["status"]["nodes"][0], "pod-awaited", "blocking");
     scene.await_condition(&scene.node_path(first), "DrainInProgress");
     assert!(!is_cordoned(&scene, second) && !is_handed_over(&scene.pods()[0]));
 

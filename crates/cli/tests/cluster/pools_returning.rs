@@ -104,7 +104,7 @@ fn a_node_is_in_one_maintenance_at_a_time_and_stays_closed_whoever_else_lets_go_
     let _operator = release.start(DECANT, &["--leader-elect=false"]);
     scene.deploy(&[App::stateful_set("db", 1).pod(json!({"nodeSelector": {HOSTNAME: "s-a"}}))]);
     scene.behave("db", Start::Unready);
-    let spec = json!({"nodeNames": ["s-a"], "returnWhen": "Rebooted"});
+    let spec = json!({"nodeNames": ["s-a"], "returnWhen": "Rebooted", "downtime": "brief"});
     let first = scene.add_node_drain("first", spec.clone());
     scene.await_condition(&scene.node_path("a"), "Drained");
     let second = scene.add_node_drain("second", spec);

@@ -6,7 +6,7 @@ use crate::support::*;
 /// unless the remedy's comment has the word in `warning`.
 #[track_caller]
 fn follow(scene: &Scene, flags: &str, code: &str, warning: Option<&str>) {
-    let plan = report(scene, &format!("plan @a {flags}"), 3);
+    let plan = report(scene, &format!("plan @a --downtime brief {flags}"), 3);
     let pods = plan["nodes"][0]["pods"].as_array().unwrap();
     let mut findings = pods.iter().flat_map(|pod| pod["findings"].as_array().unwrap());
     let finding = findings.find(|it| it["code"] == code).unwrap_or_else(|| panic!("no {code} in {plan:#}"));

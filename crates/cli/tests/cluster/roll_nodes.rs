@@ -17,7 +17,7 @@ fn a_node_that_is_opened_during_its_command_is_closed_again_and_reported() {
     let uncordon: fn(&Pool, &str) = |pool, node| pool.scene.cordon(node, false);
     for open in [uncordon, register_again] {
         let pool = Pool::new(&[]);
-        let running = pool.roll("-o json", &["--exec", HANGS]);
+        let running = pool.roll("--downtime brief -o json", &["--exec", HANGS]);
         pool.await_turns(&["a"]);
         open(&pool, "a");
         wait_until("the cordon", || pool.cordoned() == ["a"]);

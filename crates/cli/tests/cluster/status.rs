@@ -58,10 +58,22 @@ fn it_follows_a_stuck_kubectl_a_killed_drain_a_failed_roll_and_a_node_drain() {
     scene.deploy(&[App::stateful_set("db", 1)
         .min_available(1)
         .pod(json!({"nodeSelector": {HOSTNAME: "s-b"}}))]);
-    let drain = scene.add_node_drain("pool", json!({"nodeNames": ["s-b"], "reason": "new kernel"}));
+    let drain = scene
+        .add_node_drain("pool", json!({"nodeNames": ["s-b"], "downtime": "brief", "reason": "new kernel"}));
     scene.await_condition(&drain, "Blocked");
     let text = run(&scene, "status -o wide").exits(3).stdout;
     for part in ["NodeDrain s-pool", "s-b is drained for: new kernel", "s/db", "NODEDRAIN"] {
         assert_mentions(&text, part);
     }
+}
+
+#[test]
+fn an_outage_that_a_drain_must_have_had_consent_for_needs_no_person() {
+    let scene = on_a(&[web(), App::stateful_set("db", 1).annotated("decant.dev/drain", "last")]);
+    scene.behave("web", Behaviour { stop: None, ..Behaviour::default() });
+    let running = start_drain(&scene, "");
+    running.await_output("\"evicted\"");
+    let nodes = serde_json::from_str::<Value>(&run(&scene, "status -o json").stdout).unwrap()["nodes"].take();
+    let node = nodes.as_array().unwrap().iter().find(|it| it["name"] == scene.node_name("a")).unwrap();
+    assert!(!node.to_string().contains("last-ready-pod"), "{node}");
 }

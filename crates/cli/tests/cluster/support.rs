@@ -34,8 +34,17 @@ pub fn web() -> App {
 }
 
 /// Starts draining node `a` with JSON events, and a short settle and withdrawal.
-pub fn start_drain(scene: &Scene, flags: &str) -> Running {
+pub fn start_default_drain(scene: &Scene, flags: &str) -> Running {
     Running::start(decant(scene, &format!("drain @a -o json --settle 100ms --withdraw 100ms {flags}")))
+}
+
+pub fn default_drain(scene: &Scene, flags: &str) -> Ran {
+    start_default_drain(scene, flags).finish()
+}
+
+/// The same, with consent to brief outages unless `flags` say otherwise.
+pub fn start_drain(scene: &Scene, flags: &str) -> Running {
+    start_default_drain(scene, &format!("--downtime brief {flags}"))
 }
 
 pub fn drain(scene: &Scene, flags: &str) -> Ran {

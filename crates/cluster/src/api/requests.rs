@@ -86,9 +86,27 @@ impl Api {
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
         let late = || std::io::Error::other(format!("no answer within {}", self.inner.timeout));
-        tokio::time::timeout(self.inner.timeout.0, work)
-            .await
-            .unwrap_or_else(|_| Err(self.unreachable(&late())))
+        let mut connections = self.inner.session.connections.subscribe();
+        tokio::select! {
+            answer = tokio::time::timeout(self.inner.timeout.0, work) => {
+                answer.unwrap_or_else(|_| Err(self.unreachable(&late())))
+            }
+            _ = connections.changed() => Err(self.unreachable(&std::io::Error::other("the connection went silent"))),
+        }
+    }
+
+    /// Stands for the connections that are in use now.
+    pub(crate) fn connections(&self) -> u64 {
+        *self.inner.session.connections.borrow()
+    }
+
+    /// One of them has gone silent, as at a power cut. The others would each take their own timeout to fail.
+    pub(crate) fn drop_connections(&self, those: u64) {
+        self.inner.session.connections.send_if_modified(|current| {
+            let is_news = *current == those;
+            *current += u64::from(is_news);
+            is_news
+        });
     }
 
     /// Sends a request, and returns as soon as a successful answer begins.

@@ -33,6 +33,12 @@ pub fn entry_names(flags: &Connection) -> Result<EntryNames, ConnectError> {
     })
 }
 
+/// The context that says which cluster to use, unless a flag does.
+pub fn context_name(flags: &Connection) -> Option<String> {
+    let name = flags.context.clone().or_else(|| merged(flags).ok()?.current_context);
+    name.filter(|_| flags.cluster.is_none() && flags.server.is_none())
+}
+
 pub(super) fn choose(flags: &Connection) -> Result<Choice, ConnectError> {
     let all = merged(flags)?;
     let missing = |what, name: &String| ConnectError::NoSuchEntry { what, name: name.clone() };

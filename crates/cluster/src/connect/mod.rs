@@ -11,5 +11,5 @@ mod session;
 pub(crate) use self::config::resolve;
 pub use self::error::ConnectError;
 pub use self::flags::Connection;
-pub use self::kubeconfig::{EntryNames, entry_names};
+pub use self::kubeconfig::{EntryNames, context_name, entry_names};
 pub(crate) use self::session::Session;

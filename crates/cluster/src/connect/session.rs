@@ -1,12 +1,13 @@
-//! A client, which is made anew when its credentials run out or are rejected.
+//! A client, which is made anew when its credentials run out or are rejected, or its connections go silent.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use decant_model::time::{Period, Timestamp};
 use http::Request;
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tower::{BoxError, Layer, service_fn};
 
 use super::error::ConnectError;
@@ -18,16 +19,27 @@ const TOKEN_FILE_LIFETIME: Period = Period::seconds(60);
 pub(crate) struct Session {
     pub config: Config,
     client: Mutex<Arc<Client>>,
+    /// It rises whenever the open connections are given up, and a new client then leaves their pool behind.
+    pub connections: watch::Sender<u64>,
+    /// The value of `connections` for which the client was made.
+    connected_for: AtomicU64,
 }
 
 impl Session {
     pub async fn open(config: Config) -> Result<Self, ConnectError> {
         let client = Mutex::new(connect(config.clone()).await?);
-        Ok(Self { config, client })
+        Ok(Self { config, client, connections: watch::Sender::new(0), connected_for: AtomicU64::new(0) })
     }
 
     pub async fn client(&self) -> Arc<Client> {
-        let client = Arc::clone(&*self.client.lock().await);
+        let mut current = self.client.lock().await;
+        let wanted = *self.connections.borrow();
+        if self.connected_for.load(Ordering::Relaxed) != wanted {
+            self.reconnect(&mut current).await;
+            self.connected_for.store(wanted, Ordering::Relaxed);
+        }
+        let client = Arc::clone(&current);
+        drop(current);
         if client.valid_until().is_none_or(|expiry| expiry > Timestamp::now()) {
             return client;
         }
@@ -45,12 +57,16 @@ impl Session {
     pub async fn renew(&self, stale: &Arc<Client>) -> Arc<Client> {
         let mut current = self.client.lock().await;
         if Arc::ptr_eq(&current, stale) {
-            match connect(self.config.clone()).await {
-                Ok(renewed) => *current = renewed,
-                Err(error) => tracing::debug!("cannot renew the credentials: {error}"),
-            }
+            self.reconnect(&mut current).await;
         }
         Arc::clone(&current)
+    }
+
+    async fn reconnect(&self, current: &mut Arc<Client>) {
+        match connect(self.config.clone()).await {
+            Ok(renewed) => *current = renewed,
+            Err(error) => tracing::debug!("cannot renew the credentials: {error}"),
+        }
     }
 }
 

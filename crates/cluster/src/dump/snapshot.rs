@@ -16,7 +16,7 @@ pub(super) const VERSION: &str = "decant.dev/v1alpha1";
 pub(super) const KIND: &str = "Snapshot";
 
 /// What the other reports read.
-const BESIDE_PLANS: [Kind; 3] = [Kind::StorageClass, Kind::Job, Kind::ConfigMap];
+const BESIDE_PLANS: [Kind; 2] = [Kind::StorageClass, Kind::ConfigMap];
 
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {

@@ -49,6 +49,17 @@ struct Resume {
     /// `None` if a list has to come first.
     version: Option<Name>,
     was_silent: bool,
+    access: Access,
+}
+
+/// What the API server has said to reading the source.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Access {
+    #[default]
+    Unknown,
+    Granted,
+    /// A list alone does not lift this, since the watch may be denied again.
+    Denied,
 }
 
 pub(super) struct Feed {
@@ -87,27 +98,42 @@ impl Feed {
                 {
                     resume.version = None;
                 }
-                if error.is_denial() {
+                let is_lasting = STALE_AFTER < failing_since.get_or_insert(Instant::now()).elapsed();
+                let is_refused = error.is_denial() && (is_lasting || !self.may_be_restarting(resume.access));
+                if is_refused {
+                    resume.access = Access::Denied;
                     pause = POLL;
                 }
-                let is_lasting = STALE_AFTER < failing_since.get_or_insert(Instant::now()).elapsed();
                 self.shared.update(|state| {
-                    state.fail(&self.source, error)
-                        | state.cluster.coverage.set_stale(&self.source, is_lasting)
+                    let has_changed = if is_refused {
+                        state.refuse(&self.source, &error)
+                    } else {
+                        state.fail(&self.source, error)
+                    };
+                    has_changed | state.cluster.coverage.set_stale(&self.source, is_lasting)
                 });
             }
             sleep(pause).await;
         }
     }
 
+    /// An API server that has just started denies everything, until it has loaded its roles.
+    fn may_be_restarting(&self, access: Access) -> bool {
+        match access {
+            Access::Granted => true,
+            Access::Denied => false,
+            Access::Unknown => self.shared.lock().is_failing_besides(&self.source),
+        }
+    }
+
     async fn follow(&self, resume: &mut Resume) -> Result<(), ApiError> {
         let version = match &mut resume.version {
             Some(version) => version,
-            None => resume.version.insert(self.list().await?),
+            None => resume.version.insert(self.list(resume.access).await?),
         };
         if version.is_empty() {
             // The kind is not installed, but may be later.
-            self.shared.update(|state| state.catch_up(&self.source));
+            self.shared.update(|state| state.grant(&self.source) | state.catch_up(&self.source));
             sleep(POLL / 3).await;
             resume.version = None;
             return Ok(());
@@ -119,11 +145,16 @@ impl Feed {
             "{query}watch=1&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={version}"
         );
         let api = &self.shared.api;
-        let silent =
-            |_| api.unreachable(&std::io::Error::other(format!("the watch was silent for {SILENCE}")));
+        let connections = api.connections();
+        let silent = |_| {
+            api.drop_connections(connections);
+            api.unreachable(&std::io::Error::other(format!("the watch was silent for {SILENCE}")))
+        };
         let open =
             || async { timeout(SILENCE.0, api.open(http::Method::GET, &path, None)).await.map_err(silent)? };
         let mut body = api.with_retries(open).await?.into_body();
+        resume.access = Access::Granted;
+        self.shared.update(|state| state.grant(&self.source));
         if !resume.was_silent {
             self.shared.update(|state| state.catch_up(&self.source));
         }
@@ -143,12 +174,12 @@ impl Feed {
         }
     }
 
-    async fn list(&self) -> Result<Name, ApiError> {
+    async fn list(&self, access: Access) -> Result<Name, ApiError> {
         let Self { shared, source } = self;
         shared.lock().begin_list(source);
         let on_page = |page| shared.update(|state| state.apply_page(source, page));
         let version = shared.api.list(source.0, &api::query(source), on_page).await?;
-        shared.update(|state| state.end_list(source));
+        shared.update(|state| state.end_list(source) | (access != Access::Denied && state.grant(source)));
         Ok(version)
     }
 
@@ -202,7 +233,11 @@ impl Feed {
                 }
             }
             shared.update(|state| match failure.clone() {
-                None => state.keep_only(source, |key| tried.contains_key(key)) | state.catch_up(source),
+                None => {
+                    state.keep_only(source, |key| tried.contains_key(key))
+                        | state.grant(source)
+                        | state.catch_up(source)
+                }
                 Some(error) => state.fail(source, error),
             });
             sleep(Duration::from_secs(1)).await;

@@ -84,7 +84,23 @@ impl State {
         for key in &gone {
             has_changed |= self.delete(source, key);
         }
-        self.cluster.coverage.record(source.clone(), Ok(())) || has_changed
+        has_changed
+    }
+
+    /// The source counts as read.
+    pub(super) fn grant(&mut self, source: &Source) -> bool {
+        self.cluster.coverage.record(source.clone(), Ok(()))
+    }
+
+    /// Decisions must do without the source.
+    pub(super) fn refuse(&mut self, source: &Source, error: &ApiError) -> bool {
+        self.catch_up(source) | self.cluster.coverage.record(source.clone(), Err(error.to_string()))
+    }
+
+    /// Whether a source that has been read has lost its watch.
+    pub(super) fn is_failing_besides(&self, source: &Source) -> bool {
+        let has_been_read = |(kind, scope): &Source| self.cluster.coverage.has(*kind, scope);
+        self.behind.iter().any(|(other, error)| other != source && error.is_some() && has_been_read(other))
     }
 
     pub(super) fn catch_up(&mut self, source: &Source) -> bool {
@@ -93,9 +109,8 @@ impl State {
 
     pub(super) fn fail(&mut self, source: &Source, error: ApiError) -> bool {
         // Someone else's broken extension must not hold up every move.
-        if error.is_denial() || matches!(source.0, Kind::CustomOwner | Kind::ScaledObject) {
-            return self.catch_up(source)
-                | self.cluster.coverage.record(source.clone(), Err(error.to_string()));
+        if matches!(source.0, Kind::CustomOwner | Kind::ScaledObject) {
+            return self.refuse(source, &error);
         }
         self.behind.insert(source.clone(), Some(error.clone())) != Some(Some(error))
     }
@@ -180,7 +195,9 @@ mod tests {
     fn a_lagging_narrow_watch_cannot_revive_what_a_wide_one_deleted() {
         let (mut state, narrow) = (State::default(), (Kind::Pod, Scope::Node("a".into())));
         assert!(state.apply(&narrow, pod("web")));
-        state.keep_only(&(Kind::Pod, Scope::Namespace("shop".into())), |_| false);
+        let wide = (Kind::Pod, Scope::Namespace("shop".into()));
+        state.keep_only(&wide, |_| false);
+        state.grant(&wide);
         assert!(!state.apply(&narrow, pod("web")));
         assert!(names(&state).is_empty());
     }

@@ -16,6 +16,9 @@ shapes! {
         global_default: bool,
     }
 
+    /// A ServiceAccount or a RuntimeClass. All that counts is that it exists.
+    pub(super) struct Existing { metadata: Metadata }
+
     pub(super) struct LimitRange { metadata: Metadata, spec: LimitRangeSpec }
     pub(super) struct LimitRangeSpec { limits: Vec<Limit> }
     pub(super) struct Limit {
@@ -58,6 +61,16 @@ impl Wire for PriorityClass {
             is_default: self.global_default,
         }
         .into()
+    }
+}
+
+impl Wire for Existing {
+    fn project(self, kind: Kind) -> Object {
+        let meta = self.metadata.into();
+        match kind {
+            Kind::RuntimeClass => objects::RuntimeClass { meta }.into(),
+            _ => objects::ServiceAccount { meta }.into(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::shape::{Wire, drop_absent};
-use super::{admission, autoscaler, budget, node, pod, pool, service, spec_hash, storage, workload};
+use super::{admission, autoscaler, budget, job, node, pod, pool, service, spec_hash, storage, workload};
 
 /// One page of a list.
 #[derive(Debug, Deserialize)]
@@ -53,6 +53,7 @@ impl Codec {
             Kind::Quota => Self::new::<budget::Quota>(),
             Kind::LimitRange => Self::new::<admission::LimitRange>(),
             Kind::PriorityClass => Self::new::<admission::PriorityClass>(),
+            Kind::RuntimeClass | Kind::ServiceAccount => Self::new::<admission::Existing>(),
             Kind::DeviceClass => Self::new::<admission::DeviceClass>(),
             Kind::MutatingWebhooks | Kind::ValidatingWebhooks => Self::new::<admission::Webhooks>(),
             Kind::Service => Self::new::<service::Service>(),
@@ -62,7 +63,8 @@ impl Codec {
             Kind::Attachment => Self::new::<storage::Attachment>(),
             Kind::StorageClass => Self::new::<storage::StorageClass>(),
             Kind::NodeDrain => Self::new::<pool::NodeDrain>(),
-            Kind::Job | Kind::DaemonSet => Self::new::<pool::Unscaled>(),
+            Kind::Job => Self::new::<job::Job>(),
+            Kind::DaemonSet => Self::new::<pool::DaemonSet>(),
             Kind::ConfigMap => Self::new::<pool::ConfigMap>(),
             Kind::ScaleUp => Self::new::<pod::Event>(),
             Kind::Hpa | Kind::ScaledObject => Self::new::<autoscaler::Autoscaler>(),

@@ -7,6 +7,7 @@ mod admission;
 mod autoscaler;
 mod budget;
 mod codec;
+mod job;
 mod managers;
 mod meta;
 mod node;

@@ -95,7 +95,7 @@ impl Wire for Pod {
             .map(|it| Trouble::Unschedulable(it.message.clone().unwrap_or_default()));
         let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let failing = containers.find_map(ContainerStatus::failure).filter(|_| ready_since.is_none());
-        let mut needs = spec.needs();
+        let mut needs = spec.needs(&self.metadata.labels);
         if status.extended_resource_claim_status.is_some() {
             needs.unpredictable = Some("it claims devices");
         }

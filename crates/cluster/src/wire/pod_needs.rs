@@ -46,6 +46,13 @@ impl PodSpec {
                 port.host_port = port.container_port;
             }
         }
+        // A limit of the whole pod's is its request too, unless some container has one.
+        let requested = self.footprint().requests();
+        if let Some(Requirements { requests, limits: Some(limits) }) = &mut self.resources {
+            let mut unrequested = limits.clone();
+            unrequested.0.retain(|resource, _| !requested.0.contains_key(resource));
+            requests.get_or_insert_default().default_to(&unrequested);
+        }
     }
 
     /// Keeps only what a snapshot needs.
@@ -80,7 +87,7 @@ impl PodSpec {
         sleeps.min().unwrap_or(0)
     }
 
-    pub fn needs(&self) -> Needs {
+    pub fn needs(&self, labels: &Labels) -> Needs {
         let host_port = |port: &Port| {
             Some(HostPort {
                 port: port.host_port.filter(|number| *number > 0)?,
@@ -112,10 +119,14 @@ impl PodSpec {
             node_affinity: node_affinity
                 .and_then(|it| it.required_during_scheduling_ignored_during_execution.clone()),
             host_ports: self.lasting().flat_map(|container| &container.ports).filter_map(host_port).collect(),
+            preferred_spread: self.spread("ScheduleAnyway", labels),
+            service_account: self.service_account_name.clone().filter(|name| !name.is_empty()),
+            runtime_class: self.runtime_class_name.clone().filter(|name| !name.is_empty()),
             priority_class: self.priority_class_name.clone(),
             priority: self.priority.unwrap_or(0),
             may_preempt: self.preemption_policy.as_deref() != Some("Never") && !self.is_from_early_snapshot(),
             has_deadline: self.active_deadline_seconds.is_some(),
+            runs_to_completion: matches!(self.restart_policy.as_deref(), Some("Never" | "OnFailure")),
             security_level: pod_security::level(self),
             unpredictable,
         }
@@ -136,6 +147,11 @@ impl PodSpec {
         }
     }
 
+    fn spread(&self, when_unsatisfiable: &str, labels: &Labels) -> Vec<Spread> {
+        let all = self.topology_spread_constraints.iter();
+        all.filter(|it| it.when_unsatisfiable == when_unsatisfiable).map(|it| it.project(labels)).collect()
+    }
+
     pub fn neighbours(&self, labels: &Labels) -> Option<Neighbours> {
         let terms = |pick: fn(&Affinity) -> &Option<PodAffinity>| {
             let affinity = self.affinity.as_ref().and_then(|affinity| pick(affinity).as_ref());
@@ -143,12 +159,10 @@ impl PodSpec {
                 .map(|it| it.required_during_scheduling_ignored_during_execution.clone())
                 .unwrap_or_default()
         };
-        let binding =
-            self.topology_spread_constraints.iter().filter(|it| it.when_unsatisfiable == "DoNotSchedule");
         let neighbours = Neighbours {
             affinity: terms(|affinity| &affinity.pod_affinity),
             anti_affinity: terms(|affinity| &affinity.pod_anti_affinity),
-            spread: binding.map(|constraint| constraint.project(labels)).collect(),
+            spread: self.spread("DoNotSchedule", labels),
         };
         Some(neighbours).filter(|neighbours| *neighbours != Neighbours::default())
     }

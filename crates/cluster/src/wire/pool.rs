@@ -4,16 +4,13 @@ use decant_model::Name;
 use decant_model::objects::{self, Kind, Object};
 use serde_json::Value;
 
-use super::meta::{Condition, Metadata};
+use super::meta::Metadata;
 use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct NodeDrain { metadata: Metadata, spec: Value, status: Value }
 
-    /// A Job or a DaemonSet.
-    pub(super) struct Unscaled { metadata: Metadata, spec: Spec, status: Status, spec_hash: Name }
-    pub(super) struct Spec { suspend: Option<bool> }
-    pub(super) struct Status { conditions: Vec<Condition> }
+    pub(super) struct DaemonSet { metadata: Metadata, spec_hash: Name }
 
     pub(super) struct ConfigMap { metadata: Metadata, data: Data }
     pub(super) struct Data {
@@ -36,20 +33,9 @@ impl Wire for NodeDrain {
     }
 }
 
-impl Wire for Unscaled {
-    fn project(self, kind: Kind) -> Object {
-        let (meta, spec_hash) = (self.metadata.into(), self.spec_hash);
-        if kind == Kind::DaemonSet {
-            return objects::DaemonSet { meta, spec_hash }.into();
-        }
-        let has_ended = ["Complete", "Failed"]
-            .iter()
-            .any(|end| Condition::find(&self.status.conditions, end, "True").is_some());
-        objects::Job { meta, spec_hash, is_running: !has_ended && self.spec.suspend != Some(true) }.into()
-    }
-
-    fn trim(&mut self) {
-        self.status.conditions.iter_mut().for_each(|condition| condition.message = None);
+impl Wire for DaemonSet {
+    fn project(self, _: Kind) -> Object {
+        objects::DaemonSet { meta: self.metadata.into(), spec_hash: self.spec_hash }.into()
     }
 
     fn spec_hash(&mut self) -> Option<&mut Name> {

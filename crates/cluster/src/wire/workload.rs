@@ -65,7 +65,7 @@ impl Template {
     fn project(mut self) -> Option<objects::Template> {
         self.spec.default_as_a_pod();
         (!self.spec.is_from_early_snapshot()).then(|| objects::Template {
-            needs: self.spec.needs(),
+            needs: self.spec.needs(&self.metadata.labels),
             neighbours: self.spec.neighbours(&self.metadata.labels).map(Arc::new),
             claims: self.spec.claims(),
         })

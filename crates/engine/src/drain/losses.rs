@@ -7,23 +7,21 @@ use decant_model::objects::{Key, Node, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_rules::finding::{Finding, Severity, ranked};
 use decant_rules::view::ClusterView;
-use decant_rules::{filters, losses, parking, pod_rules};
+use decant_rules::{losses, parking, refusal};
+use itertools::Itertools;
 
 use super::moved::is_running;
 use super::task::DrainOptions;
 
-/// The losses on this node that nobody has accepted. A drain asks before it cordons, unless the node will be
+/// The harm on this node that nobody has accepted. A drain asks before it cordons, unless the node will be
 /// gone regardless: it then saves the other pods at least.
 pub fn refusals(view: &ClusterView<'_>, node: &Name, options: &DrainOptions) -> Vec<Finding> {
     if options.deadline.is_some() {
         return Vec::new();
     }
-    let is_left_to_finish = |pod| pod_rules::is_left_to_finish(view, pod, &options.filters, options.marks);
-    let is_taken = |pod: &&Pod| filters::skip_reason(view, pod, &options.filters).is_none();
-    let pods = view.cluster.pods_on(node).filter(is_taken).filter(|pod| !is_left_to_finish(pod));
-    pods.flat_map(|pod| losses::of(view, pod, &options.filters, &options.policy))
-        .filter(Finding::blocks)
-        .collect()
+    let all =
+        view.cluster.pods_on(node).flat_map(|pod| refusal::of(view, pod, &options.filters, &options.policy));
+    all.unique_by(|finding| (finding.code, finding.object.clone())).collect()
 }
 
 #[derive(Default)]

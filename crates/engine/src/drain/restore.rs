@@ -59,8 +59,9 @@ impl Restore {
 
     fn of(nodes: Vec<Name>, kept: Vec<Name>, declarer: Declarer, now: Timestamp) -> Self {
         let is_alone = declarer == Declarer::Roll;
+        let wind_down = WindDown::new(nodes, is_alone, now);
         Self {
-            wind_down: WindDown::new(nodes, is_alone, now),
+            wind_down: if is_alone { wind_down.at_leisure() } else { wind_down },
             kept,
             still_queued: BTreeSet::new(),
             is_alone,
@@ -112,8 +113,8 @@ fn unreadable_marks(cluster: &ClusterState) -> Vec<Finding> {
 }
 
 impl Controller for Restore {
-    fn order_moves<'a>(&mut self, _: &ClusterView<'a>, orders: &mut Orders<'a>) {
-        self.wind_down.order_moves(orders);
+    fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
+        self.wind_down.order_moves(view, orders);
         if self.is_alone && !self.is_finished() {
             orders.watch(Scope::All);
         }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use decant_model::filters::Filters;
 use decant_model::marks::Cause;
-use decant_model::objects::{Held, Kind, Pod, Stored};
-use decant_model::policy::Filters;
+use decant_model::objects::{Held, Kind, ObjectRef, Pod, Stored};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
@@ -74,6 +74,8 @@ pub(crate) struct Drain {
     since: Timestamp,
     /// The pods that this step does not ask for.
     withheld: Vec<Withheld>,
+    /// The pods of which it asks only that their replacements start.
+    going_last: Vec<ObjectRef>,
     /// Only system-critical pods, and pods that are going nowhere, are left.
     is_down_to_critical: bool,
     /// The pods that have been evicted. They are waited for whatever happens to their labels or owners.
@@ -109,6 +111,7 @@ impl Drain {
             losses,
             since: view.now,
             withheld: Vec::new(),
+            going_last: Vec::new(),
             is_down_to_critical: false,
             evicted: HashSet::default(),
             recreated: Recreated::default(),
@@ -151,9 +154,15 @@ impl Drain {
         // One that has been put back is from now on left where it is.
         self.losses.add(&self.recreated.observe(view.cluster, &pods));
         self.withheld.clear();
+        self.going_last.clear();
         for (pod, withheld) in self.turns(view, is_paused) {
             self.namespaces.insert(pod.meta.namespace.clone());
-            if let Some(withheld) = withheld {
+            // A deadline may leave it no time for a replacement once its turn has come.
+            let goes_last = self.terms.deadline.is_some()
+                && withheld.as_ref().is_some_and(|it| it.progress.stage == Stage::Deferred);
+            if goes_last {
+                self.going_last.push(pod.reference());
+            } else if let Some(withheld) = withheld {
                 if withheld.is_hopeless() {
                     orders.give_up_pod(pod);
                 }
@@ -170,6 +179,7 @@ impl Drain {
                 max_extra_pods: self.options.max_extra_pods,
                 deadline: self.terms.deadline,
                 last_rung_at: self.terms.last_rung_at,
+                goes_last,
             });
         }
     }
@@ -222,6 +232,9 @@ impl Drain {
         let view = context.view;
         let now = view.now;
         let mut moves: Vec<_> = context.moves.iter().filter(|it| it.node == self.name).cloned().collect();
+        for progress in moves.iter_mut().filter(|it| self.going_last.contains(&it.object)) {
+            progress.stage = Stage::Deferred;
+        }
         for Withheld { progress, until } in self.withheld.drain(..) {
             outbox.wake_if_due_later(until.unwrap_or_default());
             moves.push(progress);

@@ -1,15 +1,16 @@
 //! What a drain is given, and what it and the other commands report.
 
 use decant_model::Name;
+use decant_model::filters::Filters;
 use decant_model::marks::Trail;
-use decant_model::policy::{Downtime, Filters, OnDeadline, Policy};
+use decant_model::policy::{OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::deadline::Deadline;
 use decant_rules::finding::Finding;
 use decant_rules::not_back::NotBack;
-use decant_rules::pod_rules::Marks;
 use serde::Serialize;
 
+use super::outages::SeenOutage;
 use crate::controller::Controller;
 use crate::moves::MoveProgress;
 
@@ -27,8 +28,6 @@ pub struct DrainOptions {
     /// How long after the drain's start its nodes will be gone.
     pub deadline: Option<Period>,
     pub on_deadline: OnDeadline,
-    /// Whether other tools' marks against disruption are obeyed.
-    pub marks: Marks,
     /// What is left on each node. A NodeDrain is its own record, and has none.
     pub trail: Option<Trail>,
 }
@@ -36,7 +35,7 @@ pub struct DrainOptions {
 impl DrainOptions {
     /// Under `--downtime any` a drain must finish wherever kubectl's would, so it waits for only half of its time.
     pub(crate) fn last_rung_at(&self, started: Timestamp) -> Option<Timestamp> {
-        let timeout = self.timeout.filter(|_| self.policy.downtime == Downtime::Any)?;
+        let timeout = self.timeout.filter(|_| self.policy.permits().last_resort)?;
         Some(Period(timeout.0 / 2).after(started))
     }
 
@@ -57,7 +56,6 @@ impl Default for DrainOptions {
             load_balancer_delay: Period::ZERO,
             deadline: None,
             on_deadline: OnDeadline::Evict,
-            marks: Marks::Overruled,
             trail: None,
         }
     }
@@ -110,11 +108,13 @@ pub struct Conclusion {
     pub findings: Vec<Finding>,
     /// The workloads that have fewer ready pods than before they were moved.
     pub not_back: Vec<NotBack>,
+    /// In the order in which they began.
+    pub outages: Vec<SeenOutage>,
 }
 
 impl Conclusion {
     pub fn new(result: Ended, findings: Vec<Finding>) -> Self {
-        Self { result, findings, not_back: Vec::new() }
+        Self { result, findings, not_back: Vec::new(), outages: Vec::new() }
     }
 
     pub fn interrupted() -> Self {

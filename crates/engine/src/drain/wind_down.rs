@@ -1,7 +1,8 @@
 //! Ending every move off some nodes, within a deadline.
 
 use decant_model::Name;
-use decant_model::objects::Node;
+use decant_model::objects::{Node, Stored};
+use decant_model::state::Scope;
 use decant_model::text::shell_word;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::advice;
@@ -15,9 +16,11 @@ use crate::action::{Action, ActionKind};
 use crate::controller::Context;
 use crate::moves::{MoveProgress, Orders, Stage};
 use crate::outbox::Outbox;
+use crate::rebalancer;
 
 /// Under Kubernetes' default grace period, so that a drain run as a Job ends before it is killed.
 const PATIENCE: Period = Period::seconds(25);
+const LEISURE: Period = Period::seconds(90);
 /// A pod that is already terminating needs nothing from us; waiting for it is a courtesy.
 const COURTESY: Period = Period::seconds(10);
 
@@ -26,6 +29,7 @@ pub(crate) struct WindDown {
     /// The process ends with it, so it also sees off what the process has begun on other nodes.
     is_last: bool,
     started: Timestamp,
+    patience: Period,
     /// The nodes whose queue taint it has lifted. One that is there again is another run's.
     unqueued: HashSet<Name>,
     /// What was left undone, once there is nothing more to wait for.
@@ -34,7 +38,7 @@ pub(crate) struct WindDown {
 
 impl WindDown {
     pub fn new(nodes: Vec<Name>, is_last: bool, started: Timestamp) -> Self {
-        Self { nodes, is_last, started, unqueued: HashSet::default(), leftovers: None }
+        Self { nodes, is_last, started, patience: PATIENCE, unqueued: HashSet::default(), leftovers: None }
     }
 
     pub fn nodes(&self) -> &[Name] {
@@ -45,9 +49,21 @@ impl WindDown {
         self.leftovers.as_deref()
     }
 
-    pub fn order_moves(&self, orders: &mut Orders<'_>) {
-        for node in self.nodes.iter().filter(|_| self.leftovers.is_none()) {
+    /// For work that nothing is about to kill. It can outwait a dead process's intent, and then end that move.
+    pub fn at_leisure(self) -> Self {
+        Self { patience: LEISURE, ..self }
+    }
+
+    pub fn order_moves(&self, view: &ClusterView<'_>, orders: &mut Orders<'_>) {
+        if self.leftovers.is_some() {
+            return;
+        }
+        for node in &self.nodes {
             orders.give_up_node(node);
+        }
+        for pod in rebalancer::moving_after(view.cluster, &self.nodes) {
+            orders.watch(Scope::Namespace(pod.meta.namespace.clone()));
+            orders.give_up_pod(pod);
         }
     }
 
@@ -63,7 +79,7 @@ impl WindDown {
         }
         let view = context.view;
         let courtesy_ends = COURTESY.after(self.started);
-        let patience_ends = PATIENCE.after(self.started);
+        let patience_ends = self.patience.after(self.started);
         outbox.wake_if_due_later(courtesy_ends);
         outbox.wake_if_due_later(patience_ends);
 
@@ -96,8 +112,13 @@ impl WindDown {
             }
         }
 
-        let is_awaited =
-            |it: &&MoveProgress| self.nodes.contains(&it.node) || (self.is_last && it.has_our_intent);
+        let rebalancing: Vec<_> =
+            rebalancer::moving_after(view.cluster, &self.nodes).map(Stored::reference).collect();
+        let is_awaited = |it: &&MoveProgress| {
+            self.nodes.contains(&it.node)
+                || rebalancing.contains(&it.object)
+                || (self.is_last && it.has_our_intent)
+        };
         let moves: Vec<_> = context.moves.iter().filter(is_awaited).cloned().collect();
         for progress in &moves {
             match progress.stage {

@@ -2,11 +2,10 @@
 
 use decant_model::keys;
 use decant_model::objects::Pod;
-use decant_model::policy::Downtime;
 use decant_model::time::Timestamp;
 use decant_rules::deadline::Deadline;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::pod_rules::{self, Marks, Wait};
+use decant_rules::pod_rules::{self, Awaited, Wait};
 use decant_rules::view::ClusterView;
 use decant_rules::{losses, per_node};
 
@@ -58,8 +57,12 @@ impl<'a> Withholding<'_, 'a> {
         let mut until = leave_at;
         let (stage, words, findings) = match self.reason(pod, is_out_of_time)? {
             Reason::Unread => (Stage::Waiting, "reading what its move depends on", Vec::new()),
+            Reason::LeftToFinish(wait) if wait.awaited == Awaited::Consent && leave_at.is_none() => {
+                (Stage::Stuck, "it is marked not to be disrupted", vec![wait.finding.at(Severity::Blocking)])
+            }
             Reason::LeftToFinish(wait) => {
-                let own_end = wait.until.into_iter().chain(leave_at).min();
+                let mark_ends = if let Awaited::Time(time) = wait.awaited { Some(time) } else { None };
+                let own_end = mark_ends.into_iter().chain(leave_at).min();
                 let ends = [self.earliest_end(), self.patience_ends].into_iter().chain(own_end);
                 until = ends.filter(|time| *time > self.view.now).min();
                 if own_end.is_none() && self.patience_ends <= self.view.now {
@@ -81,32 +84,31 @@ impl<'a> Withholding<'_, 'a> {
 
     fn reason(&self, pod: &'a Pod, is_out_of_time: bool) -> Option<Reason> {
         let Self { view, options, .. } = *self;
-        let Some(losses) = view.when_read(|| losses::of(view, pod, &options.filters, &options.policy)) else {
+        let losses = || losses::of(view, pod, &options.filters, &options.policy);
+        let Some((losses, wait)) = view.when_read(|| (losses(), self.wait(pod))) else {
             return Some(Reason::Unread);
         };
         let is_moving = pod.meta.annotations.has(keys::MOVE);
-        if let Some(wait) = self.wait(pod).filter(|_| !is_moving && !is_out_of_time) {
+        if let Some(wait) = wait.filter(|_| !is_moving && !is_out_of_time) {
             return Some(Reason::LeftToFinish(wait));
         }
         if losses.iter().any(Finding::blocks) {
             return Some(Reason::UnacceptedLoss(losses));
         }
-        if is_moving {
-            return None;
-        }
-        if self.is_paused {
+        // Under a deadline its replacement is started meanwhile, so a move in flight is no reason to let it go.
+        let may_go_last = !is_out_of_time && (!is_moving || self.deadline.is_some());
+        if self.is_paused && !is_moving {
             return Some(Reason::Paused);
         }
-        self.why_it_goes_last(pod).filter(|_| !is_out_of_time).map(Reason::GoesLast)
+        self.why_it_goes_last(pod).filter(|_| may_go_last).map(Reason::GoesLast)
     }
 
-    /// `decant drain --downtime any` must finish wherever kubectl would, so there an owner's wait runs out.
+    /// `--downtime any` must finish wherever kubectl would, so there an owner's wait runs out.
     fn wait(&self, pod: &Pod) -> Option<Wait> {
         let options = self.options;
-        let must_finish = options.policy.downtime == Downtime::Any && options.marks == Marks::Overruled;
-        let has_run_out = must_finish && self.earliest_end() <= self.view.now;
-        pod_rules::wait(self.view, pod, &options.filters, options.marks)
-            .filter(|wait| wait.is_by_flag || !has_run_out)
+        let has_run_out = options.policy.permits().last_resort && self.earliest_end() <= self.view.now;
+        pod_rules::wait(self.view, pod, &options.filters, &options.policy)
+            .filter(|wait| wait.awaited == Awaited::EndByFlag || !has_run_out)
     }
 
     fn earliest_end(&self) -> Timestamp {
@@ -117,9 +119,13 @@ impl<'a> Withholding<'_, 'a> {
         let cluster = self.view.cluster;
         let is_told_to = |pod: &Pod| pod_rules::goes_last(cluster, pod, &self.options.filters);
         let is_late = |pod: &Pod| is_told_to(pod) || per_node::may_serve_its_node(cluster, pod);
-        if is_told_to(pod) && !self.pods.iter().all(|other| is_told_to(other)) {
+        let is_owned = |pod: &Pod| pod_rules::owner_among(self.pods, pod).is_some();
+        let others = || self.pods.iter().filter(|other| !is_owned(other));
+        if is_owned(pod) {
+            Some("it outlasts the pod that owns it")
+        } else if is_told_to(pod) && !others().all(|other| is_told_to(other)) {
             Some("it goes once the node's other pods have ended")
-        } else if is_late(pod) && !self.pods.iter().all(|other| is_late(other)) {
+        } else if is_late(pod) && !others().all(|other| is_late(other)) {
             Some("the node's other pods may need it, so it goes last")
         } else if pod.is_system_critical() && !self.is_down_to_critical {
             Some("system-critical pods go last")

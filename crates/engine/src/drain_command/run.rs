@@ -47,6 +47,11 @@ impl DrainCommand {
         self
     }
 
+    pub fn ignoring_spread(mut self) -> Self {
+        self.lifecycle.keeps_spread = false;
+        self
+    }
+
     /// Each node's findings, in order.
     pub fn node_findings(&self) -> impl Iterator<Item = Vec<&Finding>> {
         self.lifecycle.nodes.iter().map(|node| node.findings().collect())

@@ -2,7 +2,7 @@
 
 use decant_model::marks::NodeStage;
 use decant_model::objects::{Held, Node};
-use decant_model::policy::{Downtime, Until};
+use decant_model::policy::Until;
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Severity};
 use decant_rules::going_down::{self, Rule};
@@ -158,7 +158,7 @@ impl NodeTurn {
             Some(maintenance) => maintenance.obeys(Rule::NoSuccessor),
             // Such a drain has to end wherever kubectl's would.
             None => {
-                (policy.downtime != Downtime::Any || policy.until == Until::Replaced)
+                (!policy.permits().last_resort || policy.until == Until::Replaced)
                     && around.terms.deadline.is_none()
             }
         };
@@ -170,7 +170,9 @@ impl NodeTurn {
         let deadline = policy.ready_timeout.after(self.since);
         match (awaited, settings.when_blocked) {
             (None, _) if settings.maintenance.is_none() => {
-                self.enter(NodeStage::Drained, Step::Ended(DrainPhase::Drained), view.now)
+                if around.terms.deadline.is_some() || !self.awaits_spread(around) {
+                    self.enter(NodeStage::Drained, Step::Ended(DrainPhase::Drained), view.now);
+                }
             }
             (None, _) => {
                 self.note_parked_pods(around);

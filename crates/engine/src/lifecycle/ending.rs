@@ -22,7 +22,8 @@ use super::run::{Lifecycle, State, undeclare};
 impl Lifecycle {
     pub(super) fn end_if_idle(&mut self, now: Timestamp, outbox: &mut Outbox) {
         let has_work = |node: &NodeTurn| node.is_active() || (node.is_queued() && self.stopped.is_none());
-        if self.nodes.iter().any(has_work) {
+        let is_rebalancing = self.keeps_spread && self.rebalancer.is_busy() && !self.is_interrupted();
+        if self.nodes.iter().any(has_work) || is_rebalancing {
             return;
         }
         let is_unfinished =
@@ -86,6 +87,7 @@ impl Lifecycle {
         };
         self.progress = wind_down.reconcile(context, outbox, last_write);
         self.not_back = self.not_back(context.view);
+        self.broken_spreads = self.rebalancer.findings(context.view);
     }
 
     /// The workloads that have fewer ready pods than before they were moved.
@@ -113,9 +115,10 @@ impl Lifecycle {
         let of_workloads =
             self.not_back.iter().flat_map(|it| &it.findings).filter(|it| it.severity > Severity::Info);
         let losses = self.nodes.iter().flat_map(NodeTurn::losses);
+        let own = self.findings.iter().chain(leftovers);
         let findings =
-            ranked(of_nodes.chain(&self.findings).chain(leftovers).chain(of_workloads).chain(losses));
+            ranked(of_nodes.chain(own).chain(of_workloads).chain(losses).chain(&self.broken_spreads));
         let result = if *result == Ended::Done && !leftovers.is_empty() { Ended::Blocked } else { *result };
-        Some(Conclusion { result, findings, not_back: self.not_back.clone() })
+        Some(Conclusion { result, findings, not_back: self.not_back.clone(), outages: self.outages.seen() })
     }
 }

@@ -26,6 +26,7 @@ mod recovery;
 mod run;
 mod settings;
 mod slot;
+mod spread;
 mod step;
 mod surroundings;
 

@@ -97,6 +97,7 @@ impl NodeTurn {
         // For a moment after a reboot, its pods still have the status that they had before.
         match back_since.map(|since| policy.settle.after(since)) {
             Some(settled_at) if settled_at > view.now => return outbox.wake_by(settled_at),
+            Some(_) if self.awaits_spread(around) => return,
             Some(_) => return self.end_recovery(maintenance, node, view.now),
             None => {}
         }

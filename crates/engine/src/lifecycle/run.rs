@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use decant_model::Name;
 use decant_model::marks::NodeStage;
-use decant_model::objects::{Node, Stored};
+use decant_model::objects::{Node, Pod, Stored};
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down::{Objection, Rule};
+use decant_rules::going_down::{self, Objection, Rule};
 use decant_rules::not_back::NotBack;
+use decant_rules::outage;
 use decant_rules::view::ClusterView;
 use foldhash::HashSet;
 use itertools::Itertools;
@@ -22,12 +23,13 @@ use super::queue::{Limits, Queue};
 use super::settings::{Settings, Store, WhenBlocked};
 use super::step::Moves;
 use super::surroundings::{Peers, Surroundings};
-use crate::action::Action;
+use crate::action::{Action, ActionKind};
 use crate::controller::Context;
 use crate::drain::wind_down::WindDown;
-use crate::drain::{DrainPhase, Ended, NodeState, Terms, node_writes};
+use crate::drain::{DrainOptions, DrainPhase, Ended, NodeState, Outages, Terms, node_writes};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
+use crate::rebalancer::{self, Rebalancer};
 
 /// How long the first moves wait for the queued nodes' taints.
 const QUEUE_PATIENCE: Period = Period::seconds(30);
@@ -53,6 +55,12 @@ pub(crate) struct Lifecycle {
     /// As of the last step, once it is closing.
     pub(super) not_back: Vec<NotBack>,
     pub(super) progress: Vec<MoveProgress>,
+    /// A plan's scheduler has no preferences, so a plan leaves the spread out.
+    pub keeps_spread: bool,
+    pub(super) rebalancer: Rebalancer,
+    /// As of the last step, once it is closing.
+    pub(super) broken_spreads: Vec<Finding>,
+    pub(super) outages: Outages,
 }
 
 pub(super) enum State {
@@ -76,6 +84,8 @@ impl Lifecycle {
         // Every node will be gone by the deadline, so none can wait for another.
         let at_once = if terms.deadline.is_some() && !has_maintenance { usize::MAX } else { drain.parallel };
         let needs_first_check = !nodes.iter().any(NodeTurn::is_active);
+        let mut rebalancer = Rebalancer::default();
+        nodes.iter().for_each(|node| node.resume_spread(&mut rebalancer));
         Self {
             names: Arc::new(
                 nodes
@@ -103,6 +113,10 @@ impl Lifecycle {
             findings: Vec::new(),
             not_back: Vec::new(),
             progress: Vec::new(),
+            keeps_spread: true,
+            rebalancer,
+            broken_spreads: Vec::new(),
+            outages: Outages::default(),
         }
     }
 
@@ -194,7 +208,7 @@ impl Lifecycle {
         let moves = match &self.state {
             State::Closing(_, wind_down) if wind_down.leftovers().is_some() => return,
             State::Closing(_, wind_down) => {
-                wind_down.order_moves(orders);
+                wind_down.order_moves(view, orders);
                 Moves::NotYet
             }
             State::Running if self.is_paused => Moves::Paused,
@@ -207,13 +221,24 @@ impl Lifecycle {
         for namespace in &self.namespaces {
             orders.watch(Scope::Namespace(namespace.clone()));
         }
+        if matches!(self.state, State::Preparing) {
+            self.rebalancer.adopt(view.cluster, &self.names.iter().cloned().collect_vec());
+        }
+        if matches!(self.state, State::Preparing | State::Running) && self.keeps_spread {
+            let DrainOptions { policy, filters, max_extra_pods, .. } = &self.settings.drain;
+            let may_start = !self.is_paused && !self.is_interrupted;
+            let terms = rebalancer::Terms { policy, filters, max_extra_pods: *max_extra_pods, may_start };
+            self.rebalancer.order_moves(view, &terms, orders);
+        }
     }
 
     pub fn reconcile(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
         let view = context.view;
+        self.follow_outages(context);
         match self.state {
             State::Preparing | State::Running => {
                 self.progress.clear();
+                self.follow_rebalancing(context, outbox);
                 self.step_nodes(context, store, outbox);
                 self.heed_trouble(view.now, outbox);
                 self.keep_idle_nodes(context, store, outbox);
@@ -233,6 +258,31 @@ impl Lifecycle {
         }
     }
 
+    fn follow_outages(&mut self, context: &Context<'_, '_>) {
+        let view = context.view;
+        for action in context.made.iter().filter(|action| self.names.contains(&action.node)) {
+            self.outages.note_write(view, action);
+            if action.kind == ActionKind::ClearedToGoDown {
+                let staying = going_down::staying_replicas(view, &action.node, &self.settings.drain.filters);
+                let stays_up = |pod: &Pod| pod.is_ready() && pod.node.as_ref() != Some(&action.node);
+                for outage in staying.into_iter().filter_map(|pod| outage::of(view, pod, stays_up)) {
+                    self.outages.expect(outage);
+                }
+            }
+        }
+        self.outages.observe(view);
+    }
+
+    fn follow_rebalancing(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        self.rebalancer.note_progress(context.moves);
+        outbox.wake_if_due_later(self.rebalancer.wake_at.unwrap_or_default());
+        let has_its_turn = |name: &Name| self.nodes.iter().any(|node| node.is_active() && node.name == *name);
+        self.rebalancer.forget_restored(context.view, |name| !has_its_turn(name));
+        let busy = self.rebalancer.busy_with();
+        let is_rebalancing = |it: &&MoveProgress| busy.contains(&it.workload) && !has_its_turn(&it.node);
+        self.progress.extend(context.moves.iter().filter(is_rebalancing).cloned());
+    }
+
     fn step_nodes(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
         let out = || self.nodes.iter().filter(|node| node.is_active());
         let peers = Peers {
@@ -244,8 +294,9 @@ impl Lifecycle {
                 .collect(),
         };
         let (view, settings) = (context.view, &self.settings);
+        let (terms, rebalancing) = (&self.terms, self.rebalancer.busy_with());
         let around =
-            Surroundings { context, view, settings, terms: &self.terms, store, peers, down: OnceCell::new() };
+            Surroundings { context, view, settings, terms, store, peers, rebalancing, down: OnceCell::new() };
 
         let mut stepped: Vec<usize> = self.nodes.iter().positions(NodeTurn::is_active).collect();
         for &place in &stepped {
@@ -258,6 +309,9 @@ impl Lifecycle {
         let has_trouble = stepped.iter().any(|&place| stops_the_run(&self.nodes[place], settings));
         if self.stopped.is_none() && !has_trouble {
             for place in self.queue.start_nodes(&around, &mut self.nodes, outbox) {
+                if self.keeps_spread {
+                    self.nodes[place].note_spread(view, settings, &mut self.rebalancer);
+                }
                 self.nodes[place].step(&around, outbox);
                 stepped.push(place);
                 outbox.wake_by(view.now);

@@ -91,7 +91,7 @@ impl NodeTurn {
         let moves = if self.has_slot(view, settings, node) { moves } else { Moves::Paused };
         let Some(drain) = self.drain.as_mut().filter(|_| !self.is_lost) else { return };
         match &self.step {
-            Step::GivingBack(wind_down, _) => wind_down.order_moves(orders),
+            Step::GivingBack(wind_down, _) => wind_down.order_moves(view, orders),
             // A pod that landed while it was down need not leave any more.
             Step::Recovering { .. } | Step::Checking(_) if drain.progress.is_empty() => {}
             Step::Recovering { .. } | Step::Checking(_) => orders.give_up_node(&self.name),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use decant_model::Name;
 use decant_model::marks::Turn;
+use decant_model::objects::ObjectRef;
 use decant_rules::going_down::{Candidate, DownNodes, Moment};
 use decant_rules::view::ClusterView;
 
@@ -20,6 +21,8 @@ pub(super) struct Surroundings<'s, 'a> {
     pub terms: &'s Terms,
     pub store: &'s dyn Store,
     pub peers: Peers,
+    /// The workloads whose spread is being restored.
+    pub rebalancing: Vec<ObjectRef>,
     /// Few steps need it, and it takes a look at every node.
     pub down: OnceCell<DownNodes<'a>>,
 }

@@ -4,19 +4,21 @@
 //! intent counted as a pod gone. Of two processes, at least one therefore sees the other's intent, with no
 //! lock and no budget. The later intent is dropped, and the earlier waits to see that.
 
+use decant_model::keys;
 use decant_model::marks::{self, Intent};
-use decant_model::objects::{Budget, Claim, Kind, Pod, Stored};
-use decant_model::policy::{Downtime, Policy};
+use decant_model::objects::{Budget, Kind, Pod, Stored};
+use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
-use decant_model::{Name, keys};
 use decant_rules::budget::faults;
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::outage::Outage;
 use decant_rules::remedy::Remedy;
 use decant_rules::withdrawal::{Withdrawal, bad_annotation};
 use decant_rules::workload_pods::Quorum;
 use decant_rules::{allowance, losses};
 
 use super::decision::Decision;
+use super::harm;
 use super::pass::WorkloadPass;
 use super::progress::MoveState;
 use super::withdrawal::{self, Clocks, WithdrawalState};
@@ -33,6 +35,8 @@ pub(super) struct Eviction<'e> {
     pub warnings: Vec<Finding>,
     /// What must stay up if the pod is ready.
     pub quorum: Quorum,
+    /// An extra pod is ready in its place.
+    pub is_replaced_first: bool,
     /// What else the method needs to find in the fresh read.
     pub check: FreshCheck,
     /// How long it may be refused.
@@ -48,6 +52,7 @@ impl<'e> Eviction<'e> {
             message: message.into(),
             warnings: Vec::new(),
             quorum,
+            is_replaced_first: false,
             check: FreshCheck::default(),
             patience: policy.ready_timeout,
             withdraw_until: Timestamp::MAX,
@@ -67,6 +72,8 @@ enum EvictionState {
     BudgetClosed,
     /// Earlier intents have taken all the slack.
     Outranked(Finding),
+    /// A Service would be left with no endpoint, as when the pod has become a primary in mid-move.
+    LastEndpoint(Finding),
     /// Admission refused the last eviction. Until the next try, an intent would only hold up its siblings.
     BackingOff,
     Undeclared,
@@ -80,7 +87,7 @@ enum EvictionState {
 }
 
 fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>) -> EvictionState {
-    if eviction.policy.downtime != Downtime::Any
+    if !eviction.policy.permits().lasting_outage
         && let Some(loss) = losses::terminating_claim(pass.view, pod)
     {
         return EvictionState::WouldLoseData(loss);
@@ -100,6 +107,9 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>)
     }
     if let Some(finding) = shortage(pass, pod, eviction, |other| pass.ledger.is_ahead(other, pod)) {
         return EvictionState::Outranked(finding);
+    }
+    if let Some(finding) = harm::last_endpoint(pass, pod, eviction.policy) {
+        return EvictionState::LastEndpoint(finding);
     }
     let denial = |kind| pass.failure_on(pod, kind).filter(|failure| failure.is_denial());
     if denial(ActionKind::Evicted).is_some_and(|failure| failure.retry_at(LONGEST_RETRY) > pass.now) {
@@ -139,7 +149,9 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Ev
             if is_under_way { wait.keeping_intent() } else { wait }
         }
         EvictionState::BudgetClosed => request_despite_closed_budget(pass, pod, eviction),
-        EvictionState::Outranked(finding) => Decision::wait(MoveState::Declaring, finding, patience),
+        EvictionState::Outranked(finding) | EvictionState::LastEndpoint(finding) => {
+            Decision::wait(MoveState::Declaring, finding, patience)
+        }
         EvictionState::BackingOff => Decision::back_off(MoveState::Declaring, "evicting", patience),
         EvictionState::Undeclared => {
             let declaration = declare(pod, &Intent::new(pass.identity, pass.now));
@@ -218,33 +230,21 @@ pub(super) fn request_despite_closed_budget<'a>(
     send(pass, pod, eviction, Some(check))
 }
 
-fn send(
-    pass: &WorkloadPass<'_, '_>,
-    pod: &Pod,
+fn send<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
     eviction: Eviction<'_>,
     check: Option<FreshCheck>,
 ) -> Decision {
-    let Eviction { policy, message, warnings, patience, .. } = eviction;
+    let Eviction { policy, message, mut warnings, patience, is_replaced_first, .. } = eviction;
+    let is_expected_to_fail = check.as_ref().is_some_and(FreshCheck::expects_refusal);
+    let outage = harm::outage(pass, pod).filter(|_| !is_expected_to_fail);
+    warnings.extend(outage.as_ref().map(Outage::warning));
     let budget = allowance::governing(pass.view, pod, policy);
-    let check = with_claims_kept(pass, pod, check);
-    let action =
-        Action { check, ..Action::evict(pod, policy, budget).with_message(message).with_warnings(warnings) };
+    let check = harm::with_job_kept(pass, pod, policy, harm::with_claims_kept(pass, pod, check));
+    let action = Action::evict(pod, policy, budget).with_message(message).with_warnings(warnings);
+    let action = Action { check, outage, is_replaced_first, ..action };
     Decision::write(MoveState::Evicting, vec![action], "evicting", patience)
-}
-
-/// A claim that was deleted a moment ago would take its data with it.
-fn with_claims_kept(pass: &WorkloadPass<'_, '_>, pod: &Pod, check: Option<FreshCheck>) -> Option<FreshCheck> {
-    let is_kept = |name: &&Name| {
-        let claim = pass.view.cluster.get::<Claim>(&pod.meta.namespace, name);
-        claim.is_some_and(|claim| claim.meta.deleted.is_none())
-    };
-    let kept: Vec<Name> = pod.claims.iter().filter(is_kept).cloned().collect();
-    // A handed-over pod's replacement holds the claims too.
-    if kept.is_empty() || !pod.is_active() || pod.is_handed_over() {
-        return check;
-    }
-    let check = Query::claims_of(pod).fold(check.unwrap_or_default(), FreshCheck::reading);
-    Some(check.requiring(Precondition::ClaimsKept(kept)))
 }
 
 fn slack_check<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>) -> FreshCheck {
@@ -266,7 +266,12 @@ fn slack_check<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Evictio
         budget: budget.map(Stored::key),
         leaving_without_intent,
     };
-    check.reading(Query::pods_of(pass.replicas)).requiring(slack)
+    harm::with_endpoints_kept(
+        pass,
+        pod,
+        eviction.policy,
+        check.reading(Query::pods_of(pass.replicas)).requiring(slack),
+    )
 }
 
 fn reading_pods_of(check: FreshCheck, budget: &Budget) -> FreshCheck {

@@ -20,7 +20,7 @@ use super::side_effects;
 
 /// Whether this drain takes the last rung, and the pod's budget would let it.
 pub(super) fn is_open(pass: &WorkloadPass<'_, '_>, pod: &Pod, policy: &Policy) -> bool {
-    policy.downtime == Downtime::Any && kubectl_would_evict(pass, pod, policy)
+    policy.permits().last_resort && kubectl_would_evict(pass, pod, policy)
 }
 
 fn kubectl_would_evict(pass: &WorkloadPass<'_, '_>, pod: &Pod, policy: &Policy) -> bool {
@@ -70,7 +70,7 @@ pub(super) fn unless_left_behind(
     match prospect(pass, request, &decision) {
         Prospect::MayStillLeave => decision.waking_at(request.last_rung_at),
         Prospect::OutOfPatience => take(pass, pod, timed_out("half of --timeout has passed")),
-        Prospect::LeftBehind if policy.downtime == Downtime::Any => {
+        Prospect::LeftBehind if policy.permits().last_resort => {
             let cause = ranked(&*decision.findings_mut()).into_iter().next();
             take(
                 pass,

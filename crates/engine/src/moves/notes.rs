@@ -7,6 +7,7 @@ use decant_model::marks::Surge;
 use decant_model::objects::Pod;
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
+use decant_rules::outage::Outage;
 use decant_rules::workload_pods::WorkloadPods;
 use foldhash::HashSet;
 
@@ -32,11 +33,21 @@ pub(super) struct WorkloadNotes {
     rejoins: BTreeMap<Name, u32>,
     /// The pods whose eviction was refused after they had been withdrawn.
     withdrawn_in_vain: HashSet<Name>,
+    switchovers: BTreeMap<Name, Switchover>,
+}
+
+/// The wait for a Service to follow an operator's switchover, away from this pod.
+#[derive(Debug)]
+pub(super) struct Switchover {
+    pub pod: Name,
+    pub outage: Outage,
+    pub since: Timestamp,
 }
 
 /// Something that a decision wants remembered.
 pub(super) enum Note {
     ServingTarget(i32),
+    AwaitingSwitchover(Switchover),
     Failed {
         node: Name,
         failure: Finding,
@@ -76,6 +87,10 @@ impl WorkloadNotes {
         self.last_rung.get(node)
     }
 
+    pub fn awaited_switchover(&self, pod: &Pod) -> Option<&Switchover> {
+        self.switchovers.get(&pod.meta.uid)
+    }
+
     pub fn has_watched(&self, pod: &Pod) -> bool {
         self.watched.contains_key(&pod.meta.uid)
     }
@@ -109,6 +124,7 @@ impl WorkloadNotes {
     pub fn take(&mut self, note: Note) {
         match note {
             Note::ServingTarget(pods) => self.serving_target = self.serving_target.max(pods),
+            Note::AwaitingSwitchover(wait) => drop(self.switchovers.insert(wait.pod.clone(), wait)),
             Note::Failed { node, failure } => self.failure = Some((node, failure)),
             Note::LastRung { node, cause } => drop(self.last_rung.insert(node, cause)),
             Note::TryingAgain => self.forget_failure(),

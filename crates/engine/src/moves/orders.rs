@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use decant_model::Name;
+use decant_model::filters::Filters;
 use decant_model::marks::Cause;
 use decant_model::objects::Pod;
-use decant_model::policy::{Filters, Policy};
+use decant_model::policy::Policy;
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::deadline::Deadline;
@@ -25,6 +26,8 @@ pub struct MoveRequest<'a> {
     pub deadline: Option<Deadline>,
     /// When it stops waiting for anything but its budget, so that its drain ends within `--timeout`.
     pub last_rung_at: Option<Timestamp>,
+    /// Its replacement may start, but the pod stays until it is asked for without this, or its time runs out.
+    pub goes_last: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +50,10 @@ impl<'a> Orders<'a> {
             request.policy.settle = Period::ZERO;
         }
         self.requests.push(request);
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &MoveRequest<'a>> {
+        self.requests.iter()
     }
 
     /// Looks after the moves in flight here, even those that nobody asks for now.

@@ -6,19 +6,17 @@ use decant_model::policy::{Downtime, OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::allowance::{self, Extra};
 use decant_rules::deadline::{self, Deadline};
-use decant_rules::downtime::{self, LastPod};
 use decant_rules::finding::Finding;
-use decant_rules::pod_rules::{self, Marks};
-use decant_rules::remedy::Remedy;
 use decant_rules::replacement::ReplacementStatus;
 use decant_rules::workload_pods::Quorum;
+use decant_rules::{jobs, pod_rules};
 
 use super::decision::Decision;
 use super::eviction::{self, Eviction};
 use super::orders::MoveRequest;
 use super::pass::WorkloadPass;
 use super::progress::MoveMethod;
-use super::queued;
+use super::{harm, queued};
 use crate::action::ActionKind;
 use crate::failure::Failure;
 
@@ -52,6 +50,7 @@ pub(super) fn evict<'a>(
     let verb = if policy.disable_eviction { "deleted" } else { "evicted" };
     let eviction = Eviction {
         warnings: overrides(pass, request, is_deleted),
+        is_replaced_first: is_replaced(pass, pod),
         withdraw_until: deadline.withdraw_until(pass.view, pod, &policy),
         // Its budget may yet open, but once the node is gone there is nothing to wait for.
         patience: if deadline.at > pass.now { Period::FOREVER } else { Period::ZERO },
@@ -66,30 +65,24 @@ pub(super) fn evict<'a>(
 fn overrides<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, is_deleted: bool) -> Vec<Finding> {
     let pod = request.pod;
     let replicas = pass.replicas;
-    let allowed = downtime::in_force(pass.view.cluster, pod, &request.policy);
+    let consent = pass.consent(pod, &request.policy);
     let is_replica = replicas.is_replicated && pod.is_ready();
-    let is_replaced = pod.is_handed_over()
-        && matches!(ReplacementStatus::of(pass.view, replicas, pod), ReplacementStatus::Serving);
-    let serves_on = |other: &Pod| {
-        other.meta.uid != pod.meta.uid && replicas.serves(other) && !pass.ledger.is_ahead(other, pod)
-    };
-    let is_last = is_replica && replicas.count(serves_on) == 0;
 
     let mut set_aside = Vec::new();
     if is_deleted {
         set_aside.push("its eviction would be refused".to_owned());
     }
-    if is_replica && !is_replaced {
+    if is_replica && !is_replaced(pass, pod) {
         set_aside.push("no replacement served yet".to_owned());
     }
-    if is_last && allowed.downtime != Downtime::Any {
-        set_aside.push(format!("it was the last ready pod under a downtime of {}", allowed.downtime));
+    if let Some(outage) = harm::outage(pass, pod).filter(|_| !consent.permits.lasting_outage) {
+        set_aside.push(format!("{} under a downtime of {}", outage.why_it_needs(pod), consent.downtime));
     }
-    if pod_rules::wait(pass.view, pod, &request.filters, Marks::Obeyed).is_some() {
+    if pod_rules::wait(pass.view, pod, &request.filters, &request.policy).is_some() {
         set_aside.push("it was to be left to finish".to_owned());
     }
 
-    let mut findings = Vec::from_iter(pod_rules::running_job(pod));
+    let mut findings = Vec::from_iter(jobs::interruption(pass.view, pod, &request.policy));
     if !set_aside.is_empty() {
         let verb = if is_deleted { "deleted" } else { "evicted" };
         findings.push(deadline::overridden(
@@ -97,9 +90,10 @@ fn overrides<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, is_dele
             &format!("it was {verb} for the deadline, though {}", set_aside.join(", and ")),
         ));
     }
-    if is_last {
-        let outage = LastPod { workload: &replicas.object, pod, allowed: &allowed }.outage();
-        findings.push(Finding { remedy: Remedy::advice("run a second replica on another node"), ..outage });
-    }
     findings
+}
+
+fn is_replaced<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> bool {
+    pod.is_handed_over()
+        && matches!(ReplacementStatus::of(pass.view, pass.replicas, pod), ReplacementStatus::Serving)
 }

@@ -3,9 +3,11 @@
 use decant_model::Name;
 use decant_model::marks::{Cause, Requested};
 use decant_model::objects::{Meta, Node, Pod, Stored, Workload};
+use decant_model::policy::Policy;
 use decant_model::time::Timestamp;
 use decant_rules::advice;
 use decant_rules::arrivals::InFlight;
+use decant_rules::consent::Consent;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
 
@@ -41,6 +43,20 @@ impl<'a> WorkloadPass<'_, 'a> {
         self.ledger.in_flight(|other| self.ledger.is_ahead(other, pod))
     }
 
+    pub fn consent(&self, pod: &Pod, policy: &Policy) -> Consent {
+        match self.agenda.request_for(pod) {
+            Some(request) => Consent::of(self.view.cluster, pod, policy, &request.filters.accepted),
+            None => Consent::standing(self.view.cluster, pod, policy),
+        }
+    }
+
+    /// Whether the other pod still takes traffic once this one and those ahead of it have gone.
+    pub fn stays_up(&self, other: &Pod, pod: &Pod) -> bool {
+        other.has_ready_condition()
+            && !self.replicas.is_on_deleted_node(other)
+            && !self.ledger.is_ahead(other, pod)
+    }
+
     pub fn timer(&self, kind: TimerKind, meta: &Meta) -> Timer {
         self.timers.get(kind, &meta.uid, self.now)
     }
@@ -50,6 +66,7 @@ impl<'a> WorkloadPass<'_, 'a> {
         // The marker may be one that only the process that began the move was told about.
         let has_taint = |key| self.view.cluster.node_of(pod).is_some_and(|node| node.has_taint(key));
         match cause {
+            Cause::Spread(_) => true,
             Cause::Eviction => Requested::on(pod).is_some(),
             Cause::Marker(marker) if has_taint(marker) => true,
             Cause::Marker(_) | Cause::Drain => self.view.is_on_leaving_node(pod),

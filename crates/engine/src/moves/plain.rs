@@ -2,16 +2,17 @@
 
 use decant_model::keys;
 use decant_model::objects::{Pod, Stored, Workload};
-use decant_model::policy::{Downtime, Policy, Until};
+use decant_model::policy::{Policy, Until};
 use decant_rules::comeback::{
     Outlook, obstacle_besides_parking, obstacle_besides_room, parking as parking_of,
 };
-use decant_rules::downtime::{self, Allowed, LastPod};
+use decant_rules::consent::Consent;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
+use decant_rules::outage::Cause;
 use decant_rules::route::EvictReason;
 use decant_rules::workload_pods::{Quorum, WorkloadPods};
-use decant_rules::{allowance, parking, pod_rules, settled, unit};
+use decant_rules::{allowance, parking, pod_rules, roles, settled, unit};
 use itertools::Itertools;
 
 use super::decision::{Decision, Next};
@@ -24,9 +25,6 @@ use super::side_effects::{self, SideEffects};
 use super::{comeback, comeback_check, last_rung};
 use crate::fresh_check::{FreshCheck, Precondition, Query};
 
-/// The serving target of a last pod that has begun to wait for a sibling.
-const ITSELF_AND_ONE_SIBLING: i32 = 2;
-
 /// One pod that is to be evicted with no replacement running.
 struct PlainMove<'m, 'a> {
     pass: &'m WorkloadPass<'m, 'a>,
@@ -36,7 +34,7 @@ struct PlainMove<'m, 'a> {
     drain_policy: &'m Policy,
     /// The same, with the downtime that is in force for this pod.
     policy: Policy,
-    allowed: Allowed,
+    consent: Consent,
     siblings: Siblings,
 }
 
@@ -47,7 +45,9 @@ enum PlainState {
     Tied(Finding),
     /// As many of its siblings are down as may be at once.
     AwaitingSiblings(Finding),
-    /// It is the last that serves, and may not go even if it could come back.
+    /// Its eviction would be an outage that nobody has accepted, and an operator's budget holds it anyway.
+    LeftToItsOperator(Finding),
+    /// Its eviction would be an outage, and it may not go even if it could come back.
     Kept(Finding),
     /// It is tied to a node that will be back, for this reason. It may go if nothing else keeps it from starting then.
     Parked {
@@ -65,10 +65,10 @@ pub(super) fn decide<'a>(
     policy: &Policy,
     reason: &EvictReason,
 ) -> Decision {
-    let allowed = downtime::in_force(pass.view.cluster, pod, policy);
-    let in_force = Policy { downtime: allowed.downtime, ..*policy };
+    let consent = pass.consent(pod, policy);
+    let in_force = Policy { downtime: consent.downtime, ..*policy };
     let siblings = Siblings::of(pass, pod, &in_force, reason);
-    let plain = PlainMove { pass, pod, reason, drain_policy: policy, policy: in_force, allowed, siblings };
+    let plain = PlainMove { pass, pod, reason, drain_policy: policy, policy: in_force, consent, siblings };
     plain.decide().by(MoveMethod::Evict)
 }
 
@@ -79,23 +79,31 @@ impl PlainMove<'_, '_> {
             return PlainState::NothingToKeep;
         }
         let is_requested = |mate: &Pod| pass.ledger.is_requested(mate);
+        let accepted = pass.agenda.request_for(pod).map(|it| it.filters.accepted.clone()).unwrap_or_default();
         if let Some(finding) =
-            unit::objection(pass.view, pod, self.drain_policy, &pass.ahead_of(pod), is_requested)
+            unit::objection(pass.view, pod, self.drain_policy, &accepted, &pass.ahead_of(pod), is_requested)
         {
             return PlainState::Tied(finding);
         }
         if self.siblings.coming_back >= self.siblings.may_be_down {
             return PlainState::AwaitingSiblings(awaited_sibling(pass.replicas));
         }
-        match self.as_last_pod() {
-            Some(last) if self.policy.downtime != Downtime::Any => match last.refusal(self.is_unsettled()) {
-                Some(finding) => PlainState::Kept(finding),
-                None => self.unless_it_stays_down(last.cannot_come_back()),
-            },
-            _ if self.policy.until == Until::Replaced => {
+        let permits = self.consent.permits;
+        match self.siblings.outage.as_ref().filter(|_| !permits.lasting_outage) {
+            Some(outage) if self.is_unsettled() => PlainState::Kept(
+                outage.without_end(pod, "it cannot be replaced first until the workload settles"),
+            ),
+            Some(outage) if permits.brief_outage => {
+                self.unless_it_stays_down(outage.without_end(pod, "it could not come back"))
+            }
+            Some(outage) if self.is_held_by_its_operator() => PlainState::LeftToItsOperator(
+                outage.without_consent(pod, &self.consent).at(Severity::Waiting),
+            ),
+            Some(outage) => PlainState::Kept(outage.without_consent(pod, &self.consent)),
+            None if self.policy.until == Until::Replaced => {
                 self.unless_it_stays_down(comeback::not_replaceable(pass.replicas, pod))
             }
-            _ => PlainState::MayGo,
+            None => PlainState::MayGo,
         }
     }
 
@@ -109,7 +117,7 @@ impl PlainMove<'_, '_> {
     fn decide(&self) -> Decision {
         let Self { pass, pod, reason, ref policy, .. } = *self;
         let kept = |decision: Decision| {
-            let causes = reason.finding().into_iter().chain(&self.allowed.fault).cloned();
+            let causes = reason.finding().into_iter().chain(&self.consent.fault).cloned();
             decision.with_findings(self.budget_blocker()).with_findings(causes)
         };
         match self.state() {
@@ -125,9 +133,6 @@ impl PlainMove<'_, '_> {
                 Decision::stuck(MoveState::Queued, finding)
             }
             PlainState::AwaitingSiblings(awaited) => {
-                // Having begun to wait, the last pod does not go just because its sibling has grown old.
-                let target =
-                    (self.siblings.serving == 0).then_some(Note::ServingTarget(ITSELF_AND_ONE_SIBLING));
                 let findings =
                     self.budget_blocker().into_iter().chain([awaited]).chain(self.known_obstacle()).collect();
                 Decision::new(
@@ -135,7 +140,12 @@ impl PlainMove<'_, '_> {
                     Next::WaitUntilStalled { findings, patience: policy.ready_timeout },
                 )
                 .waking_at(settled::patience_ends(pass.replicas, self.siblings.patience, pass.now))
-                .noting(target)
+                .noting(self.target_while_waiting())
+            }
+            // Such an operator often moves the pod in answer to a refused eviction.
+            PlainState::LeftToItsOperator(finding) => {
+                let eviction = Eviction::new(policy, Quorum::NONE, "evicted");
+                kept(eviction::request_despite_closed_budget(pass, pod, eviction)).with_findings([finding])
             }
             PlainState::Kept(finding) if self.is_unsettled() => {
                 kept(Decision::wait(MoveState::Queued, finding, policy.ready_timeout))
@@ -156,6 +166,19 @@ impl PlainMove<'_, '_> {
             }
             PlainState::MayGo => self.evict(surge_check(pass.replicas, policy), self.known_obstacle()),
         }
+    }
+
+    /// Having begun to wait, a pod that is needed does not go just because its sibling has grown old. The target
+    /// counts the pod itself, and one sibling more than serve now.
+    fn target_while_waiting(&self) -> Option<Note> {
+        let outage = self.siblings.outage.as_ref().filter(|_| !roles::has_standbys(self.pass.replicas))?;
+        (!matches!(outage.cause, Cause::NoEndpoint(_)))
+            .then_some(Note::ServingTarget(self.siblings.serving + 2))
+    }
+
+    fn is_held_by_its_operator(&self) -> bool {
+        let Self { pass, pod, .. } = *self;
+        roles::has_an_operator(pass.view, pod) && allowance::would_refuse(pass.view, pod, &self.policy)
     }
 
     /// Why its siblings will never be back, if the ladder then has a further rung.
@@ -179,8 +202,7 @@ impl PlainMove<'_, '_> {
         let cause = self.reason.finding().map(|finding| finding.clone().at(Severity::Warning));
         let message = cause.as_ref().map(|finding| finding.message.as_str()).unwrap_or_default();
         let message = format!("evicted before its replacement: {message}");
-        let outage = self.as_last_pod().map(|last| last.outage());
-        let warnings = [about_its_return, cause.clone(), outage, self.allowed.fault.clone()];
+        let warnings = [about_its_return, cause.clone(), self.consent.fault.clone()];
         let eviction = Eviction {
             warnings: warnings.into_iter().flatten().unique().collect(),
             check,
@@ -207,15 +229,12 @@ impl PlainMove<'_, '_> {
         match side_effects::weigh(pass, pod, &[Old::Gone], drain_policy, drain_policy.ready_timeout) {
             SideEffects::Unacceptable(decision) => *decision,
             SideEffects::Acceptable(warnings) => {
-                eviction.warnings.extend(pod_rules::interruption(pod, pass.now).into_iter().chain(warnings));
+                eviction.warnings.extend(
+                    pod_rules::interruption(pass.view, pod, drain_policy).into_iter().chain(warnings),
+                );
                 finish(eviction::decide(pass, pod, eviction))
             }
         }
-    }
-
-    fn as_last_pod(&self) -> Option<LastPod<'_>> {
-        let last = LastPod { workload: &self.pass.replicas.object, pod: self.pod, allowed: &self.allowed };
-        (self.siblings.serving == 0).then_some(last)
     }
 
     fn is_unsettled(&self) -> bool {
@@ -231,7 +250,7 @@ impl PlainMove<'_, '_> {
 fn surge_check(replicas: &WorkloadPods<'_>, policy: &Policy) -> FreshCheck {
     let may_surge = |workload: &&Workload| workload.meta.annotations.is(keys::SURGE, "scale");
     match replicas.workload.filter(may_surge) {
-        Some(workload) if policy.downtime != Downtime::Any => {
+        Some(workload) if !policy.permits().lasting_outage => {
             FreshCheck::default().reading(Query::one(workload.key())).requiring(Precondition::NotSurging)
         }
         _ => FreshCheck::default(),

@@ -3,7 +3,7 @@
 use decant_model::keys;
 use decant_model::marks::{Handover, Intent, Requested, Surge};
 use decant_model::objects::{Pod, Stored};
-use decant_model::policy::{Downtime, Policy};
+use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::advice;
 use decant_rules::deadline::Deadline;
@@ -116,7 +116,10 @@ fn state<'p, 'a>(pass: &WorkloadPass<'p, 'a>, pod: &'a Pod) -> PodState<'p, 'a> 
     }
     if let Some(intent) = Intent::on(pod).filter(|intent| intent.by != *pass.identity) {
         let timer = pass.timer(TimerKind::ForeignIntent, &pod.meta);
-        let until = intent.expires.min(timer.reaches(LONGEST_FOREIGN_INTENT));
+        // One that cannot be read, or is dated far ahead, gets no more time than it could have asked for.
+        let is_plausible = intent.expires <= LONGEST_FOREIGN_INTENT.after(pass.now);
+        let longest = if is_plausible { LONGEST_FOREIGN_INTENT } else { Intent::LIFETIME };
+        let until = intent.expires.min(timer.reaches(longest));
         return if until > pass.now {
             PodState::ForeignIntent { until, timer }
         } else {
@@ -157,7 +160,7 @@ fn on_last_rung<'p, 'a>(
     pass: &WorkloadPass<'p, 'a>,
     pod: &Pod,
 ) -> Option<(&'p MoveRequest<'a>, &'p Finding)> {
-    let request = pass.agenda.drain_of(pod).filter(|request| request.policy.downtime == Downtime::Any)?;
+    let request = pass.agenda.drain_of(pod).filter(|request| request.policy.permits().last_resort)?;
     let cause = pass.notes.last_rung_off(&pod.node_name()).filter(|_| !pass.notes.is_latecomer(pod))?;
     Some((request, cause))
 }

@@ -3,12 +3,12 @@
 use decant_model::keys;
 use decant_model::marks::{self, Cause, RetryAfter};
 use decant_model::objects::Pod;
-use decant_model::policy::{Downtime, Policy};
+use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp, to_the_second};
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::route::{self, EvictReason, Route};
 use decant_rules::workload_pods::Quorum;
-use decant_rules::{advice, allowance, downtime, quota, settled};
+use decant_rules::{advice, allowance, quota, roles, settled};
 
 use super::decision::{Decision, Next};
 use super::eviction::{self, Eviction};
@@ -17,10 +17,10 @@ use super::ledger::QUOTA_LAG;
 use super::notes::Note;
 use super::orders::MoveRequest;
 use super::pass::WorkloadPass;
-use super::plain;
 use super::progress::MoveState;
 use super::start::{behind_handovers, behind_surge, start_handover, start_surge};
 use super::timers::TimerKind;
+use super::{harm, plain, switchover};
 use crate::action::{Action, ActionKind, Patch};
 
 enum QueuedState {
@@ -51,7 +51,7 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>) -> QueuedSt
         // The handover sees to a replacement that has landed on a leaving node.
         QueuedState::BehindHandovers
     } else if let Some(finding) =
-        unreadable.filter(|_| pod.is_ready() && downtime_of(pass, request) != Downtime::Any)
+        unreadable.filter(|_| pod.is_ready() && !pass.consent(pod, &request.policy).permits.last_resort)
     {
         QueuedState::Unreadable(finding)
     } else if let Some(failure) = failure.filter(|_| is_our_drain) {
@@ -77,7 +77,15 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>) -> QueuedSt
 pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>) -> Decision {
     let pod = request.pod;
     let policy = &request.policy;
-    let accepts_any_downtime = downtime_of(pass, request) == Downtime::Any;
+    if request.goes_last {
+        let reason = "it goes once the node's other pods have ended";
+        return start_replacement(pass, request)
+            .unwrap_or_else(|| Decision::pause(MoveState::Queued, reason));
+    }
+    if let Some(hold) = switchover::hold(pass, pod, policy).filter(|_| request.cause == Cause::Drain) {
+        return hold;
+    }
+    let accepts_any_downtime = pass.consent(pod, policy).permits.last_resort;
     match state(pass, request) {
         QueuedState::CameBack if accepts_any_downtime => Decision::nothing(),
         QueuedState::CameBack => {
@@ -131,7 +139,8 @@ pub(super) fn start_replacement<'a>(
     }
     let decision = match state(pass, request) {
         QueuedState::Free(Route::Handover { cap }) => start_handover(pass, request, cap),
-        QueuedState::Free(Route::Scale { extra }) => start_surge(pass, request, extra),
+        // A surge evicts as soon as its extra pods serve.
+        QueuedState::Free(Route::Scale { extra }) if !request.goes_last => start_surge(pass, request, extra),
         _ => return None,
     };
     (decision.state == MoveState::Starting).then_some(decision)
@@ -171,10 +180,6 @@ fn in_anothers_drain<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>,
             blocker.map_or_else(Decision::nothing, wait)
         }
     }
-}
-
-fn downtime_of(pass: &WorkloadPass<'_, '_>, request: &MoveRequest<'_>) -> Downtime {
-    downtime::in_force(pass.view.cluster, request.pod, &request.policy).downtime
 }
 
 /// Whether it is the gate, or a standing budget, that keeps someone else from evicting the pod.
@@ -218,8 +223,10 @@ fn ask_anyway<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy, ba
     // Another pod's replacement could open the budget between our read and our request.
     let mut covered = cluster.budgets_of(pod).into_iter().flat_map(|budget| cluster.pods_covered_by(budget));
     let may_open = covered.any(|other| other.meta.annotations.has(keys::MOVE));
-    let allows_no_outage = downtime::in_force(cluster, pod, policy).downtime == Downtime::Never;
-    if allows_no_outage || may_open || !allowance::would_refuse(pass.view, pod, policy) {
+    let risks_an_outage = !pass.consent(pod, policy).permits.brief_outage
+        && !roles::has_an_operator(pass.view, pod)
+        && harm::outage(pass, pod).is_some();
+    if risks_an_outage || may_open || !allowance::would_refuse(pass.view, pod, policy) {
         return Decision::wait(MoveState::Queued, barred, policy.ready_timeout);
     }
     let eviction = Eviction::new(policy, Quorum::NONE, "evicted");

@@ -1,11 +1,12 @@
 //! Counts the pods that a plain eviction leaves behind: those that serve, and those worth waiting for.
 
 use decant_model::objects::{Node, Pod, Trouble};
-use decant_model::policy::{Downtime, Policy};
+use decant_model::policy::Policy;
 use decant_model::time::Period;
+use decant_rules::outage::{self, Outage};
 use decant_rules::route::EvictReason;
 use decant_rules::workload_pods::{Quorum, Readiness};
-use decant_rules::{allowance, bystanders, mates, settled, withdrawal};
+use decant_rules::{allowance, bystanders, mates, roles, settled, withdrawal};
 
 use super::pass::WorkloadPass;
 
@@ -15,6 +16,8 @@ const EARLIER_DRAIN: Period = Period::seconds(600);
 /// A pod's siblings, as they will be once those ahead of it have gone.
 pub(super) struct Siblings {
     pub serving: i32,
+    /// What the pod's eviction would be, with only those.
+    pub outage: Option<Outage>,
     /// Those that are down or about to be, and can be expected back.
     pub coming_back: i32,
     /// How many may be down at once, the pod included.
@@ -45,16 +48,21 @@ impl Siblings {
             |other: &Pod| other.meta.uid != pod.meta.uid && !goes_too(other) && !is_preempted(other);
         let serving =
             replicas.count_lasting(|other| is_sibling(other) && replicas.serves_until_evicted(other));
-        let guards_last_pod = serving == 0 && policy.downtime != Downtime::Any;
+        let outage =
+            outage::of(pass.view, pod, |other| is_sibling(other) && replicas.serves_until_evicted(other));
+        let permits = policy.permits();
+        let guards_last_pod = outage.is_some() && !permits.lasting_outage;
 
         // In a rollout the last pod is kept anyway, and new pods are no drain's replacements.
         let is_unsettled = matches!(reason, EvictReason::Unsettled(_));
         let patience = if is_unsettled {
             settled::start_patience(policy)
+        } else if roles::has_standbys(replicas) {
+            roles::STANDBY_START.min(Period(policy.ready_timeout.0 / 2))
         } else {
             policy.ready_timeout.max(EARLIER_DRAIN)
         };
-        let awaited_failures = if is_unsettled || policy.downtime == Downtime::Any {
+        let awaited_failures = if is_unsettled || permits.last_resort {
             AwaitedFailures::None
         } else if guards_last_pod || policy.node_returns {
             // A roll gives a blocked node back, so no cordon shows that a failing pod is its replacement.
@@ -72,6 +80,7 @@ impl Siblings {
         let tolerance = budget.map_or(1, |budget| pass.view.budget(budget).tolerance().max(1));
         Self {
             serving,
+            outage,
             coming_back: down.saturating_add(replicas.count(is_ahead)),
             // However much a budget allows, the last pod waits for those on their way.
             may_be_down: if guards_last_pod { 1 } else { tolerance },
@@ -83,7 +92,7 @@ impl Siblings {
     /// itself takes the second place, so one more may fail and the quorum is 3.
     pub fn quorum(&self, policy: &Policy) -> Quorum {
         let may_fail_meanwhile = self.may_be_down - self.coming_back - 1;
-        let keeps_one = self.serving > 0 && policy.downtime != Downtime::Any;
+        let keeps_one = self.serving > 0 && !policy.permits().lasting_outage;
         Quorum::Serving((self.serving - may_fail_meanwhile).max(keeps_one.into()))
     }
 }

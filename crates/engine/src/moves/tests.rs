@@ -5,7 +5,7 @@ use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::marks::{self, Cause, Handover, PreexistingPods, Surge};
 use decant_model::objects::{Kind, Meta, Node, Object, Pod, Quota, Version, Webhook, Webhooks};
-use decant_model::policy::Policy;
+use decant_model::policy::{Downtime, Policy};
 use decant_model::quantity::{Quantity, Resources};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
@@ -32,7 +32,7 @@ impl Controller for NodeA {
         match self {
             Self::Empty => {
                 for pod in view.cluster.pods_on("a") {
-                    let policy = Policy::default();
+                    let policy = Policy { downtime: Downtime::Brief, ..Policy::default() };
                     orders.request(MoveRequest {
                         pod,
                         cause: Cause::Drain,
@@ -41,6 +41,7 @@ impl Controller for NodeA {
                         max_extra_pods: 100,
                         deadline: None,
                         last_rung_at: None,
+                        goes_last: false,
                     });
                 }
             }

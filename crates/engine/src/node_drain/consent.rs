@@ -1,4 +1,4 @@
-//! No node is cordoned whose pods would lose something that nobody has accepted, as on the command line.
+//! No node is cordoned whose pods would come to harm that nobody has accepted, as on the command line.
 
 use decant_model::objects::{NodePhase, NodeStatus};
 use decant_rules::remedy::Reader;

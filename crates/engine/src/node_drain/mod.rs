@@ -4,6 +4,7 @@ mod admission;
 pub(crate) mod conditions;
 mod consent;
 mod controller;
+mod downtime;
 pub(crate) mod finalizer;
 mod phases;
 mod progress;

@@ -4,8 +4,10 @@
 //! step acts on that.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use decant_model::objects::{DrainSpec, NodeDrain, NodePhase, NodeStatus};
+use decant_model::policy::Downtime;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_rules::demand::Demand;
@@ -18,7 +20,8 @@ use decant_rules::view::ClusterView;
 use super::admission::{self, Hold};
 use super::progress::Progress;
 use super::status::Report;
-use super::{consent, finalizer, spec, status, stored, turns, undo};
+use super::{consent, downtime, finalizer, spec, status, stored, turns, undo};
+use crate::action::{Action, ActionKind};
 use crate::controller::{Context, Controller as _};
 use crate::drain::{Conclusion, DrainOptions, Restore, Task as _};
 use crate::event::Event;
@@ -32,6 +35,8 @@ pub(super) struct NodeDrainRun {
     work: Work,
     /// When the status last changed.
     reported: Timestamp,
+    /// The version on which this process first stored a status. The view shows that once it has another.
+    written_on: Option<Name>,
 }
 
 #[derive(Default)]
@@ -81,7 +86,13 @@ pub(super) struct Defaults {
 
 impl Defaults {
     fn settings(&self, drain: &NodeDrain, spec: &DrainSpec) -> Settings {
-        spec::settings(&drain.meta.name, spec, &self.options, &self.waived)
+        let mut options = self.options.clone();
+        options.policy.downtime = self.downtime(drain);
+        spec::settings(&drain.meta.name, spec, &options, &self.waived)
+    }
+
+    fn downtime(&self, drain: &NodeDrain) -> Downtime {
+        downtime::by_default(&drain.status, self.options.policy.downtime)
     }
 }
 
@@ -175,8 +186,14 @@ impl NodeDrainRun {
         if let Work::Stopping(restore) | Work::Undoing(restore) = &mut self.work {
             restore.reconcile(context, outbox);
         }
+        let is_ours =
+            |action: &&Arc<Action>| action.kind == ActionKind::Recorded && action.uid == drain.meta.uid;
+        if let Some(action) = context.made.iter().find(is_ours) {
+            self.written_on.get_or_insert_with(|| action.version.clone());
+        }
+        let has_written = self.written_on.as_ref().is_some_and(|version| *version != drain.meta.version.0);
         let reader = Reader::NodeDrain(drain.meta.name.clone());
-        let mut report = Report::as_stored(&drain.status);
+        let mut report = Report::as_stored(&drain.status, defaults.downtime(drain));
         for node in &mut report.nodes {
             node.reopened |=
                 node.phase == NodePhase::Drained && !node.is_awaited() && !is_cordoned(view, &node.name);
@@ -196,7 +213,8 @@ impl NodeDrainRun {
             }
             RunState::Running(spec) => {
                 let settings = defaults.settings(drain, spec);
-                match admit(view, spec, &settings, &reader, &mut report.nodes) {
+                let hold = downtime::hold(drain, defaults.options.policy.downtime, has_written);
+                match hold.map_or_else(|| admit(view, spec, &settings, &reader, &mut report.nodes), Err) {
                     // The nodes that come back are kept apart by their declarations instead.
                     Ok(admitted) if may_admit || settings.maintenance.is_some() => limits = admitted,
                     Ok(_) => {}
@@ -267,7 +285,10 @@ fn admit(
     reader: &Reader,
     nodes: &mut [NodeStatus],
 ) -> Result<Limits, Hold> {
-    let free_slots = admission::free_slots(view, spec, nodes);
+    let free_slots = match admission::free_slots(view, spec, nodes) {
+        Err(hold) if hold.needs_a_person => return Err(hold),
+        other => other,
+    };
     consent::check(view, &settings.drain, reader, nodes, *free_slots.as_ref().unwrap_or(&0))?;
     Ok(Limits::of(nodes.iter().filter(|node| node.is_out()).count() + free_slots?))
 }
@@ -288,7 +309,8 @@ fn keep_running(
         let slots = admission::free_slots(view, spec, nodes);
         slots.is_err_and(|hold| hold.needs_a_person) || consent::is_lacking(view, &settings.drain, nodes)
     };
-    if !has_started && cannot_start() {
+    let is_held = || downtime::hold(drain, defaults.options.policy.downtime, false).is_some();
+    if !has_started && (is_held() || cannot_start()) {
         return Work::None;
     }
     let mut progress = match work {

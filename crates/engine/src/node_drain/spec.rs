@@ -1,12 +1,12 @@
 //! A NodeDrain's spec as the lifecycle's settings. The operator's flags fill in what it leaves unsaid.
 
 use decant_model::Name;
+use decant_model::filters::Filters;
 use decant_model::marks::Declarer;
 use decant_model::objects::{DrainSpec, ReturnWhen};
-use decant_model::policy::{Filters, Policy};
+use decant_model::policy::Policy;
 use decant_model::time::Period;
 use decant_rules::going_down::Rule;
-use decant_rules::pod_rules::Marks;
 
 use crate::drain::DrainOptions;
 use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Settings, WhenBlocked, Work};
@@ -56,6 +56,7 @@ fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
                 .filter(|it| *it > Period::ZERO),
             wait_for: spec.wait_for.as_ref().unwrap_or(&filters.wait_for).clone(),
             last: spec.last.as_ref().unwrap_or(&filters.last).clone(),
+            accepted: Default::default(),
         },
         max_extra_pods: spec.max_extra_pods.unwrap_or(i32::MAX).min(defaults.max_extra_pods),
         exclude_from_load_balancers: spec.exclude_from_load_balancers.unwrap_or(false),
@@ -63,7 +64,6 @@ fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
         deadline: spec.deadline,
         on_deadline: spec.on_deadline.unwrap_or_default(),
         parallel: usize::try_from(spec.max_parallel.unwrap_or(1)).unwrap_or(0),
-        marks: Marks::Obeyed,
         ..defaults.clone()
     }
 }

@@ -5,12 +5,14 @@ use decant_model::condition::Condition;
 use decant_model::objects::{
     DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Stored, StoredFinding, StoredNotBack,
 };
+use decant_model::policy::Downtime;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp, to_the_second};
 use decant_rules::finding::Code;
 use foldhash::HashMap;
 
 use super::admission::Hold;
+use super::downtime;
 use super::stored::blocker;
 use crate::action::{Action, ActionKind, Patch};
 use crate::event::{Event, Reason};
@@ -20,10 +22,12 @@ use crate::work_queue::Reconciled;
 const MOST_NAMED: usize = 50;
 /// A change of phase is written at once, and mere progress no more often than this.
 const PACE: Period = Period::seconds(1);
+const OUTDATED_PACE: Period = Period::seconds(5);
 
 /// Where a NodeDrain stands after one step.
 pub(super) struct Report {
     pub is_chosen: bool,
+    pub downtime: Downtime,
     pub nodes: Vec<NodeStatus>,
     pub left_out: Vec<StoredFinding>,
     pub not_back: Vec<StoredNotBack>,
@@ -31,8 +35,9 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub fn as_stored(status: &DrainStatus) -> Self {
+    pub fn as_stored(status: &DrainStatus, downtime: Downtime) -> Self {
         Self {
+            downtime,
             is_chosen: status.started_at.is_some(),
             nodes: status.nodes.clone(),
             left_out: status.left_out.clone(),
@@ -48,13 +53,14 @@ pub(super) fn next(
     reported: &mut Timestamp,
     now: Timestamp,
 ) -> Reconciled {
-    let Report { is_chosen, nodes, left_out, not_back, hold } = report;
+    let Report { is_chosen, downtime, nodes, left_out, not_back, hold } = report;
     let stored = &drain.status;
     let drained = nodes.iter().filter(|node| node.phase == NodePhase::Drained).count();
     let conditions = conditions(&nodes, &not_back, hold);
     let status = DrainStatus {
         observed_generation: drain.generation,
         started_at: stored.started_at.clone().or_else(|| is_chosen.then(|| to_the_second(now))),
+        downtime: Some(downtime),
         progress: format!("{drained}/{}", nodes.len()),
         blocked_by: blocked_by(&nodes, &conditions),
         conditions: conditions.map(|it| it.following(&stored.conditions, drain.generation, now)).into(),
@@ -62,9 +68,16 @@ pub(super) fn next(
         left_out,
         not_back,
     };
-    // An older CRD drops blockedBy, so that alone is no reason to write. It changes only with a condition.
-    if status == (DrainStatus { blocked_by: status.blocked_by.clone(), ..stored.clone() }) {
+    if status == *stored {
         return Reconciled::default();
+    }
+    // What an outdated CRD drops is written only now and then, to see whether it has been upgraded.
+    let is_dropped = stored.downtime.is_none()
+        && stored.conditions.iter().any(|it| it.reason == downtime::OUTDATED)
+        && (&status.conditions, &status.progress) == (&stored.conditions, &stored.progress)
+        && status.nodes.iter().map(|it| it.phase).eq(stored.nodes.iter().map(|it| it.phase));
+    if is_dropped && OUTDATED_PACE.after(*reported) > now {
+        return Reconciled::at(OUTDATED_PACE.after(*reported));
     }
     let before: HashMap<&Name, &NodeStatus> = stored.nodes.iter().map(|node| (&node.name, node)).collect();
     let changes = || status.nodes.iter().filter_map(|node| Some((node, *before.get(&node.name)?)));
@@ -85,6 +98,7 @@ pub(super) fn next(
     let is_urgent = is_a_step
         || status.not_back.iter().any(is_new)
         || !events.is_empty()
+        || (status.downtime != stored.downtime && !is_dropped)
         || (&status.started_at, status.observed_generation)
             != (&stored.started_at, stored.observed_generation);
     if !is_urgent && PACE.after(*reported) > now {

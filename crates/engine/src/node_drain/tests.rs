@@ -1,6 +1,7 @@
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::objects::{DrainSpec, DrainStatus, Meta, Node, NodeDrain, NodePhase, NodeStatus, Taint};
+use decant_model::policy::Downtime;
 use decant_model::state::ClusterState;
 use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
@@ -71,7 +72,12 @@ fn node_drain(name: &str, phase: NodePhase) -> NodeDrain {
         generation: 0,
         finalizers: vec![keys::RESTORE.into()],
         spec: Ok(DrainSpec::default()),
-        status: DrainStatus { started_at: Some(String::new()), nodes, ..DrainStatus::default() },
+        status: DrainStatus {
+            started_at: Some(String::new()),
+            downtime: Some(Downtime::Never),
+            nodes,
+            ..DrainStatus::default()
+        },
     }
 }
 

@@ -3,7 +3,6 @@
 use decant_model::Name;
 use decant_model::marks::Declarer;
 use decant_model::time::Period;
-use decant_rules::pod_rules::Marks;
 
 use crate::drain::DrainOptions;
 use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Settings, WhenBlocked, Work};
@@ -26,7 +25,6 @@ impl RollOptions {
     /// A roll of named nodes that only drains each and gives it back.
     pub fn new(mut drain: DrainOptions) -> Self {
         drain.policy.node_returns = true;
-        drain.marks = Marks::Obeyed;
         Self {
             drain,
             selector: None,

@@ -1,7 +1,8 @@
 //! Where the operator may act in someone else's drain.
 
+use decant_model::filters::Filters;
 use decant_model::objects::{Namespace, Node, Pod, Scaler, Target};
-use decant_model::policy::{Filters, Policy};
+use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
 use decant_model::{Name, keys};

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use decant_model::marks::{Cause, Intent};
 use decant_model::objects::{Key, Kind, Node, Object, ObjectRef, Pod, Stored};
+use decant_model::policy::Policy;
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::to_the_second;
 use decant_rules::budget::{self, Answer};
 use decant_rules::finding::{Finding, Severity};
-use decant_rules::pod_rules::{self, Marks};
+use decant_rules::pod_rules;
 use decant_rules::view::ClusterView;
 use decant_rules::{filters, losses};
 use itertools::Itertools;
@@ -18,6 +19,7 @@ use super::flights::{FlightTracker, flights};
 use super::gate;
 use super::scaler::{self, Record, affected_budgets};
 use super::settings::bad_setting;
+use super::spread::SpreadKeeper;
 use super::status::Eviction;
 use crate::controller::{Context, Controller};
 use crate::event::Event;
@@ -35,6 +37,7 @@ pub struct SurgeController {
     /// The pods that block a drain and that this step does not ask for.
     withheld: Vec<MoveProgress>,
     flights: FlightTracker,
+    spread: SpreadKeeper,
     /// By budget, until its EvictionAutoScaler shows it.
     evictions: HashMap<Key, Eviction>,
     /// The pods that need a person.
@@ -53,6 +56,7 @@ impl Controller for SurgeController {
                 self.request_blocked_pods(view, node, marker, orders);
             }
         }
+        self.spread.order_moves(view, &self.options, orders);
         let with_intent = pods_with_intent(view.cluster);
         for pod in &with_intent {
             if self.options.deadline_of(view.cluster, pod).is_some() {
@@ -62,7 +66,7 @@ impl Controller for SurgeController {
         self.note_evictable_siblings(view, &with_intent, orders);
         for (pod, flight) in flights(view.cluster) {
             let is_still_allowed = match flight.cause {
-                Cause::Drain => true,
+                Cause::Drain | Cause::Spread(_) => true,
                 Cause::Marker(_) => is_permitted(view.cluster, &self.options, pod),
                 Cause::Eviction => gate::covers(view.cluster, &self.options, pod),
             };
@@ -83,6 +87,7 @@ impl Controller for SurgeController {
             context.moves.iter().filter(|progress| progress.stage.needs_a_person()).cloned().collect();
         blocked.append(&mut self.withheld);
         self.note_evictions(view);
+        self.spread.reconcile(context, outbox);
         self.track_blocked(view, &blocked, outbox);
 
         self.settings.work(outbox, view.now, |key| {
@@ -110,6 +115,7 @@ impl SurgeController {
             settings: WorkQueue::default(),
             withheld: Vec::new(),
             flights: FlightTracker::default(),
+            spread: SpreadKeeper::default(),
             evictions: HashMap::new(),
             blocked: BTreeMap::new(),
         }
@@ -138,7 +144,7 @@ impl SurgeController {
         };
         for pod in cluster.pods_on(&node.meta.name).filter(needs_help) {
             let mut objections = losses::of(view, pod, &options.filters, &options.policy);
-            let wait = pod_rules::wait(view, pod, &options.filters, Marks::Obeyed);
+            let wait = pod_rules::wait(view, pod, &options.filters, &Policy::default());
             objections.extend(wait.map(|wait| wait.finding.at(Severity::Blocking)));
             match objections.iter().find(|finding| finding.blocks()).map(|finding| finding.message.clone()) {
                 Some(reason) => self.withheld.push(MoveProgress::withheld(
@@ -156,6 +162,7 @@ impl SurgeController {
                     max_extra_pods: options.max_extra_pods,
                     deadline: options.deadline_of(cluster, pod),
                     last_rung_at: None,
+                    goes_last: false,
                 }),
             }
         }

@@ -8,13 +8,15 @@ use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
 use decant_model::{Name, keys};
-use decant_rules::finding::Code;
+use decant_rules::arrivals::InFlight;
+use decant_rules::finding::{Code, Finding};
+use decant_rules::fit::Old;
 use decant_rules::method::{self, Method};
-use decant_rules::quota;
 use decant_rules::replacement::{ReplacementStatus, settling_reason};
 use decant_rules::route::{self, EvictReason, Route};
 use decant_rules::view::ClusterView;
 use decant_rules::withdrawal::{self, Withdrawal};
+use decant_rules::{bystanders, quota, roles};
 use serde_json::json;
 
 use super::consent::{Consent, SurgeOptions, consent, is_own};
@@ -60,8 +62,18 @@ pub(super) fn covers(cluster: &ClusterState, options: &SurgeOptions, pod: &Pod) 
         && !cluster.budgets_of(pod).into_iter().any(|budget| is_suspended(&budget.meta.name))
 }
 
+/// Whether its replacement would preempt what the operator may not lose.
+fn lacks_consent<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> bool {
+    let SurgeOptions { policy, filters, .. } = options;
+    bystanders::of(view, pod, &[Old::Running], policy, filters, &InFlight::default())
+        .iter()
+        .any(Finding::blocks)
+}
+
+/// A replacement would not take a primary's place in its Service, so holding one gains nothing.
 fn may_hand_over<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
     pod.is_ready()
+        && roles::service_of(view, pod).is_none()
         && matches!(method::choose(view, &view.workload_pods(pod), pod), Ok(Method::Handover { .. }))
 }
 
@@ -89,6 +101,7 @@ pub fn hold<'a>(
         return None;
     }
     let reason = match route::choose(view, pod, &options.policy) {
+        Route::Handover { .. } if lacks_consent(view, options, pod) => return None,
         Route::Handover { .. } => "its replacement is about to be started".to_owned(),
         Route::Wait(finding) => format!("{}: {}", finding.object, finding.message),
         // It had room when it was first asked for, or will have once the other moves end.
@@ -182,6 +195,7 @@ pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Ve
             max_extra_pods: options.max_extra_pods,
             deadline: options.deadline_of(view.cluster, pod),
             last_rung_at: None,
+            goes_last: false,
         })
     };
     pods.filter(|pod| is_requested(view, options, pod) && may_hand_over(view, pod))

@@ -7,6 +7,7 @@ pub mod gate;
 mod protect;
 mod scaler;
 mod settings;
+mod spread;
 mod status;
 
 pub use self::consent::SurgeOptions;

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use decant_model::keys;
 use decant_model::marks::Handover;
 use decant_model::objects::{Budget, Key, Kind, Meta, Namespace, Object, Owner, Pod, Stored, Workload};
+use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::text::generated_name;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
 use decant_rules::method::{self, Method};
-use decant_rules::pod_rules::{self, Marks};
+use decant_rules::pod_rules;
 use decant_rules::route::{self, EvictReason, Route};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
@@ -201,7 +202,7 @@ fn objection<'a>(
         Ok(Method::Handover { .. }) => (losses::of(view, pod, &options.filters, &options.policy)
             .into_iter()
             .find(|loss| loss.blocks()))
-        .or_else(|| pod_rules::wait(view, pod, &options.filters, Marks::Obeyed).map(|wait| wait.finding))
+        .or_else(|| pod_rules::wait(view, pod, &options.filters, &Policy::default()).map(|wait| wait.finding))
         .or_else(|| advice::bound_by_template(view, pod)),
     };
     finding.map(|finding| finding.message)

@@ -94,7 +94,7 @@ impl Selector {
     }
 
     /// Each key that a match must carry, with the values it may have. Indexes narrow a search by one.
-    pub(crate) fn anchors(&self) -> impl Iterator<Item = (&Name, &[Name])> {
+    pub fn anchors(&self) -> impl Iterator<Item = (&Name, &[Name])> {
         let listed = self.match_expressions.iter().filter(|it| it.operator == Operator::In);
         (self.match_labels.iter().map(|(key, value)| (key, std::slice::from_ref(value))))
             .chain(listed.map(|it| (&it.key, it.values.as_slice())))

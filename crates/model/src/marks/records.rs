@@ -39,9 +39,15 @@ pub enum Cause {
     Marker(Name),
     /// Someone asked to evict it, and the gate is holding that request.
     Eviction,
+    /// Its workload's spread is being restored, after the drain of this node.
+    Spread(Name),
 }
 
 impl Cause {
+    pub fn is_for_spread(&self) -> bool {
+        matches!(self, Self::Spread(_))
+    }
+
     /// What an unknown cause is taken for. In someone else's drain, Decant only adds pods.
     fn cautious() -> Self {
         Self::Marker(keys::UNSCHEDULABLE.into())
@@ -78,7 +84,7 @@ pub struct Returned {
 impl Handover {
     /// Without a deadline that can be read, the move is long overdue, and so is ended with care.
     pub fn on(pod: &Pod) -> Option<Self> {
-        let cautious = || Self { cause: Cause::cautious(), policy: Policy::cautious(), ..Self::default() };
+        let cautious = || Self { cause: Cause::cautious(), ..Self::default() };
         decode_over(&pod.meta, keys::MOVE, cautious, &[])
     }
 }
@@ -175,7 +181,7 @@ pub struct Surge {
 impl Surge {
     /// `None` too if the counts cannot be read.
     pub fn on(meta: &Meta) -> Option<Self> {
-        let cautious = || Self { cause: Cause::cautious(), policy: Policy::cautious(), ..Self::default() };
+        let cautious = || Self { cause: Cause::cautious(), ..Self::default() };
         decode_over(meta, keys::SCALE, cautious, &["original", "raised"])
     }
 

@@ -50,6 +50,8 @@ kinds! {
     Quota: "v1", "ResourceQuota", "resourcequotas", true;
     LimitRange: "v1", "LimitRange", "limitranges", true;
     PriorityClass: "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", false;
+    RuntimeClass: "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", false;
+    ServiceAccount: "v1", "ServiceAccount", "serviceaccounts", true;
     DeviceClass: "resource.k8s.io/v1", "DeviceClass", "deviceclasses", false;
     MutatingWebhooks: "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", false;
     ValidatingWebhooks: "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", false;

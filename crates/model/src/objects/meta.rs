@@ -57,7 +57,8 @@ impl Owner {
     /// The kind under which the owner is filed. Jobs and DaemonSets have no scale, and are not read.
     pub fn workload_kind(&self) -> Option<Kind> {
         match Kind::of_workload(&self.api_version, &self.kind) {
-            Kind::CustomOwner if self.is_job() || self.is("apps", "DaemonSet") || self.is("", "Node") => None,
+            Kind::CustomOwner if self.is_job() || self.is("apps", "DaemonSet") => None,
+            Kind::CustomOwner if self.is("", "Node") || self.is("", "Pod") => None,
             kind => Some(kind),
         }
     }

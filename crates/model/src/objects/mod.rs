@@ -5,6 +5,7 @@
 mod autoscaler;
 mod budget;
 mod footprint;
+mod job;
 mod kind;
 mod meta;
 mod node;
@@ -21,6 +22,7 @@ mod workload;
 pub use self::autoscaler::*;
 pub use self::budget::*;
 pub use self::footprint::*;
+pub use self::job::*;
 pub use self::kind::*;
 pub use self::meta::*;
 pub use self::node::*;

@@ -137,6 +137,10 @@ pub struct DrainStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub started_at: Option<String>,
+    /// What stands for spec.downtime where that is not set. It no longer follows the operator's flag once a node has started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("enum" = ["never", "brief", "any"]))]
+    pub downtime: Option<Downtime>,
     /// Nodes drained, out of all.
     pub progress: String,
     /// While it is blocked, the code of the finding and the object at fault, or what is wrong with the spec.
@@ -235,6 +239,13 @@ pub struct Held {
     /// The cordon does not keep its pods off the node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tolerates_cordon: bool,
+    /// It met its spread constraints, and this many of its pods may be moved to restore them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub spread_moves: i32,
+}
+
+fn is_zero(count: &i32) -> bool {
+    *count == 0
 }
 
 impl Held {

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use super::autoscaler::{Autoscaler, Scaler};
 use super::budget::Budget;
+use super::job::Job;
 use super::kind::Kind;
 use super::meta::{ConfigMap, Key, Meta, Namespace, ObjectRef};
 use super::node::Node;
 use super::node_drain::NodeDrain;
 use super::pod::{Pod, ScaleUp};
-use super::scheduling::{DeviceClass, LimitRange, PriorityClass, Quota};
+use super::scheduling::{DeviceClass, LimitRange, PriorityClass, Quota, RuntimeClass, ServiceAccount};
 use super::service::{EndpointSlice, Service};
 use super::storage::{Attachment, Claim, StorageClass, Volume};
 use super::webhook::Webhooks;
-use super::workload::{DaemonSet, Job, Workload};
+use super::workload::{DaemonSet, Workload};
 
 /// A model type that the cluster holds under one kind.
 pub trait Stored: 'static {
@@ -107,6 +108,8 @@ objects!(
     Quota,
     LimitRange,
     PriorityClass,
+    RuntimeClass,
+    ServiceAccount,
     DeviceClass,
     ScaleUp,
     Scaler,

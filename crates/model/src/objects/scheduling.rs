@@ -22,11 +22,17 @@ pub struct Needs {
     pub node_selector: Labels,
     pub node_affinity: Option<NodeSelector>,
     pub host_ports: Vec<HostPort>,
+    /// Its topology spread constraints with `whenUnsatisfiable: ScheduleAnyway`.
+    pub preferred_spread: Vec<Spread>,
+    pub service_account: Option<Name>,
+    pub runtime_class: Option<Name>,
     pub priority_class: Option<Name>,
     pub priority: i32,
     /// The scheduler may delete pods of a lower priority to make room for it.
     pub may_preempt: bool,
     pub has_deadline: bool,
+    /// Its `restartPolicy` is not `Always`, so it ends when its containers do.
+    pub runs_to_completion: bool,
     /// The strictest Pod Security level that it meets, if that is known.
     pub security_level: Option<SecurityLevel>,
     /// What keeps us from predicting its placement, such as another scheduler.
@@ -190,7 +196,7 @@ impl PodTerm {
     }
 }
 
-/// A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`.
+/// A topology spread constraint.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Spread {
     pub selector: Option<Selector>,
@@ -217,6 +223,16 @@ pub struct PriorityClass {
     pub may_preempt: bool,
     /// Pods that name no class get this one.
     pub is_default: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RuntimeClass {
+    pub meta: Meta,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ServiceAccount {
+    pub meta: Meta,
 }
 
 /// Only what it says about single containers.

@@ -108,11 +108,3 @@ pub struct DaemonSet {
     pub meta: Meta,
     pub spec_hash: Name,
 }
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Job {
-    pub meta: Meta,
-    pub spec_hash: Name,
-    /// Neither finished nor suspended.
-    pub is_running: bool,
-}

@@ -10,8 +10,8 @@ use super::store::ClusterState;
 use crate::labels::{Labels, Selector};
 use crate::multimap::MultiMap;
 use crate::objects::{
-    Attachment, Autoscaler, Budget, Claim, EndpointSlice, Kind, Meta, Node, Object, ObjectRef, Owner, Pod,
-    Service, Stored, Volume, Workload,
+    Attachment, Autoscaler, Budget, Claim, EndpointSlice, Job, Kind, Meta, Node, Object, ObjectRef, Owner,
+    Pod, Service, Stored, Volume, Workload,
 };
 use crate::{Name, keys, marks};
 
@@ -140,6 +140,11 @@ impl ClusterState {
     /// The pod's top owner, where that has been read.
     pub fn workload_of(&self, pod: &Pod) -> Option<&Workload> {
         self.owner(&pod.meta.namespace, self.top_owner(pod)?)
+    }
+
+    pub fn job_of(&self, pod: &Pod) -> Option<&Job> {
+        let owner = pod.meta.controller.as_ref().filter(|owner| owner.is_job())?;
+        self.get::<Job>(&pod.meta.namespace, &owner.name).filter(|job| job.meta.uid == owner.uid)
     }
 
     pub fn pods_owned_by(&self, namespace: &str, uid: &str) -> Vec<&Pod> {

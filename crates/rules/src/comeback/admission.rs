@@ -1,6 +1,6 @@
 //! Whether the API server would let the next pod be created.
 
-use decant_model::objects::{Kind, Pod, PriorityClass};
+use decant_model::objects::{Kind, Pod, PriorityClass, RuntimeClass, ServiceAccount};
 use decant_model::state::Scope;
 
 use super::obstacle::Obstacle;
@@ -48,6 +48,8 @@ pub fn refusal(view: &ClusterView<'_>, pod: &Pod) -> Option<String> {
 fn built_in_refusal(view: &ClusterView<'_>, pod: &Pod) -> Option<String> {
     pod_security::refusal(view, pod)
         .or_else(|| missing_priority_class(view, pod))
+        .or_else(|| missing_runtime_class(view, pod))
+        .or_else(|| missing_service_account(view, pod))
         .or_else(|| limits::refusal(view, pod))
 }
 
@@ -57,4 +59,20 @@ fn missing_priority_class(view: &ClusterView<'_>, pod: &Pod) -> Option<String> {
     let is_missing =
         view.need(Kind::PriorityClass, Scope::All) && view.cluster.get::<PriorityClass>("", name).is_none();
     is_missing.then(|| format!("there is no PriorityClass named {name}"))
+}
+
+fn missing_runtime_class(view: &ClusterView<'_>, pod: &Pod) -> Option<String> {
+    let name = pod.needs.runtime_class.as_ref()?;
+    let is_missing =
+        view.need(Kind::RuntimeClass, Scope::All) && view.cluster.get::<RuntimeClass>("", name).is_none();
+    is_missing.then(|| format!("there is no RuntimeClass named {name}"))
+}
+
+fn missing_service_account(view: &ClusterView<'_>, pod: &Pod) -> Option<String> {
+    // A controller keeps the default one in being.
+    let name = pod.needs.service_account.as_ref().filter(|name| *name != "default")?;
+    let namespace = &pod.meta.namespace;
+    let is_missing = view.need(Kind::ServiceAccount, Scope::namespace(namespace))
+        && view.cluster.get::<ServiceAccount>(namespace, name).is_none();
+    is_missing.then(|| format!("there is no ServiceAccount named {name}"))
 }

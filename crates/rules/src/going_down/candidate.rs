@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use decant_model::Name;
+use decant_model::filters::Filters;
 use decant_model::marks::Declarer;
 use decant_model::objects::Held;
-use decant_model::policy::{Filters, Policy};
+use decant_model::policy::Policy;
 
 use crate::finding::Finding;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use decant_model::Name;
+use decant_model::filters::Filters;
 use decant_model::marks::Declarer;
 use decant_model::objects::{Held, Kind, Node, Pod, Stored};
-use decant_model::policy::{Downtime, Filters};
 use decant_model::state::Scope;
 use itertools::Itertools;
 
@@ -13,12 +13,13 @@ use super::candidate::Moment;
 use super::down::DownNode;
 use super::question::Question;
 use crate::arrivals::{self, Arrival, InFlight};
-use crate::finding::{Code, Finding, Severity};
+use crate::consent::Consent;
+use crate::finding::{Finding, Severity};
 use crate::fit::{Old, Placement, Room};
-use crate::remedy::{Remedy, Setting};
+use crate::remedy::Remedy;
 use crate::view::ClusterView;
 use crate::workload_pods::WorkloadPods;
-use crate::{advice, downtime, filters, held};
+use crate::{advice, filters, held, outage};
 
 pub(super) fn not_empty(question: &Question<'_, '_>) -> Option<Finding> {
     let Question { view, candidate, node, .. } = *question;
@@ -77,31 +78,26 @@ pub(super) fn outage(question: &Question<'_, '_>) -> Option<Finding> {
         let down_node =
             |pod: &Pod| question.others.iter().find(|it| pod.node.as_ref() == Some(&it.node.meta.name));
         let stays = |pod: &Pod| staying.iter().any(|it| it.meta.uid == pod.meta.uid);
-        if replicas.count(|other| other.is_ready() && !stays(other) && down_node(other).is_none()) > 0 {
-            return None;
-        }
+        let stays_up = |other: &Pod| other.is_ready() && !stays(other) && down_node(other).is_none();
+        let outage = outage::of(view, pod, stays_up)?;
         let in_its_turn =
             replicas.pods.iter().filter_map(|it| down_node(it)).find(|it| it.declaration.is_some());
-        let message =
-            format!("the last ready pods of {} stay on it, and would go down with it", replicas.object);
-        match (downtime::in_force(view.cluster, pod, &candidate.policy).downtime, in_its_turn) {
-            (Downtime::Any, _) | (Downtime::Brief, None) => None,
+        let consent = Consent::of(view.cluster, pod, &candidate.policy, &candidate.filters.accepted);
+        let needed = outage.why_it_needs(pod);
+        match in_its_turn {
+            _ if consent.permits.lasting_outage => None,
             // No consent is needed if the two nodes go in turn.
-            (_, Some(other)) => {
-                Some(question.held_back(format!("{message} while {}", other.describe()), other.remedy()))
-            }
-            (Downtime::Never, None) => {
-                let remedy =
-                    Remedy::set([Setting::Downtime(Downtime::Brief)]).note("it accepts a brief outage");
+            Some(other) => {
                 let message =
-                    format!("its last ready pods stay on node {}, and --downtime is never", candidate.node);
-                Some(Finding::new(
-                    Code::LastReadyPod,
-                    Severity::Waiting,
-                    replicas.object.clone(),
-                    message,
-                    remedy,
-                ))
+                    format!("{} would go down with it while {}: {needed}", replicas.object, other.describe());
+                Some(question.held_back(message, other.remedy()))
+            }
+            None if consent.permits.brief_outage => None,
+            None => {
+                let message =
+                    format!("{needed}, and stays on node {}; {}", candidate.node, consent.objection());
+                let remedy = consent.accept_a_brief_outage();
+                Some(Finding::new(outage.code(), Severity::Waiting, outage.workload, message, remedy))
             }
         }
     })

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
 use decant_fixtures::*;
+use decant_model::filters::Filters;
 use decant_model::labels::Labels;
 use decant_model::marks::{self, Declaration, Declarer};
 use decant_model::objects::{Held, Node, Phase, Pod, Taint, Toleration, Trouble};
-use decant_model::policy::{Downtime, Filters, Policy};
+use decant_model::policy::{Downtime, Policy};
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
 use decant_model::{Name, keys};

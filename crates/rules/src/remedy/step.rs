@@ -106,6 +106,14 @@ impl Remedy {
         Self::of(Step::Decant(arguments.into()))
     }
 
+    pub fn rebalance(workload: &ObjectRef) -> Self {
+        Self::decant(format!(
+            "rebalance -n {} {}",
+            shell_word(&workload.namespace),
+            shell_word(&workload.name)
+        ))
+    }
+
     /// One that has been spelled for its reader already, as in a NodeDrain's status.
     pub fn from_line(line: &str) -> Self {
         match line.strip_prefix("# ") {
@@ -134,6 +142,11 @@ impl Remedy {
     pub fn naming(mut self, words: &'static str, setting: Setting) -> Self {
         self.notes.push(Note::Naming(words, setting));
         self
+    }
+
+    /// Whether this setting is all that it takes.
+    pub fn is_to_set(&self, setting: Setting) -> bool {
+        matches!(self.step.as_deref(), Some(Step::Set(settings)) if *settings == [setting])
     }
 
     pub fn names_a_downtime(&self) -> bool {

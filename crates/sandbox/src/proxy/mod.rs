@@ -17,6 +17,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use kube::config::Kubeconfig;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -34,7 +35,15 @@ pub struct Proxy {
     port: u16,
     kubeconfig: PathBuf,
     relay: Relay,
+    breaks: watch::Sender<Break>,
     task: AbortHandle,
+}
+
+/// What befalls every open connection.
+#[derive(Clone, Copy)]
+enum Break {
+    Silent,
+    Closed,
 }
 
 impl Proxy {
@@ -43,8 +52,9 @@ impl Proxy {
         let relay = Relay::new(anonymous_client(sandbox).expect("a client"));
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
         let port = listener.local_addr().expect("an address").port();
-        let task = RUNTIME.spawn(listen(listener, acceptor, relay.clone())).abort_handle();
-        Self { port, kubeconfig: sandbox.kubeconfig_via(port, None), relay, task }
+        let breaks = watch::Sender::new(Break::Closed);
+        let task = RUNTIME.spawn(listen(listener, acceptor, relay.clone(), breaks.clone())).abort_handle();
+        Self { port, kubeconfig: sandbox.kubeconfig_via(port, None), relay, breaks, task }
     }
 
     /// The administrator's, by way of this proxy.
@@ -92,6 +102,16 @@ impl Proxy {
         Stall { _latch: latch }
     }
 
+    /// Every connection stays open, and never carries anything again. New ones work.
+    pub fn cut_power(&self) {
+        self.breaks.send_replace(Break::Silent);
+    }
+
+    /// As a restart of the API server does.
+    pub fn close_connections(&self) {
+        self.breaks.send_replace(Break::Closed);
+    }
+
     /// The watches that are open stay open, and never say anything again. New ones work.
     pub fn sever_watches(&self) {
         self.relay.faults().watches_severed = Some(tokio::time::Instant::now());
@@ -125,11 +145,23 @@ fn anonymous_client(sandbox: &Sandbox) -> Result<kube::Client> {
     Ok(RUNTIME.block_on(Client::of(kubeconfig))?.0)
 }
 
-async fn listen(listener: TcpListener, acceptor: TlsAcceptor, relay: Relay) {
+async fn listen(listener: TcpListener, acceptor: TlsAcceptor, relay: Relay, breaks: watch::Sender<Break>) {
     // Dropping the set closes every connection, so none outlasts the proxy.
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
-        connections.spawn(serve(stream, acceptor.clone(), relay.clone()));
+        let (connection, mut broken) = (serve(stream, acceptor.clone(), relay.clone()), breaks.subscribe());
+        connections.spawn(async move {
+            let mut connection = std::pin::pin!(connection);
+            tokio::select! {
+                result = &mut connection => return result,
+                _ = broken.changed() => {}
+            }
+            let what_befell = *broken.borrow();
+            match what_befell {
+                Break::Silent => std::future::pending().await,
+                Break::Closed => Ok(()),
+            }
+        });
     }
 }
 

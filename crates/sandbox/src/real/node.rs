@@ -117,7 +117,7 @@ impl NodeTemplate<'_> {
         for (name, value) in SYSCTLS {
             write(&format!("sysctls/{name}"), format!("{value}\n"))?;
         }
-        let kubeconfig = fs::read_to_string(self.scene.sandbox.kubeconfig())?;
+        let kubeconfig = fs::read_to_string(self.scene.sandbox.kubeconfig_of(crate::credentials::ROOT))?;
         write("kubeconfig.json", kubeconfig.replace("127.0.0.1", HUB))?;
         write("machine-id", format!("{:032x}\n", host.number))?;
         write("kubelet.json", kubelet_config(taints).to_string())?;

@@ -77,6 +77,7 @@ impl<'s> Stage<'s> {
         let values = [
             "controllers={surge,drains,volumes}",
             "replicas=0",
+            "policy.downtime=brief",
             "policy.settle=200ms",
             "policy.withdraw=200ms",
             "policy.readyTimeout=10s",

@@ -157,7 +157,8 @@ impl<'r> Round<'r> {
     }
 
     fn start_decant(&self, command: &[&str], nodes: &[String], ready_timeout: &str) -> Guarded {
-        let flags = ["--settle=200ms", "--withdraw=200ms", "--ready-timeout", ready_timeout];
+        let flags =
+            ["--downtime=brief", "--settle=200ms", "--withdraw=200ms", "--ready-timeout", ready_timeout];
         self.start(self.decant, self.proxy.port, &[command, &flags].concat(), nodes)
     }
 

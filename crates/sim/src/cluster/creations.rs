@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use decant_model::Name;
 use decant_model::objects::{Owner, Pod};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 /// Why a pod's replacement does not run.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,8 @@ pub(super) struct Creations {
     pub originals: HashMap<Name, Name>,
     /// By the UID of the pod that was copied.
     pub setbacks: HashMap<Name, Setback>,
+    /// The UIDs of the new pods that run well, and are never Ready.
+    pub standbys: HashSet<Name>,
 }
 
 #[derive(Default)]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use decant_model::labels::Labels;
 use decant_model::objects::{EndpointSlice, Key, Meta, Pod, Service};
 use decant_model::{Name, keys};
+use decant_rules::outage;
 
 use super::store::SimCluster;
 
@@ -29,6 +30,16 @@ impl SimCluster {
             }
         }
         for slice in changed {
+            self.put(slice);
+        }
+    }
+
+    /// Takes a pod out of the Services that selected only its old labels.
+    pub(super) fn unlist(&mut self, old: &Pod, new: &Pod) {
+        let left = self.state.services_of(old).into_iter().filter(|service| !outage::selects(service, new));
+        let slices = left.flat_map(|service| self.state.slices_of(service));
+        for mut slice in slices.cloned().collect::<Vec<_>>() {
+            slice.serving.remove(&old.meta.uid);
             self.put(slice);
         }
     }

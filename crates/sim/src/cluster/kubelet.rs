@@ -23,7 +23,8 @@ impl SimCluster {
         }
         pod.phase = Phase::Running;
         pod.trouble = self.creations.start_failure(&pod).map(Trouble::Failing).map(Box::new);
-        pod.ready_since = pod.trouble.is_none().then_some(self.now);
+        let is_ready = pod.trouble.is_none() && !self.creations.standbys.contains(&pod.meta.uid);
+        pod.ready_since = is_ready.then_some(self.now);
         self.put(pod);
     }
 

@@ -15,6 +15,7 @@ mod machines;
 mod owners;
 mod patch;
 mod pod_creation;
+mod roles;
 mod scheduler;
 mod scoring;
 mod store;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use decant_model::objects::{Key, Kind, Owner, Phase, Pod, Stored, Workload, head_count};
+use decant_model::objects::{Job, Key, Kind, Owner, Phase, Pod, PodFailure, Stored, Workload, head_count};
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 
@@ -43,7 +43,14 @@ impl SimCluster {
     /// An owner that has no count to go by, such as a Job, is taken to replace each pod that it loses.
     fn fill_vacancies(&mut self, owner: &Arc<Owner>) -> Result<(), String> {
         let vacancies: Vec<Pod> = self.creations.vacancies(owner).cloned().collect();
-        vacancies.iter().try_for_each(|vacancy| self.create_pod(owner, vacancy, None))
+        for vacancy in &vacancies {
+            self.create_pod(owner, vacancy, None)?;
+            if let Some(job) = self.state.job_of(vacancy).filter(|job| job.on_eviction != PodFailure::Ignored)
+            {
+                self.put(Job { failed: job.failed.saturating_add(1), ..job.clone() });
+            }
+        }
+        Ok(())
     }
 
     /// A ReplicaSet, or anything else with interchangeable pods.

@@ -55,6 +55,9 @@ impl SimCluster {
         }
         self.creations.setbacks.remove(&original.meta.uid);
         self.creations.originals.insert(pod.meta.uid.clone(), original.meta.uid.clone());
+        if self.is_a_standby(original) {
+            self.creations.standbys.insert(pod.meta.uid.clone());
+        }
         let record = self.creations.of(&owner.uid);
         record.created = number;
         record.vacancies.retain(|vacancy| vacancy.meta.uid != original.meta.uid);
@@ -72,8 +75,9 @@ impl SimCluster {
         let template_labels = workload.and_then(|it| it.template_labels.clone());
         let is_same_member = original.meta.name == name;
         let labels = template_labels.filter(|_| !is_same_member).unwrap_or_else(|| next.meta.labels.clone());
-        let is_from_the_template =
-            |(key, _): &&(Name, Name)| keys::SET_BY_USERS.iter().any(|it| it.key == key);
+        let is_from_the_template = |(key, _): &&(Name, Name)| {
+            keys::SET_BY_USERS.iter().any(|it| it.key == key) || keys::VPA_MARKS.contains(&key.as_str())
+        };
         let annotations = original.meta.annotations.iter().filter(is_from_the_template).cloned().collect();
         let meta = Meta {
             name,

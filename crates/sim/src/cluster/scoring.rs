@@ -1,6 +1,6 @@
 //! Which of the open nodes the scheduler prefers, by the default plugins and their weights.
 //!
-//! The model keeps no pod's own preferences and no node's images. Chance stands in for those.
+//! Of a pod's own preferences the model keeps only its spread, and it keeps no node's images. Chance stands in for those.
 //! It counts siblings one by one, so it does not suit a folded cluster.
 
 use std::collections::BTreeSet;
@@ -9,6 +9,7 @@ use decant_model::Name;
 use decant_model::objects::{Node, Object, Pod};
 use decant_model::state::ClusterState;
 use decant_rules::fit::Placement;
+use decant_rules::spread::{self, Counts};
 use decant_rules::view::ClusterView;
 use fastrand::Rng;
 use foldhash::HashMap;
@@ -86,7 +87,7 @@ impl Scoring {
     }
 
     /// `None` if no node is open to the pod as things stand.
-    pub fn choose(&mut self, view: &ClusterView<'_>, pod: &Pod) -> Option<Name> {
+    pub fn choose<'a>(&mut self, view: &ClusterView<'a>, pod: &'a Pod) -> Option<Name> {
         let cluster = view.cluster;
         let placement = Placement::as_scheduler(view);
         let ranked = self.ranking.iter().filter_map(|rank| cluster.node(&rank.node));
@@ -99,7 +100,10 @@ impl Scoring {
             open.push(node);
         }
 
-        let spread = spread_scores(cluster, pod, &open);
+        let spread = match spread::constraints(pod).next() {
+            Some(_) => own_spread_scores(view, pod, &open),
+            None => default_spread_scores(cluster, pod, &open),
+        };
         let mut best: Option<(f64, &Node)> = None;
         for (node, spread) in open.into_iter().zip(spread) {
             let [cpu, memory] = shares_used(cluster, node, Some(pod));
@@ -134,7 +138,7 @@ fn shares_used(cluster: &ClusterState, node: &Node, newcomer: Option<&Pod>) -> [
 }
 
 /// For each node, 1 where the pod has the fewest siblings on the node and in its zone, and less elsewhere.
-fn spread_scores(cluster: &ClusterState, pod: &Pod, open: &[&Node]) -> Vec<f64> {
+fn default_spread_scores(cluster: &ClusterState, pod: &Pod, open: &[&Node]) -> Vec<f64> {
     let is_replica = cluster.controller_of(&pod.meta).is_some();
     let (true, Some(owner), [_, _, ..]) = (is_replica, &pod.meta.controller, open) else {
         return vec![1.0; open.len()];
@@ -146,15 +150,39 @@ fn spread_scores(cluster: &ClusterState, pod: &Pod, open: &[&Node]) -> Vec<f64> 
     let by_zone = homes.iter().counts_by(|home| home.zone());
     let zones = open.iter().map(|node| node.zone()).unique().count();
 
-    let crowding = |siblings: Option<&usize>, domains: usize, skew: f64| {
-        siblings.copied().unwrap_or(0) as f64 * (domains as f64 + 2.0).ln() + skew - 1.0
+    let crowding = |siblings: Option<&usize>, domains, skew| {
+        crowding(siblings.copied().unwrap_or(0) as f64, domains, skew)
     };
     let total = |node: &&Node| {
         let of_host = crowding(by_host.get(&node.meta.name), open.len(), HOST_SKEW);
         let of_zone = node.zone().map_or(0.0, |zone| crowding(by_zone.get(&Some(zone)), zones, ZONE_SKEW));
         (of_host + of_zone).round()
     };
-    let totals: Vec<f64> = open.iter().map(total).collect();
-    let (least, most) = totals.iter().copied().minmax().into_option().unwrap_or((1.0, 1.0));
-    totals.iter().map(|total| (most + least - total) / most).collect()
+    normalised(&open.iter().map(total).collect_vec())
+}
+
+/// The same by the pod's own constraints, which stand in place of the default ones.
+fn own_spread_scores<'a>(view: &ClusterView<'a>, pod: &'a Pod, open: &[&Node]) -> Vec<f64> {
+    let mut totals = vec![0.0; open.len()];
+    for constraint in &pod.needs.preferred_spread {
+        let counts = Counts::of(view, pod, constraint);
+        let domains = open.iter().map(|node| node.meta.labels.get(&constraint.topology_key)).unique().count();
+        for (total, node) in totals.iter_mut().zip(open) {
+            *total += crowding(counts.in_domain_of(node).into(), domains, constraint.max_skew.into());
+        }
+    }
+    normalised(&totals.into_iter().map(f64::round).collect_vec())
+}
+
+fn crowding(pods: f64, domains: usize, skew: f64) -> f64 {
+    pods * (domains as f64 + 2.0).ln() + skew - 1.0
+}
+
+fn normalised(totals: &[f64]) -> Vec<f64> {
+    match totals.iter().copied().minmax().into_option() {
+        Some((least, most)) if most > 0.0 => {
+            totals.iter().map(|total| (most + least - total) / most).collect()
+        }
+        _ => vec![1.0; totals.len()],
+    }
 }

@@ -35,6 +35,12 @@ impl SimCluster {
         let standing = |pod: &Pod| {
             (pod.is_active(), pod.has_ready_condition(), pod.node.clone(), pod.meta.controller.clone())
         };
+        if let Some(old) = old.filter(|old| old.meta.labels != pod.meta.labels) {
+            self.wake_budgets_of(old);
+            self.wake_budgets_of(pod);
+            self.unlist(old, pod);
+            self.add_chore(Chore::Publish(pod.key()));
+        }
         if old.map(standing) == new.map(standing) {
             return;
         }

@@ -3,6 +3,7 @@
 use decant_model::Name;
 use decant_model::objects::{ObjectRef, Pod, Stored};
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::pod_rules::Awaited;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use decant_rules::{advice, filters, losses, parking, pod_rules};
@@ -50,17 +51,21 @@ fn of_pod<'a>(view: &ClusterView<'a>, pod: &'a Pod, options: &ForecastOptions) -
     let drain = &options.roll.drain;
     let is_decant = options.drainer == Drainer::Decant;
     let is_left = filters::skip_reason(view, pod, &drain.filters).is_some()
-        || pod_rules::is_left_to_finish(view, pod, &drain.filters, drain.marks);
+        || pod_rules::is_left_to_finish(view, pod, &drain.filters, &drain.policy);
     if !drain.filters.pod_selector.matches(&pod.meta.labels) || (is_decant && is_left) {
         return Vec::new();
     }
     let mut findings = losses::of(view, pod, &drain.filters, &drain.policy);
     if is_decant {
-        findings.extend(advice::notes(view, pod).into_iter().filter(|it| it.code != Code::PodDoNotDisrupt));
+        findings.extend(advice::notes(view, pod));
+        let wait = pod_rules::wait(view, pod, &drain.filters, &drain.policy);
+        findings.extend(
+            wait.filter(|it| it.awaited == Awaited::Consent).map(|it| it.finding.at(Severity::Blocking)),
+        );
     } else {
         findings =
             findings.into_iter().map(|loss| loss.clone().at(loss.severity.min(Severity::Warning))).collect();
-        findings.extend(pod_rules::interruption(pod, view.now));
+        findings.extend(pod_rules::interruption(view, pod, &drain.policy));
     }
     findings
 }

@@ -3,6 +3,7 @@
 use decant_model::objects::{ObjectRef, Pod};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Finding, Severity};
+use decant_rules::outage;
 
 #[derive(Clone)]
 pub(super) struct History {
@@ -16,6 +17,8 @@ pub(super) struct History {
     pub lowest_ready: i32,
     pub moves: usize,
     pub outages: Vec<Outage>,
+    /// The one that it is in, unless that is for want of any ready pod.
+    pub short_of: Option<outage::Outage>,
     /// It has blocked a node. From then on its pods are left where they are, as if that had been mended.
     pub is_set_aside: bool,
     /// At most one of each code.
@@ -40,6 +43,7 @@ impl History {
             lowest_ready: 0,
             moves: 0,
             outages: Vec::new(),
+            short_of: None,
             is_set_aside: false,
             findings: Vec::new(),
         }
@@ -51,25 +55,22 @@ impl History {
         self.lowest_ready += 1;
     }
 
-    pub fn gain_ready_pod(&mut self, now: Timestamp) {
-        self.ready += 1;
-        if let Some(outage) = self.outages.last_mut() {
-            outage.end.get_or_insert(now);
+    pub fn lose_ready_pod(&mut self) {
+        self.ready -= 1;
+        if !self.is_set_aside {
+            self.lowest_ready = self.lowest_ready.min(self.ready);
         }
     }
 
-    /// Returns whether an outage has begun.
-    pub fn lose_ready_pod(&mut self, now: Timestamp) -> bool {
-        self.ready -= 1;
-        if self.is_set_aside {
-            return false;
+    pub fn is_down(&self) -> bool {
+        self.outages.last().is_some_and(|outage| outage.end.is_none())
+    }
+
+    pub fn come_back(&mut self, now: Timestamp) {
+        self.short_of = None;
+        if let Some(outage) = self.outages.last_mut() {
+            outage.end.get_or_insert(now);
         }
-        self.lowest_ready = self.lowest_ready.min(self.ready);
-        let goes_down = self.ready == 0 && self.can_go_down;
-        if goes_down {
-            self.outages.push(Outage { start: now, end: None });
-        }
-        goes_down
     }
 
     /// However many pods share a cause, the first to show it at its gravest stands for all.

@@ -7,6 +7,7 @@
 
 mod assumptions;
 mod causes;
+mod consent;
 mod effort;
 mod foregone;
 mod history;
@@ -83,6 +84,12 @@ pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOption
     let workloads = summary::workloads(setting, options, &plays);
     let findings = plays.findings();
     let mut verdict = Verdict::of(workloads.iter().flat_map(|workload| &workload.findings).chain(&findings));
+    let refused = plays.workloads().filter(|_| options.drainer == Drainer::Decant);
+    let refused = refused.filter_map(|worst| consent::refusal(view, worst.history, &options.roll.drain));
+    let without_consent: Vec<ObjectRef> = refused.map(|finding| finding.object).collect();
+    if !without_consent.is_empty() {
+        verdict = Verdict::Blocked;
+    }
     let unread = Unread::in_view(view);
     if unread.is_blinding() {
         verdict = verdict.max(Verdict::Unknown);
@@ -103,6 +110,7 @@ pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOption
         peak_extra_pods: plays.records().map(|record| record.peak_extra_pods).max().unwrap_or(0),
         shortfall: shortfall::of(setting, options, &plays, effort.plays),
         workloads,
+        without_consent,
         namespace: options.namespace.clone(),
         troubled_elsewhere: elsewhere.iter().filter(|it| it.fate.is_troubled()).count(),
         findings,

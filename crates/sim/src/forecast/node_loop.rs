@@ -20,7 +20,7 @@ use super::timeline::Phase;
 use super::upgrade::Upgrade;
 use crate::cluster::SimCluster;
 use crate::node_copy;
-use crate::simulation::let_awaited_pods_finish;
+use crate::simulation::do_what_is_awaited;
 
 pub(super) struct NodeLoop {
     options: ForecastOptions,
@@ -127,7 +127,7 @@ impl NodeLoop {
             },
             Step::Decant(drain) => {
                 record.note_progress(drain.progress());
-                let_awaited_pods_finish(cluster, drain.progress());
+                do_what_is_awaited(cluster, drain.progress());
                 let Some(conclusion) = drain.conclusion() else { return (Step::Decant(drain), None) };
                 let (blockers, others) = conclusion.findings.into_iter().partition(|it| it.blocks());
                 record.note_findings(others);

@@ -1,10 +1,11 @@
 //! What a forecast is given.
 
-use decant_model::policy::Filters;
+use decant_model::filters::Filters;
 use std::collections::BTreeMap;
 
 use decant_engine::roll::RollOptions;
 use decant_model::Name;
+use decant_model::policy::Downtime;
 use decant_model::time::Period;
 use serde::{Serialize, Serializer};
 
@@ -80,6 +81,13 @@ impl ForecastOptions {
             owner_label: None,
             namespace: None,
         }
+    }
+
+    /// Outages can be listed only if they are played.
+    pub(super) fn with_brief_outages(mut self) -> Self {
+        let policy = &mut self.roll.drain.policy;
+        policy.downtime = policy.downtime.max(Downtime::Brief);
+        self
     }
 
     /// A cloud's upgrade passes `--force` and `--delete-emptydir-data`, or does as if it did.

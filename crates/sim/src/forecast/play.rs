@@ -7,6 +7,7 @@ use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
 use decant_model::state::{ClusterState, Source};
 use decant_model::time::Period;
+use decant_rules::finding::{Code, Finding};
 use decant_rules::view::ClusterView;
 
 use super::node_loop::NodeLoop;
@@ -15,7 +16,7 @@ use super::record::Record;
 use super::setting::Setting;
 use super::times::PodTiming;
 use super::upgrade::{Playback, Upgrade};
-use super::{foregone, operator, roll, starting_point};
+use super::{consent, foregone, operator, roll, starting_point};
 use crate::cluster::SimCluster;
 use crate::node_copy;
 use crate::simulation::Simulation;
@@ -36,7 +37,8 @@ pub(super) fn play(setting: &Setting<'_>, given: &ForecastOptions, seed: u64) ->
         operator::install(&mut state);
     }
     // What is lost without consent is told beside the play, which goes on to what comes next.
-    let options = &given.clone().with_kubectl_consent();
+    let options = given.clone().with_kubectl_consent();
+    let options = &if given.drainer == Drainer::Decant { options.with_brief_outages() } else { options };
     if (options.drainer, options.strategy) != (Drainer::Decant, Strategy::InPlace) {
         let (mut play, _) =
             run(NodeLoop::new(&mut state, setting.nodes, options), state, setting, options, seed);
@@ -62,11 +64,17 @@ pub(crate) fn play_without_delays(
     let setting = Setting { cluster, now, nodes, start_times: Arc::default(), resolution: Period::ZERO };
     let options = &ForecastOptions { times: Times::PROMPT, ..options.clone() };
     // A real roll does not start until its losses are accepted. This also tells what comes next.
-    let lacks_consent = nodes.iter().any(|node| !refusals(view, node, &options.roll.drain).is_empty());
-    let mut roll_options =
-        if lacks_consent { options.clone().with_kubectl_consent().roll } else { options.roll.clone() };
+    let is_a_loss = |refusal: Finding| matches!(refusal.code, Code::PodEmptyDir | Code::PodUnmanaged);
+    let loses_data = nodes.iter().flat_map(|node| refusals(view, node, &options.roll.drain)).any(is_a_loss);
+    let presumed = options.clone().with_brief_outages();
+    let mut roll_options = if loses_data { presumed.with_kubectl_consent().roll } else { presumed.roll };
     roll_options.drain.timeout = None;
-    play_roll(&setting, starting_point::of(cluster, nodes), options, &roll_options, 0, |roll| roll)
+    let (mut play, roll) =
+        play_roll(&setting, starting_point::of(cluster, nodes), options, &roll_options, 0, |roll| roll);
+    let refused =
+        play.record.workloads.iter().filter_map(|it| consent::refusal(view, it, &options.roll.drain));
+    play.record.findings.splice(..0, refused.collect::<Vec<_>>());
+    (play, roll)
 }
 
 /// `given` has only the consent that the user has given.
@@ -113,6 +121,7 @@ fn run<U: Upgrade>(
     {
         record.observe(&simulation.cluster, &changes);
     }
+    record.note_broken_spreads(&simulation.cluster);
     (Play { record, lacking: start.lacking().into_iter().collect() }, simulation.engine.controller)
 }
 

@@ -11,10 +11,14 @@ use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use decant_rules::bystanders::is_placeholder;
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::outage::{self, Cause, Outage};
+use decant_rules::spread;
+use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::WorkloadPods;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::history::History;
+use super::history::{self, History};
 use super::options::Drainer;
 use super::owners::workload_of;
 use super::shortage::{Shortages, Stranded};
@@ -93,7 +97,7 @@ impl Record {
         self.findings.iter().chain(self.workloads.iter().flat_map(|history| &history.findings))
     }
 
-    /// The workloads that have been left with no ready pod, for however long.
+    /// The workloads that have had an outage, however short.
     pub fn gone_down(&self) -> impl Iterator<Item = &ObjectRef> {
         self.workloads.iter().filter(|history| history.goes_down()).map(|history| &history.object)
     }
@@ -113,7 +117,7 @@ impl Record {
     }
 
     fn observe_pod(&mut self, cluster: &SimCluster, old: Option<&Pod>, new: Option<&Pod>) {
-        let now = cluster.now();
+        let view = ClusterView::new(cluster.state(), cluster.now());
         let drainer = self.drainer;
         let Some(pod) = new.or(old) else { return };
         let Some(history) = self.enrol(cluster.state(), pod) else { return };
@@ -122,14 +126,34 @@ impl Record {
             history.moves += 1;
         }
         match (old.is_some_and(Pod::has_ready_condition), new.is_some_and(Pod::has_ready_condition)) {
-            (false, true) => history.gain_ready_pod(now),
+            (false, true) => history.ready += 1,
             (true, false) => {
-                let has_gone_down = history.lose_ready_pod(now);
-                if has_gone_down {
-                    history.note(causes::outage(cluster.state(), &history.object, pod, drainer));
+                history.lose_ready_pod();
+                if history.can_go_down && !history.is_set_aside {
+                    note_loss(history, &view, pod, drainer);
                 }
             }
             _ => {}
+        }
+        let is_over = |outage: &Outage| outage.is_over(&view, Pod::has_ready_condition);
+        if history.is_down() && history.ready > 0 && history.short_of.as_ref().is_none_or(is_over) {
+            history.come_back(view.now);
+        }
+    }
+
+    /// Names the spread constraints that were met at the start, and are not at the end.
+    pub fn note_broken_spreads(&mut self, cluster: &SimCluster) {
+        let (start, end) =
+            (ClusterView::new(&self.start, self.started), ClusterView::new(cluster.state(), cluster.now()));
+        let breach = |view: &ClusterView<'_>, workload: &ObjectRef| {
+            spread::breach(view, &WorkloadPods::named(view.cluster, workload, view.now)?)
+        };
+        for history in self.workloads.iter_mut().filter(|it| it.moves > 0 && !it.is_set_aside) {
+            let had_its_spread = spread::constraints(&history.sample).next().is_some()
+                && breach(&start, &history.object).is_none();
+            if let Some(finding) = had_its_spread.then(|| breach(&end, &history.object)).flatten() {
+                history.note(finding);
+            }
         }
     }
 
@@ -154,7 +178,10 @@ impl Record {
             for finding in &progress.findings {
                 if finding.blocks() {
                     self.note_hold(&progress.workload, finding);
-                } else if matches!(finding.code, Code::PodAwaited | Code::PodDoNotDisrupt) {
+                } else if matches!(
+                    finding.code,
+                    Code::PodAwaited | Code::PodDoNotDisrupt | Code::LastEndpoint
+                ) {
                     self.note(finding.clone(), &progress.workload);
                 }
             }
@@ -278,7 +305,25 @@ impl Record {
     }
 }
 
-/// A drain's warning of an outage, or of a lack of room, is a guess. The record knows what came of it.
+/// `pod` has just stopped being ready.
+fn note_loss<'a>(history: &mut History, view: &ClusterView<'a>, pod: &'a Pod, drainer: Drainer) {
+    // A pod with no controller is no replica, and is missed all the same.
+    let partial = (history.ready > 0).then(|| outage::of(view, pod, Pod::has_ready_condition)).flatten();
+    // Several pods can go in one change. The last of them is then still to be counted.
+    let partial = partial.filter(|outage| outage.cause != Cause::NoReadyPod);
+    if history.is_down() || (history.ready > 0 && partial.is_none()) {
+        return;
+    }
+    history.note(match &partial {
+        Some(outage) => outage.warning(),
+        None => causes::outage(view.cluster, &history.object, pod, drainer),
+    });
+    history.outages.push(history::Outage { start: view.now, end: None });
+    history.short_of = partial;
+}
+
+/// A drain's warning of an outage, a lack of room or a broken spread is a guess. The record knows what came of it.
 fn is_seen_for_ourselves(finding: &Finding) -> bool {
-    !finding.blocks() && matches!(finding.code, Code::LastReadyPod | Code::NoRoom)
+    !finding.blocks()
+        && (finding.code.is_an_outage() || matches!(finding.code, Code::NoRoom | Code::SpreadBroken))
 }

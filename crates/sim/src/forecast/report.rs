@@ -23,6 +23,8 @@ pub struct Forecast {
     pub shortfall: Vec<Shortfall>,
     /// Those that the upgrade touches: outages first, then blockers.
     pub workloads: Vec<WorkloadForecast>,
+    /// Those that go down, and that Decant would refuse to take down without `--downtime brief`.
+    pub without_consent: Vec<ObjectRef>,
     /// The only one whose workloads are listed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Name>,
@@ -73,7 +75,7 @@ pub struct WorkloadForecast {
 pub struct Fate {
     pub blocks: bool,
     pub times_down: usize,
-    /// How long it has no ready pod, in all. An outage that does not end counts until the upgrade's end.
+    /// How long it is down, in all. An outage that does not end counts until the upgrade's end.
     pub down_seconds: u64,
     pub stays_down: bool,
     /// It goes down or blocks in some plays, and not in others.

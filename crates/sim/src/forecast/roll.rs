@@ -14,7 +14,7 @@ use super::record::Record;
 use super::timeline::Phase;
 use super::upgrade::Upgrade;
 use crate::cluster::SimCluster;
-use crate::simulation::let_awaited_pods_finish;
+use crate::simulation::do_what_is_awaited;
 
 /// The roll, and a finding for each of its nodes that is not Ready. It goes on without those.
 pub(super) fn of(view: &ClusterView<'_>, nodes: &[Name], options: &RollOptions) -> (Roll, Vec<Finding>) {
@@ -37,7 +37,7 @@ impl Upgrade for Roll {
     fn act(&mut self, cluster: &mut SimCluster, record: &mut Record) -> Option<Timestamp> {
         let now = cluster.now();
         record.note_progress(self.progress());
-        let_awaited_pods_finish(cluster, self.progress());
+        do_what_is_awaited(cluster, self.progress());
         if let Some(conclusion) = self.conclusion() {
             record.note_findings(conclusion.findings);
         }

@@ -52,7 +52,7 @@ pub(super) fn for_report(
 ) -> Vec<Finding> {
     let mut findings = ranked(all.iter().filter(|finding| !is_needless(finding, all, fate)));
     // Consent to an outage is the last resort.
-    findings.sort_by_key(|it| (!it.blocks(), it.blocks() && it.code == Code::LastReadyPod));
+    findings.sort_by_key(|it| (!it.blocks(), it.blocks() && it.code.is_an_outage()));
     findings.into_iter().map(|finding| with_hindsight(finding, start, options)).collect()
 }
 

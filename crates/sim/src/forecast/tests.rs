@@ -295,13 +295,20 @@ fn a_slow_start_is_blamed_on_the_timeout() {
 }
 
 #[test]
-fn consent_decides_between_a_block_and_an_outage() {
+fn an_outage_that_lacks_consent_is_played_and_blocks_the_verdict() {
     let mut cluster = cluster(&NODES);
     cluster.stateful_set("db", &["a"]);
     let mut options = options(Drainer::Decant);
-    options.roll.drain.policy.downtime = Downtime::Never;
+    let refused = of_node_a(&cluster, &options);
+    assert!(row(&refused, "db").fate.goes_down());
+    assert_eq!(refused.verdict, Verdict::Blocked);
+    assert_eq!(join(&refused.without_consent, ""), "statefulset shop/db");
+
+    options.roll.drain.policy.downtime = Downtime::Brief;
+    assert_eq!(of_node_a(&cluster, &options).without_consent, []);
+    cluster.edit_pod("db-0", |pod| pod.meta.annotations = Labels::from_iter([(keys::DOWNTIME, "never")]));
     let fate = row(&of_node_a(&cluster, &options), "db").fate;
-    assert!(fate.blocks && !fate.goes_down());
+    assert!(fate.blocks && !fate.goes_down(), "no flag stands in for its owner's word");
 }
 
 #[test]

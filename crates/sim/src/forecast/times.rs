@@ -7,6 +7,7 @@ use decant_model::Name;
 use decant_model::objects::{Key, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
+use decant_rules::settled;
 use decant_rules::workload_pods::WorkloadPods;
 use fastrand::Rng;
 use foldhash::HashMap;
@@ -15,8 +16,6 @@ use super::options::{ForecastOptions, Times};
 use super::owners::workload_of;
 use crate::cluster::{Chore, DEFAULT_GRACE, Timing};
 
-/// A pod that became Ready later than this has been ready before, and its status no longer says when.
-const LONGEST_START: Period = Period::seconds(60 * 60);
 /// Timestamps are in whole seconds, so a pod that seems to have taken no time took a part of one.
 const HALF_SECOND: Period = Period::millis(500);
 
@@ -46,25 +45,13 @@ pub(super) fn start_times(cluster: &ClusterState, times: &Times) -> StartTimes {
     }
     let start_time = |pods: &[&Pod]| {
         let given = pods.first().and_then(|pod| times.start_of.get(&workload_of(cluster, pod).path()));
-        match (given, median_start(pods)) {
+        match (given, settled::usual_start(pods)) {
             (Some(given), _) => StartTime::Given(*given),
-            (None, Some(measured)) => StartTime::Measured(measured),
+            (None, Some(measured)) => StartTime::Measured(measured.max(HALF_SECOND)),
             (None, None) => StartTime::Assumed(times.start),
         }
     };
     workloads.into_iter().map(|(id, pods)| (id.clone(), start_time(&pods))).collect()
-}
-
-/// Of an even number it is the lower one, since a wait for a node or a restart only ever adds.
-fn median_start(pods: &[&Pod]) -> Option<Period> {
-    let start_of = |pod: &&Pod| {
-        let ready = pod.ready_since?;
-        let is_known = pod.meta.created != Timestamp::default() && ready >= pod.meta.created;
-        Some(Period::between(pod.meta.created, ready)).filter(|start| is_known && *start <= LONGEST_START)
-    };
-    let mut starts: Vec<Period> = pods.iter().filter_map(start_of).collect();
-    starts.sort();
-    starts.get(starts.len().saturating_sub(1) / 2).map(|median| *median.max(&HALF_SECOND))
 }
 
 /// Controllers act at once, and pods take their time.

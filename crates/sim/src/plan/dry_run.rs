@@ -15,7 +15,7 @@ use decant_rules::view::ClusterView;
 use super::history::History;
 use super::starting_point;
 use crate::cluster::SimCluster;
-use crate::simulation::{Participant, Prompt, Simulation, let_awaited_pods_finish};
+use crate::simulation::{Participant, Prompt, Simulation, do_what_is_awaited};
 
 /// How long after the drain its last replacements are given to find a node.
 const AFTERMATH: Period = Period::seconds(1);
@@ -52,7 +52,7 @@ impl Participant<DrainCommand> for Notes {
         cluster: &mut SimCluster,
         _: &Output,
     ) -> Option<Timestamp> {
-        let_awaited_pods_finish(cluster, engine.controller.progress());
+        do_what_is_awaited(cluster, engine.controller.progress());
         None
     }
 
@@ -66,8 +66,10 @@ impl DryRun {
     pub fn of(start: &ClusterView<'_>, nodes: &[Name], options: &DrainOptions, denials: &[Denial]) -> Self {
         let options = DrainOptions { timeout: None, ..options.clone() };
         let state = starting_point::of(start.cluster, nodes);
-        let drain =
-            DrainCommand::new(&state, nodes.to_vec(), options, start.now).simulated().presuming_consent();
+        let drain = DrainCommand::new(&state, nodes.to_vec(), options, start.now)
+            .simulated()
+            .presuming_consent()
+            .ignoring_spread();
         let mut simulation = Simulation::new(drain, state, start, nodes, Prompt);
         let mut notes = Notes::default();
         simulation.run(start, denials, &mut notes);

@@ -17,7 +17,7 @@ use decant_rules::not_back::NotBack;
 use decant_rules::route::{self, Route};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{advice, filters, losses, parking, pod_rules, quota, room, settled};
+use decant_rules::{advice, filters, losses, parking, pod_rules, quota, refusal, room, settled};
 use itertools::Itertools;
 
 use super::dry_run::DryRun;
@@ -65,7 +65,7 @@ fn node<'f>(
         not_back.iter().filter(|_| options.policy.until == Until::Replaced).map(never_replaced).collect();
     let findings = ranked(untold.into_iter().chain(&unreplaced).chain(unused_volumes.iter().flatten()));
 
-    let is_outage = |it: &&Finding| it.code == Code::LastReadyPod && it.severity == Severity::Warning;
+    let is_outage = |it: &&Finding| it.code.is_an_outage() && it.severity == Severity::Warning;
     let outages = run.history.warnings_on(name).filter(is_outage).map(|it| it.object.clone()).collect();
     // A Job has no count of ready pods to come back to.
     let set_back = cluster.pods_on(name).filter(|pod| run.cluster().setback_of(pod).is_some());
@@ -94,7 +94,7 @@ fn pins(view: &ClusterView<'_>, pod: &Pod) -> Vec<ObjectRef> {
     let cluster = view.cluster;
     let is_refused = matches!(budget::predict(cluster, pod), Answer::Exhausted | Answer::Overlap);
     let budgets = if is_refused && !pod.belongs_to_node() { cluster.budgets_of(pod) } else { Vec::new() };
-    let opted_out = pod_rules::do_not_disrupt(pod, view.now).map(|finding| finding.object);
+    let opted_out = pod_rules::do_not_disrupt(view, pod).map(|finding| finding.object);
     budgets.iter().map(|budget| budget.reference()).chain(opted_out).collect()
 }
 
@@ -111,12 +111,16 @@ fn pod<'a>(view: &ClusterView<'a>, pod: &'a Pod, options: &DrainOptions, run: &D
         return plan(PodAction::Skip, Vec::new());
     }
     let mut findings = Vec::new();
-    if options.deadline.is_some() || !pod_rules::is_left_to_finish(view, pod, &options.filters, options.marks)
+    if options.deadline.is_some()
+        || !pod_rules::is_left_to_finish(view, pod, &options.filters, &options.policy)
     {
         findings.extend(losses::of(view, pod, &options.filters, &options.policy));
     }
     if !pod.is_terminating() {
         findings.extend(advice::notes(view, pod));
+    }
+    if options.deadline.is_none() {
+        findings.extend(refusal::of(view, pod, &options.filters, &options.policy));
     }
     let (action, from_drain) = fate(view, pod, options, run);
     findings.extend(from_drain);
@@ -130,7 +134,7 @@ fn pod<'a>(view: &ClusterView<'a>, pod: &'a Pod, options: &DrainOptions, run: &D
 
 /// One finding of each code is enough, unless they are about different victims.
 fn of_a_bystander(finding: &Finding) -> Option<ObjectRef> {
-    matches!(finding.code, Code::Preemption | Code::LastReadyPod).then(|| finding.object.clone())
+    (finding.code == Code::Preemption || finding.code.is_an_outage()).then(|| finding.object.clone())
 }
 
 /// How the pod left in the dry run, or why it stayed.

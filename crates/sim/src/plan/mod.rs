@@ -94,7 +94,7 @@ fn plan_folding(
 
 /// Whether the node's pods could all leave now, with room to go to and with no outage.
 pub fn is_harmless(view: &ClusterView<'_>, node: &Name, options: &DrainOptions) -> bool {
-    const HARMS: [Code; 12] = [
+    const HARMS: [Code; 11] = [
         Code::ClaimTerminating,
         Code::LowerMemberDown,
         Code::PodPinned,
@@ -103,14 +103,14 @@ pub fn is_harmless(view: &ClusterView<'_>, node: &Name, options: &DrainOptions) 
         Code::NoRoom,
         Code::QuotaExceeded,
         Code::VolumePinned,
-        Code::LastReadyPod,
         Code::PodDoNotDisrupt,
         Code::PodAwaited,
         Code::PodToleratesCordon,
     ];
     let plan = plan(view, &[vec![node.clone()]], options);
     let mut findings = plan.nodes.iter().flat_map(|node| &node.pods).flat_map(|pod| &pod.findings);
-    plan.verdict <= Verdict::Waiting && !findings.any(|finding| HARMS.contains(&finding.code))
+    plan.verdict <= Verdict::Waiting
+        && !findings.any(|finding| finding.code.is_an_outage() || HARMS.contains(&finding.code))
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ pub struct NodePlan {
     pub pinned_by: BTreeSet<ObjectRef>,
     /// About the node itself, or about pods that are not on it yet.
     pub findings: Vec<Finding>,
-    /// The workloads that would be left with no ready pod, for however long.
+    /// The workloads that would have an outage, however short.
     pub outages: BTreeSet<ObjectRef>,
     /// The workloads that would still be short of pods once the drain is over.
     #[serde(rename = "notBack")]

@@ -6,10 +6,11 @@ use decant_engine::drain::{DrainPhase, Task as _};
 use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
 use decant_model::objects::{Kind, Pod};
+use decant_model::policy::Downtime;
 use decant_model::state::Scope;
 use decant_rules::filters;
 use decant_rules::finding::{Code, Finding, Severity, ranked};
-use decant_rules::remedy::Remedy;
+use decant_rules::remedy::{Remedy, Setting};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
 use itertools::Itertools;
@@ -54,7 +55,10 @@ fn is_about_room(finding: &Finding) -> bool {
 }
 
 fn is_unaccepted_loss(finding: &Finding) -> bool {
-    matches!(finding.code, Code::PodEmptyDir | Code::PodUnmanaged | Code::ClaimTerminating)
+    matches!(
+        finding.code,
+        Code::PodEmptyDir | Code::PodUnmanaged | Code::ClaimTerminating | Code::PodDoNotDisrupt
+    ) || finding.remedy.is_to_set(Setting::Downtime(Downtime::Brief))
 }
 
 fn play(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOptions) -> Rehearsal {

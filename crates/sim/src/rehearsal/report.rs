@@ -19,7 +19,7 @@ pub struct Rehearsal {
     pub unchecked: BTreeSet<String>,
     /// In the order of their turns.
     pub nodes: Vec<RehearsedNode>,
-    /// The workloads that would be left with no ready pod, for however long.
+    /// The workloads that would have an outage, however short.
     pub outages: BTreeSet<ObjectRef>,
     pub findings: Vec<Finding>,
 }

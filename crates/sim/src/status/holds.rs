@@ -1,20 +1,23 @@
 //! What holds a node's drainer. What stops kubectl need not stop Decant, so each is judged as it works.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 
 use decant_engine::drain::DrainOptions;
+use decant_model::filters::{Accepted, Filters};
 use decant_model::keys;
 use decant_model::marks::{Handover, Intent, NodeStage, Surge};
 use decant_model::objects::{Node, Phase, Pod, Stored, StoredFinding};
-use decant_model::policy::{Filters, Policy};
+use decant_model::policy::Policy;
 use decant_model::text::{count, shell_word};
 use decant_model::time::{Period, to_the_second};
 use decant_rules::allowance::{self, Extra};
 use decant_rules::finding::{Code, Finding, Severity, ranked};
-use decant_rules::pod_rules::{self, Marks};
+use decant_rules::pod_rules;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
-use decant_rules::{advice, filters, losses};
+use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::{advice, filters, losses, refusal};
 use itertools::Itertools;
 
 use super::drainer::{self, Drainer};
@@ -123,15 +126,17 @@ fn plan_of(view: &ClusterView<'_>, node: &Node, options: &DrainOptions) -> Optio
     plan::plan(view, &[vec![node.meta.name.clone()]], options).nodes.pop()
 }
 
-/// Its flags are known only from its moves. It would not have cordoned the node without consent for any data.
+/// Its flags are known only from its moves. It would not have cordoned the node without consent for any data,
+/// and for the harm that is certain.
 fn of_decant(view: &ClusterView<'_>, node: &Node, is_roll: bool) -> Vec<Finding> {
-    let stored = view.cluster.pods_on(&node.meta.name).find_map(Handover::on).map(|mark| mark.policy);
-    let options = DrainOptions {
-        policy: Policy { node_returns: is_roll, ..stored.unwrap_or_default() },
-        filters: Filters { force: true, delete_emptydir_data: true, ..Filters::default() },
-        marks: if is_roll { Marks::Obeyed } else { Marks::Overruled },
-        ..DrainOptions::default()
-    };
+    let pods = || view.cluster.pods_on(&node.meta.name);
+    let stored = pods().find_map(Handover::on).map(|mark| mark.policy);
+    let policy = Policy { node_returns: is_roll, ..stored.unwrap_or_default() };
+    let mut filters = Filters { force: true, delete_emptydir_data: true, ..Filters::default() };
+    let asked_about = pods().filter(|pod| !refusal::of(view, pod, &filters, &policy).is_empty());
+    let workloads = asked_about.map(|pod| WorkloadPods::object_of(view.cluster, pod)).collect();
+    filters.accepted = Arc::new(Accepted { workloads, ..Accepted::default() });
+    let options = DrainOptions { policy, filters, ..DrainOptions::default() };
     let Some(plan) = plan_of(view, node, &options) else { return Vec::new() };
     let findings = plan.pods.into_iter().flat_map(|pod| pod.findings).chain(plan.findings);
     findings.filter(|finding| finding.severity >= Severity::Waiting).collect()
@@ -146,7 +151,7 @@ fn of_another<'a>(
     let plan = LazyCell::new(|| plan_of(view, node, &DrainOptions::default()));
     let hold = |pod: &&'a Pod| {
         let is_opted_out = drainer.is_karpenter() && pod.meta.annotations.has(keys::DO_NOT_DISRUPT);
-        match (pod_rules::do_not_disrupt(pod, view.now).filter(|_| is_opted_out), refusal(view, pod)) {
+        match (pod_rules::do_not_disrupt(view, pod).filter(|_| is_opted_out), by_its_budget(view, pod)) {
             (Some(mark), _) => Some(mark.at(Severity::Waiting)),
             (None, Some(refusal)) if is_being_replaced(view, pod) => {
                 let remedy = Remedy::advice("none needed: Decant is starting an extra pod, which opens it");
@@ -163,7 +168,7 @@ fn of_another<'a>(
 }
 
 /// Why the Eviction API would refuse the pod now.
-fn refusal<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
+fn by_its_budget<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
     let policy = Policy::default();
     view.need_for(pod);
     allowance::blocker(view, pod, &policy, Extra::None)

@@ -6,12 +6,14 @@ use decant_engine::drain_command::DrainCommand;
 use decant_engine::surge::{SurgeController, SurgeOptions};
 use decant_fixtures::*;
 use decant_model::Name;
-use decant_model::objects::{Kind, Node, Pod, Trouble};
+use decant_model::objects::{Kind, Node, Pod, Stored, Trouble};
 use decant_model::time::{Period, Timestamp};
 
 use super::Round;
-use crate::faults::Fault;
+use crate::faults::{Fault, Safeguard};
+use crate::jobs::is_of_the_job;
 use crate::occurrence::Occurrence;
+use crate::primary::{ROLE, is_primary};
 use crate::process::Role;
 use crate::scenario::Incident;
 
@@ -28,6 +30,11 @@ impl Round {
                     options,
                     now,
                 );
+                let drain = if self.without == Some(Safeguard::Rebalancing) {
+                    drain.ignoring_spread()
+                } else {
+                    drain
+                };
                 self.start(&command, Role::Drain(Box::new(drain)));
             }
             Incident::Upgrade(number) => self.start_upgrade(number),
@@ -41,6 +48,13 @@ impl Round {
             Incident::NodeRecovers(node) => self.bring_up(&node),
             Incident::NodeRegisters(node) => self.register_again(&node),
             Incident::CheckRecovers => self.is_check_failing = false,
+            Incident::JobFinishes => {
+                let pods =
+                    self.cluster.state().all::<Pod>().filter(|pod| is_of_the_job(pod)).map(Stored::key);
+                pods.collect::<Vec<_>>().into_iter().for_each(|pod| self.cluster.let_finish(pod));
+            }
+            Incident::Switchover => self.switch_over(),
+            Incident::Election => self.hold_election(),
             Incident::OperatorStarts => {
                 let DrainOptions { policy, filters, max_extra_pods, .. } = options;
                 let options = SurgeOptions {
@@ -124,6 +138,30 @@ impl Round {
             }
         }
         Some(victim)
+    }
+
+    fn switch_over(&mut self) {
+        let cluster = self.cluster.state();
+        let is_leaving =
+            |pod: &&Pod| is_primary(pod) && cluster.node_of(pod).is_some_and(|node| node.cordoned);
+        for primary in cluster.all::<Pod>().filter(is_leaving).map(Stored::key).collect::<Vec<_>>() {
+            self.harm.switched_at = Some(self.cluster.now());
+            self.cluster.switch_over(&primary);
+        }
+    }
+
+    fn hold_election(&mut self) {
+        let Some(app) = self.scenario.apps.iter().find(|app| app.primary.is_some()) else { return };
+        let mut pods: Vec<Pod> = app.pods(self.cluster.state()).into_iter().cloned().collect();
+        pods.retain(|pod| pod.is_ready() || is_primary(pod));
+        let Some(winner) = self.rng.choice(0..pods.len()).filter(|_| pods.iter().any(is_primary)) else {
+            return;
+        };
+        self.harm.switched_at = Some(self.cluster.now());
+        for (number, mut pod) in pods.into_iter().enumerate() {
+            pod.meta.labels = pod.meta.labels.with(ROLE, (number == winner).then(|| "primary".into()));
+            self.cluster.put(pod);
+        }
     }
 
     fn fail_check(&mut self) -> String {

@@ -90,6 +90,7 @@ impl Round {
         node: Option<&Node>,
         pod: Option<&Pod>,
     ) -> Kept {
+        self.harm.note_write(&self.scenario, action, pod)?;
         let cluster = self.cluster.state();
         if let Some(pod) = pod.filter(|_| action.kind == ActionKind::Evicted) {
             self.machines.note_eviction(cluster, pod);

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use decant_engine::drain::{Conclusion, DrainPhase, Ended, Restore, Task as _};
 use decant_fixtures::*;
 use decant_model::Name;
+use decant_model::objects::Object;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::view::ClusterView;
@@ -23,9 +24,11 @@ use fastrand::Rng;
 use self::trace::Trace;
 pub use self::trace::Tracing;
 use crate::comebacks::Comebacks;
-use crate::faults::{Safeguard, Unsteady};
+use crate::faults::{Fault, Safeguard, Unsteady};
+use crate::harm::Harm;
 use crate::machines::{Machines, Reading};
 use crate::occurrence::Occurrence;
+use crate::primary::Primary;
 use crate::process::{Process, Role};
 use crate::promises::{Kept, Promises};
 use crate::scenario::{Incident, Scenario};
@@ -63,6 +66,7 @@ struct Round {
     is_restored: bool,
     promises: Promises,
     comebacks: Comebacks,
+    harm: Harm,
     upgrades: Vec<UpgradeState>,
     machines: Machines,
     /// By process and node.
@@ -100,6 +104,9 @@ impl Round {
         let mut rng = Rng::with_seed(!scenario.seed);
         let timing = Unsteady { rng: rng.fork(), start_millis: scenario.start_millis.clone() };
         let mut cluster = SimCluster::new(&scenario.cluster(), NOW, timing);
+        if scenario.apps.iter().any(|app| app.placement.is_spread()) {
+            cluster.score_nodes(rng.u64(1..));
+        }
         for app in scenario.apps.iter().filter(|app| app.is_broken) {
             cluster.fail_new_pods_of(&app.pod_owner(), "it is in CrashLoopBackOff");
         }
@@ -119,6 +126,7 @@ impl Round {
             promises: Promises::new(scenario.clone()),
             comebacks: Comebacks::new(scenario.clone()),
             upgrades: vec![UpgradeState::NotStarted; scenario.upgrades.len()],
+            harm: Harm::default(),
             machines: Machines::default(),
             readings: BTreeMap::new(),
             finished: BTreeSet::new(),
@@ -142,6 +150,7 @@ impl Round {
         if let (Some(verdict), Some(&result)) = (verdict, self.drains.first()) {
             Promises::check_plan(verdict, result)?;
         }
+        self.check_spreads()?;
         if !self.upgrades.is_empty() {
             self.rest()?;
             self.steps_and_node_trace = Some((self.steps, self.machines.trace.clone()));
@@ -160,6 +169,23 @@ impl Round {
         self.uncordon_nodes_left_down();
         self.rest()?;
         if self.is_restored { self.promises.check_restored(self.cluster.state()) } else { Ok(()) }
+    }
+
+    /// A refused write or a lost pod ends the restoring of a spread, and so does the death of a drain.
+    fn check_spreads(&mut self) -> Kept {
+        let is_a_hindrance = |it: &Occurrence| {
+            let harmless =
+                [Fault::Kill, Fault::StalledWatch, Fault::LostAnswer, Fault::LostRequest, Fault::Throttled];
+            matches!(it, Occurrence::Fault(fault) if !harmless.contains(fault))
+        };
+        let is_alone = self.started == 1 || self.is_lone_upgrade();
+        if !is_alone
+            || self.drains.last() != Some(&Ended::Done)
+            || self.occurrences.iter().any(is_a_hindrance)
+        {
+            return Ok(());
+        }
+        self.scenario.apps.iter().try_for_each(|app| self.harm.check_spread(app, self.cluster.state()))
     }
 
     /// What undoes the work meets no faults and has every safeguard, so that what it leaves is its own doing.
@@ -284,6 +310,14 @@ impl Round {
             self.promises.note_change(change, now);
             self.comebacks.note_change(change, now);
             self.check_upgrades(change)?;
+            let is_cordoned =
+                |object: &Option<Object>| matches!(object, Some(Object::Node(node)) if node.cordoned);
+            let has_an_operator =
+                self.scenario.apps.iter().any(|app| app.primary == Some(Primary::FollowsTheCordon));
+            if has_an_operator && is_cordoned(&change.new) && !is_cordoned(&change.old) {
+                let millis = self.rng.u64(..8_000);
+                self.schedule(millis, Incident::Switchover);
+            }
             for process in &mut self.processes {
                 process.tell(
                     change,

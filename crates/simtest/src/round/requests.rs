@@ -9,6 +9,7 @@ use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
 
 use super::Round;
+use crate::apps::App;
 use crate::faults::Fault;
 use crate::machines::Reading;
 use crate::occurrence::Occurrence;
@@ -128,6 +129,10 @@ impl Round {
     /// Whether the write would keep the promises, if the API server made it.
     fn check_write(&self, action: &Action, listed_at: Timestamp) -> Kept {
         let cluster = self.cluster.state();
+        if matches!(action.kind, ActionKind::Withdrawn | ActionKind::Evicted) {
+            let is_disturbed = |app: &App| self.promises.is_disturbed_since(app, listed_at);
+            self.harm.check_eviction(&self.scenario, cluster, action, listed_at, is_disturbed)?;
+        }
         match action.kind {
             ActionKind::Withdrawn => self.promises.check_eviction(cluster, action, listed_at),
             ActionKind::Evicted => {

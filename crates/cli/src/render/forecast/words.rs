@@ -61,6 +61,7 @@ pub(super) fn comparison_rows(forecast: &Forecast) -> Vec<Vec<String>> {
 pub(super) fn headline(forecast: &Forecast) -> Headline {
     let toll = Toll::of(forecast.workloads.iter().map(|workload| &workload.fate), &forecast.findings);
     let (tone, word) = match forecast.verdict {
+        Verdict::Blocked if lacks_only_consent(forecast) => (Tone::Bad, "Outages"),
         Verdict::Blocked => (Tone::Bad, "Blocked"),
         Verdict::Unknown => (Tone::Caution, "Unknown"),
         _ if toll.down > 0 => (Tone::Bad, "Outages"),
@@ -74,8 +75,17 @@ pub(super) fn headline(forecast: &Forecast) -> Headline {
         let others = count(forecast.troubled_elsewhere, "workload");
         sentences.push(format!("In other namespaces, {others} would go down or block."));
     }
+    if !forecast.without_consent.is_empty() {
+        let workloads = count(forecast.without_consent.len(), "workload");
+        sentences.push(format!("Decant asks first for {workloads}; --downtime=brief is the consent."));
+    }
     sentences.push(duration(forecast));
     Headline { tone, word, sentences: sentences.join(" ") }
+}
+
+fn lacks_only_consent(forecast: &Forecast) -> bool {
+    let mut findings = forecast.workloads.iter().flat_map(|it| &it.findings).chain(&forecast.findings);
+    !forecast.without_consent.is_empty() && !findings.any(Finding::blocks)
 }
 
 fn outcome(forecast: &Forecast, toll: &Toll) -> String {
@@ -102,7 +112,9 @@ fn duration(forecast: &Forecast) -> String {
     let nodes = count(forecast.nodes.len(), "node");
     let time = rough_time(forecast.seconds);
     match forecast.verdict {
-        Verdict::Blocked => format!("If someone steps in at each block, {nodes} would take {time}."),
+        Verdict::Blocked if !lacks_only_consent(forecast) => {
+            format!("If someone steps in at each block, {nodes} would take {time}.")
+        }
         _ => format!("{nodes} would take {time}."),
     }
 }

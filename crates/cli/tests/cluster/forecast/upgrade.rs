@@ -12,7 +12,7 @@ use decant_engine::command::{Command, CommandEnd, Purpose};
 use decant_engine::drain::{Conclusion, DrainOptions, Ended, Task};
 use decant_engine::roll::{Roll, RollOptions};
 use decant_model::objects::Kind;
-use decant_model::policy::Policy;
+use decant_model::policy::{Downtime, Policy};
 use decant_model::state::Scope;
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp};
@@ -36,6 +36,7 @@ pub struct Upgrade {
 
 fn policy() -> Policy {
     Policy {
+        downtime: Downtime::Brief,
         settle: Period::seconds(1),
         withdraw: Period::seconds(1),
         ready_timeout: Period::seconds(20),
@@ -46,10 +47,10 @@ fn policy() -> Policy {
 
 /// What a forecast has to be told about these upgrades. It is left to find out how long pods take to start.
 pub fn assumptions() -> String {
-    let Policy { settle, withdraw, ready_timeout, room_timeout, .. } = policy();
+    let Policy { downtime, settle, withdraw, ready_timeout, room_timeout, .. } = policy();
     format!(
         "--node-time {} --node-timeout {DRAIN_TIMEOUT} --stop-time {} --settle {settle} --withdraw {withdraw} \
-         --ready-timeout {ready_timeout} --room-timeout {room_timeout}",
+         --ready-timeout {ready_timeout} --room-timeout {room_timeout} --downtime {downtime}",
         Period(NODE_TIME),
         Period(STOP_TIME),
     )

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use decant_engine::drain::{DrainOptions, Ended};
 use decant_engine::moves::MoveMethod;
-use decant_model::policy::Policy;
+use decant_model::policy::{Downtime, Policy};
 use decant_model::time::Period;
 use decant_rules::finding::{Code, Finding};
 
@@ -14,6 +14,7 @@ use crate::support::*;
 /// Short enough to wait out, and long enough for a busy control plane to start a pod.
 pub fn short_timeouts() -> DrainOptions {
     let policy = Policy {
+        downtime: Downtime::Brief,
         settle: Period::millis(300),
         withdraw: Period::millis(200),
         ready_timeout: Period::seconds(30),
@@ -50,7 +51,16 @@ impl Trial {
                 Self { command, plan, result, findings, fates, moves, is_refused: false }
             }
             Err(findings) => {
-                let fates = findings.iter().map(|it| (it.object.name.to_string(), "blocked")).collect();
+                // The refusal of an outage is about the workload, and names the pod.
+                let is_refused = |name: &&str| {
+                    let names_it = |it: &Finding| {
+                        it.object.name == *name || it.message.contains(&format!("pod {name} "))
+                    };
+                    findings.iter().any(|finding| finding.blocks() && names_it(finding))
+                };
+                let refused = before.iter().map(name_of).filter(is_refused);
+                let fates: BTreeMap<_, _> = refused.map(|name| (name.to_owned(), "blocked")).collect();
+                assert!(!fates.is_empty(), "no pod is named in {findings:#?}");
                 let moves = Moves::default();
                 Self { command, plan, result: Ended::Blocked, findings, fates, moves, is_refused: true }
             }

@@ -95,7 +95,8 @@ fn a_list_that_is_still_being_read_is_a_wait_and_no_refusal() {
     let proxy = Proxy::start(&scene.sandbox);
     let list = proxy.hold(Requests::get("/api/v1/pods").without("fieldSelector"));
 
-    let running = start_drain_through(&proxy, &scene, "a", "--settle 100ms --withdraw 100ms");
+    let running =
+        start_drain_through(&proxy, &scene, "a", "--downtime brief --settle 100ms --withdraw 100ms");
     wait_until("the list of all pods to be asked for", || list.hits() >= 1);
     // Long enough for a wait to be printed, with any findings.
     allow_time_for(Duration::from_secs(4), || scene.pods_on("a").is_empty());

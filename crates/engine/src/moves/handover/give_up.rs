@@ -75,6 +75,7 @@ fn evict<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Deci
     let eviction = Eviction {
         check: writes::ending_check(pass.replicas, Ending::Evict),
         patience: Period::FOREVER,
+        is_replaced_first: true,
         ..Eviction::new(policy, quorum, "evicted: its replacement is ready")
     };
     let budget_blocker = allowance::blocker(pass.view, pod, policy, Extra::Serving);

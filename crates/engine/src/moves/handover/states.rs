@@ -114,7 +114,9 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
     let replacement = ReplacementStatus::of(pass.view, pass.replicas, pod);
     let is_serving = matches!(replacement, ReplacementStatus::Serving);
     let serving_timer = is_serving.then(|| pass.timer(TimerKind::Serving, &pod.meta));
-    let settled_at = serving_timer.map(|timer| timer.reaches(policy.settle));
+    let is_due = pass.agenda.drain_of(pod).is_some_and(|it| it.deadline.is_some() && !it.goes_last);
+    let settle = if is_due { Period::ZERO } else { policy.settle };
+    let settled_at = serving_timer.map(|timer| timer.reaches(settle));
     let starting = || Decision::pause(MoveState::Starting, replacement.describe(pass.replicas));
 
     let decision = match state(pass, pod, mark, replacement, settled_at) {
@@ -148,6 +150,7 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
         }
         HandoverState::Evicting => {
             let eviction = beside_full_deployment(pass, policy, "evicted: its replacement serves");
+            let eviction = Eviction { is_replaced_first: true, ..eviction };
             let budget_blocker = allowance::blocker(pass.view, pod, policy, Extra::Serving);
             eviction::decide(pass, pod, eviction).with_findings(budget_blocker)
         }

@@ -3,6 +3,7 @@
 use decant_model::keys;
 use decant_model::marks::{self, Cause, Handover, PreexistingPods, RetryAfter, Returned};
 use decant_model::objects::{Kind, Owner, Pod, Workload};
+use decant_model::policy::Downtime;
 use decant_model::time::Timestamp;
 use decant_rules::ending::{Ending, former_replica_set};
 use decant_rules::finding::Finding;
@@ -25,11 +26,19 @@ pub(in crate::moves) fn begin(
     warnings: Vec<Finding>,
 ) -> Action {
     let pod = request.pod;
+    let mut policy = request.policy;
+    // Whichever process ends the move must know of an answer at a terminal, and leave a last pod to its drain.
+    if request.filters.accepted.workloads.contains(&pass.replicas.object) {
+        policy.downtime = policy.downtime.max(Downtime::Brief);
+    }
+    if request.goes_last {
+        policy.settle = policy.ready_timeout;
+    }
     let mark = Handover {
         cause: request.cause.clone(),
         started: pass.now,
         deadline: request.policy.ready_timeout.after(pass.now),
-        policy: request.policy,
+        policy,
         replica_set: pod.meta.controller.as_deref().cloned().unwrap_or_default(),
         preexisting: PreexistingPods::among(&pass.replicas.pods),
         // cluster-autoscaler would take a pod that a Deployment controls for an unreplicated one.
@@ -44,7 +53,7 @@ pub(in crate::moves) fn begin(
         patch = patch.annotate(keys::SAFE_TO_EVICT, "true");
     }
     let action = Action::on_pod(ActionKind::HandedOver, pod, patch).with_message("starting its replacement");
-    action.with_warnings(pod_rules::do_not_disrupt(pod, pass.now).into_iter().chain(warnings))
+    action.with_warnings(pod_rules::do_not_disrupt(pass.view, pod).into_iter().chain(warnings))
 }
 
 /// Puts the move under our drain's policy, with a deadline of its own.

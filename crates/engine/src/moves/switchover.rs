@@ -1,0 +1,61 @@
+//! A pod that is a Service's only endpoint by its role, as a primary is. No replacement takes that over.
+
+use decant_model::objects::Pod;
+use decant_model::policy::Policy;
+use decant_rules::finding::{Finding, Severity};
+use decant_rules::outage::{Cause, Outage};
+use decant_rules::remedy::Remedy;
+use decant_rules::{allowance, roles};
+
+use super::decision::Decision;
+use super::notes::{Note, Switchover};
+use super::pass::WorkloadPass;
+use super::progress::MoveState;
+
+/// `None` if the pod's move may begin.
+pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Decision> {
+    let outage = at_stake(pass, pod)?;
+    let consent = pass.consent(pod, policy);
+    if consent.permits.last_resort {
+        return None;
+    }
+    if !roles::has_an_operator(pass.view, pod) {
+        let refusal = || Decision::stuck(MoveState::Queued, outage.without_consent(pod, &consent));
+        return (!consent.permits.brief_outage).then(refusal);
+    }
+    // The budget holds it just as well, and its operator may be listening for the eviction.
+    if allowance::would_refuse(pass.view, pod, policy) {
+        return None;
+    }
+    let awaited = awaited(&outage, pod, consent.accept_a_brief_outage());
+    let wait = Decision::wait(MoveState::Queued, awaited, policy.ready_timeout);
+    let since = pass.notes.awaited_switchover(pod).map_or(pass.now, |awaited| awaited.since);
+    let note = Note::AwaitingSwitchover(Switchover { pod: pod.meta.uid.clone(), outage, since });
+    if !consent.permits.brief_outage {
+        return Some(wait.noting([note]));
+    }
+    // With consent, the operator is still given its chance.
+    let until = policy.room_timeout.min(policy.ready_timeout).after(since);
+    (until > pass.now).then(|| wait.noting([note]).waking_at([until]))
+}
+
+/// The old primary loses its label before the new one serves, so a wait that has begun goes by the Service.
+fn at_stake<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Outage> {
+    let has_not_followed = |outage: &&Outage| {
+        !outage.is_over(pass.view, |other| other.meta.uid != pod.meta.uid && pass.replicas.serves(other))
+    };
+    if let Some(outage) = pass.notes.awaited_switchover(pod).map(|it| &it.outage).filter(has_not_followed) {
+        return pod.is_ready().then(|| outage.clone());
+    }
+    let service = roles::service_of(pass.view, pod)?;
+    Some(Outage {
+        workload: pass.replicas.object.clone(),
+        cause: Cause::NoEndpoint(service.meta.name.clone()),
+    })
+}
+
+fn awaited(outage: &Outage, pod: &Pod, accept: Remedy) -> Finding {
+    let message = format!("{}, and its operator has not switched over", outage.why_it_needs(pod));
+    let remedy = accept.note("or switch over yourself");
+    Finding::new(outage.code(), Severity::Waiting, outage.workload.clone(), message, remedy)
+}

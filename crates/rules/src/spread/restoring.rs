@@ -1,0 +1,84 @@
+//! The one handover that brings a workload closer to its spread.
+
+use std::cmp::Reverse;
+
+use decant_model::filters::Filters;
+use decant_model::objects::{Kind, Node, Pod};
+use decant_model::policy::Policy;
+use decant_model::state::Scope;
+use itertools::Itertools;
+
+use super::counts::{self, Counts};
+use crate::arrivals::{self, InFlight};
+use crate::finding::Finding;
+use crate::fit::Old;
+use crate::route::{self, Route};
+use crate::view::ClusterView;
+use crate::workload_pods::WorkloadPods;
+use crate::{filters, losses, pod_rules, roles};
+
+/// Who would make the move.
+pub struct Mover<'m, 'a> {
+    pub policy: &'m Policy,
+    pub filters: &'m Filters,
+    /// The moves that it has asked for already, which take room too.
+    pub in_flight: &'m InFlight<'a>,
+}
+
+/// A pod whose handover costs nothing, and whose replacement has proven room where it lessens the skew.
+pub fn pod_to_move<'a>(
+    view: &ClusterView<'a>,
+    replicas: &WorkloadPods<'a>,
+    mover: &Mover<'_, 'a>,
+) -> Option<&'a Pod> {
+    let is_moving = |pod: &&Pod| pod.is_active() && (pod.is_handed_over() || view.is_on_leaving_node(pod));
+    if replicas.deployment().is_none() || replicas.pods.iter().any(is_moving) {
+        return None;
+    }
+    let all = counts::of_workload(view, replicas);
+    let broken = all.iter().find(|counts| counts.excess() > 0)?;
+    if !view.need(Kind::Pod, Scope::All) {
+        return None;
+    }
+    let homes = replicas.pods.iter().filter_map(|pod| Some((*pod, view.cluster.node_of(pod)?)));
+    // The newest has the least to lose, and is most often the one that landed badly.
+    let by_preference = homes
+        .filter(|(pod, _)| pod.is_ready())
+        .sorted_by_key(|(pod, home)| Reverse((broken.in_domain_of(home), pod.meta.created)));
+    let mut movable = by_preference.filter(|(pod, _)| is_free_to_move(view, pod, mover));
+    let (pod, home) = movable.next()?;
+    has_a_better_node(view, (pod, home), broken, &all, mover).then_some(pod)
+}
+
+fn is_free_to_move<'a>(view: &ClusterView<'a>, pod: &'a Pod, mover: &Mover<'_, 'a>) -> bool {
+    let Mover { policy, filters, .. } = *mover;
+    view.need_for(pod).is_none()
+        && filters::skip_reason(view, pod, filters).is_none()
+        && pod_rules::wait(view, pod, filters, policy).is_none()
+        && pod_rules::do_not_disrupt(view, pod).is_none()
+        && !losses::of(view, pod, filters, policy).iter().any(Finding::blocks)
+        && roles::service_of(view, pod).is_none()
+        && matches!(route::choose(view, pod, policy), Route::Handover { .. })
+}
+
+fn has_a_better_node<'a>(
+    view: &ClusterView<'a>,
+    (pod, home): (&'a Pod, &'a Node),
+    broken: &Counts<'a>,
+    all: &[Counts<'a>],
+    mover: &Mover<'_, 'a>,
+) -> bool {
+    let placement = arrivals::placed_before(view, pod, &arrivals::all(view, mover.in_flight));
+    let improves = |node: &&'a Node| {
+        let excess = |counts: &Counts<'a>| counts.after_move(home, node).excess();
+        excess(broken) < broken.excess() && all.iter().all(|counts| excess(counts) <= counts.excess())
+    };
+    // The scheduler minds a `PreferNoSchedule` taint more than a spread, and a queued node is about to be drained.
+    let is_welcoming =
+        |node: &&Node| node.ready && node.taints.iter().all(|taint| pod.needs.tolerates(taint));
+    let emptier = broken.domains().into_iter().filter(|(_, pods)| pods + 1 < broken.in_domain_of(home));
+    let nodes =
+        emptier.flat_map(|(domain, _)| view.cluster.nodes_labelled(&broken.constraint.topology_key, domain));
+    pod.needs.unpredictable.is_none()
+        && nodes.filter(is_welcoming).filter(improves).any(|node| placement.fits_on(pod, Old::Running, node))
+}
