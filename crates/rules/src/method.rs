@@ -78,7 +78,8 @@ fn not_opted_in(workload: &Workload, pod: &Pod) -> Finding {
     } else {
         Remedy::advice("run more members that replicate its data, or accept the gap")
     };
-    no_second_copy(&object, format!("it has not opted in to an extra pod with {}", keys::SURGE), remedy)
+    let message = format!("a {} runs no extra pod unless it opts in with {}", object.kind, keys::SURGE);
+    no_second_copy(&object, message, remedy)
 }
 
 /// The warning for a surge whose extra member gets new, empty claims.

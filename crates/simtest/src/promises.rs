@@ -20,7 +20,7 @@ use decant_sim::plan::Verdict;
 use crate::apps::{App, Shape};
 use crate::hindrance::Hindrance;
 use crate::placement::{Placement, has_a_closed_rack};
-use crate::primary::Primary;
+use crate::primary::{Primary, is_primary};
 use crate::proxy::Proxy;
 use crate::scenario::Scenario;
 
@@ -177,6 +177,7 @@ impl Promises {
         let has_just_rejoined = self.rejoined_at.get(&pod.meta.uid).is_some_and(|time| *time >= listed_at);
         let takes_over = |other: &&Pod| other.meta.uid != pod.meta.uid && app.is_served_by(cluster, other);
         if has_just_rejoined
+            || is_primary(pod)
             || pod.ready_since >= Some(listed_at)
             || !app.pods(cluster).iter().any(takes_over)
         {

@@ -36,7 +36,7 @@ fn the_owners_downtime_stands_in_place_of_the_flag_short_of_any() {
     let findings = ran.summary()["findings"].take();
     let refusal = |name| findings.as_array().unwrap().iter().find(|it| it["object"]["name"] == name);
     assert_mentions(&refusal("strict").unwrap()["message"], "allows no outage");
-    assert_mentions(&refusal("garbled").unwrap()["message"], "is \"yes\"");
+    assert_mentions(&refusal("garbled").unwrap()["message"], "expected never, brief or any");
     assert_eq!(refusal("relaxed"), None);
 
     let relaxed = drain(&scene, "--downtime never --pod-selector app=relaxed").exits(0);

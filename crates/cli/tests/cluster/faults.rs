@@ -97,8 +97,8 @@ fn connections_that_go_silent_together_are_all_replaced_once_one_is_found_out() 
     let cut_at = Instant::now();
     scene.set_ready(&replacement, true);
     running.await_output("\"evicted\"");
-    // This is the sum of the program's timeouts, and not its speed.
-    assert!(cut_at.elapsed() < Duration::from_secs(30), "{:?}", cut_at.elapsed());
+    // A watch that was tried again on a dead connection would sit out a second silence of 23 s.
+    assert!(cut_at.elapsed() < Duration::from_secs(46), "{:?}", cut_at.elapsed());
     running.finish().exits(0);
 }
 

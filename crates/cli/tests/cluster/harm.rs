@@ -16,7 +16,7 @@ fn a_job_that_cannot_retry_is_waited_for_and_one_that_can_is_not() {
     scene.patch("jobs/import", json!({"spec": {"backoffLimit": 6}}));
     scene.behave("import", Start::Never);
 
-    let running = start_drain(&scene, "--ready-timeout 1s");
+    let running = start_drain(&scene, "");
     running.await_output("spec.backoffLimit");
     wait_until("the Job that can retry to lose its pod", || !is_running(&scene, &import));
     scene.client.delete(&scene.path("jobs/import?propagationPolicy=Background"));
@@ -97,6 +97,10 @@ fn the_next_pod_is_as_large_as_the_autoscaler_has_made_this_one() {
     add_node_with_cpus(&scene, "b", 1);
     let pod = name_of(&scene.pods()[0]).to_owned();
     let mut container = scene.pods()[0]["spec"]["containers"][0].take();
+    // A kubelet that can resize a pod shows that by reporting its resources.
+    let mut status = scene.pods()[0]["status"]["containerStatuses"][0].take();
+    merge(&mut status, requesting("100m"));
+    scene.patch(&format!("pods/{pod}/status"), json!({"status": {"containerStatuses": [status]}}));
     merge(&mut container, requesting("3"));
     scene.patch(&format!("pods/{pod}/resize"), json!({"spec": {"containers": [container]}}));
     let marks = json!({"vpaUpdates": "Pod resources updated by web: container 0: cpu request"});
@@ -194,5 +198,5 @@ fn a_dry_run_of_a_roll_that_finds_no_room_exits_as_blocked() {
     add_node_with_cpus(&scene, "a", 4);
     scene.deploy(&[with_cpus(App::deployment("web", 1), 3)]);
     add_node_with_cpus(&scene, "b", 1);
-    assert_mentions(run(&scene, "roll @a --replace --exec true --dry-run").exits(3).stdout, "no-room");
+    assert_mentions(run(&scene, "roll @a --exec true --dry-run").exits(3).stdout, "no-room");
 }

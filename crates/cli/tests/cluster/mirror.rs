@@ -81,7 +81,7 @@ fn a_watch_that_dies_in_silence_is_reported_and_replaced() {
     scene.set_ready(&scene.pods()[0], false);
 
     let lag = || mirror.read(|state| state.lag());
-    assert_mentions(wait_for("the silence to be noticed", lag), "the watch was silent for 28s");
+    assert_mentions(wait_for("the silence to be noticed", lag), "the watch was silent for 23s");
     allow_time_for(Duration::from_secs(2), || lag().is_none());
     assert!(lag().is_some() && pods(&mirror).iter().all(Pod::is_ready));
 

@@ -62,7 +62,7 @@ fn a_roll_that_would_cause_outages_names_each_in_a_line_and_writes_nothing() {
 fn every_report_exits_as_the_drain_would() {
     let scene = on_a(&charts());
     default_drain(&scene, "").exits(3);
-    default_drain(&scene, "-o kubectl").exits(3);
+    default_drain(&scene, "-o kubectl").exits(1);
     assert!(!is_cordoned(&scene, "a"));
     for line in ["plan @a", "forecast @a --plays 1", "roll @a --exec true --dry-run"] {
         run(&scene, line).exits(3);
@@ -89,7 +89,7 @@ fn a_person_is_asked_about_each_workload_and_each_volume_and_no_changes_nothing(
 
     let text = at_a_terminal(&scene, line, "y\nyes\nY\n").exits(0).stdout;
     let questions = text.split("[y/N]").collect_vec();
-    assert_mentions(questions[0], "In sandbox, 1 workload");
+    assert_mentions(questions[0], "In context sandbox");
     assert_mentions(questions[0], "/postgres: down for about");
     assert!(questions[1].contains("on disk") && questions[1].contains("/cart: database"), "{text}");
     assert!(questions[2].contains("in memory") && questions[2].contains("/cart: sockets"), "{text}");

@@ -22,9 +22,9 @@ use crate::wire::{Codec, Metadata};
 
 /// A quiet watch looks like a dead one. So the server is asked to end each after this many seconds, which it
 /// does with a bookmark to resume from, for every kind but Events.
-const WATCH_SECONDS: Range<u32> = 20..25;
+const WATCH_SECONDS: Range<u32> = 15..20;
 /// A watch that has neither spoken nor ended for this long is dead.
-const SILENCE: Period = Period::seconds(28);
+const SILENCE: Period = Period::seconds(23);
 /// How often to ask again for what was denied, and to re-read what cannot be watched.
 const POLL: Duration = Duration::from_secs(15);
 

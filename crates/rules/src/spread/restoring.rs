@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use decant_model::filters::Filters;
+use decant_model::keys;
 use decant_model::objects::{Kind, Node, Pod};
 use decant_model::policy::Policy;
 use decant_model::state::Scope;
@@ -73,9 +74,12 @@ fn has_a_better_node<'a>(
         let excess = |counts: &Counts<'a>| counts.after_move(home, node).excess();
         excess(broken) < broken.excess() && all.iter().all(|counts| excess(counts) <= counts.excess())
     };
-    // The scheduler minds a `PreferNoSchedule` taint more than a spread, and a queued node is about to be drained.
-    let is_welcoming =
-        |node: &&Node| node.ready && node.taints.iter().all(|taint| pod.needs.tolerates(taint));
+    // A queued node is about to be drained, and any `PreferNoSchedule` taint outweighs a spread that is only preferred.
+    let is_enforced = pod.neighbours.iter().any(|rules| rules.spread.contains(broken.constraint));
+    let is_welcoming = |node: &&Node| {
+        let is_tolerated = node.taints.iter().all(|taint| pod.needs.tolerates(taint));
+        node.ready && !node.has_taint(keys::QUEUED) && (is_enforced || is_tolerated)
+    };
     let emptier = broken.domains().into_iter().filter(|(_, pods)| pods + 1 < broken.in_domain_of(home));
     let nodes =
         emptier.flat_map(|(domain, _)| view.cluster.nodes_labelled(&broken.constraint.topology_key, domain));
