@@ -37,11 +37,12 @@ pub(super) struct WorkloadNotes {
 }
 
 /// The wait for a Service to follow an operator's switchover, away from this pod.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Switchover {
     pub pod: Name,
     pub outage: Outage,
     pub since: Timestamp,
+    pub followed_at: Option<Timestamp>,
 }
 
 /// Something that a decision wants remembered.

@@ -14,7 +14,7 @@ use super::progress::MoveState;
 
 /// `None` if the pod's move may begin.
 pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Decision> {
-    let outage = at_stake(pass, pod)?;
+    let Some(outage) = at_stake(pass, pod) else { return await_proxies(pass, pod, policy) };
     let consent = pass.consent(pod, policy);
     if consent.permits.last_resort {
         return None;
@@ -30,12 +30,22 @@ pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Polic
     let awaited = awaited(&outage, pod, consent.accept_a_brief_outage());
     let wait = Decision::wait(MoveState::Queued, awaited, policy.ready_timeout);
     let since = pass.notes.awaited_switchover(pod).map_or(pass.now, |awaited| awaited.since);
-    let note = Note::AwaitingSwitchover(Switchover { pod: pod.meta.uid.clone(), outage, since });
+    let note = Note::AwaitingSwitchover(Switchover { pod: pod.meta.uid.clone(), outage, since, followed_at: None });
     if !consent.permits.brief_outage {
         return Some(wait.noting([note]));
     }
     // With consent, the operator is still given its chance.
     let until = policy.room_timeout.min(policy.ready_timeout).after(since);
+    (until > pass.now).then(|| wait.noting([note]).waking_at([until]))
+}
+
+/// The old primary is out of the Service, as after a withdrawal, and proxies get the same time to notice.
+fn await_proxies(pass: &WorkloadPass<'_, '_>, pod: &Pod, policy: &Policy) -> Option<Decision> {
+    let awaited = pass.notes.awaited_switchover(pod).filter(|_| pod.is_ready())?;
+    let followed_at = awaited.followed_at.unwrap_or(pass.now);
+    let until = policy.withdraw.after(followed_at);
+    let note = Note::AwaitingSwitchover(Switchover { followed_at: Some(followed_at), ..awaited.clone() });
+    let wait = Decision::pause(MoveState::Queued, "its role has moved; giving proxies time to notice");
     (until > pass.now).then(|| wait.noting([note]).waking_at([until]))
 }
 
