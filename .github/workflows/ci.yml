@@ -21,6 +21,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      # It fetches the control plane from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with: {init-shell: none}
       # Not .ci/real: these runners have only cgroup v2.
       - run: .ci/check
 
@@ -33,6 +36,9 @@ jobs:
           # cargo install cannot clone a shallow checkout.
           fetch-depth: 0
       - run: rustup toolchain install 1.95 && rustup default 1.95
+      # It fetches the control plane and the checkers from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with: {init-shell: none}
       - run: .ci/audit
       - run: cargo xtask dist --verify
       - uses: actions/upload-artifact@v4

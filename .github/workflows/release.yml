@@ -22,6 +22,9 @@ jobs:
           : "${REGISTRY:?set the variable REGISTRY}"
           grep -Fx "version: ${GITHUB_REF_NAME#v}" deploy/chart/Chart.yaml
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      # It fetches the control plane from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with: {init-shell: none}
       - run: .ci/check
 
   build:
@@ -29,9 +32,8 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest runners, so that the programs ask for an old glibc.
-          - {platform: linux-amd64, runner: ubuntu-22.04}
-          - {platform: linux-arm64, runner: ubuntu-22.04-arm}
+          - {platform: linux-amd64, runner: ubuntu-24.04}
+          - {platform: linux-arm64, runner: ubuntu-24.04-arm}
           - {platform: darwin-amd64, runner: macos-15-intel}
           - {platform: darwin-arm64, runner: macos-15}
           - {platform: windows-amd64, runner: windows-2025}
@@ -44,7 +46,13 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 && rustup default 1.95
-      - run: cargo install --locked --path crates/cli --root built --target-dir target
+      # Against musl, so that the programs ask for no glibc at all.
+      - if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update && sudo apt-get install -y musl-tools
+          rustup target add "$(uname -m)-unknown-linux-musl"
+          echo "TARGET_FLAG=--target=$(uname -m)-unknown-linux-musl" >> "$GITHUB_ENV"
+      - run: cargo install --locked --path crates/cli --root built --target-dir target ${TARGET_FLAG:+"$TARGET_FLAG"}
       - name: The program runs, and has the tag's version
         run: test "$(built/bin/decant --version)" = "decant ${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
@@ -71,6 +79,9 @@ jobs:
           # cargo install cannot clone a shallow checkout.
           fetch-depth: 0
       - run: rustup toolchain install 1.95 && rustup default 1.95
+      # It fetches the control plane from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with: {init-shell: none}
       - uses: actions/download-artifact@v4
         with:
           path: target/built

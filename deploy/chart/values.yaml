@@ -13,9 +13,11 @@ replicas: 2
 podDisruptionBudget: true
 
 # Out of surge, drains, volumes, idle, gate, protect and disruption.
-controllers: [surge, drains]
-# Act in every namespace that is not labelled decant.dev/enabled=false.
+controllers: [surge, drains, gate]
+# Act in every namespace that is not labelled decant.dev/enabled=false. Otherwise only in those labelled true.
 allNamespaces: false
+# Change nothing, and only tell in Events, statuses and metrics what would be done.
+observe: false
 # More taint keys that mean a node is leaving. A trailing * matches any rest.
 leavingTaints: []
 # How long a node has left once it has a taint, such as {example.com/preempted: 90s}. The taints of spot

@@ -77,7 +77,11 @@ enum Task {
         verify: bool,
     },
     /// Build the operator's image, as an OCI archive in target/dist
-    Image,
+    Image {
+        /// Also push it, as REGISTRY/decant, with the login that docker or podman has stored
+        #[arg(long, value_name = "REGISTRY")]
+        push: Option<String>,
+    },
     /// Measure a release build
     #[command(subcommand)]
     Bench(Bench),
@@ -147,7 +151,7 @@ fn main() -> Result<()> {
             }
             if real == Some(RealTests::Only) { Ok(()) } else { test(rounds, filter) }
         }
-        Task::Image => image::run(),
+        Task::Image { push } => image::run(push.as_deref()),
         Task::Bench(Bench::Requests { drains }) => {
             real::run(Profile::Release, |cluster, decant| bench::requests::run(cluster, decant, drains))
         }

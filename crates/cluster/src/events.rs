@@ -2,6 +2,7 @@
 
 use decant_engine::action::{Action, ActionKind};
 use decant_engine::event::{Event, Reason};
+use decant_engine::fights::Fight;
 use decant_engine::node_drain;
 use decant_engine::write_log::Denial;
 use decant_model::Name;
@@ -72,6 +73,14 @@ impl ApiEvent {
         let subject = action.workload.as_ref().unwrap_or(&action.key).clone();
         let message = format!("{}: {} was refused: {message}", action.object, action.kind.noun());
         Self::of(cluster, &Event::warning(subject, Reason::WriteRefused, message))
+    }
+
+    /// Its subject may be gone at this moment, if that is what the fight is about.
+    pub fn of_fight(cluster: &ClusterState, fight: &Fight) -> Self {
+        let Action { key, object, uid, .. } = &*fight.action;
+        let event = Event::of_finding_on(cluster, key.clone(), &fight.finding());
+        Self::of(cluster, &event)
+            .unwrap_or_else(|| Self::new(object.clone(), key.kind.api().version.into(), uid, &event))
     }
 
     fn namespace(&self) -> &str {

@@ -14,6 +14,7 @@ pub mod events;
 pub mod mirror;
 mod owners;
 pub mod read;
+mod rivals;
 pub mod run_loop;
 pub mod scope;
 mod surge;

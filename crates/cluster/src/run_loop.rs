@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::mirror::{Mirror, State};
-use crate::write;
+use crate::{rivals, write};
 
 /// A step is followed by a rest of twice its length, up to this, so that a burst of changes is decided on once.
 const LONGEST_REST: Duration = Duration::from_millis(100);
@@ -53,6 +53,8 @@ pub async fn run<C: Controller, O: Observer<C>>(
     let mut interrupt = pin!(interrupt.fuse());
     let mut changes = mirror.changes();
     let mut writes = JoinSet::new();
+    let mut lookups = JoinSet::new();
+    let mut named_fights = Vec::new();
     let journal = mirror.journal();
     loop {
         changes.mark_unchanged();
@@ -60,7 +62,11 @@ pub async fn run<C: Controller, O: Observer<C>>(
         let changed = journal.take();
         let (output, lacking) = mirror.read(|state| {
             let view = ClusterView::new(&state.cluster, Timestamp::now()).with_leaving_taints(leaving_taints);
-            let output = engine.step(&view, &changed);
+            let mut output = engine.step(&view, &changed);
+            // A fight is told a step later, with the rival's name.
+            for fight in std::mem::replace(&mut output.fights, std::mem::take(&mut named_fights)) {
+                lookups.spawn(rivals::name(mirror.api().clone(), fight));
+            }
             observer.stepped(&mut engine.controller, &output, state);
             (output, view.lacking())
         });
@@ -79,6 +85,7 @@ pub async fn run<C: Controller, O: Observer<C>>(
         tokio::select! {
             () = &mut interrupt => engine.controller.interrupt(Timestamp::now()),
             Some(answer) = writes.join_next() => first_answer = Some(answer),
+            Some(fight) = lookups.join_next() => named_fights.extend(fight.ok()),
             _ = changes.changed() => {}
             (command, end) = observer.next_command_end() => engine.note_end(command, end),
             () = sleep(pause.0) => {}

@@ -1,7 +1,7 @@
 //! What decisions ask to have written.
 
 use decant_model::Name;
-use decant_model::objects::{Budget, Key, Kind, Meta, Node, ObjectRef, Pod, Stored, Workload};
+use decant_model::objects::{Budget, Key, Kind, Meta, Node, ObjectRef, Phase, Pod, Stored, Workload};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_rules::finding::Finding;
@@ -119,6 +119,8 @@ pub struct Action {
     pub outage: Option<Outage>,
     /// An eviction comes after its pod's replacement has started.
     pub is_replaced_first: bool,
+    /// An eviction only removes a pod that has run to its end.
+    pub has_finished: bool,
     /// What the operator tells once it is done.
     pub events: Vec<Event>,
     /// The workload whose move it is a step of.
@@ -183,6 +185,7 @@ impl Action {
             warnings: Vec::new(),
             outage: None,
             is_replaced_first: false,
+            has_finished: false,
             events: Vec::new(),
             workload: None,
             extra_pods: 0,
@@ -214,7 +217,8 @@ impl Action {
             bypass_budgets: policy.disable_eviction,
             budget: budget.map(Stored::key),
         };
-        Self::on(ActionKind::Evicted, Kind::Pod, &pod.meta, write).for_node(&pod.node_name())
+        let eviction = Self::on(ActionKind::Evicted, Kind::Pod, &pod.meta, write).for_node(&pod.node_name());
+        Self { has_finished: pod.phase == Phase::Finished, ..eviction }
     }
 
     pub fn for_node(self, node: &Name) -> Self {

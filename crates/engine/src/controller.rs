@@ -21,6 +21,11 @@ pub trait Controller {
     /// Starts nothing more, and winds down what is in flight.
     fn interrupt(&mut self, _now: Timestamp) {}
 
+    /// Whether its writes are only to be told of, and not made.
+    fn only_observes(&self) -> bool {
+        false
+    }
+
     fn is_finished(&self) -> bool {
         false
     }

@@ -12,7 +12,9 @@ use crate::batch::Batch;
 use crate::command::{Command, CommandEnd};
 use crate::controller::{Context, Controller};
 use crate::event::Event;
+use crate::fights::Fight;
 use crate::moves::{MoveProgress, Mover, Orders};
+use crate::observing::Observing;
 use crate::outbox::Outbox;
 use crate::outcome::Outcome;
 use crate::write_log::Denial;
@@ -35,6 +37,8 @@ pub struct Output {
     pub made: Vec<Arc<Action>>,
     /// The writes that have been turned down since the last step.
     pub denials: Vec<Denial>,
+    /// The writes that something has been found to keep undoing.
+    pub fights: Vec<Fight>,
     pub moves: Vec<MoveProgress>,
     pub events: Vec<Event>,
     /// When to step again even if nothing changes.
@@ -44,7 +48,9 @@ pub struct Output {
 impl<C: Controller> Engine<C> {
     /// `identity` tells this process's intents from those of any other, before or after it.
     pub fn new(controller: C, identity: Name) -> Self {
-        Self { controller, mover: Mover::new(identity), outbox: Outbox::default() }
+        let mut outbox = Outbox::default();
+        outbox.observing = controller.only_observes().then(Observing::default);
+        Self { controller, mover: Mover::new(identity), outbox }
     }
 
     /// `changed` holds objects as they were and as they became. The first step gets every object.
@@ -58,7 +64,17 @@ impl<C: Controller> Engine<C> {
 
         let (batches, events, wake_at) = self.outbox.end_step();
         let denials = self.outbox.writes.take_denials();
-        Output { batches, commands: self.outbox.take_commands(), made, denials, moves, events, wake_at }
+        let fights = self.outbox.writes.fights.take_news();
+        Output {
+            batches,
+            commands: self.outbox.take_commands(),
+            made,
+            denials,
+            fights,
+            moves,
+            events,
+            wake_at,
+        }
     }
 
     pub fn note_end(&mut self, command: Command, end: CommandEnd) {

@@ -48,6 +48,7 @@ reasons! {
     ScaledUp: "ScaledUp",
     ScaledBack: "ScaledBack",
     WriteRefused: "WriteRefused",
+    Observed: "Observed",
     // NodeDrains.
     NodeDraining: "NodeDraining",
     NodeDrained: "NodeDrained",

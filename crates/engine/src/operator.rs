@@ -19,6 +19,7 @@ pub struct Controllers {
     pub idle: Option<Idle>,
     pub protect: Option<Protect>,
     pub disruption: Option<Disruption>,
+    pub only_observes: bool,
 }
 
 impl Controllers {
@@ -32,7 +33,7 @@ impl Controllers {
         fn if_on(controller: &mut Option<impl Controller>) -> Option<&mut dyn Controller> {
             Some(controller.as_mut()?)
         }
-        let Self { surge, drains, volumes, idle, protect, disruption } = self;
+        let Self { surge, drains, volumes, idle, protect, disruption, only_observes: _ } = self;
         let all =
             [if_on(surge), if_on(drains), if_on(volumes), if_on(idle), if_on(protect), if_on(disruption)];
         all.into_iter().flatten()
@@ -40,6 +41,10 @@ impl Controllers {
 }
 
 impl Controller for Controllers {
+    fn only_observes(&self) -> bool {
+        self.only_observes
+    }
+
     fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
         for controller in self.running() {
             controller.order_moves(view, orders);

@@ -12,6 +12,8 @@ use crate::action::Action;
 use crate::batch::{Batch, Lane};
 use crate::command::{Command, CommandEnd, Purpose};
 use crate::event::Event;
+use crate::fights;
+use crate::observing::{Observing, only_reports};
 use crate::write_log::WriteLog;
 
 /// The longest wait between two tries of a write that a drain is waiting for.
@@ -29,6 +31,8 @@ pub struct Outbox {
     events: Vec<Event>,
     wake_at: Option<Timestamp>,
     now: Timestamp,
+    /// Set if nothing but reports may be written.
+    pub(crate) observing: Option<Observing>,
 }
 
 impl Outbox {
@@ -86,6 +90,10 @@ impl Outbox {
         }
     }
 
+    pub(crate) fn is_observing(&self) -> bool {
+        self.observing.is_some()
+    }
+
     pub(crate) fn tell(&mut self, events: impl IntoIterator<Item = Event>) {
         self.events.extend(events);
     }
@@ -95,14 +103,28 @@ impl Outbox {
         if actions.is_empty() || self.writes.is_busy(&lane) {
             return;
         }
+        if let Some(observing) = &mut self.observing
+            && let Some(action) = actions.iter().rfind(|action| !only_reports(action))
+        {
+            return self.events.extend(observing.tell(action, self.now));
+        }
+        if let Some(time) =
+            actions.iter().find_map(|action| self.writes.fights.paused_until(action, self.now))
+        {
+            return self.wake_by(time);
+        }
         let batch = Batch { lane, actions: actions.into_iter().map(Arc::new).collect() };
         self.writes.send(&batch);
         self.batches.push(batch);
     }
 
     /// Sends a write, unless it is under way or has just failed. Call it at each step until the view shows it.
-    /// `Ok` means that it is still being tried, and `Err` that it has failed for too long.
+    /// `Ok` means that it is still being tried, and `Err` that it has failed for too long, or keeps being undone.
     pub(crate) fn write_with_retry(&mut self, action: Action) -> Result<(), Finding> {
+        if let Some(time) = self.writes.fights.paused_until(&action, self.now) {
+            self.wake_by(time);
+            return Err(fights::finding(&action, None).at(Severity::Blocking));
+        }
         if let Some(failure) = self.writes.failure_of(&action) {
             let retry_at = failure.retry_at(LONGEST_RETRY);
             if let Some(finding) =

@@ -2,7 +2,9 @@
 
 use decant_model::objects::ObjectRef;
 use decant_model::time::Timestamp;
+use decant_rules::arrivals::InFlight;
 use decant_rules::finding::{Finding, Severity, ranked};
+use decant_rules::spread::{self, Mover};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
 
@@ -54,7 +56,14 @@ impl Controller for Rebalance {
         }
         let broken: Vec<Finding> =
             self.rebalancer.findings(view).into_iter().map(|it| it.at(Severity::Blocking)).collect();
-        let findings = ranked(broken.iter().chain(self.progress.iter().flat_map(|it| &it.findings)));
+        let DrainOptions { policy, filters, .. } = &self.options;
+        let mover = Mover { policy, filters, in_flight: &InFlight::default() };
+        let still_broken =
+            broken.iter().filter_map(|it| WorkloadPods::named(view.cluster, &it.object, view.now));
+        let obstacles: Vec<Finding> =
+            still_broken.filter_map(|it| spread::obstacle(view, &it, &mover)).collect();
+        let findings =
+            ranked(broken.iter().chain(&obstacles).chain(self.progress.iter().flat_map(|it| &it.findings)));
         let result = if self.is_interrupted {
             Ended::Interrupted
         } else if findings.iter().any(Finding::blocks) {

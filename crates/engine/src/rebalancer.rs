@@ -40,6 +40,7 @@ struct Tracked {
     /// The nodes whose drains may have broken its spread. There are none if it was asked for by name.
     after: Vec<Name>,
     moves_left: i32,
+    excess_before_move: Option<i32>,
     state: State,
 }
 
@@ -76,7 +77,8 @@ impl Rebalancer {
 
     /// Allows this many more moves of the workload's pods.
     pub fn track(&mut self, workload: &ObjectRef, after: Option<&Name>, moves: i32) {
-        let new = || Tracked { after: Vec::new(), moves_left: 0, state: State::Reading };
+        let new =
+            || Tracked { after: Vec::new(), moves_left: 0, excess_before_move: None, state: State::Reading };
         let tracked = self.workloads.entry(workload.clone()).or_insert_with(new);
         tracked.after.extend(after.cloned());
         tracked.moves_left = tracked.moves_left.saturating_add(moves);
@@ -169,6 +171,13 @@ impl Tracked {
         None
     }
 
+    /// Whether the last move has helped. Another preference of the pod's can outweigh a soft spread. Beside a drain
+    /// there is no telling, since that moves pods too.
+    fn has_gained(&mut self, excess: i32) -> bool {
+        let earlier = self.excess_before_move.replace(excess);
+        !self.after.is_empty() || earlier.is_none_or(|earlier| excess < earlier)
+    }
+
     /// A move that has failed would fail again.
     fn give_up(&mut self) -> Option<Timestamp> {
         self.moves_left = 0;
@@ -191,7 +200,10 @@ impl Tracked {
             return self.follow(view.now, replicas, (pod, &mark), orders);
         }
         match &self.state {
-            State::Moving(uid) if active().any(|pod| pod.meta.uid == *uid) => return self.give_up(),
+            // One that is still handed over has been taken over by a drain.
+            State::Moving(uid) if active().any(|pod| pod.meta.uid == *uid && !pod.is_handed_over()) => {
+                return self.give_up();
+            }
             State::Asked(uid, _) if active().all(|pod| pod.meta.uid != *uid) => self.moves_left -= 1,
             _ => {}
         }
@@ -205,6 +217,9 @@ impl Tracked {
             None => return self.enter(State::Reading),
         };
         let since = if let State::Asked(_, since) = self.state { since } else { view.now };
+        if !matches!(self.state, State::Asked(..)) && !self.has_gained(spread::excess(view, replicas)) {
+            return self.give_up();
+        }
         let deadline = terms.policy.ready_timeout.after(since);
         if deadline <= view.now {
             return self.give_up();

@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use crate::action::{Action, ActionKind};
 use crate::batch::{Batch, Lane};
 use crate::failure::Failure;
+use crate::fights::Fights;
 use crate::outcome::{Outcome, Refusal};
 
 /// How long a lane stays closed while the view has yet to show a write that was made.
@@ -35,6 +36,7 @@ pub struct WriteLog {
     made: Vec<Arc<Action>>,
     /// Not yet reported either.
     denials: Vec<Denial>,
+    pub(crate) fights: Fights,
     now: Timestamp,
 }
 
@@ -116,6 +118,7 @@ impl WriteLog {
             match outcome {
                 Outcome::Done => {
                     self.failures.remove(&id);
+                    self.fights.note(action, now);
                     self.made.push(Arc::clone(action));
                 }
                 Outcome::Refused(Refusal::Skipped) => {}
@@ -147,6 +150,7 @@ impl WriteLog {
                 !is_shown && memory_of(action).after(at) > now
             });
         }
+        self.fights.forget_old(now);
         self.unseen.retain(|_, lane| !lane.is_empty());
         self.failures.retain(|_, failure| failure.forgotten_at() > now);
         made

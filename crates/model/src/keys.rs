@@ -78,6 +78,8 @@ keys! {
         "Who has drained it, when, and their `--reason`. It goes with the cordon.";
     EXCLUDED = "decant.dev/excluded-from-load-balancers" on "Node annotation":
         "The exclusion label is Decant's to lift.";
+    KEPT = "decant.dev/kept-from-autoscalers" on "Node annotation":
+        "The annotations that Decant has set to keep autoscalers from removing the node during its turn, and that are Decant's to lift.";
     SCALING_IN = "scaling.decant.dev/" on "Node annotation":
         "Followed by a namespace in which a drain of this node has raised a count, so that `restore` finds it.";
     QUEUED = "decant.dev/queued" on "Node taint":
@@ -115,6 +117,8 @@ pub const CONTROL_PLANE: [&str; 2] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// Azure's eviction-autoscaler puts it on what it has scaled up.
+pub const EVICTION_SURGE: &str = "evictionSurgeReplicas";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const FLUX_HELM_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
 pub const FLUX_KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
@@ -124,9 +128,11 @@ pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
 pub const KEDA_PAUSED: &str = "autoscaling.keda.sh/paused";
 pub const KEDA_PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
 pub const KEDA_PAUSED_SCALE_OUT: &str = "autoscaling.keda.sh/paused-scale-out";
+pub const LINKERD_VERSION: &str = "linkerd.io/proxy-version";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 pub const REVISION: &str = "controller-revision-hash";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -134,6 +140,7 @@ pub const SAFE_TO_EVICT_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-t
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+pub const TERMINATION_TIME: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 /// The Vertical Pod Autoscaler marks the pods whose resources it sets, at their creation or in place.
 pub const VPA_MARKS: [&str; 2] = ["vpaUpdates", "vpaInPlaceUpdated"];
@@ -146,20 +153,6 @@ pub const ZONES: [(&str, &str); 4] = [
     ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
     ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
 ];
-
-/// Taints with which other tools say that a node is about to go. A trailing `*` matches any rest.
-pub const LEAVING_TAINTS: [&str; 6] = [
-    "karpenter.sh/disrupted",
-    "ToBeDeletedByClusterAutoscaler",
-    "cloud.google.com/impending-node-termination",
-    "remediator.kubernetes.azure.com/unschedulable",
-    "aws-node-termination-handler/*",
-    "medik8s.io/drain",
-];
-
-/// The taints that announce a spot machine's end, each with the seconds of notice that its provider gives.
-pub const SPOT_TAINTS: [(&str, u64); 2] =
-    [("aws-node-termination-handler/spot-itn", 120), ("cloud.google.com/impending-node-termination", 30)];
 
 /// Kubernetes lifts these a moment after a node has become Ready, or has been uncordoned.
 pub const LAGGING_TAINTS: [&str; 3] =
@@ -174,16 +167,19 @@ pub fn is_read(annotation: &str) -> bool {
             ARGO_TRACKING_ID,
             DELETION_COST,
             DO_NOT_DISRUPT,
+            EVICTION_SURGE,
             HELM_RELEASE,
             INDEX_FAILURES,
             KEDA_PAUSED,
             KEDA_PAUSED_REPLICAS,
             KEDA_PAUSED_SCALE_OUT,
+            LINKERD_VERSION,
             MIRROR_POD,
             SAFE_TO_EVICT,
             SAFE_TO_EVICT_VOLUMES,
             SCALE_DOWN_DISABLED,
             SELECTED_NODE,
+            TERMINATION_TIME,
         ]
         .contains(&annotation)
 }

@@ -11,6 +11,7 @@ pub mod marks;
 mod multimap;
 pub mod objects;
 pub mod policy;
+pub mod programs;
 pub mod quantity;
 pub mod state;
 pub mod text;

@@ -42,6 +42,7 @@ fn controllers(settings: &Settings) -> Controllers {
         idle: is_on(Role::Idle).then(|| Idle::new(settings.idle.clone(), decant_sim::plan::is_harmless)),
         protect: is_on(Role::Protect).then(|| Protect::new(options.clone())),
         disruption: is_on(Role::Disruption).then(Disruption::default),
+        only_observes: settings.only_observes,
     }
 }
 
@@ -58,6 +59,7 @@ impl Observer<Controllers> for Reporter<'_> {
         self.publisher.tell(output.events.iter().filter_map(|event| ApiEvent::of(cluster, event)));
 
         self.publisher.tell(output.denials.iter().filter_map(|denial| ApiEvent::of_denial(cluster, denial)));
+        self.publisher.tell(output.fights.iter().map(|fight| ApiEvent::of_fight(cluster, fight)));
         self.metrics.count_step();
         let now = Timestamp::now();
         for ended in self.flights.observe(cluster, now) {

@@ -21,13 +21,18 @@ impl<'m> Publisher<'m> {
 
     pub fn tell(&self, events: impl IntoIterator<Item = ApiEvent>) {
         for event in events {
-            let (object, Event { is_warning, reason, message, .. }) = (&event.subject, &event.event);
-            match is_warning {
-                true => warn!(%object, %reason, "{message}"),
-                false => info!(%object, %reason, "{message}"),
-            }
-            self.metrics.count_event(&reason.to_string());
+            note(&event, self.metrics);
             self.writer.send(event);
         }
     }
+}
+
+/// Logs and counts it.
+pub fn note(event: &ApiEvent, metrics: &Metrics) {
+    let (object, Event { is_warning, reason, message, .. }) = (&event.subject, &event.event);
+    match is_warning {
+        true => warn!(%object, %reason, "{message}"),
+        false => info!(%object, %reason, "{message}"),
+    }
+    metrics.count_event(&reason.to_string());
 }

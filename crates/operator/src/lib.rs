@@ -24,6 +24,7 @@ use decant_cluster::api::Api;
 use decant_cluster::mirror::Mirror;
 use decant_model::state::Scope;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tracing::info;
 
 pub use self::crd::{crds, definitions};
@@ -61,17 +62,19 @@ pub async fn run(
         Mirror::new(election.as_ref().map_or_else(|| api.clone(), |election| api.fenced(election.fence())));
     let metrics = Arc::new(Metrics::default());
     info!(address = %listener.local_addr().unwrap_or(address), "serving metrics and probes");
+    let (registered, is_registered) = watch::channel(gate.is_none());
     tokio::spawn(server::serve(
         listener,
         mirror.clone(),
         settings.roles.clone(),
+        is_registered,
         StandAside::new(&settings),
         Arc::clone(&metrics),
     ));
 
     tokio::spawn(crd_check::warn_if_outdated(api.clone()));
     if let Some(listener) = gate {
-        gate::start(listener, api, mirror.clone(), &settings, Arc::clone(&metrics))
+        gate::start(listener, api, mirror.clone(), &settings, registered, Arc::clone(&metrics))
             .map_err(|cause| ListenError { address: settings.gate.address, cause })?;
     }
 

@@ -47,7 +47,9 @@ impl Role {
             Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
             Self::Disruption => &[Kind::CustomOwner],
         };
+        let of_karpenter = (self == Self::Surge).then_some(Kind::NodeClaim);
+        let all = self.essentials().iter().chain(others).copied().chain(of_karpenter);
         // Only a drain waits for volumes to detach, and it asks for attachments when it gets that far.
-        self.essentials().iter().chain(others).copied().filter(|kind| *kind != Kind::Attachment)
+        all.filter(|kind| *kind != Kind::Attachment)
     }
 }

@@ -10,6 +10,7 @@ use decant_model::time::Timestamp;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use crate::metrics::Metrics;
 use crate::readiness::unreadiness;
@@ -20,13 +21,18 @@ pub async fn serve(
     listener: TcpListener,
     mirror: Mirror,
     roles: BTreeSet<Role>,
+    has_gate_registered: watch::Receiver<bool>,
     stand_aside: StandAside,
     metrics: Arc<Metrics>,
 ) {
     let watched = mirror.clone();
     let stand_aside = Arc::new(stand_aside);
     let objection = move |state: &State| {
-        unreadiness(state, &roles).or_else(|| stand_aside.probe(&state.cluster, Timestamp::now()))
+        let lacks_gate =
+            || (!*has_gate_registered.borrow()).then(|| "the gate is not registered yet".to_owned());
+        unreadiness(state, &roles)
+            .or_else(lacks_gate)
+            .or_else(|| stand_aside.probe(&state.cluster, Timestamp::now()))
     };
     // A standby is ready too, or a rollout of the operator would never finish.
     let ready = async move || match watched.read(objection) {

@@ -14,6 +14,7 @@ use crate::role::Role;
 
 pub struct Settings {
     pub roles: BTreeSet<Role>,
+    pub only_observes: bool,
     pub options: SurgeOptions,
     /// For what a NodeDrain leaves unsaid.
     pub drains: DrainOptions,

@@ -1,9 +1,9 @@
 //! A node that will be gone at a known time, and when each of its pods must start to leave.
 
-use decant_model::Name;
-use decant_model::objects::{Node, Pod, Stored};
+use decant_model::objects::{Node, NodeClaim, Pod, Stored};
 use decant_model::policy::{OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, programs};
 
 use crate::finding::{Code, Finding, Severity};
 use crate::remedy::Remedy;
@@ -33,6 +33,19 @@ impl Deadline {
         Some(Self { at: deadlines.min()?, action: OnDeadline::Evict })
     }
 
+    /// The end of the node's `terminationGracePeriod`, once the pod has less than `--ready-timeout` left to leave in.
+    /// It can be days away, and until then there is no reason to hurry.
+    pub fn from_karpenter(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> Option<Self> {
+        let at = node_claim(view, view.cluster.node_of(pod)?)?.ends_at()?;
+        let deadline = Self { at, action: OnDeadline::Evict };
+        (deadline.evict_by(pod, policy) <= policy.ready_timeout.after(view.now)).then_some(deadline)
+    }
+
+    /// The deadline under which this is [`Self::evict_by`].
+    pub fn evicting_by(time: Timestamp, pod: &Pod, policy: &Policy) -> Self {
+        Self { at: MARGIN.after(grace(pod, policy).after(time)), action: OnDeadline::Evict }
+    }
+
     /// The last time at which an eviction leaves the pod all of its grace period.
     pub fn evict_by(self, pod: &Pod, policy: &Policy) -> Timestamp {
         MARGIN.before(grace(pod, policy).before(self.at))
@@ -51,6 +64,24 @@ impl Deadline {
         let kept_for_stopping = grace(pod, policy).min(withdrawal::longest_wait(view, pod, policy));
         kept_for_stopping.before(self.at)
     }
+}
+
+/// Only for a node that Karpenter is removing.
+fn node_claim<'a>(view: &ClusterView<'a>, node: &Node) -> Option<&'a NodeClaim> {
+    if !node.is_tainted_by(&programs::KARPENTER) {
+        return None;
+    }
+    view.cluster.all::<NodeClaim>().find(|claim| claim.node == node.meta.name)
+}
+
+/// Whether a spot node is leaving, and no autoscaler is known to have chosen that. Its provider may then be about
+/// to take it back, and not every handler says when.
+pub fn may_be_reclaimed(view: &ClusterView<'_>, node: &Node) -> bool {
+    let is_chosen = || {
+        node.is_tainted_by(&programs::CLUSTER_AUTOSCALER)
+            || node_claim(view, node).is_some_and(|claim| claim.is_disrupted_by_choice)
+    };
+    node.is_spot() && view.leaving_marker(node).is_some() && !node.has_our_cordon() && !is_chosen()
 }
 
 fn grace(pod: &Pod, policy: &Policy) -> Period {

@@ -99,6 +99,13 @@ catalogue! {
         "The node will be gone by a deadline, so something that would have kept the pod was set aside: `maxSurge`, \
          `--downtime`, a wait, or with `--on-deadline delete` its budget."
         => "Give more notice, or shorten the pod's start-up or its grace period.";
+    DrainerWaiting "drainer-waiting":
+        "Karpenter has tainted the node, and evicts nothing until the node that it has ordered in its place is ready."
+        => "Wait, or see why its NodeClaim does not become ready.";
+    EvictedByAnother "evicted-by-another":
+        "Something other than Decant evicted a pod from a node that was cordoned or queued, with no wait for its \
+         replacement. The descheduler does that when it takes the cordon or `decant.dev/queued` for a violation."
+        => "Add both taints to the descheduler's `excludedTaints`, or run the operator's gate.";
     EvictionRefused "eviction-refused":
         "The API server refused the eviction for a reason other than a budget, usually an admission webhook."
         => "Read the webhook's message. Many move the pod themselves after refusing.";
@@ -318,6 +325,10 @@ catalogue! {
         "The API server keeps rejecting one of Decant's writes. It is a `warning` for the intent to evict: the pod \
          is then evicted without one, which is safe only while no other Decant process moves its siblings."
         => "Read its message: it names the permission, policy or webhook at fault.";
+    WriteUndone "write-undone":
+        "Decant has made the same write four times running, since something keeps undoing it. It now waits longer \
+         before each further try, up to five minutes."
+        => "Have the other controller leave that field alone.";
 }
 
 impl Code {

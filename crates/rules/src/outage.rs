@@ -46,7 +46,7 @@ pub fn of<'a>(view: &ClusterView<'a>, pod: &'a Pod, stays_up: impl Fn(&Pod) -> b
 }
 
 /// How many members the pod's StatefulSet must keep. A budget is its owner's own word on that, and a set that
-/// has no majority to begin with, as when its standbys are never Ready, is judged by its Services.
+/// has only one ready member, as when its standbys are never Ready, is judged by its Services.
 pub fn majority<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<i32> {
     let replicas = view.workload_pods(pod);
     let set = replicas.workload.filter(|it| it.kind() == Kind::StatefulSet)?;
@@ -56,7 +56,7 @@ pub fn majority<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<i32> {
     let majority = set.desired() / 2 + 1;
     // Members that are only now stopping count, since several can go at once.
     let others = replicas.count(|other| other.meta.uid != pod.meta.uid && other.ready_since.is_some());
-    (others + 1 >= majority).then_some(majority)
+    (others > 0).then_some(majority)
 }
 
 /// A Service that selects the pod, and no other that stays up.

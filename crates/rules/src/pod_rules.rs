@@ -3,6 +3,7 @@
 use decant_model::filters::Filters;
 use decant_model::keys;
 use decant_model::labels::Selector;
+use decant_model::marks::Handover;
 use decant_model::objects::{ObjectRef, Pod, Stored};
 use decant_model::policy::{Downtime, Policy};
 use decant_model::state::ClusterState;
@@ -185,6 +186,9 @@ fn by_other_tools(cluster: &ClusterState, pod: &Pod, now: Timestamp) -> Option<W
         return wait(format!("label {}", keys::CLUSTER_API_DRAIN), removal, None);
     }
     let protection: Period = annotations.get(keys::DO_NOT_DISRUPT)?.parse().ok()?;
+    if Handover::on(pod).is_some_and(|mark| mark.owns_do_not_disrupt(pod)) {
+        return None;
+    }
     let until = protection.after(pod.started.unwrap_or(pod.meta.created));
     if until > now { annotated(keys::DO_NOT_DISRUPT, Some(until)) } else { None }
 }

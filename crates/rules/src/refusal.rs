@@ -3,7 +3,7 @@
 use decant_model::filters::Filters;
 use decant_model::keys;
 use decant_model::objects::{Pod, Stored};
-use decant_model::policy::Policy;
+use decant_model::policy::{Downtime, Policy};
 use decant_model::time::Period;
 
 use crate::arrivals::InFlight;
@@ -12,6 +12,7 @@ use crate::consent::{self, Consent};
 use crate::finding::{Code, Finding, Severity};
 use crate::outage::{self, Cause, Outage};
 use crate::pod_rules::{self, Awaited};
+use crate::remedy::{Remedy, Setting};
 use crate::route::{self, EvictReason, Route};
 use crate::view::ClusterView;
 use crate::{allowance, filters, losses, mates, quota, roles, settled};
@@ -65,7 +66,14 @@ fn outage<'a>(view: &ClusterView<'a>, pod: &'a Pod, filters: &Filters, policy: &
         Some(it) if it.outlook == Outlook::Lasting => {
             (format!("with no end in sight ({})", it.finding.code), consent::accept_any_outage())
         }
-        Some(it) => (format!("until it can start ({})", it.finding.code), consent.accept_a_brief_outage()),
+        Some(it) => {
+            let remedy = Remedy::advice(format!("see to the {} first", it.finding.code))
+                .naming("and then accept a brief outage with", Setting::Downtime(Downtime::Brief));
+            (format!("until it can start ({})", it.finding.code), remedy)
+        }
+        None if matches!(outage.cause, Cause::NoEndpoint(_)) => {
+            ("until a pod takes its role".to_owned(), consent.accept_a_brief_outage())
+        }
         None if is_parked => ("until its node is back".to_owned(), consent.accept_a_brief_outage()),
         None => (length(view, pod), consent.accept_a_brief_outage()),
     };

@@ -57,6 +57,12 @@ pub fn surge<'a>(
         );
         return Err(limited(object.clone(), message, Remedy::annotate(&object, keys::MAX_SURGE, extra)));
     }
+    if is_surged_by_another(view, workload) {
+        let message =
+            "eviction-autoscaler has raised its count, and would take Decant's for the one to go back to";
+        let remedy = Remedy::unannotate(&object, keys::SURGE).note("one of the two is enough");
+        return Err(limited(object, message.to_owned(), remedy));
+    }
     let raised = workload.desired().saturating_add(extra);
     match autoscaler(view, workload)? {
         Some(scaler) if scaler.max < raised => {
@@ -66,6 +72,24 @@ pub fn surge<'a>(
         }
         _ => Ok(extra),
     }
+}
+
+fn is_surged_by_another(view: &ClusterView<'_>, workload: &Workload) -> bool {
+    let mut metas = view.cluster.autoscalers_of(workload).map(|it| &it.meta).chain([&workload.meta]);
+    metas.any(|meta| meta.annotations.has(keys::EVICTION_SURGE))
+}
+
+/// The warning for a count that Decant cannot put back, since another tool has raised it further.
+pub fn left_raised(view: &ClusterView<'_>, workload: &Workload, surge: &Surge) -> Option<Finding> {
+    let message = format!(
+        "eviction-autoscaler has raised its count too, and may leave it at {} in place of {}",
+        surge.raised, surge.original
+    );
+    let object = workload.reference();
+    let remedy =
+        Remedy::patch(&object, &json!({"spec": {"replicas": surge.original}})).note("once the drain is over");
+    (workload.desired() > surge.raised && is_surged_by_another(view, workload))
+        .then(|| Finding::new(Code::SurgeLimited, Severity::Warning, object, message, remedy))
 }
 
 /// What owns the workload's count, and so must have its floor raised too.

@@ -2,10 +2,10 @@
 //!
 //! An eviction sends SIGTERM at the moment when the endpoint's removal begins, and proxies lag by seconds.
 
-use decant_model::keys;
 use decant_model::objects::{Kind, Meta, ObjectRef, Owner, Pod, Service, Stored};
 use decant_model::policy::{LONGEST_WITHDRAWAL, Policy};
 use decant_model::time::Period;
+use decant_model::{keys, programs};
 
 use crate::allowance;
 use crate::finding::{Code, Finding, Severity};
@@ -27,6 +27,8 @@ pub enum Obstacle {
     TurnedOff,
     /// An operator may take an unready pod for a failed one, and fail over.
     CustomOwner,
+    /// This proxy drops an unready pod's open connections, and spares a terminating one's.
+    OldProxy(&'static str),
     PublishesUnready,
     /// Withdrawing it would only start the outage sooner.
     LastEndpoint,
@@ -57,6 +59,9 @@ pub fn choose<'a>(
     }
     if annotated.is_none() && has_custom_owner(view, pod) {
         return Withdrawal::RuledOut(first, Obstacle::CustomOwner);
+    }
+    if let Some(proxy) = old_proxy(view, pod).filter(|_| annotated.is_none()) {
+        return Withdrawal::RuledOut(first, Obstacle::OldProxy(proxy));
     }
     services.retain(|service| !service.publishes_unready);
     if services.is_empty() {
@@ -97,6 +102,15 @@ fn has_custom_owner(view: &ClusterView<'_>, pod: &Pod) -> bool {
     let stateful_set = view.cluster.workload_of(pod).filter(|workload| workload.kind() == Kind::StatefulSet);
     let above_stateful_set = stateful_set.and_then(|set| set.meta.controller.as_deref());
     view.cluster.top_owner(pod).into_iter().chain(above_stateful_set).any(is_custom)
+}
+
+/// The agent on the pod's own node stands for the cluster's.
+fn old_proxy(view: &ClusterView<'_>, pod: &Pod) -> Option<&'static str> {
+    let linkerd = pod.meta.annotations.get(keys::LINKERD_VERSION);
+    if linkerd.is_some_and(|version| programs::linkerd_drops_unready(version)) {
+        return Some("Linkerd");
+    }
+    view.cluster.pods_on(pod.node.as_ref()?).any(|other| other.is_old_cilium).then_some("Cilium")
 }
 
 fn as_last_endpoint(
@@ -195,6 +209,9 @@ pub fn no_pre_stop(
     let why = match obstacle {
         Obstacle::TurnedOff => "withdrawal is turned off".to_owned(),
         Obstacle::CustomOwner => format!("an operator's pods are withdrawn only with {}", keys::WITHDRAW),
+        Obstacle::OldProxy(proxy) => {
+            format!("this version of {proxy} would reset a withdrawn pod's connections")
+        }
         Obstacle::PublishesUnready => "that has spec.publishNotReadyAddresses".to_owned(),
         Obstacle::LastEndpoint => "no other pod serves there".to_owned(),
         Obstacle::LastLocalEndpoint => "its traffic policy is Local".to_owned(),
@@ -205,6 +222,16 @@ pub fn no_pre_stop(
         service.meta.name
     );
     Some(Finding::new(Code::NoPrestop, Severity::Info, workload.clone(), message, add_pre_stop(workload)))
+}
+
+/// No withdrawal reaches a cloud's load balancer.
+pub fn behind_load_balancer(workload: &ObjectRef, pod: &Pod) -> Option<Finding> {
+    let message = "no container has lifecycle.preStop, and its load balancer sends it requests until after it has \
+                   begun to terminate, withdrawn or not";
+    let remedy =
+        Remedy::edit_template(workload, "add a preStop sleep that outlasts the load balancer's delay");
+    (pod.is_load_balancer_target && pod.is_ready() && !pod.has_pre_stop)
+        .then(|| Finding::new(Code::NoPrestop, Severity::Warning, workload.clone(), message, remedy))
 }
 
 pub fn add_pre_stop(workload: &ObjectRef) -> Remedy {

@@ -169,6 +169,7 @@ fn status(start: Start, container: &Value, number: usize) -> Value {
     let mut status = readiness(matches!(start, Start::ReadyAfter(_)));
     (status["phase"], status["podIP"], status["podIPs"]) =
         ("Running".into(), json!(address), json!([{"ip": address}]));
+    status["startTime"] = crate::time_now().into();
     let (restarts, state) = match start {
         Start::Crashes => (5, json!({"waiting": {"reason": "CrashLoopBackOff"}})),
         _ => (0, json!({"running": {}})),

@@ -98,6 +98,16 @@ pub fn promtool() -> Result<PathBuf> {
     Ok(prefix.join("usr/bin/promtool"))
 }
 
+/// The CNCF's image registry, from PATH or from Debian's package.
+pub fn registry() -> Result<PathBuf> {
+    let on_path = Programs::on_path();
+    if let Some(found) = ["registry", "docker-registry"].iter().find_map(|name| on_path.locate(name)) {
+        return Ok(found);
+    }
+    let prefix = cached("registry", |prefix| from_debian(prefix, &["docker-registry"]));
+    Ok(prefix.context("put the CNCF's `registry` on PATH")?.join("usr/bin/docker-registry"))
+}
+
 /// A folder in the user's cache, filled by `install` unless an earlier run completed it.
 pub fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache =

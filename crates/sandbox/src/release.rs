@@ -36,8 +36,13 @@ pub fn succeed(command: &mut Command) -> String {
 }
 
 impl Release {
-    /// Installs into a namespace that enforces the restricted Pod Security Standard.
+    /// Installs without the gate unless `values` name it, since an operator has to be given an address for that.
     pub fn install(sandbox: Arc<Sandbox>, values: &[&str]) -> Self {
+        Self::install_with_gate(sandbox, &[&["controllers={surge,drains}"], values].concat())
+    }
+
+    /// Installs with the chart's own defaults, into a namespace that enforces the restricted Pod Security Standard.
+    pub fn install_with_gate(sandbox: Arc<Sandbox>, values: &[&str]) -> Self {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         sandbox.client.post("/api/v1/namespaces", &json!({"metadata": {"name": NAME, "labels": labels}}));
         let mut helm = sandbox.helm();
@@ -84,7 +89,8 @@ impl Release {
     pub fn operator_arguments(&self) -> Vec<String> {
         let deployment =
             self.sandbox.client.get(&format!("/apis/apps/v1/namespaces/{NAME}/deployments/{NAME}"));
-        [self.arguments(&deployment), vec!["--metrics-addr=127.0.0.1:0".to_owned()]].concat()
+        let addresses = ["--metrics-addr=127.0.0.1:0", "--gate-addr=127.0.0.1:0"].map(str::to_owned);
+        self.arguments(&deployment).into_iter().chain(addresses).collect()
     }
 
     pub fn start(&self, program: impl AsRef<Path>, flags: &[&str]) -> Replica {

@@ -7,6 +7,6 @@ pub mod forecast;
 mod node_copy;
 pub mod plan;
 pub mod rehearsal;
-mod simulation;
+pub mod simulation;
 pub mod status;
 mod verdict;

@@ -28,7 +28,7 @@ impl Timing for Prompt {
     }
 }
 
-pub(crate) struct Simulation<C> {
+pub struct Simulation<C> {
     pub cluster: SimCluster,
     pub engine: Engine<C>,
     /// Since the last step.
@@ -36,7 +36,7 @@ pub(crate) struct Simulation<C> {
 }
 
 /// Whoever takes part in a simulation beside the engine, and records it.
-pub(crate) trait Participant<C> {
+pub trait Participant<C> {
     /// Ends work whose timeouts are so long that it would ask for the same eviction almost for ever.
     const MOST_STEPS_WITHOUT_PROGRESS: usize;
 

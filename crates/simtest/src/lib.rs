@@ -4,6 +4,7 @@
 
 pub mod apps;
 mod comebacks;
+pub mod consolidation;
 pub mod faults;
 mod going_down;
 mod harm;

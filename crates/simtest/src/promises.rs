@@ -188,9 +188,13 @@ impl Promises {
         let is_told =
             action.warnings.iter().any(|it| matches!(it.code, Code::NotWithdrawn | Code::NoPrestop));
         let is_excused = is_told && (has_an_operator || self.scenario.lone_drain().is_none());
-        require(is_excused || !self.proxy.sends_traffic_to(cluster, &pod.meta.uid, now), || {
-            format!("{} was evicted while a proxy still sent it traffic", pod.meta.name)
-        })
+        // A pod that has just lost its role to an election is in no Service that Decant could see.
+        let may_have_lost_its_role =
+            app.primary.is_some() && !app.has_service && self.scenario.lone_drain().is_none();
+        require(
+            is_excused || may_have_lost_its_role || !self.proxy.sends_traffic_to(cluster, &pod.meta.uid, now),
+            || format!("{} was evicted while a proxy still sent it traffic", pod.meta.name),
+        )
     }
 
     /// Processes do not see each other's extra pods at once, so this holds for one that runs alone.
@@ -231,7 +235,10 @@ impl Promises {
         for object in objects.filter(|object| object.meta().deleted.is_none()) {
             let meta = object.meta();
             let is_ours = |key: &&Name| {
-                key.starts_with("decant.dev/") && keys::SET_BY_USERS.iter().all(|it| it.key != *key)
+                let is_for_another_tool =
+                    [keys::SCALE_DOWN_DISABLED, keys::DO_NOT_DISRUPT].contains(&key.as_str());
+                is_for_another_tool
+                    || key.starts_with("decant.dev/") && keys::SET_BY_USERS.iter().all(|it| it.key != *key)
             };
             let marks = join(meta.annotations.iter().map(|(key, _)| key).filter(is_ours), ", ");
             require(marks.is_empty(), || format!("after a restore, {} still carries {marks}", meta.name))?;

@@ -1,5 +1,6 @@
 //! The seeded rounds that every test run plays, and proof that they can fail.
 
+use decant_simtest::consolidation::{self, Company};
 use decant_simtest::faults::Safeguard;
 use decant_simtest::round::{self, Tracing};
 use decant_simtest::scenario::Scenario;
@@ -61,4 +62,30 @@ fn without_any_one_safeguard_there_is_harm() {
         };
         assert!((0..ROUNDS).any(does_it), "{safeguard:?}");
     }
+}
+
+#[test]
+fn beside_the_operator_an_autoscaler_settles_with_as_few_moves_and_buys_no_node() {
+    for seed in 0..ROUNDS / 25 {
+        let alone = consolidation::play(seed, Company::Alone);
+        assert!(alone.has_settled && alone.nodes_removed > 0, "seed {seed}: {alone:?}");
+        for company in [Company::Surge, Company::Gate] {
+            let beside = consolidation::play(seed, company);
+            let account = format!("seed {seed}, {company:?}: {beside:?}, and alone {alone:?}");
+            assert!(beside.has_settled && beside.nodes_bought <= alone.nodes_bought, "{account}");
+            assert!(
+                beside.moves * 10 <= alone.moves * 12 && beside.nodes_removed == alone.nodes_removed,
+                "{account}"
+            );
+            assert!(company != Company::Gate || beside.worst_shortfall == 0, "{account}");
+        }
+    }
+}
+
+#[test]
+fn without_the_mark_on_a_handed_over_pod_it_buys_nodes_that_nothing_needs() {
+    let bought = |company| -> usize {
+        (0..ROUNDS / 25).map(|seed| consolidation::play(seed, company).nodes_bought).sum()
+    };
+    assert!(bought(Company::GateWithoutMarks) > bought(Company::Alone));
 }

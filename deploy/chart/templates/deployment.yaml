@@ -50,6 +50,9 @@ spec:
             - --max-extra-pods={{ int .Values.policy.maxExtraPods }}
             - --ready-timeout={{ .Values.policy.readyTimeout }}
             - --settle={{ .Values.policy.settle }}
+            {{- if .Values.observe }}
+            - --observe
+            {{- end }}
             {{- with .Values.policy.downtime }}
             - --downtime={{ . }}
             {{- end }}

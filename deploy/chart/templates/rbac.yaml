@@ -2,6 +2,7 @@
 {{- define "decant.rules.surge" -}}
 {{ include "decant.rules.read" . }}
 {{ include "decant.rules.move" . }}
+- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
 - {apiGroups: [decant.dev], resources: [evictionautoscalers], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [decant.dev], resources: [evictionautoscalers/status], verbs: [patch]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [evictionautoscalers.decant.dev], verbs: [get]}

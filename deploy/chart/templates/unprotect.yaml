@@ -1,5 +1,5 @@
-{{- /* With protect off, the operator may no longer delete the budgets that it made, and they would block every drain. */}}
-{{- if and .Values.cleanUp (not (has "protect" .Values.controllers)) }}
+{{- /* With protect off or only observing, the operator may no longer delete the budgets that it made, and they would block every drain. */}}
+{{- if and .Values.cleanUp (or .Values.observe (not (has "protect" .Values.controllers))) }}
 {{- /* A rollback runs the hooks of the revision that it goes back to, which could not know what came after. */}}
 {{- $when := "post-rollback" }}
 {{- $name := printf "%s-unprotect" .Release.Name }}

@@ -8,7 +8,7 @@ use decant_engine::idle::IdleOptions;
 use decant_engine::surge::SurgeOptions;
 use decant_model::labels::Selector;
 use decant_model::time::Period;
-use decant_model::{Name, keys};
+use decant_model::{Name, programs};
 use decant_operator::{GateSettings, Role, Settings};
 
 use super::policy::PolicyArgs;
@@ -19,7 +19,8 @@ use super::values::{
 use super::volumes::VolumeLimits;
 
 #[derive(Args)]
-#[command(mut_arg("all_namespaces", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
+#[allow(clippy::duplicated_attributes, reason = "each names another argument")]
+#[command(mut_arg("all_namespaces", switch), mut_arg("observe", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
 pub struct OperatorArgs {
     /// The controllers to run; idle also runs drains, and gate and protect also run surge
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "surge,drains", action = clap::ArgAction::Set)]
@@ -27,6 +28,9 @@ pub struct OperatorArgs {
     /// Act in every namespace that is not labelled decant.dev/enabled=false
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// Write only the Events, statuses and metrics that say what it would do
+    #[arg(long)]
+    observe: bool,
     /// Another taint that means a node is leaving; a trailing * matches any rest; repeat for more
     #[arg(long, value_name = "KEY", value_parser = taint_pattern)]
     leaving_taint: Vec<Name>,
@@ -68,7 +72,7 @@ pub struct OperatorArgs {
 
 impl OperatorArgs {
     fn taint_deadlines(&self) -> Vec<(Name, Period)> {
-        let defaults = keys::SPOT_TAINTS.map(|(key, seconds)| (key.into(), Period::seconds(seconds)));
+        let defaults = programs::SPOT_TAINTS.map(|(key, notice)| (key.into(), notice));
         let notices: BTreeMap<Name, Period> =
             defaults.into_iter().chain(self.taint_deadline.iter().cloned()).collect();
         notices.into_iter().filter(|(_, notice)| *notice != Period::ZERO).collect()
@@ -77,6 +81,7 @@ impl OperatorArgs {
     pub fn settings(&self, namespace: &str) -> Settings {
         Settings {
             roles: self.controllers.iter().flat_map(|role| role.with_helper()).collect(),
+            only_observes: self.observe,
             drains: self.policy.options(),
             idle: IdleOptions {
                 selector: self.idle_selector.clone().unwrap_or_default(),

@@ -95,14 +95,9 @@ fn warn_of_lost_work(view: &ClusterView<'_>, nodes: &[Name], options: &DrainOpti
         filters::skip_reason(view, pod, &options.filters).is_none()
             && pod_rules::wait(view, pod, &options.filters, &options.policy).is_none()
     };
-    for pod in nodes.iter().flat_map(|node| view.cluster.pods_on(node)).filter(is_evicted) {
-        if let Some(job) = jobs::interruption(view, pod, &options.policy) {
-            log::warn(&format!(
-                "{} is still running, and will be ended; {}",
-                job.object,
-                job.remedy.parts().1
-            ));
-        }
+    let evicted = nodes.iter().flat_map(|node| view.cluster.pods_on(node)).filter(is_evicted);
+    for job in evicted.filter_map(|pod| jobs::interruption(view, pod, &options.policy)).unique() {
+        log::warn(&format!("{} is still running, and may lose a pod; {}", job.object, job.remedy.parts().1));
     }
 }
 

@@ -98,7 +98,9 @@ async fn print_plan(
             Mover { policy: &options.policy, filters: &options.filters, in_flight: &InFlight::default() };
         let first_move = spread::pod_to_move(view, &replicas, &mover).map(|pod| pod.meta.name.clone());
         let finding = spread::breach(view, &replicas)?.addressed(&connection.reader(), view.cluster);
-        Some(Item { workload: workload.clone(), first_move, finding })
+        let obstacle = spread::obstacle(view, &replicas, &mover);
+        let obstacle = obstacle.map(|it| it.addressed(&connection.reader(), view.cluster));
+        Some(Item { workload: workload.clone(), first_move, finding, obstacle })
     };
     let items =
         scope::when_read(mirror, |view| workloads.iter().filter_map(|it| item(view, it)).collect()).await?;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use decant_engine::action::{Action, ActionKind};
 use decant_engine::batch::Batch;
 use decant_engine::moves::{MoveProgress, MoveState};
-use decant_model::Name;
 use decant_model::objects::{Kind, ObjectRef, Pod};
 use decant_model::state::ClusterState;
-use decant_model::text::count;
+use decant_model::text::{count, join};
+use decant_model::{Name, keys};
 
 #[derive(Default)]
 pub(super) struct Digest {
@@ -18,7 +18,9 @@ pub(super) struct Digest {
     untold: BTreeMap<ObjectRef, Tally>,
     /// By UID. The operator may evict one of these before we do.
     handed_over: HashMap<Name, ObjectRef>,
-    /// The UIDs of the pods that have gone, whoever evicted them.
+    /// The UIDs of those that some Decant process has been about to evict.
+    declared: HashSet<Name>,
+    /// The UIDs of the pods that Decant has evicted.
     evicted: HashSet<Name>,
     /// Our last eviction of each pod, by UID. The watch can show a pod gone before the answer comes.
     sent: HashMap<Name, Arc<Action>>,
@@ -29,6 +31,8 @@ struct Tally {
     evicted: usize,
     replaced_first: usize,
     is_an_outage: bool,
+    finished: usize,
+    taken_by_others: usize,
 }
 
 impl Digest {
@@ -61,23 +65,30 @@ impl Digest {
     }
 
     pub fn note_evictions_by_others(&mut self, cluster: &ClusterState) {
-        let has_gone = |(uid, pod): &(&Name, &ObjectRef)| {
-            cluster
-                .get::<Pod>(&pod.namespace, &pod.name)
-                .is_none_or(|it| it.meta.uid != **uid || it.is_terminating())
-        };
-        let gone: Vec<_> =
-            self.handed_over.iter().filter(has_gone).map(|(uid, pod)| (uid.clone(), pod.clone())).collect();
-        for (uid, pod) in gone {
+        for (uid, pod) in self.handed_over.clone() {
+            let now = cluster.get::<Pod>(&pod.namespace, &pod.name).filter(|it| it.meta.uid == uid);
+            if now.is_some_and(|it| it.meta.annotations.has(keys::EVICTING)) {
+                self.declared.insert(uid.clone());
+            }
+            if now.is_some_and(|it| !it.is_terminating()) {
+                continue;
+            }
             let sent = self.sent.remove(&uid);
-            self.note_eviction(&uid, &pod, sent.as_deref());
+            if sent.is_some() || self.declared.remove(&uid) {
+                self.note_eviction(&uid, &pod, sent.as_deref());
+            } else {
+                self.handed_over.remove(&uid);
+                self.untold.entry(self.workload_of(&pod).clone()).or_default().taken_by_others += 1;
+            }
         }
     }
 
-    /// Without an action of ours, someone else has evicted a pod that we had handed over.
+    /// Without an action of ours, another Decant process has evicted a pod that we had handed over.
     fn note_eviction(&mut self, uid: &Name, pod: &ObjectRef, action: Option<&Action>) {
         self.handed_over.remove(uid);
-        if self.evicted.insert(uid.clone()) {
+        if action.is_some_and(|it| it.has_finished) {
+            self.untold.entry(self.workload_of(pod).clone()).or_default().finished += 1;
+        } else if self.evicted.insert(uid.clone()) {
             let tally = self.untold.entry(self.workload_of(pod).clone()).or_default();
             tally.evicted += 1;
             tally.replaced_first += usize::from(action.is_none_or(|it| it.is_replaced_first));
@@ -108,6 +119,15 @@ pub(super) fn is_routine(kind: ActionKind) -> bool {
 
 impl Tally {
     fn line(&self) -> String {
+        let parts = [
+            (self.evicted, self.evictions()),
+            (self.finished, format!("{} removed", count(self.finished, "finished pod"))),
+            (self.taken_by_others, format!("{} taken by something else", count(self.taken_by_others, "pod"))),
+        ];
+        join(parts.iter().filter(|(pods, _)| *pods > 0).map(|(_, words)| words), "; ")
+    }
+
+    fn evictions(&self) -> String {
         let evicted = format!("{} evicted", count(self.evicted, "pod"));
         match self.replaced_first {
             _ if self.is_an_outage => format!("{evicted}, and it is down until a replacement serves"),

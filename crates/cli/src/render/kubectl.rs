@@ -132,6 +132,9 @@ impl KubectlLines {
                 _ => {}
             }
         }
+        for finding in output.fights.iter().map(|fight| fight.finding()) {
+            to_stderr(&format!("Warning: {}: {}", finding.object, finding.message));
+        }
         for Denial { action, message } in &output.denials {
             let subject = action.workload.clone().unwrap_or_else(|| action.key.clone());
             if self.told_denials.insert((subject, action.kind)) {

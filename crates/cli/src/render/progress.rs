@@ -338,6 +338,11 @@ impl<T: Task> Observer<T> for Progress {
             let message = format!("{} was refused: {message}", action.kind.noun());
             self.event("refused", &action.node, Some(&action.object), &message, Value::Null);
         }
+        for fight in &output.fights {
+            let finding = fight.finding();
+            self.event("undone", &fight.action.node, Some(&finding.object), &finding.message, Value::Null);
+            self.warnings.push(finding);
+        }
         self.digest.note_writes(&output.batches);
         self.digest.note_evictions_by_others(&state.cluster);
         self.tell_finished_workloads(task.progress());

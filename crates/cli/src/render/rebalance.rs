@@ -5,7 +5,7 @@ use decant_model::objects::ObjectRef;
 use decant_rules::finding::Finding;
 use serde::Serialize;
 
-use super::table;
+use super::{findings, table};
 
 #[derive(Serialize)]
 pub struct RebalancePlan {
@@ -20,6 +20,8 @@ pub struct Item {
     /// The pod that would be handed over first, if any can be.
     pub first_move: Option<Name>,
     pub finding: Finding,
+    /// Why none may be, other than for want of room.
+    pub obstacle: Option<Finding>,
 }
 
 pub fn text(plan: &RebalancePlan, wide: bool) -> String {
@@ -31,4 +33,5 @@ pub fn text(plan: &RebalancePlan, wide: bool) -> String {
         vec![item.workload.path(), first_move.to_owned(), item.finding.message.clone()]
     };
     table(&["WORKLOAD", "FIRST MOVE", "SPREAD"], plan.items.iter().map(row), wide)
+        + &findings(plan.items.iter().flat_map(|item| &item.obstacle))
 }

@@ -25,7 +25,13 @@ pub fn log(lint: &Lint) -> Value {
 
 fn rule(code: Code) -> Value {
     let entry = code.entry();
-    json!({"id": entry.name, "fullDescription": {"text": entry.cause}, "help": {"text": entry.remedy}})
+    let first_sentence = entry.cause.split_inclusive(". ").next().unwrap_or_default().trim_end();
+    json!({
+        "id": entry.name,
+        "shortDescription": {"text": first_sentence},
+        "fullDescription": {"text": entry.cause},
+        "help": {"text": entry.remedy},
+    })
 }
 
 fn result(Located { origin, finding }: &Located) -> Value {

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use crate::support::*;
 
@@ -111,4 +113,36 @@ fn a_drain_reads_only_the_namespaces_of_its_nodes() {
         let is_narrow = address.contains("/namespaces/s/") || address.contains("spec.nodeName");
         assert!(is_narrow || without_namespace.iter().any(|it| resource == it), "{address}");
     }
+}
+
+#[test]
+fn an_oidc_token_is_refreshed_by_kubectl_which_saves_the_next_refresh_token() {
+    let scene = on_a(&[]);
+    let mut config = kubeconfig(&scene);
+    let token = config["users"][0]["user"]["token"].clone();
+    let address = Arc::<OnceLock<String>>::default();
+    let own_address = Arc::clone(&address);
+    let issuer = Server::plain(move |path: &str, _: &[u8]| match path {
+        "/token" => {
+            json!({"access_token": "a", "id_token": token, "refresh_token": "second"}).to_string().into()
+        }
+        _ => json!({"token_endpoint": format!("{}/token", own_address.wait())}).to_string().into(),
+    });
+    address.set(issuer.url.clone()).unwrap();
+    // Its claims are {"exp":1}.
+    let expired = "e30.eyJleHAiOjF9.c2ln";
+    let settings = json!({"client-id": "decant", "idp-issuer-url": issuer.url, "id-token": expired, "refresh-token": "first"});
+    config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": settings}});
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, config.to_string()).unwrap();
+    let plan_with = |path: &Path| {
+        let mut command = decant(&scene, "plan @a");
+        command.env("KUBECONFIG", file.path()).env("PATH", path);
+        Running::start(command).finish()
+    };
+
+    assert_mentions(plan_with(Path::new("/nowhere")).exits(1).stderr, "kubelogin");
+    assert_eq!(issuer.connections(), 0);
+    plan_with(Path::new(scene.sandbox.kubectl().get_program()).parent().unwrap()).exits(0);
+    assert_mentions(fs::read_to_string(&file).unwrap(), "refresh-token: second");
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use crate::support::*;
 
-fn install() -> Release {
+pub fn install() -> Release {
     Release::install(
         Sandbox::start().unwrap(),
         &["controllers={gate}", "policy.settle=100ms", "policy.withdraw=100ms"],
@@ -22,7 +22,7 @@ static OPERATOR: LazyLock<(Release, Replica, Replica)> = LazyLock::new(|| {
 });
 
 /// Returns once the API server asks the gate about this namespace, and the gate knows the apps.
-fn gated(release: &Release, gate: &Replica, apps: &[App]) -> Scene {
+pub fn gated(release: &Release, gate: &Replica, apps: &[App]) -> Scene {
     let scene = Scene::numbered(release.sandbox.clone());
     label_namespace(&scene, ENABLED, Some("true"));
     let scene = on_a_in(scene, apps);
@@ -33,18 +33,18 @@ fn gated(release: &Release, gate: &Replica, apps: &[App]) -> Scene {
     scene
 }
 
-fn shared(apps: &[App]) -> Scene {
+pub fn shared(apps: &[App]) -> Scene {
     gated(&OPERATOR.0, &OPERATOR.2, apps)
 }
 
 /// The gate moves one pod at a time for each user, and these tests share a gate.
-fn evict_as_own_user(scene: &Scene, pod: &str) -> Result<Value, Refusal> {
+pub fn evict_as_own_user(scene: &Scene, pod: &str) -> Result<Value, Refusal> {
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
     let client = scene.sandbox.client_as(&format!("{}-user", scene.name));
     client.try_post(&scene.path(&format!("pods/{pod}/eviction")), &eviction)
 }
 
-fn alone_with(flags: &[&str], apps: &[App]) -> (Replica, Scene) {
+pub fn alone_with(flags: &[&str], apps: &[App]) -> (Replica, Scene) {
     let (release, [listen, register]) = (install(), gate_flags());
     let operator = release.start(DECANT, &[&[&*listen, &*register], flags].concat());
     let scene = gated(&release, &operator, apps);

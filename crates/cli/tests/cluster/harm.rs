@@ -22,7 +22,7 @@ fn a_job_that_cannot_retry_is_waited_for_and_one_that_can_is_not() {
     scene.client.delete(&scene.path("jobs/import?propagationPolicy=Background"));
     assert!(is_running(&scene, &training));
     finish_pod(&scene, &training);
-    running.finish().exits(0);
+    assert_mentions(&running.finish().exits(0).summary()["message"], "1 pod evicted");
     wait_until("the Job to be complete", || has_condition(&scene.get("jobs/training"), "Complete", "True"));
 }
 
@@ -68,6 +68,21 @@ fn a_drain_waits_for_a_marked_pod_that_will_finish_and_asks_about_one_that_will_
     assert!(is_running(&scene, &job));
     finish_pod(&scene, &job);
     running.finish().exits(0);
+}
+
+#[test]
+fn a_pod_that_is_marked_in_mid_move_stays_and_its_replacement_goes_again() {
+    let scene = on_a(&[web()]);
+    let old = scene.pods().remove(0);
+    let (running, replacement) = drain_midway(&scene, "--ready-timeout 5s");
+    let marked = json!({"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}});
+    scene.patch(&format!("pods/{}", name_of(&old)), marked);
+    scene.set_ready(&replacement, true);
+
+    running.finish().exits(3).finding("pod-do-not-disrupt", "blocking");
+    scene.await_ready("web", 1);
+    assert!(is_running(&scene, &old));
+    assert_eq!(scene.pods()[0]["metadata"]["annotations"], json!({DO_NOT_DISRUPT: "true"}));
 }
 
 #[test]

@@ -172,6 +172,7 @@ fn sarif_has_each_rule_and_keeps_a_name_as_text() {
     let run = &log["runs"][0];
     let result = &run["results"][0];
     assert_eq!([&result["ruleId"], &run["tool"]["driver"]["rules"][0]["id"]], ["budget-unreachable"; 2]);
+    assert!(run["tool"]["driver"]["rules"][0]["shortDescription"]["text"].as_str().unwrap().ends_with('.'));
     assert_eq!(result["level"], "error");
     let place = json!({"artifactLocation": {"uri": "my%20chart.yaml"}, "region": {"startLine": 3}});
     assert_eq!(result["locations"][0]["physicalLocation"], place);

@@ -1,6 +1,7 @@
 //! The built program against a real control plane. One binary, so that the tests share one sandbox.
 
 mod admission;
+mod autoscalers;
 mod cases_comeback;
 mod cases_drain;
 mod cases_explain;
@@ -20,8 +21,10 @@ mod disruption;
 mod dumps;
 mod endings;
 mod faults;
+mod fights;
 mod forecast;
 mod gate;
+mod gate_limits;
 mod harm;
 mod hazards;
 mod idle;
@@ -32,6 +35,7 @@ mod lint;
 mod mirror;
 mod monitoring;
 mod nodes;
+mod observe;
 mod operator;
 mod operator_runtime;
 mod other_controllers;
@@ -41,6 +45,7 @@ mod pools;
 mod pools_returning;
 mod promises;
 mod protect;
+mod proxies;
 mod races;
 mod refusal;
 mod released;

@@ -40,7 +40,7 @@ fn the_last_resort_warns_before_it_ends_a_running_job_whatever_other_tools_are_t
     add_job(&scene, "backup", "a", json!({}));
     add_job(&scene, "marked", "a", json!({"annotations": {"karpenter.sh/do-not-disrupt": "4h"}}));
     let ran = drain(&scene, "--downtime any").exits(0);
-    assert_mentions(&ran.stderr, &format!("job {}/backup is still running, and will be ended", scene.name));
+    assert_mentions(&ran.stderr, &format!("job {}/backup is still running, and may lose a pod", scene.name));
     assert_mentions(&ran.finding("job-interrupted", "warning")["message"], "fails for good");
     ran.finding("pod-do-not-disrupt", "warning");
 }

@@ -97,6 +97,14 @@ fn a_person_is_asked_about_each_workload_and_each_volume_and_no_changes_nothing(
 }
 
 #[test]
+fn nobody_is_asked_about_a_pod_that_has_nowhere_to_go() {
+    let scene = on_a(&[App::stateful_set("postgres", 1)]);
+    scene.cordon("b", true);
+    let text = at_a_terminal(&scene, "drain @a", "y\n").exits(3).stdout;
+    assert!(!text.contains("[y/N]") && text.contains("until it can start (no-room)"), "{text}");
+}
+
+#[test]
 fn a_node_drain_waits_for_consent_and_keeps_the_downtime_that_it_started_with() {
     let scene = on_a_in(alone(), &[App::stateful_set("first", 1)]);
     scene.add_node("c");

@@ -1,5 +1,7 @@
 //! Sets whose members are not alike, and sets that need a majority.
 
+use std::time::Duration;
+
 use crate::roll_pool::*;
 use crate::support::*;
 
@@ -105,4 +107,47 @@ fn standbys_that_are_never_ready_move_and_the_active_member_is_asked_about() {
     assert_eq!(ran.summary()["outages"].as_array().map_or(0, Vec::len), 0);
     run(&scene, "drain @b -o json --ready-timeout 1s").exits(3).finding("last-ready-pod", "blocking");
     assert!(is_running(&scene, &members[1]));
+}
+
+#[test]
+fn the_last_replica_behind_a_service_waits_for_its_moved_sibling_to_rejoin() {
+    let scene = Scene::shared();
+    scene.add_node("b");
+    scene.deploy(&[App::stateful_set("db", 1)]);
+    scene.cordon("b", true);
+    scene.add_node("a");
+    scene.patch("statefulsets/db", json!({"spec": {"replicas": 3}}));
+    scene.await_ready("db", 3);
+    scene.cordon("b", false);
+    ["db-1", "db-2"].iter().for_each(|member| set_role(&scene, member, "replica"));
+    add_service(&scene, "replicas", json!({"app": "db", "role": "replica"}));
+    run(&scene, "plan @a").exits(0);
+    let observer = scene.observe();
+
+    let running = start_default_drain(&scene, "");
+    running.await_output("only endpoint of service replicas");
+    let moved = wait_for("the first to be back", || {
+        scene.pods_on("b").into_iter().find(|pod| name_of(pod) != "db-0" && is_ready(pod))
+    });
+    set_role(&scene, name_of(&moved), "replica");
+    running.finish().exits(0);
+    assert_eq!(observer.lowest_serving("replicas"), 1);
+}
+
+#[test]
+fn a_primary_that_is_demoted_under_its_budget_stays_until_another_is_promoted() {
+    let Pool { scene, .. } = three_members(App::stateful_set("db", 3));
+    scene.add_node("d");
+    let primary = add_primary(&scene);
+    let selector = json!({"matchLabels": {"app": "db", "role": "primary"}});
+    scene.add_budget("primary", "", json!({"minAvailable": 1, "selector": selector}));
+    wait_until("the budget to count it", || scene.budget_status("primary")["currentHealthy"] == 1);
+
+    let running = start_default_drain(&scene, "");
+    running.await_output("budget-");
+    set_role(&scene, &primary, "replica");
+    allow_time_for(Duration::from_secs(2), || scene.pods_on("a").is_empty());
+    assert_eq!(uids(&scene.pods_on("a")).len(), 1);
+    set_role(&scene, name_of(&scene.pods_on("b")[0]), "primary");
+    running.finish().exits(0);
 }

@@ -112,3 +112,21 @@ fn a_spread_that_has_no_room_is_named_and_rebalance_restores_it_later() {
     assert_eq!(all_zones(&scene, &apps), ["xyz"; 2]);
     assert_eq!(observer.lowest_ready().into_values().collect_vec(), [3; 2]);
 }
+
+#[test]
+fn rebalance_names_what_keeps_the_pods_and_stops_after_a_move_that_gains_nothing() {
+    let scene = Scene::shared();
+    add_nodes(&scene, &[NODES[0]]);
+    let in_x = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["x"]}]});
+    let preferred =
+        json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": in_x}]});
+    let homesick = spread_out("homesick", false).pod(json!({"affinity": {"nodeAffinity": preferred}}));
+    scene.deploy(&[homesick, with_empty_dirs(spread_out("cart", true), &[("data", "")])]);
+    add_nodes(&scene, &[NODES[2], NODES[4]]);
+    let observer = scene.observe();
+
+    assert_mentions(run(&scene, "rebalance -n @ --dry-run").exits(3).stdout, "--delete-emptydir-data");
+    assert_mentions(run(&scene, "rebalance -n @ --settle 100ms").exits(3).stdout, "pod-empty-dir");
+    // The scheduler breaks a tie by chance, so the first move may gain something. Three were allowed.
+    assert!(observer.created("homesick") < 3 && observer.created("cart") == 0);
+}

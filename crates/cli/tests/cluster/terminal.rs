@@ -63,20 +63,6 @@ fn a_drain_tells_each_workload_in_one_line_and_then_its_result_and_each_cause_on
 }
 
 #[test]
-fn a_pod_that_someone_else_evicts_in_mid_move_is_counted() {
-    let scene = on_a(&[web()]);
-    let pod = scene.pods().remove(0);
-    let running = start_drain(&scene, "-o table --settle 1h");
-    scene.await_ready("web", 2);
-    scene.client.delete(&scene.path(&format!("pods/{}", name_of(&pod))));
-    let text = running.finish().exits(0).stdout;
-    assert!(
-        text.contains("web: 1 pod evicted, replaced first") && text.contains("1 pod evicted, 1 handed over"),
-        "{text}"
-    );
-}
-
-#[test]
 fn a_code_is_explained_as_a_report_or_an_event_spells_it() {
     let scene = Scene::shared();
     let text = run(&scene, "explain budget-zero").exits(0).stdout;

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const GATED: [&str; 2] = ["controllers={gate}", "allNamespaces=true"];
+/// As the README installs it.
+const GATED: [&str; 1] = ["allNamespaces=true"];
 
 fn kubectl_drain(scene: &Scene, node: &str) {
     succeed(scene.sandbox.kubectl().args(["drain", &scene.node_name(node), "--timeout=100s"]));

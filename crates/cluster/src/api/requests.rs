@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use super::error::ApiError;
 use super::paths::{escape, object_path};
 use super::warnings::Warnings;
-use crate::connect::{self, ConnectError, Connection, Session};
+use crate::connect::{ConnectError, Connection, Session};
 use crate::wire::{Codec, Page, PageMetadata};
 
 pub const JSON: &str = "application/json";
@@ -44,7 +44,7 @@ struct Inner {
 
 impl Api {
     pub async fn connect(flags: &Connection) -> Result<Self, ConnectError> {
-        let session = Session::open(connect::resolve(flags)?).await?;
+        let session = Session::open(flags).await?;
         tracing::debug!("using the server {}", session.config.cluster_url);
         let timeout =
             if flags.request_timeout == Period::ZERO { Period::FOREVER } else { flags.request_timeout };
@@ -272,7 +272,7 @@ impl Api {
 
 /// KEDA is an add-on, and DeviceClasses are served from Kubernetes 1.34.
 fn may_be_absent(query: &str) -> bool {
-    query.starts_with("/apis/keda.sh/") || query.starts_with("/apis/resource.k8s.io/")
+    ["/apis/keda.sh/", "/apis/karpenter.sh/", "/apis/resource.k8s.io/"].iter().any(|it| query.starts_with(it))
 }
 
 fn retry_after(response: &Response<Body>) -> Option<Duration> {

@@ -28,6 +28,11 @@ pub enum ConnectError {
     BadCertificate(String),
     #[error("the credential plugin {command:?} {cause}")]
     Plugin { command: String, cause: String },
+    #[error(
+        "the oidc provider's token has expired, and kubectl, which has to refresh it, cannot be run ({0}). Put \
+         kubectl on the PATH, or use a credential plugin such as kubelogin"
+    )]
+    Oidc(String),
     #[error("cannot set up a client: {0}")]
     Client(String),
 }

@@ -5,10 +5,10 @@ mod error;
 mod flags;
 mod kubeconfig;
 mod kuberc;
+mod oidc;
 mod proxy;
 mod session;
 
-pub(crate) use self::config::resolve;
 pub use self::error::ConnectError;
 pub use self::flags::Connection;
 pub use self::kubeconfig::{EntryNames, context_name, entry_names};

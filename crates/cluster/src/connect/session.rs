@@ -10,7 +10,10 @@ use kube::{Client, Config};
 use tokio::sync::{Mutex, watch};
 use tower::{BoxError, Layer, service_fn};
 
+use super::config::resolve;
 use super::error::ConnectError;
+use super::flags::Connection;
+use super::oidc;
 use crate::dump;
 
 /// How often a token file is read again, as in kubectl.
@@ -18,6 +21,7 @@ const TOKEN_FILE_LIFETIME: Period = Period::seconds(60);
 
 pub(crate) struct Session {
     pub config: Config,
+    flags: Connection,
     client: Mutex<Arc<Client>>,
     /// It rises whenever the open connections are given up, and a new client then leaves their pool behind.
     pub connections: watch::Sender<u64>,
@@ -26,9 +30,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub async fn open(config: Config) -> Result<Self, ConnectError> {
-        let client = Mutex::new(connect(config.clone()).await?);
-        Ok(Self { config, client, connections: watch::Sender::new(0), connected_for: AtomicU64::new(0) })
+    pub async fn open(flags: &Connection) -> Result<Self, ConnectError> {
+        let config = resolve(flags)?;
+        let refresh = oidc::lacks_token(&config).then(|| flags.clone());
+        let client = Mutex::new(connect(config.clone(), refresh).await?);
+        let (connections, connected_for) = (watch::Sender::new(0), AtomicU64::new(0));
+        Ok(Self { config, flags: flags.clone(), client, connections, connected_for })
     }
 
     pub async fn client(&self) -> Arc<Client> {
@@ -49,7 +56,7 @@ impl Session {
     /// Whether other credentials can be had, once the server has rejected these.
     pub fn is_renewable(&self) -> bool {
         let user = &self.config.auth_info;
-        user.exec.is_some() || user.token_file.is_some()
+        user.exec.is_some() || user.token_file.is_some() || oidc::is_used_by(&self.config)
     }
 
     /// Many requests fail at once, and only the first of them gets new credentials. If none can be had, the
@@ -63,16 +70,22 @@ impl Session {
     }
 
     async fn reconnect(&self, current: &mut Arc<Client>) {
-        match connect(self.config.clone()).await {
+        let refresh = oidc::is_used_by(&self.config).then(|| self.flags.clone());
+        match connect(self.config.clone(), refresh).await {
             Ok(renewed) => *current = renewed,
+            Err(error @ ConnectError::Oidc(_)) => tracing::warn!("{error}"),
             Err(error) => tracing::debug!("cannot renew the credentials: {error}"),
         }
     }
 }
 
-/// On a thread of its own, since a plugin may wait for a person to log in.
-async fn connect(config: Config) -> Result<Arc<Client>, ConnectError> {
-    let client = tokio::task::spawn_blocking(|| build(config)).await;
+/// On a thread of its own, since a plugin may wait for a person to log in. With `refresh`, an `oidc` token is refreshed first.
+async fn connect(config: Config, refresh: Option<Connection>) -> Result<Arc<Client>, ConnectError> {
+    let client = tokio::task::spawn_blocking(|| match refresh {
+        Some(flags) => build(oidc::refreshed(&flags)?),
+        None => build(config),
+    });
+    let client = client.await;
     client.map_err(|error| ConnectError::Client(error.to_string()))?.map(Arc::new)
 }
 

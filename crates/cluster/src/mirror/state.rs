@@ -109,7 +109,7 @@ impl State {
 
     pub(super) fn fail(&mut self, source: &Source, error: ApiError) -> bool {
         // Someone else's broken extension must not hold up every move.
-        if matches!(source.0, Kind::CustomOwner | Kind::ScaledObject) {
+        if matches!(source.0, Kind::CustomOwner | Kind::ScaledObject | Kind::NodeClaim) {
             return self.refuse(source, &error);
         }
         self.behind.insert(source.clone(), Some(error.clone())) != Some(Some(error))

@@ -44,6 +44,7 @@ impl Codec {
         match kind {
             Kind::Pod => Self::new::<pod::Pod>(),
             Kind::Node => Self::new::<node::Node>(),
+            Kind::NodeClaim => Self::new::<node::NodeClaim>(),
             Kind::Namespace => Self::new::<node::Namespace>(),
             Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::CustomOwner => {
                 Self::new::<workload::Workload<Selector>>()

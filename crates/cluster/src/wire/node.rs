@@ -21,6 +21,9 @@ shapes! {
         #[serde(rename = "bootID")]
         boot_id: Name,
     }
+
+    pub(super) struct NodeClaim { metadata: Metadata, status: ClaimStatus }
+    pub(super) struct ClaimStatus { node_name: Name, conditions: Vec<Condition> }
 }
 
 impl Node {
@@ -71,5 +74,14 @@ impl Wire for Node {
 impl Wire for Namespace {
     fn project(self, _: Kind) -> Object {
         objects::Namespace { meta: self.metadata.into() }.into()
+    }
+}
+
+impl Wire for NodeClaim {
+    fn project(self, _: Kind) -> Object {
+        let reason = Condition::find(&self.status.conditions, "DisruptionReason", "True");
+        let is_disrupted_by_choice = reason.is_some();
+        objects::NodeClaim { meta: self.metadata.into(), node: self.status.node_name, is_disrupted_by_choice }
+            .into()
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use decant_model::objects::{self, Kind, Object, Phase, Trouble};
 use decant_model::quantity::Resources;
-use decant_model::{Name, keys};
+use decant_model::{Name, keys, programs};
 
 use super::meta::{Condition, Metadata, Present, Time};
 use super::pod_spec::{PodSpec, Requirements};
@@ -123,6 +123,8 @@ impl Wire for Pod {
             lacks_readiness_probe: spec.lacks_readiness_probe(),
             has_pre_stop: spec.has_pre_stop(),
             pre_stop_sleep_seconds: spec.pre_stop_sleep_seconds(),
+            is_load_balancer_target: spec.is_load_balancer_target(),
+            is_old_cilium: spec.cilium_version().is_some_and(|tag| programs::cilium_drops_unready(&tag)),
             is_flagged_stranded: Condition::find(&status.conditions, keys::VOLUME_UNSCHEDULABLE, "True")
                 .is_some(),
             finalizers: std::mem::take(&mut self.metadata.finalizers).into(),

@@ -5,6 +5,7 @@ use decant_model::labels::{Labels, Requirement};
 use decant_model::objects::{
     self, ContainerFootprint, EmptyDir, Footprint, HostPort, Needs, Neighbours, Spread,
 };
+use decant_model::programs;
 
 use super::pod_security;
 use super::pod_spec::{Affinity, Constraint, Container, PodAffinity, PodSpec, Port, Requirements, Volume};
@@ -58,6 +59,7 @@ impl PodSpec {
     /// Keeps only what a snapshot needs.
     pub fn trim(&mut self) {
         self.security_level = pod_security::level(self).map(|level| level.name().into());
+        self.cilium_version = self.cilium_version();
         self.volumes.retain(|volume| volume.empty_dir.is_some() || volume.persistent_volume_claim.is_some());
     }
 
@@ -75,6 +77,18 @@ impl PodSpec {
     pub fn lacks_readiness_probe(&self) -> bool {
         let has_probe = self.lasting().any(|it| it.readiness_probe.is_some() || it.startup_probe.is_some());
         self.termination_grace_period_seconds.is_some() && !has_probe && self.readiness_gates.is_empty()
+    }
+
+    pub fn is_load_balancer_target(&self) -> bool {
+        self.readiness_gates.iter().any(|gate| programs::is_load_balancer_gate(&gate.condition_type))
+    }
+
+    /// The tag of the agent's image, if this is Cilium's pod.
+    pub fn cilium_version(&self) -> Option<Name> {
+        let agent =
+            self.containers.iter().find(|it| it.name.as_deref() == Some(programs::CILIUM_CONTAINER))?;
+        let name_and_tag = agent.image.split('@').next()?.rsplit('/').next()?;
+        name_and_tag.split_once(':').map(|(_, tag)| tag.into()).or(self.cilium_version.clone())
     }
 
     pub fn has_pre_stop(&self) -> bool {

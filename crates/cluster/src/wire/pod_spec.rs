@@ -30,10 +30,12 @@ shapes! {
         termination_grace_period_seconds: Option<i64>,
         scheduler_name: Option<Name>,
         scheduling_gates: Vec<Present>,
-        readiness_gates: Vec<Present>,
+        readiness_gates: Vec<ReadinessGate>,
         resource_claims: Vec<Present>,
         /// Only in a snapshot, which holds it in place of every field here that is not serialized.
         security_level: Option<Name>,
+        /// Only in a snapshot, which holds no images.
+        cilium_version: Option<Name>,
         #[serde(skip_serializing)] security_context: Option<Box<SecurityContext>>,
         #[serde(skip_serializing)] host_network: bool,
         #[serde(rename = "hostPID", skip_serializing)] host_pid: bool,
@@ -41,8 +43,10 @@ shapes! {
         #[serde(skip_serializing)] host_users: Option<bool>,
         #[serde(skip_serializing)] os: Named,
     }
+    pub(super) struct ReadinessGate { condition_type: Name }
     pub(super) struct Container {
         name: Option<Name>,
+        #[serde(skip_serializing)] image: Name,
         resources: Requirements,
         ports: Vec<Port>,
         restart_policy: Option<Name>,

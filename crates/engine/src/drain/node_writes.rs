@@ -8,6 +8,7 @@ use decant_model::state::Scope;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use decant_rules::view::ClusterView;
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::action::{Action, ActionKind, Patch, Write};
@@ -23,7 +24,7 @@ pub(crate) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Opti
         return None;
     }
     let patch = without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
-    let patch = without(node, keys::DRAIN_TURN, patch);
+    let patch = kept_from_autoscalers(node, without(node, keys::DRAIN_TURN, patch));
     let patch = match trail {
         Some(trail) => patch.annotate(keys::TRAIL, marks::encode(trail)),
         None => without(node, keys::TRAIL, patch),
@@ -31,14 +32,41 @@ pub(crate) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Opti
     Some(Action::on_node(ActionKind::Cordoned, node, patch).with_message("cordoned"))
 }
 
-/// For a node that was cordoned before the drain.
-pub(crate) fn leave_trail(node: &Node, trail: &Trail) -> Option<Action> {
-    let text = marks::encode(trail);
-    let is_due = !node.meta.annotations.is(keys::TRAIL, &text);
-    is_due.then(|| {
-        Action::on_node(ActionKind::Marked, node, Patch::default().annotate(keys::TRAIL, text))
-            .with_message("the drain is recorded")
-    })
+/// What [`cordon`] would have left, for a node that was cordoned before the drain.
+pub(crate) fn mark_cordoned(view: &ClusterView<'_>, node: &Node, trail: Option<&Trail>) -> Option<Action> {
+    let has_pods = view.cluster.pods_on(&node.meta.name).any(|pod| !pod.belongs_to_node());
+    let patch = if has_pods { kept_from_autoscalers(node, Patch::default()) } else { Patch::default() };
+    let Some(text) = trail.map(marks::encode).filter(|text| !node.meta.annotations.is(keys::TRAIL, text))
+    else {
+        return (!patch.is_empty()).then(|| Action::on_node(ActionKind::Noted, node, patch));
+    };
+    let patch = patch.annotate(keys::TRAIL, text);
+    Some(Action::on_node(ActionKind::Marked, node, patch).with_message("the drain is recorded"))
+}
+
+/// An autoscaler would take the node for underused in mid-drain, or for empty in mid-maintenance.
+fn kept_from_autoscalers(node: &Node, patch: Patch) -> Patch {
+    let missing = node.scale_down_switches().filter(|key| !node.meta.annotations.has(key)).collect_vec();
+    if missing.is_empty() {
+        return patch;
+    }
+    let ours = node.our_switches().chain(missing.iter().copied()).join(",");
+    missing.into_iter().fold(patch, |patch, key| patch.annotate(key, "true")).annotate(keys::KEPT, ours)
+}
+
+fn left_to_autoscalers(node: &Node, patch: Patch) -> Patch {
+    node.our_switches().fold(without(node, keys::KEPT, patch), Patch::unannotate)
+}
+
+/// Lets autoscalers have the node again, unless it is in some run's maintenance.
+pub(crate) fn release(node: &Node, now: Timestamp) -> Option<Action> {
+    let patch = released(node, now, Patch::default());
+    (!patch.is_empty()).then(|| Action::on_node(ActionKind::Noted, node, patch))
+}
+
+fn released(node: &Node, now: Timestamp, patch: Patch) -> Patch {
+    let is_in_maintenance = Declaration::on(node).is_some_and(|it| it.is_live(now));
+    if is_in_maintenance { patch } else { left_to_autoscalers(node, patch) }
 }
 
 /// A cordon like kubectl's. It has no mark, so `restore` leaves it, and the operator helps whoever drains the node.
@@ -107,7 +135,7 @@ pub(crate) fn confirm(kind: ActionKind, node: &Node, check: FreshCheck) -> Actio
 
 /// Removes the marks that mean nothing once the drain has exited.
 pub(crate) fn tidy(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
-    let mut patch = without_passing_marks(view, node);
+    let mut patch = released(node, view.now, without_passing_marks(view, node));
     if !node.cordoned {
         let marks = [keys::CORDONED, keys::TRAIL, keys::DRAIN_TURN];
         patch = marks.into_iter().fold(patch, |patch, mark| without(node, mark, patch));
@@ -163,7 +191,10 @@ pub(super) fn abandon_roll(node: &Node) -> Option<Action> {
 
 /// `None` removes the declaration.
 pub(crate) fn declare(node: &Node, declaration: Option<&Declaration>) -> Action {
-    let patch = Patch::default().annotate(keys::DOWN, declaration.map(marks::encode));
+    let mut patch = Patch::default().annotate(keys::DOWN, declaration.map(marks::encode));
+    if declaration.is_some() {
+        patch = kept_from_autoscalers(node, patch);
+    }
     Action::on_node(ActionKind::NodeDeclared, node, patch)
 }
 
@@ -202,7 +233,8 @@ fn without(node: &Node, mark: &str, patch: Patch) -> Patch {
 
 fn without_lasting_marks(node: &Node, patch: Patch) -> Patch {
     let marks = [keys::CORDONED, keys::EXCLUDED, keys::TRAIL, keys::DRAIN_TURN];
-    let patch = marks.into_iter().fold(patch, |patch, mark| without(node, mark, patch));
+    let patch =
+        marks.into_iter().fold(left_to_autoscalers(node, patch), |patch, mark| without(node, mark, patch));
     if node.has_our_exclusion() { patch.set(EXCLUSION, Value::Null) } else { patch }
 }
 

@@ -1,15 +1,23 @@
-//! The outages that a run has caused, and how long each was seen to last.
+//! The outages that a run has led to, and how long each was seen to last.
 
-use decant_model::Name;
-use decant_model::objects::{ObjectRef, Pod};
+use std::collections::BTreeSet;
+
+use decant_model::filters::Filters;
+use decant_model::objects::{Node, ObjectRef, Pod, Stored};
 use decant_model::time::{Period, Timestamp};
-use decant_rules::finding::Code;
+use decant_model::{Name, keys};
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::going_down;
 use decant_rules::outage::{self, Outage};
+use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
+use foldhash::HashSet;
 use serde::Serialize;
 
-use crate::action::Action;
+use crate::action::{Action, ActionKind};
+use crate::controller::Context;
+use crate::write_log::WriteLog;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +32,11 @@ pub struct SeenOutage {
 
 #[derive(Default)]
 pub(crate) struct Outages {
+    started: Timestamp,
+    /// The UIDs of the pods whose eviction is accounted for.
+    evicted: HashSet<Name>,
+    /// One for each workload that something else has taken pods from.
+    pub by_others: Vec<Finding>,
     /// Each begins if a pod that Decant does not evict itself goes down, with its node or to make room.
     expected: Vec<Outage>,
     begun: Vec<Begun>,
@@ -39,7 +52,88 @@ struct Begun {
 }
 
 impl Outages {
-    pub fn note_write(&mut self, view: &ClusterView<'_>, action: &Action) {
+    pub fn since(started: Timestamp) -> Self {
+        Self { started, ..Self::default() }
+    }
+
+    pub fn follow(
+        &mut self,
+        context: &Context<'_, '_>,
+        nodes: &BTreeSet<Name>,
+        filters: &Filters,
+        writes: &WriteLog,
+    ) {
+        let view = context.view;
+        for action in context.made.iter().filter(|action| nodes.contains(&action.node)) {
+            self.note_write(view, action);
+            if action.kind == ActionKind::ClearedToGoDown {
+                let staying = going_down::staying_replicas(view, &action.node, filters);
+                let stays_up = |pod: &Pod| pod.is_ready() && pod.node.as_ref() != Some(&action.node);
+                staying
+                    .into_iter()
+                    .filter_map(|pod| outage::of(view, pod, stays_up))
+                    .for_each(|it| self.expect(it));
+            }
+        }
+        // The watch can show an eviction before its answer comes.
+        let sent = writes.pending().filter(|action| action.kind == ActionKind::Evicted);
+        let sent: HashSet<&Name> = sent.map(|action| &action.uid).collect();
+        for pod in context.changed.iter().filter_map(Pod::within) {
+            let is_ours = sent.contains(&pod.meta.uid) || pod.meta.annotations.has(keys::EVICTING);
+            if !is_ours && nodes.contains(&pod.node_name()) && self.was_taken(view, pod) {
+                self.note_eviction_by_another(view, pod);
+            }
+        }
+        self.observe(view);
+    }
+
+    /// Whether it has been evicted during the run from a node that is leaving or queued, or deleted in mid-handover.
+    fn was_taken(&self, view: &ClusterView<'_>, pod: &Pod) -> bool {
+        let was_evicted = pod.targeted_since.is_some_and(|time| time.as_second() >= self.started.as_second());
+        let is_marked = |node: &Node| node.cordoned || node.has_taint(keys::QUEUED);
+        pod.is_terminating()
+            && (was_evicted || pod.is_handed_over())
+            && !pod.belongs_to_node()
+            && view.cluster.node_of(pod).is_some_and(is_marked)
+    }
+
+    /// `pod` is as the watch showed it, and may be gone by now.
+    fn note_eviction_by_another(&mut self, view: &ClusterView<'_>, pod: &Pod) {
+        if !self.evicted.insert(pod.meta.uid.clone()) {
+            return;
+        }
+        let workload = WorkloadPods::object_of(view.cluster, pod);
+        let outage = Outage { workload: workload.clone(), cause: outage::Cause::NoReadyPod };
+        let is_replicated =
+            WorkloadPods::named(view.cluster, &workload, view.now).is_some_and(|it| it.is_replicated);
+        if is_replicated && pod.ready_since.is_some() && !outage.is_over(view, Pod::has_ready_condition) {
+            self.begin(outage, Some(pod.meta.uid.clone()), view.now);
+        }
+        if self.by_others.iter().all(|finding| finding.object != workload) {
+            let message = format!(
+                "something other than Decant took pod {} from node {}",
+                pod.meta.name,
+                pod.node_name()
+            );
+            let remedy = Remedy::advice(format!(
+                "if it is the descheduler, add {} and {} to its excludedTaints",
+                keys::UNSCHEDULABLE,
+                keys::QUEUED
+            ));
+            self.by_others.push(Finding::new(
+                Code::EvictedByAnother,
+                Severity::Warning,
+                workload,
+                message,
+                remedy,
+            ));
+        }
+    }
+
+    fn note_write(&mut self, view: &ClusterView<'_>, action: &Action) {
+        if action.kind == ActionKind::Evicted {
+            self.evicted.insert(action.uid.clone());
+        }
         if let Some(outage) = &action.outage {
             self.begin(outage.clone(), Some(action.uid.clone()), view.now);
         }
@@ -57,7 +151,7 @@ impl Outages {
         }
     }
 
-    pub fn expect(&mut self, outage: Outage) {
+    fn expect(&mut self, outage: Outage) {
         if !self.expected.contains(&outage) {
             self.expected.push(outage);
         }
@@ -69,7 +163,7 @@ impl Outages {
         }
     }
 
-    pub fn observe(&mut self, view: &ClusterView<'_>) {
+    fn observe(&mut self, view: &ClusterView<'_>) {
         let has_begun = |outage: &mut Outage| !outage.is_over(view, Pod::has_ready_condition);
         for outage in self.expected.extract_if(.., has_begun).collect::<Vec<_>>() {
             self.begin(outage, None, view.now);

@@ -241,7 +241,7 @@ fn must_stay(view: &ClusterView<'_>, node: &Node) -> bool {
         || node.is_skipped()
         || [keys::SCALE_DOWN_DISABLED, keys::DO_NOT_DISRUPT]
             .iter()
-            .any(|key| meta.annotations.is(key, "true"))
+            .any(|key| meta.annotations.is(key, "true") && !node.our_switches().any(|ours| ours == *key))
         || !view.need(Kind::Volume, Scope::All)
         || !cluster.local_volumes_on(node).is_empty()
         || cluster.pods_on(&meta.name).any(is_off_limits)

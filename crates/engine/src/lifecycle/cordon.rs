@@ -65,7 +65,12 @@ impl Cordon {
             // The trail is what tells a roll to leave the cordon. Otherwise only a reason is worth a write.
             let is_in_anothers_turn =
                 settings.maintenance.is_none() && node.and_then(Declaration::on).is_some();
-            self.leave_trail(node, trail.filter(|it| it.reason.is_some() || is_in_anothers_turn), outbox);
+            self.leave_trail(
+                view,
+                node,
+                trail.filter(|it| it.reason.is_some() || is_in_anothers_turn),
+                outbox,
+            );
             return Ok(());
         };
         let action = match self.refused_mark {
@@ -93,9 +98,17 @@ impl Cordon {
     }
 
     /// It is only a courtesy, so a refusal ends it.
-    fn leave_trail(&mut self, node: Option<&Node>, trail: Option<&Trail>, outbox: &mut Outbox) {
+    fn leave_trail(
+        &mut self,
+        view: &ClusterView<'_>,
+        node: Option<&Node>,
+        trail: Option<&Trail>,
+        outbox: &mut Outbox,
+    ) {
         if !self.has_left_trail {
-            let write = node.zip(trail).and_then(|(node, trail)| node_writes::leave_trail(node, trail));
+            let write = node
+                .filter(|_| self.refused_mark.is_none())
+                .and_then(|node| node_writes::mark_cordoned(view, node, trail));
             self.has_left_trail = write.is_none_or(|write| outbox.write_unless_forbidden(write).is_err());
         }
     }

@@ -116,8 +116,14 @@ impl Lifecycle {
             self.not_back.iter().flat_map(|it| &it.findings).filter(|it| it.severity > Severity::Info);
         let losses = self.nodes.iter().flat_map(NodeTurn::losses);
         let own = self.findings.iter().chain(leftovers);
-        let findings =
-            ranked(of_nodes.chain(own).chain(of_workloads).chain(losses).chain(&self.broken_spreads));
+        let findings = ranked(
+            of_nodes
+                .chain(own)
+                .chain(of_workloads)
+                .chain(losses)
+                .chain(&self.broken_spreads)
+                .chain(&self.outages.by_others),
+        );
         let result = if *result == Ended::Done && !leftovers.is_empty() { Ended::Blocked } else { *result };
         Some(Conclusion { result, findings, not_back: self.not_back.clone(), outages: self.outages.seen() })
     }

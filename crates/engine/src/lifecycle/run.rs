@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use decant_model::Name;
 use decant_model::marks::NodeStage;
-use decant_model::objects::{Node, Pod, Stored};
+use decant_model::objects::{Node, Stored};
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down::{self, Objection, Rule};
+use decant_rules::going_down::{Objection, Rule};
 use decant_rules::not_back::NotBack;
-use decant_rules::outage;
 use decant_rules::view::ClusterView;
 use foldhash::HashSet;
 use itertools::Itertools;
@@ -23,7 +22,7 @@ use super::queue::{Limits, Queue};
 use super::settings::{Settings, Store, WhenBlocked};
 use super::step::Moves;
 use super::surroundings::{Peers, Surroundings};
-use crate::action::{Action, ActionKind};
+use crate::action::Action;
 use crate::controller::Context;
 use crate::drain::wind_down::WindDown;
 use crate::drain::{DrainOptions, DrainPhase, Ended, NodeState, Outages, Terms, node_writes};
@@ -116,7 +115,7 @@ impl Lifecycle {
             keeps_spread: true,
             rebalancer,
             broken_spreads: Vec::new(),
-            outages: Outages::default(),
+            outages: Outages::since(now),
         }
     }
 
@@ -234,7 +233,7 @@ impl Lifecycle {
 
     pub fn reconcile(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
         let view = context.view;
-        self.follow_outages(context);
+        self.outages.follow(context, &self.names, &self.settings.drain.filters, &outbox.writes);
         match self.state {
             State::Preparing | State::Running => {
                 self.progress.clear();
@@ -256,21 +255,6 @@ impl Lifecycle {
         {
             node.observe_moves(view, outbox);
         }
-    }
-
-    fn follow_outages(&mut self, context: &Context<'_, '_>) {
-        let view = context.view;
-        for action in context.made.iter().filter(|action| self.names.contains(&action.node)) {
-            self.outages.note_write(view, action);
-            if action.kind == ActionKind::ClearedToGoDown {
-                let staying = going_down::staying_replicas(view, &action.node, &self.settings.drain.filters);
-                let stays_up = |pod: &Pod| pod.is_ready() && pod.node.as_ref() != Some(&action.node);
-                for outage in staying.into_iter().filter_map(|pod| outage::of(view, pod, stays_up)) {
-                    self.outages.expect(outage);
-                }
-            }
-        }
-        self.outages.observe(view);
     }
 
     fn follow_rebalancing(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
@@ -374,7 +358,7 @@ impl Lifecycle {
         }
     }
 
-    /// Keeps the taint on the nodes that are queued, and our declaration off all that have no turn.
+    /// Keeps the taint on the nodes that are queued, and the marks of a turn off all that have none.
     fn keep_idle_nodes(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
         let view = context.view;
         let changed: HashSet<&Name> =
@@ -387,11 +371,14 @@ impl Lifecycle {
             }
             let Some(node) = view.cluster.node(&idle.name) else { continue };
             let is_recorded = store.holds(view, &idle.name, &idle.turn);
-            let undeclare = undeclare(idle, node, &self.settings).filter(|_| is_recorded);
+            // A queued node that is cordoned is in another drain's hands.
+            let release =
+                || node_writes::release(node, view.now).filter(|_| !(idle.is_queued() && node.cordoned));
+            let undeclare = undeclare(idle, node, &self.settings).or_else(release).filter(|_| is_recorded);
             let taint = node_writes::queue(node).filter(|_| idle.is_queued() && self.stopped.is_none());
             idle.is_tidy = is_recorded && undeclare.is_none() && taint.is_none();
             if let Some(action) = undeclare {
-                // It runs out by itself.
+                // A declaration runs out by itself, and the run's last writes try again.
                 idle.is_tidy = outbox.write_with_retry(action).is_err();
             } else if let Some(action) = taint {
                 // The taint is only a preference, so a node that cannot be given it holds nothing up.

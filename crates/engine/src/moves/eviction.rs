@@ -13,7 +13,7 @@ use decant_rules::budget::faults;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::outage::Outage;
 use decant_rules::remedy::Remedy;
-use decant_rules::withdrawal::{Withdrawal, bad_annotation};
+use decant_rules::withdrawal::{Withdrawal, bad_annotation, behind_load_balancer};
 use decant_rules::workload_pods::Quorum;
 use decant_rules::{allowance, losses};
 
@@ -240,6 +240,7 @@ fn send<'a>(
     let is_expected_to_fail = check.as_ref().is_some_and(FreshCheck::expects_refusal);
     let outage = harm::outage(pass, pod).filter(|_| !is_expected_to_fail);
     warnings.extend(outage.as_ref().map(Outage::warning));
+    warnings.extend(behind_load_balancer(&pass.replicas.object, pod));
     let budget = allowance::governing(pass.view, pod, policy);
     let check = harm::with_job_kept(pass, pod, policy, harm::with_claims_kept(pass, pod, check));
     let action = Action::evict(pod, policy, budget).with_message(message).with_warnings(warnings);

@@ -147,7 +147,7 @@ impl PlainMove<'_, '_> {
                 let eviction = Eviction::new(policy, Quorum::NONE, "evicted");
                 kept(eviction::request_despite_closed_budget(pass, pod, eviction)).with_findings([finding])
             }
-            PlainState::Kept(finding) if self.is_unsettled() => {
+            PlainState::Kept(finding) if self.is_unsettled() || finding.code == Code::LastEndpoint => {
                 kept(Decision::wait(MoveState::Queued, finding, policy.ready_timeout))
             }
             PlainState::Kept(finding) => kept(Decision::stuck(MoveState::Queued, finding)),
@@ -258,8 +258,12 @@ fn surge_check(replicas: &WorkloadPods<'_>, policy: &Policy) -> FreshCheck {
 }
 
 fn awaited_sibling(replicas: &WorkloadPods<'_>) -> Finding {
-    let is_awaited = |pod: &&&Pod| pod.is_active() && !pod.is_unschedulable() && !replicas.serves(pod);
-    let (object, detail) = match (replicas.pods.iter().find(is_awaited), replicas.create_failure()) {
+    let down = replicas.pods.iter().filter(|pod| pod.is_active() && !replicas.serves(pod));
+    let is_to_be_created = replicas.missing() > 0;
+    let awaited = down
+        .filter(|pod| !(is_to_be_created && pod.is_unschedulable()))
+        .min_by_key(|pod| pod.is_unschedulable());
+    let (object, detail) = match (awaited, replicas.create_failure()) {
         (Some(pod), _) => (pod.reference(), format!("it {}", replicas.describe(pod))),
         (None, Some(failure)) => {
             (replicas.object.clone(), format!("it cannot create a replacement ({failure})"))

@@ -82,9 +82,16 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>)
         return start_replacement(pass, request)
             .unwrap_or_else(|| Decision::pause(MoveState::Queued, reason));
     }
-    if let Some(hold) = switchover::hold(pass, pod, policy).filter(|_| request.cause == Cause::Drain) {
-        return hold;
+    if request.cause != Cause::Drain {
+        return by_state(pass, request);
     }
+    let decision = switchover::hold(pass, pod, policy).unwrap_or_else(|| by_state(pass, request));
+    decision.noting(switchover::switchover(pass, pod, policy).map(Note::AwaitingSwitchover))
+}
+
+fn by_state<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>) -> Decision {
+    let pod = request.pod;
+    let policy = &request.policy;
     let accepts_any_downtime = pass.consent(pod, policy).permits.last_resort;
     match state(pass, request) {
         QueuedState::CameBack if accepts_any_downtime => Decision::nothing(),

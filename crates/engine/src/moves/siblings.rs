@@ -6,7 +6,7 @@ use decant_model::time::Period;
 use decant_rules::outage::{self, Outage};
 use decant_rules::route::EvictReason;
 use decant_rules::workload_pods::{Quorum, Readiness};
-use decant_rules::{allowance, bystanders, mates, roles, settled, withdrawal};
+use decant_rules::{allowance, bystanders, mates, roles, scale_up, settled, withdrawal};
 
 use super::pass::WorkloadPass;
 
@@ -74,7 +74,9 @@ impl Siblings {
             .count(|other| !is_ahead(other) && is_starting(pass, other, pod, patience, awaited_failures));
         // Siblings that need its claim or its company can only start once it has gone.
         let holds_them_up = mates::ties_its_siblings(pass.view.cluster, pod);
-        let down = if holds_them_up { 0 } else { short_of_target(pass).max(starting + replicas.missing()) };
+        let promised = if permits.last_resort { 0 } else { promised_a_node(pass) };
+        let down = short_of_target(pass).max(starting + replicas.missing()).saturating_add(promised);
+        let down = if holds_them_up { 0 } else { down };
 
         let budget = allowance::governing(pass.view, pod, policy);
         let tolerance = budget.map_or(1, |budget| pass.view.budget(budget).tolerance().max(1));
@@ -138,6 +140,12 @@ fn is_from_a_drain(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> bool {
     let mut cordons = pass.view.cluster.all::<Node>().filter_map(Node::our_cordon_since);
     // A creation time has no fraction of a second.
     cordons.any(|since| since.as_second() <= pod.meta.created.as_second())
+}
+
+/// The Pending siblings for which an autoscaler is adding a node.
+fn promised_a_node(pass: &WorkloadPass<'_, '_>) -> i32 {
+    let is_waiting = |pod: &Pod| pod.is_active() && pod.is_unschedulable();
+    pass.replicas.count(|pod| is_waiting(pod) && scale_up::is_under_way(pass.view, pod) == Some(true))
 }
 
 /// What our own evictions have cost is waited for however it fares, unless it has no node to start on.

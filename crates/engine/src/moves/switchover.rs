@@ -16,27 +16,39 @@ use super::progress::MoveState;
 pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Decision> {
     let Some(outage) = at_stake(pass, pod) else { return await_proxies(pass, pod, policy) };
     let consent = pass.consent(pod, policy);
-    if consent.permits.last_resort {
-        return None;
-    }
-    if !roles::has_an_operator(pass.view, pod) {
-        let refusal = || Decision::stuck(MoveState::Queued, outage.without_consent(pod, &consent));
-        return (!consent.permits.brief_outage).then(refusal);
-    }
+    let has_an_operator = roles::has_an_operator(pass.view, pod);
     // The budget holds it just as well, and its operator may be listening for the eviction.
-    if allowance::would_refuse(pass.view, pod, policy) {
+    if consent.permits.last_resort || (has_an_operator && allowance::would_refuse(pass.view, pod, policy)) {
         return None;
     }
-    let awaited = awaited(&outage, pod, consent.accept_a_brief_outage());
-    let wait = Decision::wait(MoveState::Queued, awaited, policy.ready_timeout);
-    let since = pass.notes.awaited_switchover(pod).map_or(pass.now, |awaited| awaited.since);
-    let note = Note::AwaitingSwitchover(Switchover { pod: pod.meta.uid.clone(), outage, since, followed_at: None });
+    let finding = match has_an_operator {
+        true => awaited(&outage, pod, consent.accept_a_brief_outage()),
+        false => outage.without_consent(pod, &consent).at(Severity::Waiting),
+    };
+    let wait = Decision::wait(MoveState::Queued, finding, policy.ready_timeout);
     if !consent.permits.brief_outage {
-        return Some(wait.noting([note]));
+        return Some(wait);
     }
-    // With consent, the operator is still given its chance.
-    let until = policy.room_timeout.min(policy.ready_timeout).after(since);
-    (until > pass.now).then(|| wait.noting([note]).waking_at([until]))
+    // With consent, the Service is still given its chance to follow.
+    let until = policy.room_timeout.min(policy.ready_timeout).after(switchover(pass, pod, policy)?.since);
+    (until > pass.now).then(|| wait.waking_at([until]))
+}
+
+/// What to remember while the pod's Service may yet get another endpoint: from its operator, or in a sibling that
+/// has just been moved.
+pub(super) fn switchover<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
+    policy: &Policy,
+) -> Option<Switchover> {
+    let outage = at_stake(pass, pod)?;
+    let earlier = pass.notes.awaited_switchover(pod);
+    let may_follow = earlier.is_some()
+        || roles::has_an_operator(pass.view, pod)
+        || pass.notes.serving_target > 0
+        || !pass.consent(pod, policy).permits.brief_outage;
+    let since = earlier.map_or(pass.now, |earlier| earlier.since);
+    may_follow.then(|| Switchover { pod: pod.meta.uid.clone(), outage, since, followed_at: None })
 }
 
 /// The old primary is out of the Service, as after a withdrawal, and proxies get the same time to notice.

@@ -13,6 +13,9 @@ use decant_rules::view::ClusterView;
 
 use super::{finalizer, window};
 
+/// The reason under `operator --observe`.
+pub(super) const OBSERVING: &str = "Observing";
+
 /// Why nothing more starts, as the `Progressing` condition says it.
 #[derive(Debug)]
 pub(super) struct Hold {

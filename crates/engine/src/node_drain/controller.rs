@@ -10,7 +10,7 @@ use decant_rules::view::ClusterView;
 use super::conditions;
 use super::run::{Defaults, NodeDrainRun};
 use crate::controller::{Context, Controller};
-use crate::drain::DrainOptions;
+use crate::drain::{DrainOptions, node_writes};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 use crate::work_queue::WorkQueue;
@@ -77,7 +77,11 @@ impl Controller for NodeDrains {
         self.queue.extend(context.changed.iter().flat_map(affected_nodes));
         let wanted = std::cell::LazyCell::new(|| conditions::wanted(cluster, &cleared));
         self.queue.work(outbox, now, |key| match cluster.object(key) {
-            Some(Object::Node(node)) => conditions::write(node, wanted.get(&key.name).copied(), now).into(),
+            Some(Object::Node(node)) => {
+                // Whoever uncordons a node after its drain was killed does not know of these marks.
+                let release = || node_writes::release(node, now).filter(|_| !node.cordoned);
+                conditions::write(node, wanted.get(&key.name).copied(), now).or_else(release).into()
+            }
             _ => decided.remove(key).unwrap_or_default(),
         });
     }

@@ -200,6 +200,12 @@ impl NodeDrainRun {
         }
         let mut limits = Limits::CLOSED;
         match RunState::of(drain) {
+            _ if outbox.is_observing() => {
+                report.hold = Some(Hold::wait(
+                    admission::OBSERVING,
+                    "the operator only observes, so it starts no node",
+                ));
+            }
             RunState::Deleted => return self.release(view, outbox, drain),
             RunState::Unprotected => return Some(finalizer::add(drain)).into(),
             RunState::Invalid(error) => report.hold = Some(Hold::fault("InvalidSpec", error)),

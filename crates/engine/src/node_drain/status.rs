@@ -11,7 +11,7 @@ use decant_model::time::{Period, Timestamp, to_the_second};
 use decant_rules::finding::Code;
 use foldhash::HashMap;
 
-use super::admission::Hold;
+use super::admission::{Hold, OBSERVING};
 use super::downtime;
 use super::stored::blocker;
 use crate::action::{Action, ActionKind, Patch};
@@ -158,6 +158,7 @@ fn conditions(nodes: &[NodeStatus], not_back: &[StoredNotBack], hold: Option<Hol
     let awaited: Vec<_> =
         nodes.iter().filter(|node| node.is_awaited()).map(|node| &node.name).take(10).collect();
     let is_over = is_drained && awaited.is_empty();
+    let is_about_a_turn = |hold: &Hold| !hold.needs_a_person && hold.reason != OBSERVING;
     let hold = match hold {
         _ if is_drained => None,
         _ if is_stopped => Some(Hold::fault(
@@ -167,7 +168,7 @@ fn conditions(nodes: &[NodeStatus], not_back: &[StoredNotBack], hold: Option<Hol
                 uncordoned.map_or("a node", |node| &node.name)
             ),
         )),
-        _ if nodes.is_empty() && hold.as_ref().is_none_or(|hold| !hold.needs_a_person) => Some(Hold::fault(
+        _ if nodes.is_empty() && hold.as_ref().is_none_or(is_about_a_turn) => Some(Hold::fault(
             "NoNodes",
             "no node matched spec.nodeSelector at the start, or all are left out",
         )),

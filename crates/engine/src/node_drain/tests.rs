@@ -119,7 +119,9 @@ fn a_drained_node_that_was_reopened_is_not_called_drained_at_its_next_cordon() {
 fn demand_that_lands_on_a_released_node_just_before_its_cordon_is_not_moved() {
     for is_release in [false, true] {
         let (mut cluster, mut drain) = (cluster(&["b"]), node_drain("a", NodePhase::Draining));
-        cluster.put(Node { cordoned: true, ..node("a") });
+        let mut cordoned = Node { cordoned: true, ..node("a") };
+        cordoned.meta.annotations = [(keys::SCALE_DOWN_DISABLED, "true")].into_iter().collect();
+        cluster.put(cordoned);
         cluster.deployment("web", &["a"]);
         drain.meta.labels = is_release.then_some((keys::IDLE, "true")).into_iter().collect();
         cluster.put(drain);

@@ -1,6 +1,7 @@
 //! Where the operator may act in someone else's drain.
 
 use decant_model::filters::Filters;
+use decant_model::marks::Requested;
 use decant_model::objects::{Namespace, Node, Pod, Scaler, Target};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
@@ -25,8 +26,20 @@ pub struct SurgeOptions {
 }
 
 impl SurgeOptions {
-    pub(super) fn deadline_of(&self, cluster: &ClusterState, pod: &Pod) -> Option<Deadline> {
-        Deadline::from_taints(cluster.node_of(pod)?, &self.taint_deadlines)
+    pub(super) fn deadline_of(&self, view: &ClusterView<'_>, pod: &Pod) -> Option<Deadline> {
+        let of_request = || {
+            let requested = Requested::on(pod)?;
+            let policy = Policy { grace_period: requested.grace_period, ..self.policy };
+            Some(Deadline::evicting_by(requested.evict_by?, pod, &policy))
+        };
+        let of_taints = Deadline::from_taints(view.cluster.node_of(pod)?, &self.taint_deadlines);
+        let all = [of_taints, Deadline::from_karpenter(view, pod, &self.policy), of_request()];
+        all.into_iter().flatten().min_by_key(|deadline| deadline.at)
+    }
+
+    /// Whether one of its taints says when the node will be gone.
+    pub(super) fn has_notice(&self, node: &Node) -> bool {
+        self.taint_deadlines.iter().any(|(key, _)| node.has_taint(key))
     }
 
     /// Whether holding the pod any longer would cut into its grace period.
@@ -37,8 +50,7 @@ impl SurgeOptions {
         grace_period: Option<i64>,
     ) -> bool {
         let policy = Policy { grace_period, ..self.policy };
-        self.deadline_of(view.cluster, pod)
-            .is_some_and(|deadline| deadline.evict_by(pod, &policy) <= view.now)
+        self.deadline_of(view, pod).is_some_and(|deadline| deadline.evict_by(pod, &policy) <= view.now)
     }
 }
 

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use decant_model::marks::{Cause, Intent};
 use decant_model::objects::{Key, Kind, Node, Object, ObjectRef, Pod, Stored};
 use decant_model::policy::Policy;
+use decant_model::programs;
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::to_the_second;
 use decant_rules::budget::{self, Answer};
-use decant_rules::finding::{Finding, Severity};
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::method::{self, Method};
 use decant_rules::pod_rules;
 use decant_rules::view::ClusterView;
 use decant_rules::{filters, losses};
@@ -59,7 +61,7 @@ impl Controller for SurgeController {
         self.spread.order_moves(view, &self.options, orders);
         let with_intent = pods_with_intent(view.cluster);
         for pod in &with_intent {
-            if self.options.deadline_of(view.cluster, pod).is_some() {
+            if self.options.deadline_of(view, pod).is_some() {
                 orders.note_deadline(pod);
             }
         }
@@ -143,7 +145,13 @@ impl SurgeController {
                 && is_permitted(cluster, options, pod)
         };
         for pod in cluster.pods_on(&node.meta.name).filter(needs_help) {
-            let mut objections = losses::of(view, pod, &options.filters, &options.policy);
+            let mut filters = options.filters.clone();
+            // The data goes with the node in any case.
+            filters.delete_emptydir_data |= node.meta.deleted.is_some();
+            let mut objections = losses::of(view, pod, &filters, &options.policy);
+            if may_leave_eviction_to_its_drain(view, node, pod) {
+                objections.retain(|finding| finding.code != Code::PodEmptyDir);
+            }
             let wait = pod_rules::wait(view, pod, &options.filters, &Policy::default());
             objections.extend(wait.map(|wait| wait.finding.at(Severity::Blocking)));
             match objections.iter().find(|finding| finding.blocks()).map(|finding| finding.message.clone()) {
@@ -158,9 +166,9 @@ impl SurgeController {
                     pod,
                     cause: Cause::Marker(marker.into()),
                     policy: options.policy,
-                    filters: options.filters.clone(),
+                    filters,
                     max_extra_pods: options.max_extra_pods,
-                    deadline: options.deadline_of(cluster, pod),
+                    deadline: options.deadline_of(view, pod),
                     last_rung_at: None,
                     goes_last: false,
                 }),
@@ -224,6 +232,12 @@ impl SurgeController {
         }
         self.scalers.extend(earlier.keys().flat_map(|pod| budgets_of(cluster, pod)));
     }
+}
+
+/// Karpenter would buy room for both pods, and evicts none that is marked to prevent that.
+fn may_leave_eviction_to_its_drain<'a>(view: &ClusterView<'a>, node: &Node, pod: &'a Pod) -> bool {
+    !node.is_tainted_by(&programs::KARPENTER)
+        && matches!(method::choose(view, &view.workload_pods(pod), pod), Ok(Method::Handover { .. }))
 }
 
 fn pods_with_intent(cluster: &ClusterState) -> Vec<&Pod> {

@@ -16,7 +16,7 @@ use decant_rules::replacement::{ReplacementStatus, settling_reason};
 use decant_rules::route::{self, EvictReason, Route};
 use decant_rules::view::ClusterView;
 use decant_rules::withdrawal::{self, Withdrawal};
-use decant_rules::{bystanders, quota, roles};
+use decant_rules::{bystanders, deadline, quota, roles};
 use serde_json::json;
 
 use super::consent::{Consent, SurgeOptions, consent, is_own};
@@ -28,6 +28,9 @@ const HAND_BACK: Period = Period::seconds(15);
 
 /// How long the leader gets to begin a withdrawal. A new one is elected, and an old one's intent expires, in less.
 const LEADER_PATIENCE: Period = Period::seconds(45);
+
+/// How long a pod is held on a spot node that may be gone at any moment.
+const SPOT_HOLD: Period = Period::seconds(30);
 
 #[derive(Debug)]
 pub struct Hold {
@@ -93,7 +96,10 @@ pub fn hold<'a>(
     }
     if let Some(mark) = Handover::on(pod) {
         let is_live = mark.returned.is_none() && HAND_BACK.after(mark.deadline) > now;
-        return awaited(view, pod, &mark).filter(|_| is_live).map(|reason| Hold::until(&reason, None));
+        // The operator has begun it for the node's marker alone, and may do more once the eviction is asked for.
+        let record =
+            matches!(mark.cause, Cause::Marker(_)).then(|| record(view, options, pod, caller)).flatten();
+        return awaited(view, pod, &mark).filter(|_| is_live).map(|reason| Hold::until(&reason, record));
     }
     let requested = Requested::on(pod);
     let has_failed = view.workload_pods(pod).retry_at().is_some();
@@ -121,28 +127,37 @@ pub fn hold<'a>(
             format!("Decant is moving {} for this user; ask again once that has gone", other.reference());
         return Some(Hold { message, record: None });
     }
-    let record = requested.is_none().then(|| {
-        let deadline = options.policy.ready_timeout.after(now);
-        let mark = marks::encode(&Requested {
-            deadline,
-            grace_period: caller.grace_period,
-            by: caller.name.clone(),
-        });
-        // Guarded by UID alone: some callers ask only once, and a change of the pod must not lose their request.
-        let patch =
-            json!({"metadata": {"uid": pod.meta.uid, "annotations": {keys::EVICTION_REQUESTED: mark}}});
-        Action::on(ActionKind::Marked, Kind::Pod, &pod.meta, Write::Patch(patch))
-    });
-    Some(Hold::until(&reason, record))
+    Some(Hold::until(&reason, record(view, options, pod, caller)))
 }
 
-/// Another pod that is being moved for this caller, though its node is staying.
+/// The write that notes the request on the pod, unless one has.
+fn record(view: &ClusterView<'_>, options: &SurgeOptions, pod: &Pod, caller: &Caller) -> Option<Action> {
+    if Requested::on(pod).is_some() {
+        return None;
+    }
+    let may_go_unannounced =
+        |node: &Node| deadline::may_be_reclaimed(view, node) && !options.has_notice(node);
+    let is_urgent = view.cluster.node_of(pod).is_some_and(may_go_unannounced);
+    let mark = marks::encode(&Requested {
+        deadline: options.policy.ready_timeout.after(view.now),
+        grace_period: caller.grace_period,
+        by: caller.name.clone(),
+        evict_by: is_urgent.then(|| SPOT_HOLD.after(view.now)),
+    });
+    // Guarded by UID alone: some callers ask only once, and a change of the pod must not lose their request.
+    let patch = json!({"metadata": {"uid": pod.meta.uid, "annotations": {keys::EVICTION_REQUESTED: mark}}});
+    Some(Action::on(ActionKind::Marked, Kind::Pod, &pod.meta, Write::Patch(patch)))
+}
+
+/// Another pod that is being moved for this caller, though its node is staying. One that has no room does not count.
 ///
 /// The descheduler takes a refusal for a failure, and tries its next pod. It may have meant to evict only one.
 fn other_move<'a>(view: &ClusterView<'a>, pod: &Pod, caller: &Caller) -> Option<&'a Pod> {
     let is_theirs = |other: &&'a Pod| {
         let is_live = Requested::on(other).is_some_and(|it| it.by == caller.name && it.deadline > view.now);
-        is_live && view.workload_pods(other).retry_at().is_none()
+        let replicas = view.workload_pods(other);
+        let lacks_room = replicas.pods.iter().any(|pod| pod.is_active() && pod.is_unschedulable());
+        is_live && replicas.retry_at().is_none() && !lacks_room
     };
     let just_asked_for = caller.last_record.as_ref().and_then(|record| {
         let other = Pod::within(view.cluster.object(&record.key)?)?;
@@ -193,7 +208,7 @@ pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Ve
             policy,
             filters: options.filters.clone(),
             max_extra_pods: options.max_extra_pods,
-            deadline: options.deadline_of(view.cluster, pod),
+            deadline: options.deadline_of(view, pod),
             last_rung_at: None,
             goes_last: false,
         })

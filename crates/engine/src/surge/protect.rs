@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use decant_model::keys;
 use decant_model::marks::Handover;
 use decant_model::objects::{Budget, Key, Kind, Meta, Namespace, Object, Owner, Pod, Stored, Workload};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::text::generated_name;
 use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, keys};
 use decant_rules::finding::Code;
 use decant_rules::method::{self, Method};
 use decant_rules::pod_rules;
@@ -48,10 +48,11 @@ impl Controller for Protect {
                     self.stalled.extend(since.map(|since| (key.clone(), since)));
                     next
                 }
-                // Nothing else would collect it. If its Deployment is still there, it gets a new one.
+                // Nothing else would collect it.
                 Some(Object::Budget(orphan))
                     if orphan.is_standing()
                         && orphan.meta.controller.is_none()
+                        && protected_by(cluster, orphan).is_none()
                         && orphan.meta.deleted.is_none() =>
                 {
                     Some(Action::on(ActionKind::Deleted, Kind::Budget, &orphan.meta, Write::Delete)).into()
@@ -68,6 +69,20 @@ impl Protect {
     }
 }
 
+fn budget_name(deployment: &Workload) -> Name {
+    generated_name(Budget::STANDING_PREFIX, &deployment.meta.name)
+}
+
+/// This goes by the name, since eviction-autoscaler strips the owner from every budget that it did not make.
+fn protected_by<'c>(cluster: &'c ClusterState, budget: &Budget) -> Option<&'c Workload> {
+    if !budget.is_standing() {
+        return None;
+    }
+    let mut deployments =
+        cluster.objects_in(Kind::Deployment, &budget.meta.namespace).filter_map(Object::as_workload);
+    deployments.find(|deployment| budget.meta.name == budget_name(deployment))
+}
+
 /// The Deployments on whose protection this version of an object bears.
 fn affected(cluster: &ClusterState, object: &Object) -> Vec<Key> {
     let key = |meta: &Meta, owner: Option<&Owner>| {
@@ -75,9 +90,12 @@ fn affected(cluster: &ClusterState, object: &Object) -> Vec<Key> {
         Some(Key { kind: Kind::Deployment, namespace: meta.namespace.clone(), name })
     };
     let own = |pod: &Pod| key(&pod.meta, cluster.top_owner(pod));
-    let owning = |budget: &Budget| key(&budget.meta, budget.meta.controller.as_deref());
+    let owning = |budget: &Budget| protected_by(cluster, budget).map(Workload::key);
     match object {
-        Object::Workload(it) if it.kind() == Kind::Deployment => vec![it.key()],
+        Object::Workload(it) if it.kind() == Kind::Deployment => {
+            let budget = Key { kind: Kind::Budget, name: budget_name(it), ..it.key() };
+            vec![it.key(), budget]
+        }
         Object::Workload(it) => Vec::from_iter(key(&it.meta, it.meta.controller.as_deref())),
         Object::Pod(pod) => cluster.budgets_of(pod).into_iter().filter_map(owning).chain(own(pod)).collect(),
         Object::Budget(it) => cluster
@@ -103,7 +121,7 @@ fn decide<'a>(
 ) -> Reconciled {
     let (cluster, meta) = (view.cluster, &deployment.meta);
     let since = stalled.take().unwrap_or(view.now);
-    let name = generated_name(Budget::STANDING_PREFIX, &meta.name);
+    let name = budget_name(deployment);
     let ours = cluster
         .get::<Budget>(&meta.namespace, &name)
         .filter(|budget| budget.is_standing() && budget.meta.deleted.is_none());
@@ -122,6 +140,9 @@ fn decide<'a>(
     };
     if !is_marked {
         return ours.map(|budget| remove(budget, "the Deployment is no longer marked or enabled")).into();
+    }
+    if let Some(budget) = ours.filter(|budget| budget.selector.as_ref() != Some(&deployment.selector)) {
+        return Some(remove(budget, "its selector is not the Deployment's")).into();
     }
     let pods = cluster.pods_matching(&meta.namespace, &deployment.selector);
     let labels = pods.iter().map(|pod| &pod.meta.labels).chain(&deployment.template_labels);

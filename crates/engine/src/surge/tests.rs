@@ -81,7 +81,7 @@ fn a_move_starts_only_with_every_permission_and_a_budget_that_blocks() {
         ("suspended", |it| it.put(Scaler { suspend: true, ..scaler() }), false),
         ("another target", |it| it.put(Scaler { target: Some(Target::default()), ..scaler() }), false),
         ("a budget with slack", |it| _ = it.budget("web", "max 1"), false),
-        ("emptyDir data", |it| it.edit_pod("web-0", add_empty_dir), false),
+        ("emptyDir data, which is left to the drain", |it| it.edit_pod("web-0", add_empty_dir), true),
         ("a recent failure", |it| retry(it, 599), false),
         ("an old failure", |it| retry(it, 600), true),
     ];

@@ -67,6 +67,12 @@ pub struct Handover {
     #[serde(rename = "elders")]
     pub preexisting: PreexistingPods,
     pub added_safe_to_evict: bool,
+    /// The value that Decant has given [`keys::DO_NOT_DISRUPT`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub added_do_not_disrupt: Option<Name>,
+    /// The pod has data or work whose loss nobody has accepted, so Decant evicts it only once someone asks for that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_pod: bool,
     /// Attempts that failed before this one.
     pub failures: u32,
     /// Set once the pod is back with its ReplicaSet.
@@ -86,6 +92,13 @@ impl Handover {
     pub fn on(pod: &Pod) -> Option<Self> {
         let cautious = || Self { cause: Cause::cautious(), ..Self::default() };
         decode_over(&pod.meta, keys::MOVE, cautious, &[])
+    }
+
+    /// Whether the pod's [`keys::DO_NOT_DISRUPT`] is the one that Decant set.
+    pub fn owns_do_not_disrupt(&self, pod: &Pod) -> bool {
+        self.added_do_not_disrupt
+            .as_ref()
+            .is_some_and(|value| pod.meta.annotations.is(keys::DO_NOT_DISRUPT, value))
     }
 }
 
@@ -240,6 +253,9 @@ pub struct Requested {
     /// The user who asked.
     #[serde(skip_serializing_if = "str::is_empty")]
     pub by: Name,
+    /// Its node may be taken away with no further notice, so it must be evicted by then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evict_by: Option<Timestamp>,
 }
 
 impl Requested {

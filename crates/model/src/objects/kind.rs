@@ -58,6 +58,7 @@ kinds! {
     ScaleUp: "v1", "Event", "events", true;
     Hpa: "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true;
     ScaledObject: "keda.sh/v1alpha1", "ScaledObject", "scaledobjects", true;
+    NodeClaim: "karpenter.sh/v1", "NodeClaim", "nodeclaims", false;
     Scaler: "decant.dev/v1alpha1", "EvictionAutoScaler", "evictionautoscalers", true;
     NodeDrain: "decant.dev/v1alpha1", "NodeDrain", "nodedrains", false;
     /// Only the one that holds the baseline is read.

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::meta::Meta;
 use crate::quantity::Resources;
 use crate::time::Timestamp;
-use crate::{Name, keys};
+use crate::{Name, keys, programs};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -45,12 +45,37 @@ impl Node {
 
     /// The same, without the cordon: another tool means to remove the node.
     pub fn leaving_taint(&self, extra: &[Name]) -> Option<&str> {
-        let patterns = || keys::LEAVING_TAINTS.into_iter().chain(extra.iter().map(Name::as_str));
-        self.taints.iter().map(|taint| taint.key.as_str()).find(|key| {
-            patterns().any(|pattern| {
-                pattern.strip_suffix('*').map_or(*key == pattern, |stem| key.starts_with(stem))
-            })
-        })
+        let known = || programs::DRAINERS.iter().map(|drainer| drainer.taint);
+        let patterns = || known().chain(extra.iter().map(Name::as_str));
+        let mut taints = self.taints.iter().map(|taint| taint.key.as_str());
+        taints.find(|key| patterns().any(|pattern| programs::matches_taint(pattern, key)))
+    }
+
+    pub fn is_tainted_by(&self, drainer: &programs::Drainer) -> bool {
+        self.taints.iter().any(|taint| programs::matches_taint(drainer.taint, &taint.key))
+    }
+
+    pub fn is_spot(&self) -> bool {
+        programs::SPOT_LABELS.iter().any(|(key, value)| self.meta.labels.is(key, value))
+    }
+
+    pub fn is_karpenters(&self) -> bool {
+        self.meta.labels.has(keys::NODE_POOL) || self.is_tainted_by(&programs::KARPENTER)
+    }
+
+    /// The annotations that, set to `true`, keep autoscalers from removing the node. Nothing on a node shows
+    /// whether cluster-autoscaler looks after it.
+    pub fn scale_down_switches(&self) -> impl Iterator<Item = &'static str> {
+        [keys::SCALE_DOWN_DISABLED].into_iter().chain(self.is_karpenters().then_some(keys::DO_NOT_DISRUPT))
+    }
+
+    /// The annotations for autoscalers that Decant has set, and that still have its value.
+    pub fn our_switches(&self) -> impl Iterator<Item = &'static str> {
+        let annotations = &self.meta.annotations;
+        let is_listed =
+            |key: &str| annotations.get(keys::KEPT).is_some_and(|it| it.split(',').any(|it| it == key));
+        let all = [keys::SCALE_DOWN_DISABLED, keys::DO_NOT_DISRUPT];
+        all.into_iter().filter(move |key| is_listed(key) && annotations.is(key, "true"))
     }
 
     /// Whether the operator must leave it alone. A value that we cannot read means so too.
@@ -88,6 +113,22 @@ impl Node {
         self.meta.labels.has(keys::EXCLUDE_FROM_LOAD_BALANCERS)
             && !self.foreign_exclusion
             && self.meta.annotations.has(keys::EXCLUDED)
+    }
+}
+
+/// Karpenter's record of a machine.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeClaim {
+    pub meta: Meta,
+    pub node: Name,
+    /// Karpenter itself has chosen to remove it, as for consolidation or drift.
+    pub is_disrupted_by_choice: bool,
+}
+
+impl NodeClaim {
+    /// When its `terminationGracePeriod` runs out.
+    pub fn ends_at(&self) -> Option<Timestamp> {
+        self.meta.annotations.get(keys::TERMINATION_TIME)?.parse().ok()
     }
 }
 

@@ -7,7 +7,7 @@ use super::budget::Budget;
 use super::job::Job;
 use super::kind::Kind;
 use super::meta::{ConfigMap, Key, Meta, Namespace, ObjectRef};
-use super::node::Node;
+use super::node::{Node, NodeClaim};
 use super::node_drain::NodeDrain;
 use super::pod::{Pod, ScaleUp};
 use super::scheduling::{DeviceClass, LimitRange, PriorityClass, Quota, RuntimeClass, ServiceAccount};
@@ -97,6 +97,7 @@ macro_rules! objects {
 objects!(
     Pod,
     Node,
+    NodeClaim,
     Namespace,
     Budget,
     Service,

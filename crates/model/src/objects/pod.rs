@@ -54,6 +54,10 @@ pub struct Pod {
     pub has_pre_stop: bool,
     /// The shortest `preStop` sleep action among its containers. Zero if one has none.
     pub pre_stop_sleep_seconds: u32,
+    /// A cloud's load balancer sends traffic straight to it.
+    pub is_load_balancer_target: bool,
+    /// It is the agent of a Cilium that [drops unready endpoints](crate::programs::cilium_drops_unready).
+    pub is_old_cilium: bool,
     /// It has the condition [`keys::VOLUME_UNSCHEDULABLE`].
     pub is_flagged_stranded: bool,
     /// Set only in a [folded](crate::state::Folding) cluster. Count pods with [`head_count`].

@@ -28,11 +28,14 @@ pub(super) struct Registration {
 }
 
 impl Registration {
-    pub async fn maintain(self, serving: watch::Sender<Option<Serving>>) {
+    pub async fn maintain(self, serving: watch::Sender<Option<Serving>>, registered: watch::Sender<bool>) {
         let interval = (self.gate.certificate_lifetime.0 / 30).min(Duration::from_secs(10));
         loop {
             let pause = match self.sync(&serving).await {
-                Ok(()) => interval,
+                Ok(()) => {
+                    registered.send_replace(true);
+                    interval
+                }
                 // Another replica got there first.
                 Err(error) if error.downcast_ref().and_then(ApiError::code) == Some(409) => {
                     Duration::from_millis(100)

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use decant_cluster::api::Api;
+use decant_cluster::events::ApiEvent;
 use decant_cluster::mirror::{Mirror, State};
 use decant_cluster::write;
 use decant_engine::action::Action;
+use decant_engine::event::{Event, Reason};
 use decant_engine::surge::{SurgeOptions, gate};
-use decant_model::objects::{Kind, Pod};
+use decant_model::objects::{Kind, Pod, Stored, Workload};
 use decant_model::text::printable;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
@@ -16,6 +18,8 @@ use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
 use tracing::warn;
 
+use crate::events;
+use crate::metrics::Metrics;
 use crate::settings::Settings;
 
 /// With an old view of one of these, it admits everything.
@@ -38,7 +42,8 @@ pub(super) struct Reviewer {
     api: Api,
     mirror: Mirror,
     options: SurgeOptions,
-
+    only_observes: bool,
+    metrics: Arc<Metrics>,
     leaving_taints: Vec<Name>,
     /// Pods for which no handover could be asked, and so none will come, with when to try again.
     unrecorded: Mutex<HashMap<Name, Timestamp>>,
@@ -52,12 +57,14 @@ pub(super) struct Answer {
 }
 
 impl Reviewer {
-    pub fn new(api: Api, mirror: Mirror, settings: &Settings) -> Self {
+    pub fn new(api: Api, mirror: Mirror, settings: &Settings, metrics: Arc<Metrics>) -> Self {
         let (options, leaving_taints) = (settings.options.clone(), settings.leaving_taints.clone());
         Self {
             api,
             mirror,
             options,
+            only_observes: settings.only_observes,
+            metrics,
             leaving_taints,
             unrecorded: Mutex::default(),
             last_records: Mutex::default(),
@@ -83,7 +90,7 @@ impl Reviewer {
         })
     }
 
-    fn hold(&self, state: &State, request: &Value) -> Option<gate::Hold> {
+    fn hold(self: &Arc<Self>, state: &State, request: &Value) -> Option<gate::Hold> {
         let (eviction, now) = (&request["object"], Timestamp::now());
         let options = &eviction["deleteOptions"];
         // kubectl marks a dry run only in the body.
@@ -106,10 +113,28 @@ impl Reviewer {
         let last_record = last_records.get(&name).map(|(record, _)| record.clone());
         let caller = gate::Caller { name, grace_period: options["gracePeriodSeconds"].as_i64(), last_record };
         let hold = gate::hold(&view, &self.options, pod, &caller)?;
+        if self.only_observes {
+            let subject = state.cluster.workload_of(pod).map_or(pod.key(), Workload::key);
+            let message = format!(
+                "{}: Decant only observes, and would hold its eviction by {} until a replacement serves",
+                pod.reference(),
+                caller.name
+            );
+            let event = ApiEvent::of(&state.cluster, &Event::normal(subject, Reason::Observed, message))?;
+            tokio::spawn(Arc::clone(self).tell(event));
+            return None;
+        }
         if let Some(record) = &hold.record {
             last_records.insert(caller.name, (record.clone(), RECORD_LAG.after(now)));
         }
         Some(hold)
+    }
+
+    async fn tell(self: Arc<Self>, event: ApiEvent) {
+        events::note(&event, &self.metrics);
+        if let Err(error) = event.write(&self.api).await {
+            warn!(%error, "cannot write an Event");
+        }
     }
 
     async fn record(self: Arc<Self>, action: Action) {

@@ -19,7 +19,7 @@ fn cause(cluster: &ClusterState) -> Option<Cause> {
 }
 
 #[test]
-fn a_set_needs_a_ready_pod_and_without_a_budget_the_majority_that_it_had() {
+fn a_set_needs_a_ready_pod_and_without_a_budget_a_majority() {
     for (count, ready, budget, expected) in [
         (1, 1, None, Some(Cause::NoReadyPod)),
         (2, 2, None, None),
@@ -30,7 +30,7 @@ fn a_set_needs_a_ready_pod_and_without_a_budget_the_majority_that_it_had() {
         (4, 3, None, Some(Cause::NoMajority(3))),
         (5, 4, None, None),
         (5, 3, None, Some(Cause::NoMajority(3))),
-        (5, 2, None, None),
+        (5, 2, None, Some(Cause::NoMajority(3))),
     ] {
         let mut cluster = members(count, ready);
         budget.into_iter().for_each(|limit| drop(cluster.budget("db", limit)));

@@ -101,6 +101,11 @@ pub(super) fn of_workload<'a>(view: &ClusterView<'a>, replicas: &WorkloadPods<'a
     constraints(pod).map(|constraint| Counts::of(view, pod, constraint)).collect()
 }
 
+/// How many pods are too many, over all its constraints.
+pub fn excess<'a>(view: &ClusterView<'a>, replicas: &WorkloadPods<'a>) -> i32 {
+    of_workload(view, replicas).iter().map(Counts::excess).sum()
+}
+
 /// The first of its constraints that the workload does not meet.
 pub fn breach<'a>(view: &ClusterView<'a>, replicas: &WorkloadPods<'a>) -> Option<Finding> {
     let counts = of_workload(view, replicas).into_iter().find(|counts| counts.excess() > 0)?;
@@ -113,7 +118,8 @@ pub fn breach<'a>(view: &ClusterView<'a>, replicas: &WorkloadPods<'a>) -> Option
     );
     let workload = &replicas.object;
     let remedy = match replicas.deployment() {
-        Some(_) => Remedy::rebalance(workload).note(format!("once {emptiest} has room")),
+        Some(_) => Remedy::rebalance(workload)
+            .note(format!("it needs room in {emptiest}, and no other preference that outweighs the spread")),
         None => Remedy::advice(format!("once {emptiest} has room, evict one of its pods in {fullest}")),
     };
     Some(Finding::new(Code::SpreadBroken, Severity::Warning, workload.clone(), message, remedy))

@@ -6,8 +6,8 @@
 mod counts;
 mod restoring;
 
-pub use self::counts::{Counts, breach, constraints};
-pub use self::restoring::{Mover, pod_to_move};
+pub use self::counts::{Counts, breach, constraints, excess};
+pub use self::restoring::{Mover, obstacle, pod_to_move};
 
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::counts::{self, Counts};
 use crate::arrivals::{self, InFlight};
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::fit::Old;
 use crate::route::{self, Route};
 use crate::view::ClusterView;
@@ -51,15 +51,38 @@ pub fn pod_to_move<'a>(
     has_a_better_node(view, (pod, home), broken, &all, mover).then_some(pod)
 }
 
-fn is_free_to_move<'a>(view: &ClusterView<'a>, pod: &'a Pod, mover: &Mover<'_, 'a>) -> bool {
+/// What keeps the workload's pods where they are, if none may be handed over.
+pub fn obstacle<'a>(
+    view: &ClusterView<'a>,
+    replicas: &WorkloadPods<'a>,
+    mover: &Mover<'_, 'a>,
+) -> Option<Finding> {
+    let mut objections =
+        replicas.pods.iter().filter(|pod| pod.is_ready()).map(|pod| objection(view, pod, mover));
+    let first = objections.next()??;
+    objections.all(|it| it.is_some()).then(|| first.at(Severity::Warning))
+}
+
+fn objection<'a>(view: &ClusterView<'a>, pod: &'a Pod, mover: &Mover<'_, 'a>) -> Option<Finding> {
     let Mover { policy, filters, .. } = *mover;
+    let by_its_route = || match route::choose(view, pod, policy) {
+        Route::Wait(finding) | Route::Barred(finding) | Route::Stay(finding) => Some(finding),
+        Route::Evict(reason) => reason.finding().cloned(),
+        Route::Handover { .. } | Route::Scale { .. } => None,
+    };
+    pod_rules::wait(view, pod, filters, policy)
+        .map(|wait| wait.finding)
+        .or_else(|| pod_rules::do_not_disrupt(view, pod))
+        .or_else(|| losses::of(view, pod, filters, policy).into_iter().find(Finding::blocks))
+        .or_else(by_its_route)
+}
+
+fn is_free_to_move<'a>(view: &ClusterView<'a>, pod: &'a Pod, mover: &Mover<'_, 'a>) -> bool {
     view.need_for(pod).is_none()
-        && filters::skip_reason(view, pod, filters).is_none()
-        && pod_rules::wait(view, pod, filters, policy).is_none()
-        && pod_rules::do_not_disrupt(view, pod).is_none()
-        && !losses::of(view, pod, filters, policy).iter().any(Finding::blocks)
+        && filters::skip_reason(view, pod, mover.filters).is_none()
+        && objection(view, pod, mover).is_none()
         && roles::service_of(view, pod).is_none()
-        && matches!(route::choose(view, pod, policy), Route::Handover { .. })
+        && matches!(route::choose(view, pod, mover.policy), Route::Handover { .. })
 }
 
 fn has_a_better_node<'a>(

@@ -1,5 +1,6 @@
 //! All that a forecast takes for granted, each with the flags that change it.
 
+use decant_model::policy::Downtime;
 use decant_model::text::{count, join};
 use decant_model::time::Period;
 use itertools::Itertools;
@@ -47,7 +48,10 @@ fn drainer(options: &ForecastOptions) -> Assumption {
             "--drainer decant",
             format!(
                 "with --downtime {}, --settle {}, --withdraw {} and --ready-timeout {}",
-                policy.downtime, policy.settle, policy.withdraw, policy.ready_timeout
+                policy.downtime.max(Downtime::Brief),
+                policy.settle,
+                policy.withdraw,
+                policy.ready_timeout
             ),
         ),
         Drainer::Kubectl | Drainer::KubectlWithOperator => assume(

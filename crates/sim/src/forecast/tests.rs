@@ -269,7 +269,11 @@ fn a_handover_that_the_operator_gives_up_delays_kubectl_and_does_not_block_it() 
     cluster.deployment("big", &NODES);
     request(&mut cluster, "big", 3);
     let forecast = of_node_a(&cluster, &options(Drainer::KubectlWithOperator));
-    assert_eq!((forecast.verdict, forecast.seconds / 60), (Verdict::Ready, 10 + 5));
+    assert_eq!(
+        (forecast.verdict, forecast.seconds / 30),
+        (Verdict::Ready, 1 + 10),
+        "the room and node timeouts"
+    );
 }
 
 #[test]

@@ -2,24 +2,12 @@
 
 use std::fmt;
 
-use decant_model::keys;
 use decant_model::marks::RollMark;
 use decant_model::objects::{Node, NodeDrain, NodePhase, NodeStatus};
 use decant_model::time::Timestamp;
+use decant_model::{keys, programs};
 use decant_rules::view::ClusterView;
 use serde_json::json;
-
-const KARPENTER: &str = "Karpenter";
-
-/// The start of a taint's key, and the tool that sets it.
-const TOOLS: [(&str, &str); 6] = [
-    ("karpenter.sh/disrupted", KARPENTER),
-    ("ToBeDeletedByClusterAutoscaler", "cluster-autoscaler"),
-    ("cloud.google.com/impending-node-termination", "GKE"),
-    ("remediator.kubernetes.azure.com/unschedulable", "AKS"),
-    ("aws-node-termination-handler/", "aws-node-termination-handler"),
-    ("medik8s.io/drain", "medik8s"),
-];
 
 pub(super) enum Drainer<'a> {
     Decant,
@@ -45,15 +33,12 @@ impl<'a> Drainer<'a> {
         if node.has_our_cordon() {
             return Self::Decant;
         }
-        let tool =
-            TOOLS.iter().find(|(start, _)| node.taints.iter().any(|taint| taint.key.starts_with(start)));
-        Self::Other(
-            tool.map(|(_, tool)| *tool).or(node.cordoned_by.as_ref().map(|(manager, _)| manager.as_str())),
-        )
+        let tool = programs::DRAINERS.iter().find(|tool| node.is_tainted_by(tool)).map(|tool| tool.name);
+        Self::Other(tool.or(node.cordoned_by.as_ref().map(|(manager, _)| manager.as_str())))
     }
 
     pub fn is_karpenter(&self) -> bool {
-        matches!(self, Self::Other(Some(KARPENTER)))
+        matches!(self, Self::Other(Some(name)) if *name == programs::KARPENTER.name)
     }
 }
 

@@ -52,6 +52,19 @@ pub(super) fn of(view: &ClusterView<'_>, node: &Node, drainer: &Drainer<'_>) -> 
         Drainer::Decant => findings.extend(of_decant(view, node, false)),
         // It has been cordoned to be looked at, and not to be drained.
         Drainer::Other(_) if node.is_skipped() => {}
+        // It deletes the Node before its first eviction.
+        Drainer::Other(_) if drainer.is_karpenter() && node.meta.deleted.is_none() => {
+            let message =
+                "Karpenter evicts nothing until the node that it has ordered in this one's place is ready";
+            let remedy = Remedy::advice("none needed; `kubectl get nodeclaims` shows how far that node is");
+            findings.push(Finding::new(
+                Code::DrainerWaiting,
+                Severity::Waiting,
+                node.reference(),
+                message,
+                remedy,
+            ));
+        }
         Drainer::Other(_) => findings.extend(of_another(view, node, &pods, drainer)),
     }
     if findings.is_empty() {

@@ -97,10 +97,10 @@ fn each_drainer_is_told_what_holds_it_and_nothing_else() {
         ),
         (
             |cluster| {
-                cluster.put(Node {
-                    taints: vec![Taint { key: "karpenter.sh/disrupted".into(), ..Taint::cordon() }],
-                    ..node("a")
-                });
+                let taints = vec![Taint { key: "karpenter.sh/disrupted".into(), ..Taint::cordon() }];
+                let mut terminating = Node { taints, ..node("a") };
+                terminating.meta.deleted = Some(NOW);
+                cluster.put(terminating);
                 cluster.edit_pod("web-0", |pod| {
                     pod.meta.annotations = Labels::from_iter([(keys::DO_NOT_DISRUPT, "true")])
                 });

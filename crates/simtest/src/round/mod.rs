@@ -314,7 +314,11 @@ impl Round {
                 |object: &Option<Object>| matches!(object, Some(Object::Node(node)) if node.cordoned);
             let has_an_operator =
                 self.scenario.apps.iter().any(|app| app.primary == Some(Primary::FollowsTheCordon));
-            if has_an_operator && is_cordoned(&change.new) && !is_cordoned(&change.old) {
+            // It has nothing to switch to until a member is ready on a node that is staying.
+            let is_ready =
+                |object: &Option<Object>| matches!(object, Some(Object::Pod(pod)) if pod.is_ready());
+            let has_become = |is: &dyn Fn(&Option<Object>) -> bool| is(&change.new) && !is(&change.old);
+            if has_an_operator && (has_become(&is_cordoned) || has_become(&is_ready)) {
                 let millis = self.rng.u64(..8_000);
                 self.schedule(millis, Incident::Switchover);
             }

@@ -40,8 +40,9 @@ fn an_eviction_that_is_accepted_and_deletes_nothing_is_made_once() {
     let webhook = |action: &Action| (action.kind == ActionKind::Evicted).then_some(Outcome::Done);
     let mut scenario = draining_a(database(&["a", "b"]), webhook);
     scenario.options.policy.ready_timeout = Period::seconds(600);
-    // The cordon, the record of its workloads, the intent, the eviction, the intent's removal, and the restore.
-    assert_blocked_by(&scenario, Code::PodStuckTerminating, 6);
+    // The cordon, the record of its workloads, the intent, the eviction, the intent's removal, the node's release
+    // to autoscalers, and the restore.
+    assert_blocked_by(&scenario, Code::PodStuckTerminating, 7);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use decant_rules::ending::Ending;
 use decant_rules::finding::Finding;
 use decant_rules::workload_pods::{Quorum, WorkloadPods};
 
-use super::writes;
+use super::{kept_pod, writes};
 use crate::action::ActionKind;
 use crate::moves::decision::{Decision, Next};
 use crate::moves::eviction::{self, Eviction};
@@ -59,6 +59,9 @@ pub(super) fn decide<'a>(
             let failed = failure.map(|failure| Note::Failed { node: pod.node_name(), failure });
             Decision::write(MoveState::GivingUp, vec![action], "finishing its move", Period::FOREVER)
                 .noting(failed)
+        }
+        GiveUpState::Evicting if kept_pod::reason(pass, pod, mark).is_some() => {
+            Decision::pause(MoveState::GivingUp, "it is staying, so its replacement is being removed")
         }
         GiveUpState::Evicting => evict(pass, pod, &mark.policy),
         GiveUpState::CatchingUp => Decision::pause(MoveState::GivingUp, "finishing its move"),

@@ -4,6 +4,7 @@
 //! starts a replacement, while the pod goes on serving and counting in its budget.
 
 mod give_up;
+mod kept_pod;
 mod states;
 mod writes;
 

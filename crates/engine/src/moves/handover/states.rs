@@ -1,6 +1,6 @@
 //! The states of a handover, and what is done in each.
 
-use decant_model::marks::{Cause, Handover};
+use decant_model::marks::{Cause, Handover, Requested};
 use decant_model::objects::{Kind, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::quantity::tally;
@@ -15,7 +15,7 @@ use decant_rules::route::EvictReason;
 use decant_rules::workload_pods::Quorum;
 use decant_rules::{advice, quota, room, scale_up};
 
-use super::{give_up, writes};
+use super::{give_up, kept_pod, writes};
 use crate::moves::decision::Decision;
 use crate::moves::eviction::{self, Eviction};
 use crate::moves::ledger::QUOTA_LAG;
@@ -48,6 +48,8 @@ enum HandoverState<'p, 'a> {
     },
     /// The replacement has served for long enough, but the Deployment no longer wants it or the pod.
     Surplus,
+    /// The replacement serves, and the pod stays all the same, for this reason.
+    Kept(Finding),
     Evicting,
 }
 
@@ -79,20 +81,31 @@ fn state<'p, 'a>(
     if mark.deadline <= pass.now {
         // A deadline that passed while nobody was looking says nothing about the workload.
         let is_at_fault = pass.notes.has_watched(pod) && !was_overtaken(pass, mark, replacement);
-        let failure = is_at_fault.then(|| replacement.failure(pass.replicas, mark));
+        let failure = is_at_fault.then(|| failure(pass, pod, mark, replacement));
         return HandoverState::GivingUp { failure };
     }
     match settled_at {
         Some(until) if until > pass.now => HandoverState::Settling { until },
         Some(_) if Ending::of(pass.replicas, pod) == Some(Ending::HandBack) => HandoverState::Surplus,
-        Some(_) => HandoverState::Evicting,
-        // In someone else's drain, a plain eviction is theirs to make.
-        None if mark.cause != Cause::Drain => HandoverState::Starting,
+        Some(_) => kept_pod::reason(pass, pod, mark).map_or(HandoverState::Evicting, HandoverState::Kept),
+        // In someone else's drain, a plain eviction is theirs to make or to ask for.
+        None if mark.cause != Cause::Drain && Requested::on(pod).is_none() => HandoverState::Starting,
         None => match lack_of_room(pass, pod, &mark.policy, replacement) {
             Some((reason, patience)) => HandoverState::WithoutRoom { reason, patience },
             None => HandoverState::Starting,
         },
     }
+}
+
+fn failure(
+    pass: &WorkloadPass<'_, '_>,
+    pod: &Pod,
+    mark: &Handover,
+    replacement: ReplacementStatus<'_>,
+) -> Finding {
+    let kept =
+        kept_pod::reason(pass, pod, mark).filter(|_| matches!(replacement, ReplacementStatus::Serving));
+    kept.map_or_else(|| replacement.failure(pass.replicas, mark), |reason| reason.at(Severity::Blocking))
 }
 
 /// Whether another tool's drain seems to have used the replacements to evict siblings: enough new pods serve, and
@@ -148,6 +161,7 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
             let action = writes::hand_back(pass, pod, mark, None);
             Decision::write(MoveState::GivingUp, vec![action], "handing back", policy.ready_timeout)
         }
+        HandoverState::Kept(reason) => Decision::wait(MoveState::Settling, reason, Period::FOREVER),
         HandoverState::Evicting => {
             let eviction = beside_full_deployment(pass, policy, "evicted: its replacement serves");
             let eviction = Eviction { is_replaced_first: true, ..eviction };
@@ -155,11 +169,12 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
             eviction::decide(pass, pod, eviction).with_findings(budget_blocker)
         }
     };
+    let is_held_up = !is_serving || kept_pod::reason(pass, pod, mark).is_some();
     let watched = (mark.deadline > pass.now).then(|| Note::Watched {
         pod: pod.meta.uid.clone(),
         deadline: mark.deadline,
-        failure: (!is_serving && !was_overtaken(pass, mark, replacement))
-            .then(|| replacement.failure(pass.replicas, mark)),
+        failure: (is_held_up && !was_overtaken(pass, mark, replacement))
+            .then(|| failure(pass, pod, mark, replacement)),
     });
     decision.by(MoveMethod::Handover).keeping(serving_timer).waking_at([mark.deadline]).noting(watched)
 }
@@ -174,8 +189,35 @@ fn beside_full_deployment<'e>(
     Eviction { patience: Period::FOREVER, ..Eviction::new(policy, quorum, message) }
 }
 
-/// A replacement to evict from a leaving node, so that its ReplicaSet tries again elsewhere.
+/// A replacement that has to go again.
 pub(in crate::moves) fn misplaced_replacement<'a>(pass: &WorkloadPass<'_, 'a>) -> Option<(&'a Pod, Policy)> {
+    unwanted_replacement(pass).or_else(|| replacement_on_leaving_node(pass))
+}
+
+/// One that is ready beside a pod that is kept, once their move is given up. A ReplicaSet that had both would
+/// choose for itself which of its pods to remove.
+fn unwanted_replacement<'a>(pass: &WorkloadPass<'_, 'a>) -> Option<(&'a Pod, Policy)> {
+    let replicas = pass.replicas;
+    let is_in_the_way = |(pod, mark): &&(&'a Pod, Handover)| {
+        let status = || ReplacementStatus::of(pass.view, replicas, pod);
+        kept_pod::reason(pass, pod, mark).is_some()
+            && Ending::of(replicas, pod) == Some(Ending::Evict)
+            && matches!(state(pass, pod, mark, status(), None), HandoverState::GivingUp { .. })
+    };
+    let (_, mark) = replicas.handovers().iter().find(is_in_the_way)?;
+    let is_a_replacement =
+        |pod: &&Pod| pod.is_ready() && !pod.is_handed_over() && !mark.preexisting.include(pod);
+    let newest = replicas
+        .pods
+        .iter()
+        .copied()
+        .filter(is_a_replacement)
+        .max_by_key(|it| (it.meta.created, &it.meta.name));
+    Some((newest?, mark.policy))
+}
+
+/// Its ReplicaSet then tries again elsewhere.
+fn replacement_on_leaving_node<'a>(pass: &WorkloadPass<'_, 'a>) -> Option<(&'a Pod, Policy)> {
     let (oldest, mark) = pass.replicas.handovers().first()?;
     let is_misplaced = |pod: &&Pod| pass.replicas.is_replacement(pod) && pass.view.is_on_leaving_node(pod);
     if !pass.replicas.pods.iter().any(is_misplaced) {
@@ -194,7 +236,11 @@ pub(in crate::moves) fn evict_misplaced<'a>(
     pod: &'a Pod,
     policy: &Policy,
 ) -> Decision {
-    let eviction = beside_full_deployment(pass, policy, "evicted: it landed on a node that is leaving");
+    let message = match pass.view.is_on_leaving_node(pod) {
+        true => "evicted: it landed on a node that is leaving",
+        false => "evicted: the pod that it was to replace is staying",
+    };
+    let eviction = beside_full_deployment(pass, policy, message);
     eviction::decide(pass, pod, eviction).by(MoveMethod::Evict)
 }
 

@@ -1,16 +1,17 @@
 //! The patches of a handover.
 
-use decant_model::keys;
 use decant_model::marks::{self, Cause, Handover, PreexistingPods, RetryAfter, Returned};
-use decant_model::objects::{Kind, Owner, Pod, Workload};
+use decant_model::objects::{Kind, Node, Owner, Pod, Workload};
 use decant_model::policy::Downtime;
-use decant_model::time::Timestamp;
+use decant_model::time::{Period, Timestamp};
+use decant_model::{Name, keys};
 use decant_rules::ending::{Ending, former_replica_set};
 use decant_rules::finding::Finding;
-use decant_rules::pod_rules;
 use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::{losses, pod_rules};
 use serde_json::json;
 
+use super::kept_pod;
 use crate::action::{Action, ActionKind, Patch};
 use crate::failure::Failure;
 use crate::fresh_check::{FreshCheck, Precondition, Query};
@@ -18,7 +19,13 @@ use crate::moves::orders::MoveRequest;
 use crate::moves::pass::WorkloadPass;
 
 /// Low enough to lose to any sibling, and far from the value at which Karpenter stops counting a pod.
-const DELETION_COST: &str = "-1000";
+const LOW_COST: &str = "-1000";
+/// For a pod that is to be kept.
+const HIGH_COST: &str = "1000";
+
+fn deletion_cost(mark: &Handover) -> &'static str {
+    if mark.keeps_pod { HIGH_COST } else { LOW_COST }
+}
 
 pub(in crate::moves) fn begin(
     pass: &WorkloadPass<'_, '_>,
@@ -34,10 +41,19 @@ pub(in crate::moves) fn begin(
     if request.goes_last {
         policy.settle = policy.ready_timeout;
     }
+    let deadline = request.policy.ready_timeout.after(pass.now);
+    let would_lose_data =
+        || losses::of(pass.view, pod, &request.filters, &policy).iter().any(Finding::blocks);
+    let keeps_pod = matches!(request.cause, Cause::Marker(_)) && would_lose_data();
+    let is_karpenters = pass.view.cluster.node_of(pod).is_some_and(Node::is_karpenters);
+    let needs_karpenters_mark =
+        is_karpenters && !keeps_pod && !pod.meta.annotations.has(keys::DO_NOT_DISRUPT);
     let mark = Handover {
         cause: request.cause.clone(),
         started: pass.now,
-        deadline: request.policy.ready_timeout.after(pass.now),
+        deadline,
+        added_do_not_disrupt: needs_karpenters_mark.then(|| undisturbed_until(pod, deadline)),
+        keeps_pod,
         policy,
         replica_set: pod.meta.controller.as_deref().cloned().unwrap_or_default(),
         preexisting: PreexistingPods::among(&pass.replicas.pods),
@@ -52,16 +68,31 @@ pub(in crate::moves) fn begin(
     if mark.added_safe_to_evict {
         patch = patch.annotate(keys::SAFE_TO_EVICT, "true");
     }
+    if let Some(duration) = &mark.added_do_not_disrupt {
+        patch = patch.annotate(keys::DO_NOT_DISRUPT, duration);
+    }
     let action = Action::on_pod(ActionKind::HandedOver, pod, patch).with_message("starting its replacement");
     action.with_warnings(pod_rules::do_not_disrupt(pass.view, pod).into_iter().chain(warnings))
+}
+
+/// Karpenter would find room for the old pod as well as for its replacement, and buy a node. It leaves out a pod
+/// that has this mark. As a duration from the pod's start, the mark runs out even if Decant has died.
+fn undisturbed_until(pod: &Pod, deadline: Timestamp) -> Name {
+    let age_then = Period::between(pod.started.unwrap_or(pod.meta.created), deadline);
+    Period::seconds(age_then.0.as_secs().max(1)).to_string().into()
 }
 
 /// Puts the move under our drain's policy, with a deadline of its own.
 pub(super) fn take_over(pod: &Pod, mark: &Handover, request: &MoveRequest<'_>, now: Timestamp) -> Action {
     let policy = request.policy;
-    let mark =
-        Handover { cause: Cause::Drain, policy, deadline: policy.ready_timeout.after(now), ..mark.clone() };
-    let patch = Patch::default().annotate(keys::MOVE, marks::encode(&mark));
+    let deadline = policy.ready_timeout.after(now);
+    let mut mark = Handover { cause: Cause::Drain, policy, deadline, keeps_pod: false, ..mark.clone() };
+    let mut patch = Patch::default();
+    if mark.owns_do_not_disrupt(pod) {
+        mark.added_do_not_disrupt = Some(undisturbed_until(pod, deadline));
+        patch = patch.annotate(keys::DO_NOT_DISRUPT, &mark.added_do_not_disrupt);
+    }
+    let patch = patch.annotate(keys::MOVE, marks::encode(&mark));
     Action::on_pod(ActionKind::Marked, pod, patch).with_message("took its handover over")
 }
 
@@ -72,6 +103,7 @@ pub(super) fn hand_back(
     mark: &Handover,
     failure: Option<&Finding>,
 ) -> Action {
+    let mark = &Handover { keeps_pod: kept_pod::reason(pass, pod, mark).is_some(), ..mark.clone() };
     let mut replica_set = mark.replica_set.clone();
     if replica_set.uid.is_empty()
         && let Some(found) = former_replica_set(pass.replicas, pod, mark)
@@ -84,9 +116,12 @@ pub(super) fn hand_back(
     }
     let returned = Returned { deletion_cost: pod.meta.annotations.get(keys::DELETION_COST).cloned() };
     let mut patch = reparent(pod, &replica_set)
-        // With the low cost, the ReplicaSet sheds this pod rather than a replacement that turns Ready meanwhile.
-        .annotate(keys::DELETION_COST, DELETION_COST)
+        // This decides which of the two the ReplicaSet sheds, if the replacement turns Ready meanwhile.
+        .annotate(keys::DELETION_COST, deletion_cost(mark))
         .annotate(keys::MOVE, marks::encode(&Handover { returned: Some(returned), ..mark.clone() }));
+    if mark.owns_do_not_disrupt(pod) {
+        patch = patch.unannotate(keys::DO_NOT_DISRUPT);
+    }
     if failure.is_some() && pass.needs_retry_mark(pod) {
         patch =
             patch.annotate(keys::RETRY_AFTER, marks::encode(&RetryAfter::following(mark.failures, pass.now)));
@@ -115,12 +150,15 @@ pub(super) fn unmark(pod: &Pod, mark: &Handover) -> Action {
     let annotations = &pod.meta.annotations;
     let mut patch = Patch::default().unannotate(keys::MOVE);
     if let Some(returned) = &mark.returned
-        && annotations.is(keys::DELETION_COST, DELETION_COST)
+        && annotations.is(keys::DELETION_COST, deletion_cost(mark))
     {
         patch = patch.annotate(keys::DELETION_COST, &returned.deletion_cost);
     }
     if mark.added_safe_to_evict && annotations.is(keys::SAFE_TO_EVICT, "true") {
         patch = patch.unannotate(keys::SAFE_TO_EVICT);
+    }
+    if mark.owns_do_not_disrupt(pod) {
+        patch = patch.unannotate(keys::DO_NOT_DISRUPT);
     }
     Action::on_pod(ActionKind::Unmarked, pod, patch).with_message("marks removed")
 }

@@ -4,7 +4,7 @@ use decant_model::marks::Surge;
 use decant_model::objects::{Kind, Pod, Stored, Workload};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::advice;
-use decant_rules::scale::{has_original_members, stand_in};
+use decant_rules::scale::{has_original_members, left_raised, stand_in};
 use decant_rules::workload_pods::WorkloadPods;
 
 use super::writes;
@@ -70,7 +70,9 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Workload, su
             decision
         }
         ScaleBackState::CountNotOurs => {
-            let actions = lower_minimums.chain([writes::release(workload, surge)]).collect();
+            let release =
+                writes::release(workload, surge).with_warnings(left_raised(pass.view, workload, surge));
+            let actions = lower_minimums.chain([release]).collect();
             Decision::write(MoveState::CleaningUp, actions, "scaling back", timeout)
         }
         ScaleBackState::Listed => {

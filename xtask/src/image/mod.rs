@@ -1,24 +1,31 @@
 //! Container images of one static program, assembled with no Docker.
 
+mod push;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use self::push::Destination;
 use crate::build::{Profile, build_static};
 use crate::dist::{Platform, sha256};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const NON_ROOT: &str = "65532:65532";
 
-/// Writes the operator's image for users to push.
-pub fn run() -> Result<()> {
+/// Writes the operator's image, and pushes it as `decant` under `registry`.
+pub fn run(registry: Option<&str>) -> Result<()> {
+    // Before the build, which takes minutes.
+    let destination = registry.map(Destination::under).transpose()?;
     let archive = Path::new("target/dist/decant-image.tar");
-    write(archive, &build_static("kubectl-decant", "decant", Profile::Release)?, NON_ROOT)?;
-    println!("Wrote {}. Push it with one of:\n", archive.display());
-    println!("    skopeo copy oci-archive:{} docker://REGISTRY/decant:{VERSION}", archive.display());
-    println!("    crane push {} REGISTRY/decant:{VERSION}", archive.display());
+    let image = write(archive, &build_static("kubectl-decant", "decant", Profile::Release)?, NON_ROOT)?;
+    println!("Wrote {}", archive.display());
+    if let Some(destination) = destination {
+        destination.push(&image)?;
+        println!("Pushed {destination}, whose digest is {}", image.manifest.digest());
+    }
     Ok(())
 }
 
@@ -37,11 +44,13 @@ pub fn for_real_nodes(profile: Profile) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn write(archive: &Path, program: &Path, user: &str) -> Result<()> {
+fn write(archive: &Path, program: &Path, user: &str) -> Result<Image> {
     ensure!(cfg!(target_os = "linux"), "an image holds a Linux program, so it must be built on Linux");
     let name = program.file_name().and_then(|name| name.to_str()).context("a program's name")?;
     fs::create_dir_all(archive.parent().context("a folder")?)?;
-    Ok(fs::write(archive, assemble(name, fs::read(program)?, user)?)?)
+    let image = Image::of(name, fs::read(program)?, user)?;
+    fs::write(archive, image.archive(name)?)?;
+    Ok(image)
 }
 
 struct Blob {
@@ -68,40 +77,54 @@ impl Blob {
     }
 }
 
-/// An OCI image layout in a tar file. It holds no time, so the same program gives the same bytes.
-fn assemble(name: &str, program: Vec<u8>, user: &str) -> Result<Vec<u8>> {
-    const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-    let encode = |value: Value| value.to_string().into_bytes();
+/// It holds no time, so the same program gives the same bytes.
+struct Image {
+    manifest: Blob,
+    config: Blob,
+    layer: Blob,
+}
 
-    let layer =
-        Blob::new("application/vnd.oci.image.layer.v1.tar", tar([(name.to_owned(), program)], 0o755)?);
-    let config = json!({
-        "os": "linux",
-        "architecture": Platform::here()?.arch,
-        "config": {"Entrypoint": [format!("/{name}")], "User": user},
-        "rootfs": {"type": "layers", "diff_ids": [layer.digest()]},
-    });
-    let config = Blob::new("application/vnd.oci.image.config.v1+json", encode(config));
-    let manifest = json!({
-        "schemaVersion": 2,
-        "mediaType": MANIFEST,
-        "config": config.descriptor(),
-        "layers": [layer.descriptor()],
-    });
-    let manifest = Blob::new(MANIFEST, encode(manifest));
+fn encode(value: Value) -> Vec<u8> {
+    value.to_string().into_bytes()
+}
 
-    let mut tagged = manifest.descriptor();
-    tagged["annotations"] = json!({"org.opencontainers.image.ref.name": VERSION});
-    // crane and `docker load` go by this list, and not by the index.
-    let docker_manifest = json!([{"Config": config.path(), "RepoTags": [format!("{name}:{VERSION}")], "Layers": [layer.path()]}]);
-    let lists = [
-        ("oci-layout", json!({"imageLayoutVersion": "1.0.0"})),
-        ("index.json", json!({"schemaVersion": 2, "manifests": [tagged]})),
-        ("manifest.json", docker_manifest),
-    ];
-    let lists = lists.map(|(path, value)| (path.to_owned(), encode(value)));
-    let blobs = [manifest, config, layer].map(|blob| (blob.path(), blob.bytes));
-    tar(lists.into_iter().chain(blobs), 0o644)
+impl Image {
+    fn of(name: &str, program: Vec<u8>, user: &str) -> Result<Self> {
+        const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+        let layer =
+            Blob::new("application/vnd.oci.image.layer.v1.tar", tar([(name.to_owned(), program)], 0o755)?);
+        let config = json!({
+            "os": "linux",
+            "architecture": Platform::here()?.arch,
+            "config": {"Entrypoint": [format!("/{name}")], "User": user},
+            "rootfs": {"type": "layers", "diff_ids": [layer.digest()]},
+        });
+        let config = Blob::new("application/vnd.oci.image.config.v1+json", encode(config));
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": MANIFEST,
+            "config": config.descriptor(),
+            "layers": [layer.descriptor()],
+        });
+        Ok(Self { manifest: Blob::new(MANIFEST, encode(manifest)), config, layer })
+    }
+
+    /// An OCI image layout in a tar file.
+    fn archive(&self, name: &str) -> Result<Vec<u8>> {
+        let Self { manifest, config, layer } = self;
+        let mut tagged = manifest.descriptor();
+        tagged["annotations"] = json!({"org.opencontainers.image.ref.name": VERSION});
+        // crane and `docker load` go by this list, and not by the index.
+        let docker_manifest = json!([{"Config": config.path(), "RepoTags": [format!("{name}:{VERSION}")], "Layers": [layer.path()]}]);
+        let lists = [
+            ("oci-layout", json!({"imageLayoutVersion": "1.0.0"})),
+            ("index.json", json!({"schemaVersion": 2, "manifests": [tagged]})),
+            ("manifest.json", docker_manifest),
+        ];
+        let lists = lists.map(|(path, value)| (path.to_owned(), encode(value)));
+        let blobs = [manifest, config, layer].map(|blob| (blob.path(), blob.bytes.clone()));
+        tar(lists.into_iter().chain(blobs), 0o644)
+    }
 }
 
 fn tar(files: impl IntoIterator<Item = (String, Vec<u8>)>, mode: u32) -> Result<Vec<u8>> {
@@ -136,7 +159,9 @@ mod tests {
 
     #[test]
     fn the_index_leads_to_the_program_by_true_digests() {
-        let files = unpack(&assemble("decant", b"the program".to_vec(), NON_ROOT).unwrap());
+        let files = unpack(
+            &Image::of("decant", b"the program".to_vec(), NON_ROOT).unwrap().archive("decant").unwrap(),
+        );
         let json = |bytes: &[u8]| serde_json::from_slice::<Value>(bytes).unwrap();
         let follow = |descriptor: &Value| {
             let digest = descriptor["digest"].as_str().unwrap().strip_prefix("sha256:").unwrap();
