@@ -77,7 +77,7 @@ All progress is stored in these, so that any process can finish what another beg
 
 {}
 During a handover the pod also gets `{}: \"true\"`,
-or cluster-autoscaler would call it unreplicated.
+or cluster-autoscaler would call it unreplicated. [Beside other programs](other-programs.md) has the other marks that Decant sets for autoscalers.
 ",
         table(keys::SET_BY_USERS),
         table(keys::SET_BY_DECANT),

@@ -3,6 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use decant_model::policy::Downtime;
+
 use super::draw::{self, THEMES};
 use super::tally::Tally;
 use super::trial::Trial;
@@ -44,6 +46,7 @@ fn play(sandbox: &Arc<Sandbox>, seed: u64) -> Vec<Trial> {
     let mut trials = vec![Trial::run(&scene, round.drained, &round.options)];
     // A refusal leaves the cluster as it was, so the rest of the round can still be tried.
     if trials[0].is_refused {
+        round.options.policy.downtime = round.options.policy.downtime.max(Downtime::Brief);
         round.options.filters.force = true;
         round.options.filters.delete_emptydir_data = true;
         trials.push(Trial::run(&scene, round.drained, &round.options));
