@@ -122,7 +122,9 @@ enum Bench {
     Forecast,
     /// A NodeDrain over 10 of 20 nodes, beside a loop of kubectl drain
     Pool,
-    /// decant roll over 12 nodes, beside a loop of kubectl drain and uncordon
+    /// A forecast's time, beside that of the roll, on 21 random clusters
+    Accuracy,
+    /// decant roll over 9 and 30 nodes at every pace, beside a loop of kubectl drain and uncordon
     Roll,
     /// The gate's answer, with 10,000 pods
     Gate,
@@ -173,6 +175,7 @@ fn main() -> Result<()> {
         }
         Task::Bench(Bench::Mirror) => bench::mirror::run(),
         Task::Bench(Bench::Pool) => bench::pool::run(&build(Profile::Release)?),
+        Task::Bench(Bench::Accuracy) => bench::accuracy::run(&build(Profile::Release)?),
         Task::Bench(Bench::Roll) => bench::roll::run(&build(Profile::Release)?),
         Task::Bench(Bench::Gate) => bench::gate::run(&build(Profile::Release)?),
         Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),

@@ -29,7 +29,7 @@ pub fn run(profile: Profile, work: impl FnOnce(&RealCluster, &Path) -> Result<()
     match Enclosure::enter(prepare)? {
         Entry::Inside(enclosure) => {
             println!("Starting a cluster with real kubelets, kube-proxy and Traefik...");
-            work(&RealCluster::start(enclosure)?, &image::folder(profile)?.join("decant"))
+            work(&RealCluster::start(enclosure, &["a", "b"])?, &image::folder(profile)?.join("decant"))
         }
         Entry::Ended(status) => std::process::exit(status.code().unwrap_or(1)),
     }

@@ -17,6 +17,8 @@ pub enum Purpose {
     /// The node's maintenance, with its script. It runs on if this process is killed.
     Exec(String),
     Check(String),
+    /// It runs before the node's drain.
+    Before(String),
     /// It ends once no `Exec` that another process on this machine has started is running for the node.
     AwaitEarlierExec,
 }

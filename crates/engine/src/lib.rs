@@ -30,6 +30,7 @@ mod rebalancer;
 pub mod roll;
 pub mod surge;
 pub mod volumes;
+pub mod window;
 mod work_queue;
 pub mod write_log;
 

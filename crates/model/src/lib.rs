@@ -10,6 +10,7 @@ pub mod labels;
 pub mod marks;
 mod multimap;
 pub mod objects;
+pub mod parallel;
 pub mod policy;
 pub mod programs;
 pub mod quantity;

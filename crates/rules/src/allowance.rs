@@ -62,7 +62,11 @@ pub(crate) fn left_to_operator(
 ) -> Finding {
     let asks_to_relax = matches!(fault.code, Code::BudgetZero | Code::BudgetUnreachable | Code::NoSecondCopy);
     let budget = governing(view, pod, policy).filter(|_| asks_to_relax);
-    budget.and_then(faults::closed_by_operator).unwrap_or(fault)
+    let custom_owner = view.cluster.top_owner(pod).filter(|owner| owner.is_run_by_an_operator());
+    let custom_owner = custom_owner.map(|owner| owner.reference(&pod.meta.namespace));
+    let closed =
+        |budget: &Budget| Some(faults::closed_by_operator(budget, &budget.operator().or(custom_owner)?));
+    budget.and_then(closed).unwrap_or(fault)
 }
 
 /// What is wrong, whoever owns the budget.

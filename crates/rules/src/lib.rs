@@ -4,6 +4,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod advice;
+pub mod ahead;
 pub mod allowance;
 pub mod arrivals;
 pub mod attachments;

@@ -118,7 +118,7 @@ fn for_its_job(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> Option<Wai
         (None, None) => return None,
     };
     let message = format!("it is still running, and {risk}");
-    let remedy = Remedy::advice("give it longer with --ready-timeout")
+    let remedy = Remedy::advice("give it longer with --wait-timeout")
         .naming("or accept this and every outage with", Setting::Downtime(Downtime::Any));
     let finding = Finding::new(Code::PodAwaited, Severity::Warning, pod.reference(), message, remedy);
     Some(Wait { finding, awaited: Awaited::End })
@@ -131,7 +131,7 @@ fn first_match<'s>(selectors: &'s [Selector], pod: &Pod) -> Option<&'s Selector>
 fn by_selector(pod: &Pod, filters: &Filters) -> Option<Finding> {
     let selector = first_match(&filters.wait_for, pod)?;
     let message = format!("it is still running, and the drain waits for pods with the labels {selector}");
-    let remedy = Remedy::advice("give it longer with --ready-timeout, or end it yourself");
+    let remedy = Remedy::advice("give it longer with --wait-timeout, or end it yourself");
     Some(Finding::new(Code::PodAwaited, Severity::Warning, pod.reference(), message, remedy))
 }
 
@@ -145,7 +145,7 @@ fn by_annotation(cluster: &ClusterState, pod: &Pod) -> Option<Finding> {
                 format!("it is still running, and the annotation {} says to wait for it", keys::DRAIN);
             let remedy = Remedy::unannotate(&object, keys::DRAIN)
                 .note(MID_WORK)
-                .note("or give it longer with --ready-timeout");
+                .note("or give it longer with --wait-timeout");
             Some(Finding::new(Code::PodAwaited, Severity::Warning, pod.reference(), message, remedy))
         }
         _ => {

@@ -1,6 +1,6 @@
 //! Sets whose members are not alike: one is the primary, or only one is ever Ready.
 
-use decant_model::objects::{Budget, Kind, Phase, Pod, Service};
+use decant_model::objects::{Budget, Kind, Owner, Phase, Pod, Service};
 use decant_model::time::Period;
 
 use crate::view::ClusterView;
@@ -36,6 +36,11 @@ pub fn has_an_operator<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
             .budgets_of(pod)
             .iter()
             .any(|budget| budget.operator().is_some() || moves_with_a_role(view, pod, budget))
+}
+
+/// The same, but for an Argo Rollout, which does nothing about a drain.
+pub fn has_a_guarding_operator<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
+    has_an_operator(view, pod) && !view.cluster.top_owner(pod).is_some_and(Owner::is_a_rollout)
 }
 
 /// An operator that leaves no owner reference still shows itself by a budget for the primary alone.

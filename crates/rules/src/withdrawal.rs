@@ -96,12 +96,9 @@ fn pre_stop_sleep(pod: &Pod, policy: &Policy) -> Period {
 
 /// Operators run most databases through a StatefulSet, so its owner counts too.
 fn has_custom_owner(view: &ClusterView<'_>, pod: &Pod) -> bool {
-    let is_custom = |owner: &Owner| {
-        owner.workload_kind() == Some(Kind::CustomOwner) && !owner.is("argoproj.io", "Rollout")
-    };
     let stateful_set = view.cluster.workload_of(pod).filter(|workload| workload.kind() == Kind::StatefulSet);
     let above_stateful_set = stateful_set.and_then(|set| set.meta.controller.as_deref());
-    view.cluster.top_owner(pod).into_iter().chain(above_stateful_set).any(is_custom)
+    view.cluster.top_owner(pod).into_iter().chain(above_stateful_set).any(Owner::is_run_by_an_operator)
 }
 
 /// The agent on the pod's own node stands for the cluster's.

@@ -85,6 +85,7 @@ impl Machines {
             None => "undeclared",
             Some(it) if it.is_down() => "declared down",
             Some(it) if it.is_back => "declared back",
+            Some(it) if it.has_no_slot => "declared without a slot",
             Some(_) => "declared",
         };
         let cordon = |node: &Node| if node.cordoned { "cordoned" } else { "uncordoned" };

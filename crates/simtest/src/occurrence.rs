@@ -37,6 +37,8 @@ pub enum Occurrence {
     Blocker(Code),
     Fault(Fault),
     Hindrance(Hindrance),
+    /// A node is emptied ahead, or waits for its Jobs.
+    NodeWithoutSlot,
     /// An upgrade has ended: with every node done, or with its blocker named.
     Ending(Runner, bool),
 }
@@ -54,7 +56,12 @@ impl Occurrence {
         let mishaps = Fault::all().map(Self::Fault).chain(Hindrance::ALL.map(Self::Hindrance));
         let endings =
             [Runner::Roll, Runner::NodeDrain].map(|it| [Self::Ending(it, true), Self::Ending(it, false)]);
-        methods.into_iter().chain(others).chain(mishaps).chain(endings.concat())
+        methods
+            .into_iter()
+            .chain(others)
+            .chain(mishaps)
+            .chain([Self::NodeWithoutSlot])
+            .chain(endings.concat())
     }
 }
 
@@ -66,6 +73,7 @@ impl fmt::Display for Occurrence {
             Self::Blocker(code) => format!("blocker  {code}"),
             Self::Fault(fault) => format!("fault    {fault:?}"),
             Self::Hindrance(hindrance) => format!("app with {hindrance:?}"),
+            Self::NodeWithoutSlot => "node without a slot".to_owned(),
             Self::Ending(runner, true) => format!("done     {runner:?}"),
             Self::Ending(runner, false) => format!("blocked  {runner:?}"),
         })

@@ -24,6 +24,8 @@ use crate::primary::{Primary, is_primary};
 use crate::proxy::Proxy;
 use crate::scenario::Scenario;
 
+const LONG_DOWN: Period = Period::seconds(600);
+
 /// The promise that was broken, and how.
 pub type Kept = Result<(), String>;
 
@@ -81,7 +83,7 @@ impl Promises {
     }
 
     /// An app that only Decant has touched keeps its ready pods.
-    pub fn check_availability(&mut self, cluster: &ClusterState) -> Kept {
+    pub fn check_availability(&mut self, cluster: &ClusterState, now: Timestamp) -> Kept {
         for app in &self.scenario.apps {
             let pods = app.pods(cluster);
             let is_hindered = app.hindrance.is_some_and(|hindrance| hindrance != Hindrance::HighPriority);
@@ -97,7 +99,12 @@ impl Promises {
                 continue;
             }
             let ready = tally(pods.iter().filter(|pod| pod.has_ready_condition()));
-            let fewest = self.fewest_ready(app);
+            // Without a budget, a member that has been down for this long is no longer waited for.
+            let is_lost = |pod: &&&Pod| {
+                app.budget.is_none() && !pod.has_ready_condition() && LONG_DOWN.after(pod.meta.created) <= now
+            };
+            let fewest = (self.fewest_ready(app) - tally(pods.iter().filter(is_lost)))
+                .max(self.fewest_ready(app).min(1));
             require(ready >= fewest, || {
                 format!("{} has {ready} ready pods, and must keep {fewest}", app.name)
             })?;

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use decant_engine::drain::DrainOptions;
+use decant_engine::lifecycle::Pacing;
 use decant_engine::roll::RollOptions;
 use decant_model::Name;
 use decant_model::objects::{DrainSpec, DrainStatus, Meta, NodeDrain, ReturnWhen};
-use decant_model::quantity::tally;
+use decant_model::parallel::Parallel;
 use decant_model::time::Period;
 use fastrand::Rng;
 
@@ -20,6 +21,12 @@ pub struct Upgrade {
     pub runner: Runner,
     pub nodes: Vec<&'static str>,
     pub parallel: usize,
+    /// `parallel` is then what `auto` comes to.
+    pub is_auto: bool,
+    pub ahead: Option<usize>,
+    pub soak: Period,
+    /// Its roll chooses the order itself.
+    pub is_selected: bool,
     pub is_by_rack: bool,
     /// The maintenance ends as the machine goes down. Otherwise it ends once the machine is up again.
     pub reboots: bool,
@@ -59,6 +66,10 @@ impl Upgrade {
             runner,
             nodes: nodes.to_vec(),
             parallel: 1,
+            is_auto: false,
+            ahead: None,
+            soak: Period::ZERO,
+            is_selected: false,
             is_by_rack: false,
             reboots: true,
             has_check: false,
@@ -71,14 +82,22 @@ impl Upgrade {
     pub fn random(nodes: &[&'static str], rng: &mut Rng) -> Self {
         let runner = if rng.u8(..3) == 0 { Runner::NodeDrain } else { Runner::Roll };
         let mishap = rng.choice(nodes).copied().zip(rng.choice([Mishap::CommandFails, Mishap::StaysDown]));
-        Self {
+        let upgrade = Self {
             parallel: rng.usize(1..=3),
+            ahead: [None, None, Some(0), Some(2)][rng.usize(..4)],
+            soak: Period::seconds([0, 0, 0, 70][rng.usize(..4)]),
+            is_selected: rng.bool(),
             is_by_rack: rng.u8(..4) == 0,
             reboots: rng.bool(),
             has_check: runner == Runner::Roll && rng.bool(),
             mishap: mishap.filter(|_| rng.u8(..8) == 0),
             ..Self::new(runner, nodes)
-        }
+        };
+        if rng.u8(..4) == 0 { upgrade.auto() } else { upgrade }
+    }
+
+    pub fn auto(self) -> Self {
+        Self { is_auto: true, parallel: Parallel::Auto.of(self.nodes.len()), ..self }
     }
 
     pub(crate) fn names(&self) -> Vec<Name> {
@@ -92,6 +111,8 @@ impl Upgrade {
             reboots: self.reboots,
             by: self.is_by_rack.then(|| RACK.into()),
             node_timeout: NODE_TIMEOUT,
+            selector: self.is_selected.then(String::new),
+            pacing: Pacing { is_auto: self.is_auto, ahead: self.ahead, soak: self.soak },
             ..RollOptions::new(DrainOptions { parallel: self.parallel, ..drain.clone() })
         }
     }
@@ -99,7 +120,9 @@ impl Upgrade {
     pub(crate) fn node_drain(&self, number: usize) -> NodeDrain {
         let spec = DrainSpec {
             node_names: Some(self.names()),
-            max_parallel: Some(tally(0..self.parallel)),
+            max_parallel: Some(if self.is_auto { Parallel::Auto } else { Parallel::Nodes(self.parallel) }),
+            ahead: self.ahead,
+            soak: Some(self.soak),
             return_when: Some(if self.reboots { ReturnWhen::Rebooted } else { ReturnWhen::Released }),
             node_timeout: Some(NODE_TIMEOUT),
             by: self.is_by_rack.then(|| RACK.into()),
@@ -123,8 +146,15 @@ pub(crate) fn node_drain_name(number: usize) -> Name {
 impl fmt::Display for Upgrade {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "a {:?} of {}, {} at a time", self.runner, self.nodes.join(" "), self.parallel)?;
-        let traits =
-            [(self.is_by_rack, "by rack"), (self.reboots, "with a reboot"), (self.has_check, "with a check")];
+        let traits = [
+            (self.is_by_rack, "by rack"),
+            (self.reboots, "with a reboot"),
+            (self.has_check, "with a check"),
+            (self.is_auto, "by auto"),
+            (self.is_selected, "in its own order"),
+            (self.soak > Period::ZERO, "with a soak"),
+        ];
+        self.ahead.iter().try_for_each(|ahead| write!(f, ", {ahead} ahead"))?;
         traits.iter().filter(|(applies, _)| *applies).try_for_each(|(_, words)| write!(f, ", {words}"))?;
         self.mishap.iter().try_for_each(|(node, mishap)| write!(f, ", where on {node} {mishap:?}"))
     }

@@ -1,3 +1,4 @@
+pub mod accuracy;
 mod bare;
 mod cost;
 pub mod drain;

@@ -25,6 +25,7 @@ impl Destination {
 
     pub fn push(&self, image: &Image) -> Result<()> {
         let Self { reference, login } = self;
+        #[allow(deprecated, reason = "ring is the provider that kube already brings")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let protocol =
             if is_loopback(reference.registry()) { ClientProtocol::Http } else { ClientProtocol::Https };

@@ -23,7 +23,6 @@ const DAY: u64 = 24 * 60 * 60;
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").args(["nodes", "selector", "all"]))]
 #[command(mut_arg("node_timeout", |arg| arg.help("The longest that a roll waits for a node's return, or kubectl for its drain")))]
-#[command(mut_arg("parallel", |arg| arg.help("How many nodes may be out at once, or what share of them")))]
 pub struct ForecastArgs {
     #[command(flatten)]
     targets: Targets,

@@ -29,7 +29,7 @@ pub use self::lint::{LintArgs, LintFormat};
 pub use self::operator::OperatorArgs;
 pub use self::rebalance::RebalanceArgs;
 pub use self::report::{Format, ReportArgs};
-pub use self::roll::RollArgs;
+pub use self::roll::{ReportFile, ReportFormat, RollArgs};
 pub use self::targets::Targets;
 pub use self::volumes::{RecoverArgs, VolumesArgs, VolumesCommand};
 

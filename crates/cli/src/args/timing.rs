@@ -28,6 +28,9 @@ pub struct TimingArgs {
     /// Give up and hand pods back after this long; 0 for never
     #[arg(long, value_name = "DURATION", default_value = "0")]
     timeout: Period,
+    /// How long a pod that is to finish by itself is waited for; by default --ready-timeout
+    #[arg(long, value_name = "DURATION", value_parser = positive_period)]
+    wait_timeout: Option<Period>,
     /// Label each node out of external load balancers once its pods' replacements serve
     #[arg(long)]
     exclude_from_load_balancers: bool,
@@ -42,6 +45,7 @@ impl TimingArgs {
     pub fn added_to(&self, options: DrainOptions) -> DrainOptions {
         DrainOptions {
             timeout: Some(self.timeout).filter(|timeout| *timeout != Period::ZERO),
+            wait_timeout: self.wait_timeout,
             exclude_from_load_balancers: self.exclude_from_load_balancers,
             load_balancer_delay: self.load_balancer_delay,
             ..self.deadline.added_to(options)

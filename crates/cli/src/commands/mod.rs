@@ -11,6 +11,7 @@ mod rebalance;
 mod recover;
 mod reports;
 mod roll;
+mod roll_report;
 mod standing_budgets;
 mod task;
 mod trail;

@@ -193,11 +193,11 @@ fn from_files(files: &[PathBuf]) -> Result<(ClusterState, Timestamp)> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Document<'a, T> {
-    api_version: &'static str,
-    kind: &'static str,
+pub(super) struct Document<'a, T> {
+    pub api_version: &'static str,
+    pub kind: &'static str,
     #[serde(flatten)]
-    report: &'a T,
+    pub report: &'a T,
 }
 
 pub(super) fn print(

@@ -6,7 +6,7 @@ use decant_cluster::run_loop::Observer;
 use decant_cluster::{read, scope};
 use decant_engine::Output;
 use decant_engine::command::{Command, CommandEnd};
-use decant_engine::drain::Task as _;
+use decant_engine::drain::{Conclusion, Ended, Task as _};
 use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
 use decant_model::time::{Period, Timestamp};
@@ -18,6 +18,7 @@ use decant_sim::rehearsal::rehearse;
 
 use super::consent::Asker;
 use super::reports::{print, read_live};
+use super::roll_report::{self, Reporter};
 use super::task::{mirror_nodes, progress, run_until_interrupted};
 use super::trail;
 use crate::args::{ConnectionArgs, RollArgs};
@@ -34,6 +35,11 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     let progress = progress(args.output, reader.clone())?;
     let mirror = mirror_nodes(connection).await?;
     let (nodes, mut options) = mirror.read(|state| args.resolve(&state.cluster))?;
+    if nodes.is_empty() {
+        progress.conclude_without_nodes(&args.selector());
+        return Ok(Exit::Done);
+    }
+    args.report.iter().try_for_each(roll_report::check)?;
     let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
     options.drain.trail = Some(trail.clone());
     let progress = progress.for_roll(options.drain.parallel);
@@ -49,12 +55,12 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
 
     let asker =
         Asker { connection, mirror: &mirror, nodes: &to_come, has_downtime: args.policy.has_downtime() };
-    let (rehearsal, blockers) = loop {
+    let (rehearsal, blockers, reporter) = loop {
         let cluster = read_live(connection, &read::PLANNED, &Name::default()).await?;
         let rehearsal = rehearse(&ClusterView::new(&cluster, Timestamp::now()), &nodes, &options);
         let blockers: Vec<Finding> = rehearsal.findings.iter().filter(|it| it.blocks()).cloned().collect();
         if blockers.is_empty() || !asker.obtains(&blockers, &mut options.drain).await? {
-            break (rehearsal, blockers);
+            break (rehearsal, blockers, args.report.clone().map(|file| Reporter::new(file, cluster)));
         }
     };
     notice(render::rehearsal::headline(&rehearsal).trim_end());
@@ -65,20 +71,31 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     if rehearsal.verdict == Verdict::Blocked {
         // The nodes that an earlier run has left out are still given back.
         if roll.resumption().under_way.is_empty() {
-            mirror.read(|state| progress.refuse(&roll.nodes(), blockers, &state.cluster));
+            mirror.read(|state| progress.refuse(&roll.nodes(), blockers.clone(), &state.cluster));
+            if let Some(reporter) = reporter {
+                reporter.write(
+                    &to_come,
+                    &options,
+                    &roll.nodes(),
+                    &Conclusion::new(Ended::Blocked, blockers),
+                )?;
+            }
             return Ok(Exit::Blocked);
         }
         roll.refuse(blockers);
     }
 
     let shell = Shell::new(mirror.api().server(), progress.command_output());
-    let mut attendant = Attendant { shell, progress };
+    let mut attendant = Attendant { shell, progress, reporter };
     let conclusion = run_until_interrupted(&mirror, roll, &trail, &mut attendant, &reader, notice).await?;
-    let Attendant { shell, progress } = attendant;
+    let Attendant { shell, progress, reporter } = attendant;
     drop(shell);
     let exit = conclusion.result.into();
     let nodes = progress.nodes().to_vec();
-    mirror.read(|state| progress.conclude(&nodes, conclusion, &state.cluster));
+    mirror.read(|state| progress.conclude(&nodes, conclusion.clone(), &state.cluster));
+    if let Some(reporter) = reporter {
+        reporter.write(&to_come, &options, &nodes, &conclusion)?;
+    }
     Ok(exit)
 }
 
@@ -100,13 +117,18 @@ fn reader(connection: &ConnectionArgs) -> Reader {
 struct Attendant {
     shell: Shell,
     progress: Progress,
+    reporter: Option<Reporter>,
 }
 
 impl Observer<Roll> for Attendant {
     const TICK: Period = <Progress as Observer<Roll>>::TICK;
 
     fn stepped(&mut self, roll: &mut Roll, output: &Output, state: &State) {
+        self.progress.tell_limit(roll.limit());
         self.progress.stepped(roll, output, state);
+        if let Some(reporter) = &mut self.reporter {
+            reporter.follow(self.progress.nodes(), output);
+        }
         self.shell.keep_running(&output.commands);
     }
 

@@ -100,7 +100,12 @@ impl<'o, O> Recorder<'o, O> {
 fn news(before: Option<DrainPhase>, phase: DrainPhase) -> Option<(Reason, &'static str)> {
     match phase {
         _ if before == Some(phase) => None,
-        DrainPhase::Draining if before != Some(DrainPhase::Detaching) => {
+        DrainPhase::Ahead | DrainPhase::Draining
+            if !matches!(
+                before,
+                Some(DrainPhase::Detaching | DrainPhase::Awaiting | DrainPhase::Ahead | DrainPhase::Draining)
+            ) =>
+        {
             Some((Reason::NodeDraining, "its drain has begun"))
         }
         DrainPhase::Drained => Some((Reason::NodeDrained, "it is drained")),

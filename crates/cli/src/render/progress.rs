@@ -193,6 +193,15 @@ impl Progress {
         }
     }
 
+    /// Says why a roll starts no further node: in the live block, or else once in the log.
+    pub fn tell_limit(&mut self, limit: Option<&str>) {
+        let Some(board) = self.roll.as_mut().filter(|board| board.limit.as_deref() != limit) else { return };
+        board.limit = limit.map(str::to_owned);
+        if let Some(limit) = limit.filter(|_| self.live.is_none()) {
+            self.event("limited", "", None, limit, Value::Null);
+        }
+    }
+
     fn tell_phases(&mut self, nodes: Vec<NodeState>) {
         for (index, node) in nodes.iter().enumerate() {
             if self.nodes.get(index) == Some(node) {
@@ -262,6 +271,17 @@ impl Progress {
 
     fn elapsed(&self) -> Period {
         Period::seconds(self.started.elapsed().as_secs())
+    }
+
+    /// A roll that runs every night often finds no node that is due.
+    pub fn conclude_without_nodes(self, selector: &str) {
+        let message = format!("no node has the labels {selector}, so there is nothing to do.");
+        if self.is_json {
+            let more =
+                json!({"result": Ended::Done, "nodes": [], "findings": [], "notBack": [], "outages": []});
+            return self.event("summary", "", None, &format!("Done: {message}"), more);
+        }
+        self.print(&format!("Done: {}\n", printable(&message)));
     }
 
     /// Ends work that has not begun.

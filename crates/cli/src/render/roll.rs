@@ -18,13 +18,15 @@ const BAR_WIDTH: usize = 24;
 /// Times each node's turn. Its times count from the roll's start.
 pub(super) struct Board {
     parallel: usize,
+    /// Why no further node starts now.
+    pub limit: Option<String>,
     out_since: HashMap<Name, Period>,
     turns: Vec<Duration>,
 }
 
 impl Board {
     pub fn new(parallel: usize) -> Self {
-        Self { parallel, out_since: HashMap::new(), turns: Vec::new() }
+        Self { parallel, limit: None, out_since: HashMap::new(), turns: Vec::new() }
     }
 
     pub fn follow(&mut self, nodes: &[NodeState], elapsed: Period) {
@@ -49,7 +51,7 @@ impl Board {
         // When each slot is next free. The nodes that are out come first.
         let mut slots = vec![Duration::ZERO; self.parallel.min(nodes.len())];
         let (queued, out): (Vec<&NodeState>, Vec<_>) =
-            unfinished.partition(|node| node.phase == DrainPhase::Queued);
+            unfinished.partition(|node| matches!(node.phase, DrainPhase::Queued | DrainPhase::Ahead));
         for node in out.into_iter().chain(queued) {
             let spent = self.out_since.get(&node.name).map(|since| elapsed.0.saturating_sub(since.0));
             *slots.iter_mut().min()? += mean.saturating_sub(spent.unwrap_or_default());
@@ -65,7 +67,8 @@ impl Board {
             Some(left) => format!("about {left} left"),
             None => "the first node will tell the time left".to_owned(),
         };
-        let headline = format!("{bar} {rolled} of {} rolled in {elapsed}; {left}", nodes.len());
+        let limit = self.limit.as_ref().map(|limit| format!("; {}", printable(limit))).unwrap_or_default();
+        let headline = format!("{bar} {rolled} of {} rolled in {elapsed}; {left}{limit}", nodes.len());
 
         let mut shown: Vec<&NodeState> = nodes.iter().collect();
         shown.sort_by_key(|node| (node.phase == DrainPhase::Rolled, node.phase == DrainPhase::Queued));
@@ -92,6 +95,8 @@ fn awaited(node: &NodeState, moves: &[MoveProgress]) -> String {
 pub(super) fn news(phase: DrainPhase) -> Option<&'static str> {
     match phase {
         DrainPhase::Draining => Some("its turn has begun"),
+        DrainPhase::Ahead => Some("emptying it ahead of its turn"),
+        DrainPhase::Awaiting => Some("waiting for its pods to finish; other nodes go on"),
         DrainPhase::Acting => Some("--exec has started"),
         DrainPhase::Returning => Some("waiting for it to come back"),
         DrainPhase::Recovering => Some("it is back; waiting for its workloads"),

@@ -35,7 +35,8 @@ pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
         text += &format!("\n{trails}");
     }
     if let Some(roll) = &status.roll {
-        text += &format!("\nRoll: {} of {} done.\n", roll.rolled, count(roll.nodes, "node"));
+        let limit = roll.limited_by.as_ref().map(|it| format!("; {}", printable(it))).unwrap_or_default();
+        text += &format!("\nRoll: {} of {} done{limit}.\n", roll.rolled, count(roll.nodes, "node"));
     }
     let of_nodes = status.nodes.iter().flat_map(|node| &node.findings);
     text + &findings(of_nodes.chain(&status.findings)) + &unchecked(&status.unchecked)

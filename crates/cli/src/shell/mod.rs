@@ -97,7 +97,7 @@ impl Shell {
                 };
                 self.report_end(command, wait).map(|()| None)
             }
-            Purpose::Check(script) => {
+            Purpose::Check(script) | Purpose::Before(script) => {
                 self.run(command, sh(script, Stdio::null(), writer)?, output, || {}).map(Some)
             }
             Purpose::Exec(script) => {

@@ -94,6 +94,16 @@ fn what_keeps_autoscalers_off_goes_with_the_drain_or_with_its_restore() {
 }
 
 #[test]
+fn a_drain_keeps_its_node_from_autoscalers_though_a_second_one_has_ended() {
+    let scene = on_a(&[web(), App::deployment("slow", 1)]);
+    give_to_karpenter(&scene, "a");
+    let _first = start_drain(&scene, "--wait-for app=slow");
+    wait_until("the marks", || switches(&scene, "a") == both());
+    run(&scene, "drain @a --pod-selector app=web").exits(0);
+    wait_until("the marks to be back", || switches(&scene, "a") == both());
+}
+
+#[test]
 fn a_pods_own_mark_for_karpenter_is_neither_replaced_nor_lifted() {
     let own = json!({"metadata": {"annotations": {DO_NOT_DISRUPT: "1ms"}}});
     let scene = on_a(&[web().spec(json!({"template": own}))]);

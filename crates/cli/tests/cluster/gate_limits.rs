@@ -64,6 +64,20 @@ fn a_move_with_no_room_holds_up_no_other_and_ends_at_the_room_timeout_unless_its
     assert_eq!([lowest["single"], lowest["other"], lowest["four"]], [1, 1, 2]);
 }
 
+#[test]
+fn of_replicas_that_have_no_room_and_no_budget_the_last_is_held_as_a_single_one_is() {
+    let (_operator, scene) = gate::alone_with(&["--room-timeout=2s"], &[]);
+    scene.add_node("c");
+    make_home(&scene, "c");
+    scene.deploy(&[homeless(App::deployment("three", 3).with_service(), &scene)]);
+    let observer = scene.observe();
+
+    let _kubectl = Running::start(real_kubectl(&scene, "drain @c --timeout=100s"));
+    wait_until("the others to go", || scene.pods_on("c").len() == 1);
+    allow_time_for(Duration::from_secs(6), || scene.pods_on("c").is_empty());
+    assert_eq!(observer.lowest_ready()["three"], 1);
+}
+
 fn cart() -> App {
     with_empty_dirs(App::deployment("cart", 1).min_available(1), &[("data", "")])
 }
@@ -79,6 +93,10 @@ fn a_budget_over_a_pod_with_data_is_opened_and_only_its_drain_evicts_the_pod() {
     scene.cordon("a", true);
     scene.await_ready("cart", 2);
     allow_time_for(Duration::from_secs(3), || !is_running(&scene, &before[0]));
+    assert!(
+        !json!(scene.pods()).to_string().contains("safe-to-evict"),
+        "cluster-autoscaler would take its data"
+    );
     scene.cordon("a", false);
     wait_until("the move to be undone", || {
         let pods = scene.pods();

@@ -54,6 +54,7 @@ mod remedies;
 mod roles;
 mod roll_commands;
 mod roll_nodes;
+mod roll_pacing;
 mod roll_pool;
 mod rolls;
 mod running;

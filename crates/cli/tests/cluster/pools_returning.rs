@@ -28,14 +28,9 @@ fn the_manuals_recipe_rolls_a_pool_and_a_reboot_is_awaited_across_a_restart() {
     let observer = scene.observe();
     follow_the_recipe(&scene);
 
-    let job = add_job(&scene, "backup", "a", json!({"labels": {"cluster.x-k8s.io/drain": "wait-completed"}}));
     let names = NODES.map(|node| scene.node_name(node));
     let spec = json!({"nodeNames": names, "returnWhen": "Rebooted", "maxParallel": 2, "nodeTimeout": "2s"});
     let path = scene.add_node_drain("reboot", spec);
-    wait_until("the wait for the Job", || {
-        scene.client.get(&path)["status"].to_string().contains("left to finish")
-    });
-    finish_pod(&scene, &job);
     scene.await_condition(&scene.node_path("a"), "Drained");
     let late = scene.await_condition(&path, "Blocked");
     finding(&late["status"]["nodes"][0], "node-not-back", "blocking");

@@ -99,12 +99,12 @@ fn a_resume_finds_the_node_whose_label_the_command_has_cleared() {
 }
 
 #[test]
-fn a_node_whose_drain_fails_is_given_back() {
+fn a_node_whose_drain_fails_is_given_back_and_passed() {
     let pool = Pool::new(&[web()]);
     pool.scene.behave("web", Start::Unready);
     let ran = pool.roll("--ready-timeout 2s -o json", &["--exec", NOTE]).finish().exits(3);
     ran.finding("replacement-not-ready", "blocking");
-    assert!(pool.turns().is_empty());
+    assert_eq!(pool.turns(), ["b", "c"]);
     pool.assert_unmarked();
 }
 

@@ -16,6 +16,8 @@ pub struct Pool {
     pub scene: Scene,
     /// Where the commands run.
     pub folder: TempDir,
+    /// A node that has pods goes first only if it is named first.
+    which: &'static str,
 }
 
 impl Pool {
@@ -23,7 +25,8 @@ impl Pool {
     pub fn new(apps: &[App]) -> Self {
         let scene = on_a(apps);
         scene.add_node("c");
-        Self { scene, folder: tempfile::tempdir().unwrap() }
+        let which = if apps.is_empty() { "-l pool=@" } else { "@a @b @c" };
+        Self { scene, folder: tempfile::tempdir().unwrap(), which }
     }
 
     /// `flags` also says which nodes.
@@ -34,7 +37,7 @@ impl Pool {
     }
 
     pub fn roll(&self, flags: &str, commands: &[&str]) -> Running {
-        Running::start(self.command(&format!("-l pool=@ {flags}"), commands))
+        Running::start(self.command(&format!("{} {flags}", self.which), commands))
     }
 
     pub fn turns(&self) -> Vec<String> {

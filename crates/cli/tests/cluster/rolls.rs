@@ -108,7 +108,8 @@ fn the_next_node_waits_for_a_parked_pod_and_for_the_daemon_sets() {
     scene.await_ready("agent", 3);
     scene.behave("db", Start::Unready);
 
-    let running = pool.roll("--reboot --downtime brief -o json", &["--exec", NOTE]);
+    let running =
+        Running::start(pool.command("@a @b @c --reboot --downtime brief -o json", &["--exec", NOTE]));
     pool.await_turns(&["a"]);
     let agent = await_pod_on(scene, "a", "agent");
     scene.set_ready(&agent, false);

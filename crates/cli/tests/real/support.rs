@@ -10,13 +10,17 @@ pub const REQUESTS_PER_SECOND: u32 = 15;
 
 /// Runs the calling test again inside an enclosure, where it gets a cluster.
 pub fn on_real_nodes(test: impl FnOnce(&RealCluster)) {
+    on_these_real_nodes(&["a", "b"], test);
+}
+
+pub fn on_these_real_nodes(workers: &'static [&'static str], test: impl FnOnce(&RealCluster)) {
     let name = std::thread::current().name().unwrap().to_owned();
     let only_this_test = |command: &mut std::process::Command| {
         command.args(["--exact", &name, "--nocapture", "--format=terse"]);
         Ok(())
     };
     match Enclosure::enter(only_this_test).unwrap() {
-        Entry::Inside(enclosure) => test(&RealCluster::start(enclosure).unwrap()),
+        Entry::Inside(enclosure) => test(&RealCluster::start(enclosure, workers).unwrap()),
         Entry::Ended(status) => assert!(status.success(), "it failed inside its enclosure"),
     }
 }

@@ -20,3 +20,4 @@ pub use self::restore::Restore;
 pub(crate) use self::run::{Drain, DrainState, Terms};
 pub use self::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};
 pub use self::uninstall::Uninstall;
+pub(crate) use self::withholding::Moves;

@@ -87,12 +87,19 @@ impl Outages {
         self.observe(view);
     }
 
-    /// Whether it has been evicted during the run from a node that is leaving or queued, or deleted in mid-handover.
+    /// Whether it has been evicted during the run from a node that is leaving or queued. A deletion may be its own
+    /// controller's, so that counts only in mid-handover, or if it leaves the workload with no ready pod.
     fn was_taken(&self, view: &ClusterView<'_>, pod: &Pod) -> bool {
         let was_evicted = pod.targeted_since.is_some_and(|time| time.as_second() >= self.started.as_second());
         let is_marked = |node: &Node| node.cordoned || node.has_taint(keys::QUEUED);
+        let was_the_last = || {
+            let replicas =
+                WorkloadPods::named(view.cluster, &WorkloadPods::object_of(view.cluster, pod), view.now);
+            let is_down = |it: WorkloadPods<'_>| it.desired() > Some(0) && it.count(Pod::is_ready) == 0;
+            pod.ready_since.is_some() && pod.targeted_since.is_none() && replicas.is_some_and(is_down)
+        };
         pod.is_terminating()
-            && (was_evicted || pod.is_handed_over())
+            && (was_evicted || pod.is_handed_over() || was_the_last())
             && !pod.belongs_to_node()
             && view.cluster.node_of(pod).is_some_and(is_marked)
     }

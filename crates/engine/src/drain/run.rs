@@ -19,7 +19,7 @@ use super::moved::MovedWorkloads;
 use super::node_writes;
 use super::recreated::Recreated;
 use super::task::DrainOptions;
-use super::withholding::{Withheld, Withholding};
+use super::withholding::{Moves, Withheld, Withholding};
 use crate::action::{Action, ActionKind};
 use crate::controller::Context;
 use crate::moves::{MoveProgress, MoveRequest, Orders, Stage};
@@ -64,6 +64,8 @@ pub(crate) struct Drain {
     /// What holds it up now.
     pub findings: Vec<Finding>,
     pub progress: Vec<MoveProgress>,
+    /// All that it can do is to wait for pods to finish.
+    pub only_awaits_pods: bool,
     pub moved: MovedWorkloads,
     /// Those of the pods that it has asked for. Whatever else it has read is none of its business.
     pub namespaces: BTreeSet<Name>,
@@ -105,6 +107,7 @@ impl Drain {
             state: DrainState::Emptying,
             findings: Vec::new(),
             progress: Vec::new(),
+            only_awaits_pods: false,
             moved: MovedWorkloads::new(unmoved),
             namespaces: BTreeSet::new(),
             retries_failures: true,
@@ -148,14 +151,14 @@ impl Drain {
         }
     }
 
-    /// Asks for the node's pods. While it is paused, no further move begins.
-    pub fn request_pods<'a>(&mut self, view: &ClusterView<'a>, is_paused: bool, orders: &mut Orders<'a>) {
+    /// Asks for the node's pods.
+    pub fn request_pods<'a>(&mut self, view: &ClusterView<'a>, moves: Moves, orders: &mut Orders<'a>) {
         let pods = self.pods_to_move(view);
         // One that has been put back is from now on left where it is.
         self.losses.add(&self.recreated.observe(view.cluster, &pods));
         self.withheld.clear();
         self.going_last.clear();
-        for (pod, withheld) in self.turns(view, is_paused) {
+        for (pod, withheld) in self.turns(view, moves) {
             self.namespaces.insert(pod.meta.namespace.clone());
             // A deadline may leave it no time for a replacement once its turn has come.
             let goes_last = self.terms.deadline.is_some()
@@ -197,12 +200,13 @@ impl Drain {
     }
 
     /// Each pod that the drain takes, with why it is not asked for yet.
-    fn turns<'a>(&self, view: &ClusterView<'a>, is_paused: bool) -> Vec<(&'a Pod, Option<Withheld>)> {
+    fn turns<'a>(&self, view: &ClusterView<'a>, moves: Moves) -> Vec<(&'a Pod, Option<Withheld>)> {
         let pods = self.pods_to_move(view);
+        let patience = self.options.wait_timeout.unwrap_or(self.options.policy.ready_timeout);
         let patience_ends = match self.state {
             DrainState::Blocked => self.since,
-            DrainState::Empty => self.options.policy.ready_timeout.after(view.now),
-            _ => self.options.policy.ready_timeout.after(self.since),
+            DrainState::Empty => patience.after(view.now),
+            _ => patience.after(self.since),
         };
         let withholding = Withholding {
             view,
@@ -211,7 +215,7 @@ impl Drain {
             deadline: self.terms.deadline,
             last_rung_at: self.terms.last_rung_at,
             patience_ends,
-            is_paused,
+            moves,
             is_down_to_critical: self.is_down_to_critical,
         };
         let is_going = |pod: &Pod| pod.is_terminating() || self.evicted.contains(&pod.meta.uid);
@@ -235,7 +239,11 @@ impl Drain {
         for progress in moves.iter_mut().filter(|it| self.going_last.contains(&it.object)) {
             progress.stage = Stage::Deferred;
         }
-        for Withheld { progress, until } in self.withheld.drain(..) {
+        let is_awaited = |it: &Withheld| it.is_left_to_finish && it.progress.stage == Stage::Waiting;
+        self.only_awaits_pods = moves.is_empty()
+            && self.withheld.iter().any(is_awaited)
+            && self.withheld.iter().all(|it| is_awaited(it) || it.progress.stage == Stage::Deferred);
+        for Withheld { progress, until, .. } in self.withheld.drain(..) {
             outbox.wake_if_due_later(until.unwrap_or_default());
             moves.push(progress);
         }

@@ -23,6 +23,8 @@ pub struct DrainOptions {
     pub max_extra_pods: i32,
     pub exclude_from_load_balancers: bool,
     pub timeout: Option<Period>,
+    /// How long a pod that is to finish by itself is waited for, if not `--ready-timeout`.
+    pub wait_timeout: Option<Period>,
     /// How long after its label a node may still get traffic from its load balancers.
     pub load_balancer_delay: Period,
     /// How long after the drain's start its nodes will be gone.
@@ -53,6 +55,7 @@ impl Default for DrainOptions {
             max_extra_pods: 100,
             exclude_from_load_balancers: false,
             timeout: None,
+            wait_timeout: None,
             load_balancer_delay: Period::ZERO,
             deadline: None,
             on_deadline: OnDeadline::Evict,
@@ -89,6 +92,10 @@ pub enum DrainPhase {
     Restoring,
     Restored,
     // Only in a roll.
+    /// It is being emptied before it has a slot.
+    Ahead,
+    /// It has given up its slot until the pods that are left to finish have.
+    Awaiting,
     /// Its command is running.
     Acting,
     /// It has yet to reboot, or to be Ready.

@@ -3,6 +3,7 @@
 use decant_model::keys;
 use decant_model::objects::Pod;
 use decant_model::time::Timestamp;
+use decant_rules::ahead::{self, FreeMoves};
 use decant_rules::deadline::Deadline;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::pod_rules::{self, Awaited, Wait};
@@ -11,6 +12,15 @@ use decant_rules::{losses, per_node};
 
 use super::task::DrainOptions;
 use crate::moves::{MoveProgress, Stage};
+
+/// Which moves may begin. Those in flight always go on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Moves {
+    Paused,
+    /// The node has no slot yet.
+    Free(FreeMoves),
+    All,
+}
 
 /// One node of a drain, at one step.
 pub(super) struct Withholding<'w, 'a> {
@@ -22,7 +32,7 @@ pub(super) struct Withholding<'w, 'a> {
     pub last_rung_at: Option<Timestamp>,
     /// When a pod that is left to finish has had its time.
     pub patience_ends: Timestamp,
-    pub is_paused: bool,
+    pub moves: Moves,
     pub is_down_to_critical: bool,
 }
 
@@ -30,6 +40,7 @@ pub(super) struct Withheld {
     pub progress: MoveProgress,
     /// When that may change, with no change in the cluster.
     pub until: Option<Timestamp>,
+    pub is_left_to_finish: bool,
 }
 
 impl Withheld {
@@ -48,6 +59,7 @@ enum Reason {
     UnacceptedLoss(Vec<Finding>),
     Paused,
     GoesLast(&'static str),
+    AwaitsSlot,
 }
 
 impl<'a> Withholding<'_, 'a> {
@@ -55,7 +67,9 @@ impl<'a> Withholding<'_, 'a> {
         let leave_at = self.deadline.map(|deadline| deadline.leave_at(self.view, pod, &self.options.policy));
         let is_out_of_time = leave_at.is_some_and(|time| time <= self.view.now);
         let mut until = leave_at;
-        let (stage, words, findings) = match self.reason(pod, is_out_of_time)? {
+        let reason = self.reason(pod, is_out_of_time)?;
+        let is_left_to_finish = matches!(reason, Reason::LeftToFinish(_));
+        let (stage, words, findings) = match reason {
             Reason::Unread => (Stage::Waiting, "reading what its move depends on", Vec::new()),
             Reason::LeftToFinish(wait) if wait.awaited == Awaited::Consent && leave_at.is_none() => {
                 (Stage::Stuck, "it is marked not to be disrupted", vec![wait.finding.at(Severity::Blocking)])
@@ -68,7 +82,7 @@ impl<'a> Withholding<'_, 'a> {
                 if own_end.is_none() && self.patience_ends <= self.view.now {
                     (
                         Stage::Stuck,
-                        "it has not finished within --ready-timeout",
+                        "it has not finished within --wait-timeout",
                         vec![wait.finding.at(Severity::Blocking)],
                     )
                 } else {
@@ -78,8 +92,13 @@ impl<'a> Withholding<'_, 'a> {
             Reason::UnacceptedLoss(losses) => (Stage::Stuck, "its loss has not been accepted", losses),
             Reason::Paused => (Stage::Waiting, "the drain is suspended", Vec::new()),
             Reason::GoesLast(words) => (Stage::Deferred, words, Vec::new()),
+            Reason::AwaitsSlot => (Stage::Waiting, "it goes once its node has a slot", Vec::new()),
         };
-        Some(Withheld { progress: MoveProgress::withheld(self.view, pod, stage, words, findings), until })
+        Some(Withheld {
+            progress: MoveProgress::withheld(self.view, pod, stage, words, findings),
+            until,
+            is_left_to_finish,
+        })
     }
 
     fn reason(&self, pod: &'a Pod, is_out_of_time: bool) -> Option<Reason> {
@@ -97,10 +116,17 @@ impl<'a> Withholding<'_, 'a> {
         }
         // Under a deadline its replacement is started meanwhile, so a move in flight is no reason to let it go.
         let may_go_last = !is_out_of_time && (!is_moving || self.deadline.is_some());
-        if self.is_paused && !is_moving {
+        if self.moves == Moves::Paused && !is_moving {
             return Some(Reason::Paused);
         }
-        self.why_it_goes_last(pod).filter(|_| may_go_last).map(Reason::GoesLast)
+        let goes_last = self.why_it_goes_last(pod).filter(|_| may_go_last).map(Reason::GoesLast);
+        goes_last.or_else(|| (!is_moving && self.needs_a_slot(pod)).then_some(Reason::AwaitsSlot))
+    }
+
+    fn needs_a_slot(&self, pod: &'a Pod) -> bool {
+        let Moves::Free(moves) = self.moves else { return false };
+        let is_free = || ahead::is_free(self.view, pod, &self.options.policy, moves);
+        !pod.meta.annotations.has(keys::EVICTING) && self.view.when_read(is_free) != Some(true)
     }
 
     /// `--downtime any` must finish wherever kubectl would, so there an owner's wait runs out.

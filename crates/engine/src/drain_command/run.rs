@@ -11,7 +11,7 @@ use decant_rules::view::ClusterView;
 use super::records::Records;
 use crate::controller::{Context, Controller};
 use crate::drain::{Conclusion, DrainOptions, Ended, NodeState, Task};
-use crate::lifecycle::{Lifecycle, NodeTurn, Settings, WhenBlocked};
+use crate::lifecycle::{Lifecycle, NodeTurn, Pacing, Settings, WhenBlocked};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 
@@ -22,8 +22,13 @@ pub struct DrainCommand {
 
 impl DrainCommand {
     pub fn new(cluster: &ClusterState, names: Vec<Name>, options: DrainOptions, now: Timestamp) -> Self {
-        let settings =
-            Settings { drain: options, by: None, maintenance: None, when_blocked: WhenBlocked::GiveUp };
+        let settings = Settings {
+            drain: options,
+            by: None,
+            pacing: Pacing::default(),
+            maintenance: None,
+            when_blocked: WhenBlocked::GiveUp,
+        };
         let queued = |name: Name| {
             let held =
                 cluster.node(&name).and_then(Turn::of_drain_on).map(|turn| turn.held).unwrap_or_default();

@@ -8,7 +8,7 @@ use decant_rules::going_down::{Candidate, Moment, Objection, Rule};
 
 use super::check::{Check, Checked};
 use super::cordon::CordonState;
-use super::node::{NodeTurn, Step};
+use super::node::{NodeTurn, Slotless, Step};
 use super::settings::{Maintenance, Settings, WhenBlocked};
 use super::slot::{self, Delay, Standing};
 use super::surroundings::Surroundings;
@@ -31,6 +31,12 @@ impl NodeTurn {
         {
             return self.go_to(Step::Queued { not_before: now }, now);
         }
+        let Step::Starting { was, .. } = self.step else { return };
+        // An earlier process was emptying it ahead.
+        let had_no_slot = slot::own(node, maintenance).is_some_and(|it| it.has_no_slot);
+        if had_no_slot && !is_new && was.is_none() && !self.is_down {
+            return self.go_to(Step::WithoutSlot(Slotless::Ahead), now);
+        }
         if !self.passes_check(around, maintenance, outbox) {
             return;
         }
@@ -51,6 +57,9 @@ impl NodeTurn {
             }
             Err(Delay::Objected { has_given_way: true, .. }) if is_new => {
                 self.go_to(Step::Queued { not_before: now }, now)
+            }
+            Err(Delay::Objected { has_given_way: true, .. }) if let Some(was) = was => {
+                self.go_to(Step::WithoutSlot(was), now)
             }
             Err(delay) => self.wait_for_leave(around.settings, delay, now, outbox),
         }

@@ -4,6 +4,7 @@ use decant_model::Name;
 use decant_model::marks::{Declaration, Declarer, Trail};
 use decant_model::objects::{Node, NodeDrain, NodePhase, Stored};
 use decant_model::text::shell_word;
+use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::parking;
 use decant_rules::remedy::Remedy;
@@ -14,6 +15,8 @@ use crate::drain::node_writes;
 use crate::failure::Failure;
 use crate::outbox::Outbox;
 
+const MARK_AGAIN_AFTER: Period = Period::seconds(2);
+
 #[derive(Default)]
 pub(super) struct Cordon {
     pub state: CordonState,
@@ -23,6 +26,8 @@ pub(super) struct Cordon {
     refused_mark: Option<Finding>,
     /// Or has given that up. It is done once, so that two drains of one node do not take turns at it.
     has_left_trail: bool,
+    /// Since when the node has lacked its marks against autoscalers.
+    unkept_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -110,6 +115,17 @@ impl Cordon {
                 .filter(|_| self.refused_mark.is_none())
                 .and_then(|node| node_writes::mark_cordoned(view, node, trail));
             self.has_left_trail = write.is_none_or(|write| outbox.write_unless_forbidden(write).is_err());
+            return;
+        }
+        // Another drain of the node takes them off as it ends, and is given the time to exit.
+        let marking = node
+            .filter(|_| self.refused_mark.is_none())
+            .and_then(|node| node_writes::mark_cordoned(view, node, None));
+        self.unkept_since = marking.as_ref().map(|_| self.unkept_since.unwrap_or(view.now));
+        match marking.zip(self.unkept_since.map(|since| MARK_AGAIN_AFTER.after(since))) {
+            Some((_, due)) if due > view.now => outbox.wake_by(due),
+            Some((write, _)) => drop(outbox.write_unless_forbidden(write)),
+            None => {}
         }
     }
 }

@@ -10,7 +10,7 @@ use decant_rules::held;
 
 use super::check::Check;
 use super::cordon::{self, Cordon, CordonState};
-use super::node::{NodeTurn, Step};
+use super::node::{NodeTurn, Slotless, Step};
 use super::settings::{Maintenance, Settings, WhenBlocked};
 use super::slot::{self, Delay, Standing};
 use super::surroundings::Surroundings;
@@ -19,21 +19,17 @@ use crate::moves::MoveProgress;
 use crate::outbox::Outbox;
 
 impl NodeTurn {
-    /// Begins its turn. `found` holds what is on it now, and `is_checked_first` has `--check` run before anything else.
+    /// Begins its turn in a slot. `found` holds what is on it now, and `is_checked_first` has `--check` run before
+    /// anything else.
     pub(super) fn begin(&mut self, around: &Surroundings<'_, '_>, found: Vec<Held>, is_checked_first: bool) {
         let now = around.view.now;
         let node = around.view.cluster.node(&self.name);
-        let unmoved: Vec<Held> = found
-            .iter()
-            .filter(|it| self.turn.held.iter().all(|held| held.workload != it.workload))
-            .cloned()
-            .collect();
-        for held in &mut self.turn.held {
-            held.parked = found.iter().any(|it| it.parked && it.workload == held.workload);
+        let unmoved = self.note_found(found);
+        let check = (is_checked_first || self.parks_pods()).then(Check::default);
+        if let Step::WithoutSlot(was) = self.step {
+            return self.go_to(Step::Starting { check, was_cordoned: true, was: Some(was) }, now);
         }
-        self.hold(found);
-        self.findings.retain(|finding| !finding.blocks());
-        self.cordon = Cordon::default();
+        self.forget_last_try();
         let Some(maintenance) = &around.settings.maintenance else {
             self.create_drain(around, &unmoved);
             return self.enter(NodeStage::Draining, Step::Draining, now);
@@ -44,9 +40,26 @@ impl NodeTurn {
             node.cordoned && node.drain_state.is_none() && slot::own(node, maintenance).is_none()
         });
         self.edit(|turn| turn.keeps_cordon = keeps_cordon);
+        self.go_to(Step::Starting { check, was_cordoned, was: None }, now);
+    }
+
+    /// Adds what is on it now to its record, and returns what is new.
+    pub(super) fn note_found(&mut self, found: Vec<Held>) -> Vec<Held> {
+        let is_new = |it: &&Held| self.turn.held.iter().all(|held| held.workload != it.workload);
+        let new = found.iter().filter(is_new).cloned().collect();
+        let is_parked = |held: &Held| found.iter().any(|it| it.parked && it.workload == held.workload);
+        if self.turn.held.iter().any(|held| held.parked != is_parked(held)) {
+            self.edit(|turn| turn.held.iter_mut().for_each(|held| held.parked = is_parked(held)));
+        }
+        self.hold(found);
+        new
+    }
+
+    pub(super) fn forget_last_try(&mut self) {
+        self.findings.retain(|finding| !finding.blocks());
+        self.turn.held.iter_mut().for_each(|held| held.spread_moves = 0);
+        self.cordon = Cordon::default();
         self.drop_drain();
-        let check = (is_checked_first || self.parks_pods()).then(Check::default);
-        self.go_to(Step::Starting { check, was_cordoned }, now);
     }
 
     /// A pod that is parked is down from its eviction on, so for such a node the check that counts comes first.
@@ -91,20 +104,42 @@ impl NodeTurn {
     ) {
         let now = around.view.now;
         if self.cordon.state != CordonState::Lifted && !self.slot.is_granted(node, maintenance, now) {
-            return self.go_to(Step::Starting { check: None, was_cordoned: true }, now);
+            return self.go_to(Step::RESUMING, now);
         }
         // If it cannot be renewed it runs out, and the drain pauses.
         let _ =
             slot::keep(node, &slot::wanted(node, &self.turn, self.standing(), maintenance, now), now, outbox);
         self.drain(around, Some(node), outbox);
+        if matches!(self.step, Step::Draining) && self.may_wait_aside(around, node) {
+            self.go_to(Step::WithoutSlot(Slotless::Awaiting), now);
+        }
     }
 
     /// Cordons the node, and follows its drain until it is empty.
     pub(super) fn drain(&mut self, around: &Surroundings<'_, '_>, node: Option<&Node>, outbox: &mut Outbox) {
+        let now = around.view.now;
+        match self.keep_cordoned(around, node, outbox) {
+            None => {}
+            Some(DrainState::Emptying | DrainState::Detaching) => self.since = now,
+            Some(DrainState::Blocked) => {
+                self.since = now;
+                self.pass_or_stop(around, []);
+            }
+            Some(DrainState::Empty) => self.end_drain(around, node, outbox),
+        }
+    }
+
+    /// Returns where its drain stands, once that has begun.
+    pub(super) fn keep_cordoned(
+        &mut self,
+        around: &Surroundings<'_, '_>,
+        node: Option<&Node>,
+        outbox: &mut Outbox,
+    ) -> Option<DrainState> {
         let Surroundings { view, settings, .. } = *around;
         let now = view.now;
         if self.is_uncordoned(settings, now) {
-            return;
+            return None;
         }
         if self.drain.is_none() {
             self.create_drain(around, &[]);
@@ -113,25 +148,16 @@ impl NodeTurn {
         let maintenance = settings.maintenance.as_ref();
         let keeps_cordon =
             maintenance.zip(node).is_some_and(|(it, node)| self.keeps_cordon(around, it, node));
-        let Some(drain) = &mut self.drain else { return };
         if self.cordon.state != CordonState::Seen && !around.store.holds(view, &self.name, &self.turn) {
-            return self.wait_for_leave(
-                settings,
-                Delay::Busy("recording its progress".to_owned()),
-                now,
-                outbox,
-            );
+            self.wait_for_leave(settings, Delay::Busy("recording its progress".to_owned()), now, outbox);
+            return None;
         }
+        let drain = self.drain.as_mut()?;
         let trail = settings.drain.trail.as_ref().filter(|_| !keeps_cordon);
         if let Err(failure) = self.cordon.set(view, node, trail, settings, outbox) {
             drain.block(failure, now, outbox);
         }
-        match drain.state {
-            DrainState::Emptying | DrainState::Detaching => self.since = now,
-            DrainState::Blocked if settings.when_blocked == WhenBlocked::KeepTrying => self.since = now,
-            DrainState::Blocked => self.give_up(settings, DrainPhase::Blocked, [], now),
-            DrainState::Empty => self.end_drain(around, node, outbox),
-        }
+        Some(drain.state)
     }
 
     /// A node that is down is cordoned again instead.
@@ -184,7 +210,7 @@ impl NodeTurn {
             }
             (Some(finding), WhenBlocked::KeepTrying) => self.blockers.push(finding.at(Severity::Blocking)),
             (Some(finding), WhenBlocked::GiveUp) => {
-                self.give_up(settings, DrainPhase::Blocked, [finding.at(Severity::Blocking)], view.now)
+                self.pass_or_stop(around, [finding.at(Severity::Blocking)])
             }
         }
     }

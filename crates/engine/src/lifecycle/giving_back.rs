@@ -4,14 +4,15 @@ use decant_model::marks::NodeStage;
 use decant_model::objects::{Held, ObjectRef};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::held;
 use decant_rules::remedy::Remedy;
+use decant_rules::{held, pacing};
 
 use super::node::{NodeTurn, Step};
-use super::settings::{Maintenance, Settings};
+use super::settings::{Maintenance, Settings, WhenBlocked};
 use super::surroundings::Surroundings;
 use crate::drain::DrainPhase;
 use crate::drain::wind_down::WindDown;
+use crate::moves::MoveProgress;
 use crate::outbox::Outbox;
 
 /// How long a node that nobody watches is left alone, once it has waited in vain to go down.
@@ -20,6 +21,26 @@ const REST_AFTER_TIMEOUT: Period = Period::seconds(600);
 const SCHEDULING_PATIENCE: Period = Period::seconds(10);
 
 impl NodeTurn {
+    /// It is blocked before its maintenance. The run goes on without it if it can, though no worker may pass a
+    /// control-plane node.
+    pub(super) fn pass_or_stop(
+        &mut self,
+        around: &Surroundings<'_, '_>,
+        findings: impl IntoIterator<Item = Finding>,
+    ) {
+        let Surroundings { view, settings, .. } = *around;
+        self.is_passed_over = around.peers.may_be_passed
+            && !self.is_down
+            && !pacing::is_control_plane(view.cluster, &self.name);
+        match settings.when_blocked {
+            WhenBlocked::GiveUp => self.give_up(settings, DrainPhase::Blocked, findings, view.now),
+            WhenBlocked::KeepTrying if self.is_passed_over => {
+                self.give_up(settings, DrainPhase::Queued, findings, view.now)
+            }
+            WhenBlocked::KeepTrying => {}
+        }
+    }
+
     /// Ends its turn before any maintenance. A node that was to come back is given back, unless it is down.
     pub(super) fn give_up(
         &mut self,
@@ -64,6 +85,16 @@ impl NodeTurn {
             return outbox.wake_by(patience_ends);
         }
         let (leftovers, then) = (leftovers.to_vec(), *then);
+        // The next node must not add to what this one has cost.
+        let not_back = if self.is_passed_over && has_begun { self.not_back(view) } else { Vec::new() };
+        if !not_back.is_empty() {
+            let deadline = around.settings.drain.policy.ready_timeout.after(self.since);
+            if deadline > view.now || around.settings.when_blocked == WhenBlocked::KeepTrying {
+                self.progress.extend(not_back.iter().map(MoveProgress::of_workload));
+                return outbox.wake_if_due_later(deadline);
+            }
+            self.is_passed_over = false;
+        }
         self.findings.extend(leftovers);
         let step = match then {
             DrainPhase::Queued if self.findings.iter().any(Finding::blocks) => {
@@ -76,9 +107,7 @@ impl NodeTurn {
         match reopening {
             None => self.enter(NodeStage::Queued, step, view.now),
             // It could not be uncordoned, so the next try takes it up as a node in mid-drain.
-            Some(_) if then == DrainPhase::Queued => {
-                self.go_to(Step::Starting { check: None, was_cordoned: true }, view.now)
-            }
+            Some(_) if then == DrainPhase::Queued => self.go_to(Step::RESUMING, view.now),
             Some(_) => self.go_to(step, view.now),
         }
     }

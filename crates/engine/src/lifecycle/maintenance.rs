@@ -272,11 +272,7 @@ impl NodeTurn {
                 self.edit(|turn| turn.stage = NodeStage::Returning);
                 self.step = Step::Returning(None);
             } else if node.ready {
-                return self.enter(
-                    NodeStage::Draining,
-                    Step::Starting { check: None, was_cordoned: true },
-                    now,
-                );
+                return self.enter(NodeStage::Draining, Step::RESUMING, now);
             }
         }
         let awaited = self.awaited(maintenance, node).unwrap_or_default();

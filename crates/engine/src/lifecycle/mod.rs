@@ -2,18 +2,21 @@
 //!
 //! ```text
 //! Queued → Draining → Drained → Down → Returning → Recovering → Checking → Done
-//!              └──────────┴→ given back, and queued again          any → halted
+//!    └→ without a slot ⇅   └→ given back, and queued again         any → halted
 //! ```
 //!
 //! Its users supply [`Settings`], which say what the maintenance is and what to do when a node is blocked, and
 //! a `Store`, which keeps each node's [`Turn`](decant_model::marks::Turn). Without a maintenance, a node ends at `Drained`.
 //!
 //! Start at `step`, the one function that takes a node to its next step. `clearance`, `emptying`, `maintenance`,
-//! `recovery` and `giving_back` hold those steps, and `node` their state. `queue` says which node starts, `slot`
-//! declares it to other processes, and `run` and `ending` take the whole from its first node to its last mark.
+//! `recovery`, `without_slot`, `before` and `giving_back` hold those steps, and `node` their state. `queue` says when a
+//! node starts, `ramp` how many, `choice` which, and `passing` when one that was blocked has another try. `slot` declares
+//! a node to other processes, and `run` and `ending` take the whole from its first node to its last mark.
 
 mod aftermath;
+mod before;
 mod check;
+mod choice;
 mod clearance;
 mod cordon;
 mod emptying;
@@ -21,7 +24,9 @@ mod ending;
 mod giving_back;
 mod maintenance;
 mod node;
+mod passing;
 mod queue;
+mod ramp;
 mod recovery;
 mod run;
 mod settings;
@@ -29,11 +34,12 @@ mod slot;
 mod spread;
 mod step;
 mod surroundings;
+mod trouble;
+mod without_slot;
 
 pub(crate) use self::cordon::reason_to_leave_out;
 pub use self::node::Help;
 pub(crate) use self::node::NodeTurn;
-pub(crate) use self::queue::Limits;
 pub(crate) use self::run::Lifecycle;
-pub use self::settings::NODE_TIMEOUT;
-pub(crate) use self::settings::{Maintenance, Settings, Store, WhenBlocked, Work};
+pub(crate) use self::settings::{Maintenance, Order, Settings, Store, WhenBlocked, Work};
+pub use self::settings::{NODE_TIMEOUT, Pacing};

@@ -33,6 +33,12 @@ pub(crate) struct NodeTurn {
     /// Its maintenance may have begun, in this process or an earlier one. It is then never given back.
     pub(super) is_down: bool,
     pub(super) earlier_command: EarlierCommand,
+    /// It has been given back once after it was emptied ahead.
+    pub(super) is_never_ahead: bool,
+    pub(super) has_run_before: bool,
+    pub(super) has_soaked: bool,
+    /// It was blocked, and the run goes on without it.
+    pub(super) is_passed_over: bool,
     /// Another process has taken the node, and this one only sees its own command out.
     pub(super) is_lost: bool,
     /// What is to be told of it at the end.
@@ -55,10 +61,16 @@ pub(super) enum Step {
     Queued {
         not_before: Timestamp,
     },
+    /// `--before` is running, in the place that it would have.
+    Before(Command, Place),
+    /// It is cordoned, and makes only the moves that cost nothing.
+    WithoutSlot(Slotless),
     /// Its turn has come, or has been resumed. It needs a slot before its drain may begin or go on.
     Starting {
         check: Option<Check>,
         was_cordoned: bool,
+        /// What it goes back to if it gets none.
+        was: Option<Slotless>,
     },
     Draining,
     Drained(Check),
@@ -72,10 +84,31 @@ pub(super) enum Step {
     Recovering {
         back_since: Option<Timestamp>,
     },
+    Soaking,
     Checking(Check),
     /// Its moves are ended and it is uncordoned. Then it ends in this phase, or is queued again.
     GivingBack(WindDown, DrainPhase),
     Ended(DrainPhase),
+}
+
+impl Step {
+    /// For a node whose drain has begun, and that has to get its slot again.
+    pub const RESUMING: Self = Self::Starting { check: None, was_cordoned: true, was: None };
+}
+
+/// Why a node is cordoned without a slot.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Slotless {
+    Ahead,
+    /// For pods to finish. No new one is to land meanwhile.
+    Awaiting,
+}
+
+/// Which of the queue's limits a node counts against.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Slot,
+    Ahead,
 }
 
 /// The wait for a command that a killed process has left running on this machine.
@@ -101,7 +134,7 @@ impl NodeTurn {
             NodeStage::LeftOut => Step::Ended(DrainPhase::LeftOut),
             NodeStage::Draining if settings.maintenance.is_none() => Step::Draining,
             _ if settings.maintenance.is_none() => Step::Ended(DrainPhase::Drained),
-            NodeStage::Draining | NodeStage::Drained => Step::Starting { check: None, was_cordoned: true },
+            NodeStage::Draining | NodeStage::Drained => Step::RESUMING,
             NodeStage::Down => Step::InDoubt,
             NodeStage::Returning => Step::Returning(None),
             NodeStage::Recovering | NodeStage::Checking => Step::Recovering { back_since: None },
@@ -117,6 +150,10 @@ impl NodeTurn {
             slot: Slot::default(),
             is_down: false,
             earlier_command: EarlierCommand::NotAskedAbout,
+            is_never_ahead: false,
+            has_run_before: false,
+            has_soaked: false,
+            is_passed_over: false,
             is_lost: false,
             findings: Vec::new(),
             blockers: Vec::new(),
@@ -134,10 +171,14 @@ impl NodeTurn {
 
     pub fn phase(&self) -> DrainPhase {
         match &self.step {
-            Step::Queued { .. } => DrainPhase::Queued,
-            Step::Starting { .. } | Step::GivingBack(..) if self.turn.stage == NodeStage::Queued => {
+            Step::Queued { .. } | Step::Before(..) => DrainPhase::Queued,
+            Step::Starting { .. } | Step::WithoutSlot(_) | Step::GivingBack(..)
+                if self.turn.stage == NodeStage::Queued =>
+            {
                 DrainPhase::Queued
             }
+            Step::WithoutSlot(Slotless::Ahead) => DrainPhase::Ahead,
+            Step::WithoutSlot(Slotless::Awaiting) => DrainPhase::Awaiting,
             Step::Starting { .. } | Step::GivingBack(..) => DrainPhase::Draining,
             Step::Draining => match self.drain.as_ref().map(|drain| drain.state) {
                 Some(DrainState::Detaching) => DrainPhase::Detaching,
@@ -148,7 +189,7 @@ impl NodeTurn {
             Step::Drained(_) | Step::GoingDown => DrainPhase::Drained,
             Step::RunningCommand(_) => DrainPhase::Acting,
             Step::InDoubt | Step::Returning(_) => DrainPhase::Returning,
-            Step::Recovering { .. } => DrainPhase::Recovering,
+            Step::Recovering { .. } | Step::Soaking => DrainPhase::Recovering,
             Step::Checking(_) => DrainPhase::Checking,
             Step::Ended(phase) => *phase,
         }
@@ -168,7 +209,47 @@ impl NodeTurn {
 
     /// Whether its maintenance has yet to begin, in this try.
     pub(super) fn is_before_maintenance(&self) -> bool {
-        matches!(self.step, Step::Starting { .. } | Step::Draining | Step::Drained(_) | Step::GoingDown)
+        matches!(
+            self.step,
+            Step::WithoutSlot(_)
+                | Step::Starting { .. }
+                | Step::Draining
+                | Step::Drained(_)
+                | Step::GoingDown
+        )
+    }
+
+    pub(super) fn place(&self) -> Option<Place> {
+        match self.step {
+            Step::Queued { .. } | Step::Ended(_) | Step::WithoutSlot(Slotless::Awaiting) => None,
+            Step::Before(_, place) => Some(place),
+            Step::WithoutSlot(Slotless::Ahead) => Some(Place::Ahead),
+            _ => Some(Place::Slot),
+        }
+    }
+
+    pub(super) fn wants_a_slot(&self) -> bool {
+        match self.step {
+            Step::Queued { .. } => true,
+            Step::WithoutSlot(Slotless::Ahead) => self.turn.stage != NodeStage::Queued,
+            Step::WithoutSlot(Slotless::Awaiting) => !self.only_awaits_pods(),
+            _ => false,
+        }
+    }
+
+    /// A drain goes on past a node that is blocked, and a maintenance past one that it has passed. An uncordon stops both.
+    pub(super) fn stops_the_run(&self, settings: &Settings) -> bool {
+        match self.step {
+            Step::Ended(DrainPhase::Stopped) | Step::GivingBack(_, DrainPhase::Stopped) => true,
+            Step::Ended(DrainPhase::Blocked) | Step::GivingBack(_, DrainPhase::Blocked) => {
+                settings.maintenance.is_some() && !self.is_passed_over
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn only_awaits_pods(&self) -> bool {
+        self.drain.as_ref().is_some_and(|drain| drain.only_awaits_pods)
     }
 
     /// Whether whatever waits for its `Drained` condition may be told to begin now.

@@ -3,7 +3,7 @@
 use decant_model::keys;
 use decant_model::marks::{self, NodeStage};
 use decant_model::objects::Node;
-use decant_model::time::Timestamp;
+use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding};
 use decant_rules::held;
 use decant_rules::not_back::NotBack;
@@ -98,6 +98,9 @@ impl NodeTurn {
         match back_since.map(|since| policy.settle.after(since)) {
             Some(settled_at) if settled_at > view.now => return outbox.wake_by(settled_at),
             Some(_) if self.awaits_spread(around) => return,
+            Some(_) if settings.pacing.soak > Period::ZERO && !self.has_soaked => {
+                return self.go_to(Step::Soaking, view.now);
+            }
             Some(_) => return self.end_recovery(maintenance, node, view.now),
             None => {}
         }
@@ -119,6 +122,27 @@ impl NodeTurn {
             WhenBlocked::GiveUp => self.halt(DrainPhase::Blocked, blockers),
             WhenBlocked::KeepTrying => self.blockers = blockers,
         }
+    }
+
+    /// Once the soak is over, all that it held has to be back still.
+    pub(super) fn soak(
+        &mut self,
+        around: &Surroundings<'_, '_>,
+        maintenance: &Maintenance,
+        node: Option<&Node>,
+        outbox: &mut Outbox,
+    ) {
+        let (now, soak) = (around.view.now, around.settings.pacing.soak);
+        if let Some(node) = node {
+            self.keep_slot(maintenance, node, now, outbox);
+        }
+        let end = soak.after(self.since);
+        if end > now {
+            self.progress.push(MoveProgress::of_node(&self.name, format!("soaking for {soak}")));
+            return outbox.wake_by(end);
+        }
+        self.has_soaked = true;
+        self.go_to(Step::Recovering { back_since: Some(self.since) }, now);
     }
 
     fn end_recovery(&mut self, maintenance: &Maintenance, node: Option<&Node>, now: Timestamp) {

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use decant_model::Name;
 use decant_model::marks::NodeStage;
 use decant_model::objects::{Node, Stored};
+use decant_model::parallel::Parallel;
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::finding::{Finding, Severity};
 use decant_rules::going_down::{Objection, Rule};
 use decant_rules::not_back::NotBack;
 use decant_rules::view::ClusterView;
@@ -18,14 +19,14 @@ use itertools::Itertools;
 
 use super::aftermath::Aftermath;
 use super::node::{NodeTurn, Step};
-use super::queue::{Limits, Queue};
-use super::settings::{Settings, Store, WhenBlocked};
-use super::step::Moves;
+use super::passing::Passing;
+use super::queue::Queue;
+use super::settings::{Order, Settings, Store, WhenBlocked};
 use super::surroundings::{Peers, Surroundings};
 use crate::action::Action;
 use crate::controller::Context;
 use crate::drain::wind_down::WindDown;
-use crate::drain::{DrainOptions, DrainPhase, Ended, NodeState, Outages, Terms, node_writes};
+use crate::drain::{DrainOptions, DrainPhase, Ended, Moves, NodeState, Outages, Terms, node_writes};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 use crate::rebalancer::{self, Rebalancer};
@@ -40,14 +41,15 @@ pub(crate) struct Lifecycle {
     pub is_paused: bool,
     pub(super) names: Arc<BTreeSet<Name>>,
     terms: Terms,
-    queue: Queue,
+    pub(super) queue: Queue,
+    passing: Passing,
     pub(super) state: State,
     started: Timestamp,
     pub(super) timeout: Option<Timestamp>,
     /// Why no further node starts.
     pub(super) stopped: Option<Ended>,
     /// It is to end as soon as no command is running, without waiting for the nodes that are down.
-    is_interrupted: bool,
+    pub(super) is_interrupted: bool,
     /// Those of the nodes that are drained for good. A move off one can outlast its pod.
     pub(super) namespaces: BTreeSet<Name>,
     pub(super) findings: Vec<Finding>,
@@ -96,12 +98,8 @@ impl Lifecycle {
             nodes,
             is_paused: false,
             terms,
-            queue: Queue {
-                limits: Limits::of(at_once),
-                has_proved_maintenance: false,
-                needs_first_check,
-                hold: None,
-            },
+            queue: Queue::new(&settings, at_once, needs_first_check),
+            passing: Passing::default(),
             state: State::Preparing,
             started: now,
             timeout: drain.timeout.map(|timeout| timeout.after(now)),
@@ -119,13 +117,25 @@ impl Lifecycle {
         }
     }
 
-    pub fn set_limits(&mut self, limits: Limits) {
-        self.queue.limits = limits;
+    /// With no slots, no further node starts.
+    pub fn set_slots(&mut self, slots: usize) {
+        self.queue.slots = slots;
     }
 
     /// An earlier process has taken a node through this maintenance, so the next need not go alone.
     pub fn note_proved(&mut self) {
-        self.queue.has_proved_maintenance = true;
+        self.queue.ramp.note_success();
+    }
+
+    /// The node that has been waiting longest to start.
+    pub fn next_node(&self) -> Option<&Name> {
+        let is_running = matches!(self.state, State::Preparing | State::Running) && self.stopped.is_none();
+        self.nodes.iter().find(|node| is_running && node.wants_a_slot()).map(|node| &node.name)
+    }
+
+    /// What keeps `auto` from taking more nodes now.
+    pub fn limited_by(&self) -> Option<String> {
+        self.next_node().filter(|_| self.settings.pacing.is_auto).and_then(|_| self.queue.limited_by())
     }
 
     /// Takes a rule off the list for going down.
@@ -157,7 +167,7 @@ impl Lifecycle {
         self.stop_drains(DrainPhase::Stopped, now);
     }
 
-    fn stop_drains(&mut self, then: DrainPhase, now: Timestamp) {
+    pub(super) fn stop_drains(&mut self, then: DrainPhase, now: Timestamp) {
         for node in self.nodes.iter_mut().filter(|node| node.is_before_maintenance() && !node.is_down) {
             node.give_up(&self.settings, then, [], now);
         }
@@ -208,11 +218,11 @@ impl Lifecycle {
             State::Closing(_, wind_down) if wind_down.leftovers().is_some() => return,
             State::Closing(_, wind_down) => {
                 wind_down.order_moves(view, orders);
-                Moves::NotYet
+                None
             }
-            State::Running if self.is_paused => Moves::Paused,
-            State::Running => Moves::Allowed,
-            State::Preparing | State::AwaitingWorkloads(_) => Moves::NotYet,
+            State::Running if self.is_paused => Some(Moves::Paused),
+            State::Running => Some(Moves::All),
+            State::Preparing | State::AwaitingWorkloads(_) => None,
         };
         for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
             node.order_moves(view, &self.settings, store, moves, orders);
@@ -267,16 +277,30 @@ impl Lifecycle {
         self.progress.extend(context.moves.iter().filter(is_rebalancing).cloned());
     }
 
-    fn step_nodes(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
+    fn peers(&self) -> Peers {
         let out = || self.nodes.iter().filter(|node| node.is_active());
-        let peers = Peers {
+        let maintenance = self.settings.maintenance.as_ref();
+        let goes_on = maintenance.is_some_and(|it| it.order != Order::Fixed)
+            && self.stopped.is_none()
+            && self.nodes.iter().any(|node| node.wants_a_slot());
+        // A forecast helps a blocked node on instead.
+        let expects_help = self.settings.when_blocked == WhenBlocked::KeepTrying
+            && maintenance.is_some_and(|it| it.is_alone);
+        let awaiting = out().filter(|node| node.place().is_none()).count();
+        Peers {
             all: Arc::clone(&self.names),
             out: out().map(|node| node.name.clone()).collect(),
             resumed: out()
                 .filter(|it| it.is_down && it.is_before_maintenance())
                 .map(|it| it.name.clone())
                 .collect(),
-        };
+            may_be_passed: goes_on && !expects_help && self.passing.allows_another(),
+            may_wait_aside: goes_on && awaiting < Parallel::Auto.of(self.nodes.len()),
+        }
+    }
+
+    fn step_nodes(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
+        let peers = self.peers();
         let (view, settings) = (context.view, &self.settings);
         let (terms, rebalancing) = (&self.terms, self.rebalancer.busy_with());
         let around =
@@ -284,14 +308,23 @@ impl Lifecycle {
 
         let mut stepped: Vec<usize> = self.nodes.iter().positions(NodeTurn::is_active).collect();
         for &place in &stepped {
-            self.nodes[place].step(&around, outbox);
-        }
-        for node in stepped.iter().map(|&place| &self.nodes[place]) {
-            self.queue.has_proved_maintenance |= node.phase() == DrainPhase::Rolled;
+            let node = &mut self.nodes[place];
+            let was_passed_over = node.is_passed_over;
+            node.step(&around, outbox);
             self.queue.needs_first_check &= node.turn.stage == NodeStage::Queued;
+            if node.is_passed_over && !was_passed_over {
+                self.passing.note_passed(place);
+            }
+            if node.is_passed_over || node.is_blocked() {
+                self.queue.ramp.note_trouble();
+            } else if matches!(node.step, Step::Ended(DrainPhase::Rolled | DrainPhase::Drained)) {
+                self.queue.ramp.note_success();
+                self.passing.note_rolled();
+            }
         }
-        let has_trouble = stepped.iter().any(|&place| stops_the_run(&self.nodes[place], settings));
+        let has_trouble = stepped.iter().any(|&place| self.nodes[place].stops_the_run(settings));
         if self.stopped.is_none() && !has_trouble {
+            self.passing.try_again(&mut self.nodes, view.now);
             for place in self.queue.start_nodes(&around, &mut self.nodes, outbox) {
                 if self.keeps_spread {
                     self.nodes[place].note_spread(view, settings, &mut self.rebalancer);
@@ -313,51 +346,6 @@ impl Lifecycle {
         }
     }
 
-    fn stop_if_late(&mut self, now: Timestamp) {
-        if self.is_interrupted || self.timeout.is_none_or(|timeout| timeout > now) {
-            return;
-        }
-        let has_active = self.nodes.iter().any(NodeTurn::is_active);
-        let unfinished =
-            self.nodes.iter_mut().filter(|node| if has_active { node.is_active() } else { node.is_queued() });
-        for node in unfinished.take(if has_active { usize::MAX } else { 1 }) {
-            let message = format!("--timeout ran out {}", awaited(node, &self.settings));
-            node.findings.push(self.settings.blocker(&node.name, Code::TimedOut, message));
-        }
-        if self.nodes.iter().any(|node| node.is_active() || node.is_queued()) {
-            self.interrupt(Ended::Blocked, now);
-        }
-    }
-
-    /// Decides what one node's trouble means for the others.
-    fn heed_trouble(&mut self, now: Timestamp, outbox: &mut Outbox) {
-        if self.is_interrupted {
-            return self.nodes.iter_mut().for_each(|node| node.interrupt(&self.settings, now));
-        }
-        let is_uncordoned = |node: &NodeTurn| node.findings.iter().any(|it| it.code == Code::NodeUncordoned);
-        let gives_up = self.settings.when_blocked == WhenBlocked::GiveUp;
-        if self.nodes.iter().any(|node| stops_the_run(node, &self.settings)) {
-            self.stopped.get_or_insert(Ended::Blocked);
-        }
-        if self.stopped.is_some() && self.nodes.iter().any(is_uncordoned) {
-            self.stop(now);
-            outbox.wake_by(now);
-        }
-        // A maintenance that has failed on one node is not begun on another.
-        if self.nodes.iter().any(|node| {
-            node.turn.has_failed && !node.is_before_maintenance() && (node.is_blocked() || !node.is_active())
-        }) {
-            self.stop_drains(if gives_up { DrainPhase::Stopped } else { DrainPhase::Queued }, now);
-        }
-        if let (Some(hold), Some(finding)) = (&self.queue.hold, self.hold(now)) {
-            outbox.wake_if_due_later(self.settings.node_timeout().after(hold.since));
-            self.progress.push(MoveProgress::held_by(&hold.node, finding.clone()));
-            if finding.blocks() && gives_up {
-                self.refuse(vec![finding]);
-            }
-        }
-    }
-
     /// Keeps the taint on the nodes that are queued, and the marks of a turn off all that have none.
     fn keep_idle_nodes(&mut self, context: &Context<'_, '_>, store: &dyn Store, outbox: &mut Outbox) {
         let view = context.view;
@@ -375,7 +363,8 @@ impl Lifecycle {
             let release =
                 || node_writes::release(node, view.now).filter(|_| !(idle.is_queued() && node.cordoned));
             let undeclare = undeclare(idle, node, &self.settings).or_else(release).filter(|_| is_recorded);
-            let taint = node_writes::queue(node).filter(|_| idle.is_queued() && self.stopped.is_none());
+            let taint = node_writes::queue(node)
+                .filter(|_| (idle.is_queued() || idle.is_passed_over) && self.stopped.is_none());
             idle.is_tidy = is_recorded && undeclare.is_none() && taint.is_none();
             if let Some(action) = undeclare {
                 // A declaration runs out by itself, and the run's last writes try again.
@@ -415,30 +404,7 @@ impl Lifecycle {
     }
 }
 
-/// A drain goes on past a node that is blocked. A maintenance does not, and an uncordon stops both.
-fn stops_the_run(node: &NodeTurn, settings: &Settings) -> bool {
-    match node.step {
-        Step::Ended(phase) | Step::GivingBack(_, phase) => {
-            phase == DrainPhase::Stopped || (phase == DrainPhase::Blocked && settings.maintenance.is_some())
-        }
-        _ => false,
-    }
-}
-
 pub(super) fn undeclare(turn: &NodeTurn, node: &Node, settings: &Settings) -> Option<Action> {
     let maintenance = settings.maintenance.as_ref().filter(|_| !turn.turn.is_under_way())?;
     node_writes::undeclare(node, &maintenance.declarer)
-}
-
-/// What the node was waiting for, to follow "ran out".
-fn awaited(node: &NodeTurn, settings: &Settings) -> String {
-    const MOST_NAMED: usize = 5;
-    let own: Vec<_> = node.progress.iter().sorted_by_key(|it| it.stage).collect();
-    let named = own.iter().take(MOST_NAMED).map(|it| format!("{} ({})", it.object, it.reason)).join(", ");
-    match own.len() {
-        _ if settings.maintenance.is_some() => "before this node was rolled".to_owned(),
-        0 => "before it was empty".to_owned(),
-        1..=MOST_NAMED => format!("while it waited for {named}"),
-        all => format!("while it waited for {named} and {} more", all - MOST_NAMED),
-    }
 }

@@ -4,6 +4,7 @@ use decant_model::Name;
 use decant_model::marks::{Declarer, Turn};
 use decant_model::objects::{Node, ObjectRef};
 use decant_model::time::Period;
+use decant_rules::ahead::FreeMoves;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::going_down::Rule;
 use decant_rules::remedy::Remedy;
@@ -20,9 +21,30 @@ pub(crate) struct Settings {
     pub drain: DrainOptions,
     /// Only nodes with the same value of this label have their turns together.
     pub by: Option<Name>,
+    pub pacing: Pacing,
     /// Without one, a node's turn ends once it is drained.
     pub maintenance: Option<Maintenance>,
     pub when_blocked: WhenBlocked,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pacing {
+    /// `parallel` is only the most that the ramp may reach.
+    pub is_auto: bool,
+    /// How many nodes may be emptied before they have a slot, if not as many as there are slots.
+    pub ahead: Option<usize>,
+    /// How long a node keeps its slot once it is back.
+    pub soak: Period,
+}
+
+/// How far the queue may depart from the order of its nodes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Order {
+    /// Whatever maintains the nodes may rely on it, so none passes another.
+    Fixed,
+    /// A person has chosen it. Only a node that cannot go on is passed.
+    Given,
+    Free,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +54,10 @@ pub(crate) struct Maintenance {
     /// A node is back only with a new boot ID.
     pub reboots: bool,
     pub check: Option<String>,
+    pub before: Option<String>,
     pub node_timeout: Period,
+    pub order: Order,
+    pub free_moves: FreeMoves,
     /// The nodes were given or promised by name, so one that someone else has cordoned has its turn too.
     pub are_nodes_named: bool,
     /// No other process runs, as in a forecast, so nothing has to be renewed or waited for on its account.

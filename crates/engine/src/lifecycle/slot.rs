@@ -45,6 +45,7 @@ pub(super) struct Slot {
 /// What a declaration says of its node.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Standing {
+    WithoutSlot,
     Declared,
     Down,
     Back,
@@ -77,13 +78,15 @@ pub(super) fn wanted(
     maintenance: &Maintenance,
     now: Timestamp,
 ) -> Declaration {
-    let current = own(node, maintenance).filter(|it| is_usable(it, now));
+    let has_no_slot = standing == Standing::WithoutSlot;
+    let current = own(node, maintenance).filter(|it| is_usable(it, now) && it.has_no_slot == has_no_slot);
     let renewed = if maintenance.is_alone { Timestamp::MAX } else { Declaration::LIFETIME.after(now) };
     let expires = current.as_ref().and_then(|it| it.expires).filter(|time| *time > RENEW_AT.after(now));
     Declaration {
         by: maintenance.declarer.clone(),
         since: current.as_ref().map_or(now, |it| it.since),
         expires: (standing != Standing::Down).then(|| expires.unwrap_or(renewed)),
+        has_no_slot,
         is_back: standing == Standing::Back,
         command_until: current.and_then(|it| it.command_until),
         workloads: turn.held.iter().filter(|held| held.is_replicated()).cloned().collect(),
@@ -145,7 +148,8 @@ pub(super) fn lease(node: &Node, is_running: bool, now: Timestamp, outbox: &mut 
 impl Slot {
     /// Whether the drain was cleared, and its declaration has stood ever since.
     pub fn is_granted(&self, node: &Node, maintenance: &Maintenance, now: Timestamp) -> bool {
-        own(node, maintenance).is_some_and(|it| is_usable(&it, now) && Some(it.since) == self.granted)
+        own(node, maintenance)
+            .is_some_and(|it| is_usable(&it, now) && !it.has_no_slot && Some(it.since) == self.granted)
     }
 
     /// Declares the node, unless something that the view shows keeps it from going down.
@@ -168,7 +172,8 @@ impl Slot {
         self.asked = None;
         outbox.wake_if_due_later(down.next_expiry(view.now).unwrap_or_default());
 
-        let declared = Declaration::on(node).filter(|it| it.by == wanted.by && it.is_live(view.now));
+        let declared =
+            Declaration::on(node).filter(|it| it.by == wanted.by && it.is_live(view.now) && !it.has_no_slot);
         let is_behind = |own: &Declaration| {
             going_down::objection(view, &down.ahead_of(own.since, &candidate.node), candidate).is_some()
         };

@@ -12,20 +12,11 @@ use super::check::Check;
 use super::cordon::CordonState;
 use super::node::{Help, NodeTurn, Step};
 use super::settings::{Maintenance, Settings, Store};
+use super::slot;
 use super::surroundings::Surroundings;
-use crate::drain::DrainPhase;
+use crate::drain::{DrainPhase, Moves};
 use crate::moves::Orders;
 use crate::outbox::Outbox;
-
-/// Whether a drain may ask for pods.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Moves {
-    /// Other nodes have yet to be cordoned or tainted, and would draw the replacements.
-    NotYet,
-    /// Those in flight go on, and no other begins.
-    Paused,
-    Allowed,
-}
 
 impl NodeTurn {
     pub(super) fn step(&mut self, around: &Surroundings<'_, '_>, outbox: &mut Outbox) {
@@ -64,57 +55,74 @@ impl NodeTurn {
         match (&self.step, lasting) {
             (Step::Queued { .. } | Step::Ended(_), _) => {}
             (Step::GivingBack(..), _) => self.follow_giving_back(around, maintenance, outbox),
+            (Step::Before(..), _) => self.follow_before(around, outbox),
+            (Step::WithoutSlot(_), Some(node)) => self.drain_without_slot(around, maintenance, node, outbox),
             (Step::Starting { .. }, Some(node)) => self.start(around, maintenance, node, outbox),
             (Step::Draining, Some(node)) => self.drain_in_slot(around, maintenance, node, outbox),
             (Step::Drained(_), Some(node)) => self.await_leave(around, maintenance, node, outbox),
             (Step::GoingDown, Some(node)) => self.begin_maintenance(around, maintenance, node, outbox),
-            (Step::Starting { .. } | Step::Draining | Step::Drained(_) | Step::GoingDown, None) => {
-                self.leave_deleted("before its maintenance", around.view.now)
-            }
+            (
+                Step::WithoutSlot(_)
+                | Step::Starting { .. }
+                | Step::Draining
+                | Step::Drained(_)
+                | Step::GoingDown,
+                None,
+            ) => self.leave_deleted("before its maintenance", around.view.now),
             (Step::RunningCommand(_), _) => self.follow_command(around, maintenance, node, outbox),
             (Step::InDoubt | Step::Returning(_), _) => self.await_return(around, maintenance, node, outbox),
             (Step::Recovering { .. }, _) => self.recover(around, maintenance, lasting, outbox),
+            (Step::Soaking, _) => self.soak(around, maintenance, node, outbox),
             (Step::Checking(_), _) => self.check(around, maintenance, node, outbox),
         }
     }
 
+    /// `moves` is `None` while other nodes have yet to be cordoned or tainted, and would draw the replacements.
     pub(super) fn order_moves<'a>(
         &mut self,
         view: &ClusterView<'a>,
         settings: &Settings,
         store: &dyn Store,
-        moves: Moves,
+        moves: Option<Moves>,
         orders: &mut Orders<'a>,
     ) {
         self.has_ordered_moves = false;
         let node = view.cluster.node(&self.name);
-        let moves = if self.has_slot(view, settings, node) { moves } else { Moves::Paused };
+        let moves =
+            moves.map(|moves| if moves == Moves::All { self.own_moves(view, settings, node) } else { moves });
         let Some(drain) = self.drain.as_mut().filter(|_| !self.is_lost) else { return };
         match &self.step {
             Step::GivingBack(wind_down, _) => wind_down.order_moves(view, orders),
             // A pod that landed while it was down need not leave any more.
-            Step::Recovering { .. } | Step::Checking(_) if drain.progress.is_empty() => {}
-            Step::Recovering { .. } | Step::Checking(_) => orders.give_up_node(&self.name),
+            Step::Recovering { .. } | Step::Soaking | Step::Checking(_) if drain.progress.is_empty() => {}
+            Step::Recovering { .. } | Step::Soaking | Step::Checking(_) => orders.give_up_node(&self.name),
             _ => {
                 drain.watch_moves(orders);
                 self.cordon.observe(node);
                 // Once pods have been asked for, a workload that is added to the record does not hold them up.
                 let is_recorded = !drain.namespaces.is_empty() || store.holds(view, &self.name, &self.turn);
-                if self.cordon.state == CordonState::Seen && is_recorded && moves != Moves::NotYet {
-                    drain.request_pods(view, moves == Moves::Paused, orders);
+                if self.cordon.state == CordonState::Seen
+                    && is_recorded
+                    && let Some(moves) = moves
+                {
+                    drain.request_pods(view, moves, orders);
                     self.has_ordered_moves = true;
                 }
             }
         }
     }
 
-    fn has_slot(&self, view: &ClusterView<'_>, settings: &Settings, node: Option<&Node>) -> bool {
-        match (&settings.maintenance, node) {
-            (Some(maintenance), Some(node)) => {
-                self.is_down || self.slot.is_granted(node, maintenance, view.now)
-            }
-            (Some(_), None) => false,
-            (None, _) => true,
+    /// Those that its declaration allows.
+    fn own_moves(&self, view: &ClusterView<'_>, settings: &Settings, node: Option<&Node>) -> Moves {
+        let Some(maintenance) = &settings.maintenance else { return Moves::All };
+        let Some(node) = node else { return Moves::Paused };
+        let has_no_slot_yet = matches!(self.step, Step::WithoutSlot(_) | Step::Starting { was: Some(_), .. });
+        if has_no_slot_yet && slot::own(node, maintenance).is_some_and(|it| it.is_live(view.now)) {
+            Moves::Free(maintenance.free_moves)
+        } else if self.is_down || self.slot.is_granted(node, maintenance, view.now) {
+            Moves::All
+        } else {
+            Moves::Paused
         }
     }
 
@@ -136,8 +144,9 @@ impl NodeTurn {
 
     /// The run is stopping. A node that is not down is given back, and a command that has begun is waited for.
     pub(super) fn interrupt(&mut self, settings: &Settings, now: Timestamp) {
+        self.is_passed_over = false;
         match self.step {
-            Step::Queued { .. } | Step::Ended(_) | Step::RunningCommand(_) => {}
+            Step::Queued { .. } | Step::Ended(_) | Step::Before(..) | Step::RunningCommand(_) => {}
             Step::GivingBack(_, ref mut then) if *then == DrainPhase::Queued => *then = DrainPhase::Stopped,
             Step::GivingBack(..) => {}
             _ if self.is_before_maintenance() => self.give_up(settings, DrainPhase::Stopped, [], now),
@@ -148,7 +157,7 @@ impl NodeTurn {
     /// Another process has taken the node.
     pub fn lose(&mut self) {
         self.is_lost = true;
-        if self.is_active() && !matches!(self.step, Step::RunningCommand(_)) {
+        if self.is_active() && !matches!(self.step, Step::Before(..) | Step::RunningCommand(_)) {
             self.halt(DrainPhase::Stopped, []);
         }
     }

@@ -27,11 +27,15 @@ pub(super) struct Surroundings<'s, 'a> {
     pub down: OnceCell<DownNodes<'a>>,
 }
 
-/// The nodes of the same run, as [`Candidate`] takes them.
+/// The nodes of the same run.
 pub(super) struct Peers {
     pub all: Arc<BTreeSet<Name>>,
     pub out: Vec<Name>,
     pub resumed: Vec<Name>,
+    /// The run has another node to go on with, should one be blocked.
+    pub may_be_passed: bool,
+    /// The same, should one have to wait for its pods to finish.
+    pub may_wait_aside: bool,
 }
 
 impl<'a> Surroundings<'_, 'a> {

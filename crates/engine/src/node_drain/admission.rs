@@ -11,7 +11,8 @@ use decant_model::time::{Timestamp, to_the_second};
 use decant_rules::pacing;
 use decant_rules::view::ClusterView;
 
-use super::{finalizer, window};
+use super::{finalizer, spec};
+use crate::window;
 
 /// The reason under `operator --observe`.
 pub(super) const OBSERVING: &str = "Observing";
@@ -102,7 +103,7 @@ pub(super) fn free_slots(
             ..Hold::wait("OutsideWindow", format!("the next window opens at {}", to_the_second(opens)))
         });
     }
-    let limit = usize::try_from(spec.max_parallel.unwrap_or(1)).unwrap_or(0);
+    let limit = spec::parallel(spec).of(nodes.len());
     let free = limit.saturating_sub(nodes.iter().filter(|node| node.is_out()).count());
     let mut restoring = view
         .cluster

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use decant_model::Name;
+use decant_model::marks::Declaration;
 use decant_model::objects::{Key, Kind, NodeDrain, NodeStatus, Object, Stored};
 use decant_rules::going_down::Rule;
 use decant_rules::view::ClusterView;
@@ -13,7 +14,7 @@ use crate::controller::{Context, Controller};
 use crate::drain::{DrainOptions, node_writes};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
-use crate::work_queue::WorkQueue;
+use crate::work_queue::{Reconciled, WorkQueue};
 
 pub struct NodeDrains {
     defaults: Defaults,
@@ -80,7 +81,9 @@ impl Controller for NodeDrains {
             Some(Object::Node(node)) => {
                 // Whoever uncordons a node after its drain was killed does not know of these marks.
                 let release = || node_writes::release(node, now).filter(|_| !node.cordoned);
-                conditions::write(node, wanted.get(&key.name).copied(), now).or_else(release).into()
+                let action = conditions::write(node, wanted.get(&key.name).copied(), now).or_else(release);
+                let expiry = Declaration::on(node).and_then(|it| it.expires).filter(|time| *time > now);
+                Reconciled { action, again_at: expiry.filter(|_| !node.cordoned), ..Reconciled::default() }
             }
             _ => decided.remove(key).unwrap_or_default(),
         });

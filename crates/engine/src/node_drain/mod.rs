@@ -14,7 +14,6 @@ mod status;
 mod stored;
 mod turns;
 mod undo;
-mod window;
 
 pub(crate) use self::admission::unavailable;
 pub use self::controller::NodeDrains;

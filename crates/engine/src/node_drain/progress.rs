@@ -16,7 +16,7 @@ use super::stored;
 use super::turns::{self, StoredTurns};
 use crate::controller::Context;
 use crate::drain::DrainPhase;
-use crate::lifecycle::{Lifecycle, Limits, NodeTurn, Settings};
+use crate::lifecycle::{Lifecycle, NodeTurn, Settings};
 use crate::moves::Orders;
 use crate::outbox::Outbox;
 
@@ -73,16 +73,17 @@ impl Progress {
         &mut self,
         context: &Context<'_, '_>,
         drain: &NodeDrain,
-        limits: Limits,
+        slots: usize,
         reader: &Reader,
         report: &mut Report,
         outbox: &mut Outbox,
     ) -> Vec<NotBack> {
         let view = context.view;
         let store = StoredTurns::of(&drain.status, &self.lifecycle.settings);
-        self.lifecycle.set_limits(limits);
+        self.lifecycle.set_slots(slots);
         self.lifecycle.reconcile(context, &store, outbox);
         self.report_nodes(view, reader, report);
+        report.limited_by = self.lifecycle.limited_by();
         self.retry_now_and_then(view.now, outbox);
         if let Some(finding) = self.lifecycle.hold(view.now).filter(|_| report.hold.is_none()) {
             let hold = Hold::wait("NodesUnavailable", format!("{}: {}", finding.object, finding.message));

@@ -25,7 +25,7 @@ use crate::action::{Action, ActionKind};
 use crate::controller::{Context, Controller as _};
 use crate::drain::{Conclusion, DrainOptions, Restore, Task as _};
 use crate::event::Event;
-use crate::lifecycle::{Limits, Settings, reason_to_leave_out};
+use crate::lifecycle::{Settings, reason_to_leave_out};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
 use crate::work_queue::Reconciled;
@@ -88,7 +88,7 @@ impl Defaults {
     fn settings(&self, drain: &NodeDrain, spec: &DrainSpec) -> Settings {
         let mut options = self.options.clone();
         options.policy.downtime = self.downtime(drain);
-        spec::settings(&drain.meta.name, spec, &options, &self.waived)
+        spec::settings(drain, spec, &options, &self.waived)
     }
 
     fn downtime(&self, drain: &NodeDrain) -> Downtime {
@@ -198,7 +198,7 @@ impl NodeDrainRun {
             node.reopened |=
                 node.phase == NodePhase::Drained && !node.is_awaited() && !is_cordoned(view, &node.name);
         }
-        let mut limits = Limits::CLOSED;
+        let mut slots = 0;
         match RunState::of(drain) {
             _ if outbox.is_observing() => {
                 report.hold = Some(Hold::wait(
@@ -209,7 +209,9 @@ impl NodeDrainRun {
             RunState::Deleted => return self.release(view, outbox, drain),
             RunState::Unprotected => return Some(finalizer::add(drain)).into(),
             RunState::Invalid(error) => report.hold = Some(Hold::fault("InvalidSpec", error)),
-            RunState::Unchosen(spec) => report.hold = choose(view, spec, &reader, &mut report).err(),
+            RunState::Unchosen(spec) => {
+                report.hold = choose(view, spec, &defaults.settings(drain, spec), &reader, &mut report).err()
+            }
             RunState::Stopped(_) => {}
             RunState::Resuming => {
                 for node in report.nodes.iter_mut().filter(|node| node.phase == NodePhase::Stopped) {
@@ -222,7 +224,7 @@ impl NodeDrainRun {
                 let hold = downtime::hold(drain, defaults.options.policy.downtime, has_written);
                 match hold.map_or_else(|| admit(view, spec, &settings, &reader, &mut report.nodes), Err) {
                     // The nodes that come back are kept apart by their declarations instead.
-                    Ok(admitted) if may_admit || settings.maintenance.is_some() => limits = admitted,
+                    Ok(admitted) if may_admit || settings.maintenance.is_some() => slots = admitted,
                     Ok(_) => {}
                     Err(hold) => report.hold = Some(hold),
                 }
@@ -233,7 +235,7 @@ impl NodeDrainRun {
         }
         let not_back = match &mut self.work {
             Work::Running(progress) => {
-                progress.reconcile(context, drain, limits, &reader, &mut report, outbox)
+                progress.reconcile(context, drain, slots, &reader, &mut report, outbox)
             }
             _ => turns::not_back(view, &drain.status),
         };
@@ -262,11 +264,15 @@ impl NodeDrainRun {
 fn choose(
     view: &ClusterView<'_>,
     spec: &DrainSpec,
+    settings: &Settings,
     reader: &Reader,
     report: &mut Report,
 ) -> Result<(), Hold> {
     let mut names = admission::choose_nodes(view.cluster, spec)?;
     if spec.return_when.is_some() {
+        if spec.node_names.is_none() {
+            pacing::sort_by_second_moves(view, &mut names, &settings.drain.filters);
+        }
         pacing::sort_for_maintenance(view.cluster, &mut names, spec.by.as_deref());
     } else {
         pacing::sort(view.cluster, &mut names, spec.by.as_deref());
@@ -290,13 +296,15 @@ fn admit(
     settings: &Settings,
     reader: &Reader,
     nodes: &mut [NodeStatus],
-) -> Result<Limits, Hold> {
+) -> Result<usize, Hold> {
     let free_slots = match admission::free_slots(view, spec, nodes) {
         Err(hold) if hold.needs_a_person => return Err(hold),
         other => other,
     };
     consent::check(view, &settings.drain, reader, nodes, *free_slots.as_ref().unwrap_or(&0))?;
-    Ok(Limits::of(nodes.iter().filter(|node| node.is_out()).count() + free_slots?))
+    let slots = nodes.iter().filter(|node| node.is_out()).count() + free_slots?;
+    // Not all of those that are out have a slot, if some are emptied ahead.
+    Ok(if settings.maintenance.is_some() { settings.drain.parallel } else { slots })
 }
 
 /// The lifecycle that was running, or a new one if there was none or it no longer fits the NodeDrain.

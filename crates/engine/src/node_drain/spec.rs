@@ -1,22 +1,41 @@
 //! A NodeDrain's spec as the lifecycle's settings. The operator's flags fill in what it leaves unsaid.
 
-use decant_model::Name;
 use decant_model::filters::Filters;
 use decant_model::marks::Declarer;
-use decant_model::objects::{DrainSpec, ReturnWhen};
+use decant_model::objects::{DrainSpec, NodeDrain, ReturnWhen};
+use decant_model::parallel::Parallel;
 use decant_model::policy::Policy;
 use decant_model::time::Period;
+use decant_rules::ahead::FreeMoves;
 use decant_rules::going_down::Rule;
 
 use crate::drain::DrainOptions;
-use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Settings, WhenBlocked, Work};
+use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Order, Pacing, Settings, WhenBlocked, Work};
 
-pub(super) fn settings(name: &Name, spec: &DrainSpec, defaults: &DrainOptions, waived: &[Rule]) -> Settings {
+pub(super) fn parallel(spec: &DrainSpec) -> Parallel {
+    spec.max_parallel.unwrap_or(Parallel::ONE)
+}
+
+pub(super) fn settings(
+    drain: &NodeDrain,
+    spec: &DrainSpec,
+    defaults: &DrainOptions,
+    waived: &[Rule],
+) -> Settings {
+    let slots = parallel(spec).of(drain.status.nodes.len() + drain.status.left_out.len());
+    let order = match spec.node_names {
+        _ if slots == 1 => Order::Fixed,
+        Some(_) => Order::Given,
+        None => Order::Free,
+    };
     let maintenance = |when| Maintenance {
-        declarer: Declarer::NodeDrain(name.clone()),
+        declarer: Declarer::NodeDrain(drain.meta.name.clone()),
         work: Work::OnCondition,
         reboots: when == ReturnWhen::Rebooted,
         check: None,
+        before: None,
+        order,
+        free_moves: FreeMoves::HandoversAndMembers,
         node_timeout: spec.node_timeout.unwrap_or(NODE_TIMEOUT),
         // Its status lists the nodes from the start, and whatever maintains them goes by that list.
         are_nodes_named: true,
@@ -24,7 +43,12 @@ pub(super) fn settings(name: &Name, spec: &DrainSpec, defaults: &DrainOptions, w
         waived: waived.to_vec(),
     };
     Settings {
-        drain: options(spec, defaults),
+        drain: DrainOptions { parallel: slots, ..options(spec, defaults) },
+        pacing: Pacing {
+            is_auto: parallel(spec) == Parallel::Auto,
+            ahead: spec.ahead,
+            soak: spec.soak.unwrap_or_default(),
+        },
         by: spec.by.clone().filter(|_| spec.deadline.is_none()),
         maintenance: spec.return_when.map(maintenance),
         when_blocked: WhenBlocked::KeepTrying,
@@ -63,7 +87,7 @@ fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
         load_balancer_delay: spec.load_balancer_delay.unwrap_or_default(),
         deadline: spec.deadline,
         on_deadline: spec.on_deadline.unwrap_or_default(),
-        parallel: usize::try_from(spec.max_parallel.unwrap_or(1)).unwrap_or(0),
+        wait_timeout: spec.wait_timeout.filter(|it| *it > Period::ZERO).or(defaults.wait_timeout),
         ..defaults.clone()
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct Report {
     pub left_out: Vec<StoredFinding>,
     pub not_back: Vec<StoredNotBack>,
     pub hold: Option<Hold>,
+    /// What keeps `auto` from taking more nodes.
+    pub limited_by: Option<String>,
 }
 
 impl Report {
@@ -43,6 +45,7 @@ impl Report {
             left_out: status.left_out.clone(),
             not_back: Vec::new(),
             hold: None,
+            limited_by: None,
         }
     }
 }
@@ -53,10 +56,10 @@ pub(super) fn next(
     reported: &mut Timestamp,
     now: Timestamp,
 ) -> Reconciled {
-    let Report { is_chosen, downtime, nodes, left_out, not_back, hold } = report;
+    let Report { is_chosen, downtime, nodes, left_out, not_back, hold, limited_by } = report;
     let stored = &drain.status;
     let drained = nodes.iter().filter(|node| node.phase == NodePhase::Drained).count();
-    let conditions = conditions(&nodes, &not_back, hold);
+    let conditions = conditions(&nodes, &not_back, hold, limited_by);
     let status = DrainStatus {
         observed_generation: drain.generation,
         started_at: stored.started_at.clone().or_else(|| is_chosen.then(|| to_the_second(now))),
@@ -148,7 +151,12 @@ fn event(drain: &NodeDrain, node: &NodeStatus, before: &NodeStatus) -> Option<Ev
     })
 }
 
-fn conditions(nodes: &[NodeStatus], not_back: &[StoredNotBack], hold: Option<Hold>) -> [Condition; 4] {
+fn conditions(
+    nodes: &[NodeStatus],
+    not_back: &[StoredNotBack],
+    hold: Option<Hold>,
+    limited_by: Option<String>,
+) -> [Condition; 4] {
     let is_stopped = nodes.iter().any(|node| node.phase == NodePhase::Stopped);
     let uncordoned =
         nodes.iter().find(|node| node.findings.iter().any(|it| it.code == Code::NodeUncordoned.entry().name));
@@ -182,6 +190,10 @@ fn conditions(nodes: &[NodeStatus], not_back: &[StoredNotBack], hold: Option<Hol
         None if is_drained => ("Drained", "every node is drained".to_owned()),
         None if active.is_empty() => ("Starting", "the nodes are chosen".to_owned()),
         None => ("Draining", format!("draining {}", join(active, ", "))),
+    };
+    let message = match limited_by.filter(|_| hold.is_none()) {
+        Some(limit) => format!("{message}; {limit}"),
+        None => message,
     };
     let fault = hold.as_ref().filter(|hold| hold.needs_a_person).map(|hold| hold.message.clone());
     let blocker = fault.or_else(|| nodes.iter().find_map(blocker));

@@ -58,7 +58,7 @@ fn slots_are_taken_by_its_active_nodes_and_by_others_that_are_unavailable() {
             .collect();
         let slots = free_slots(
             &ClusterView::new(&cluster, NOW),
-            &DrainSpec { max_parallel: Some(2), ..spec(extra) },
+            &DrainSpec { max_parallel: Some(decant_model::parallel::Parallel::Nodes(2)), ..spec(extra) },
             &nodes,
         );
         assert_eq!(slots.map_err(|hold| hold.reason), expected, "{phases:?}");

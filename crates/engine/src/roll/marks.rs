@@ -1,6 +1,6 @@
 //! Keeps this run's mark on each of its nodes, and notices when someone else has taken one.
 
-use decant_model::marks::{self, Closing, NodeStage, RollMark, Turn};
+use decant_model::marks::{self, Closing, NodeStage, RollLimit, RollMark, Turn};
 use decant_model::objects::{Node, Stored};
 use decant_model::{Name, keys};
 use decant_rules::finding::Finding;
@@ -20,6 +20,8 @@ pub(super) struct Marks {
     pub are_to_go: bool,
     /// The node whose mark says that the roll is done.
     last_to_go: Option<Name>,
+    /// The node whose mark says why no further node starts.
+    limited: Option<Name>,
 }
 
 struct Record {
@@ -61,6 +63,7 @@ impl Marks {
             records: marks.map(|(name, mark)| (name, Record::new(mark, None))).collect(),
             are_to_go: false,
             last_to_go: None,
+            limited: None,
         }
     }
 
@@ -73,6 +76,20 @@ impl Marks {
             if is_edited || is_stopped != record.mark.is_stopped {
                 let mark = RollMark { turn: node.turn().clone(), is_stopped, ..record.mark.clone() };
                 *record = Record::new(mark, record.seen_on.take());
+            }
+        }
+    }
+
+    /// Has the next node's mark tell `status` why that node waits.
+    pub fn note_limit(&mut self, limit: Option<(&Name, &RollLimit)>) {
+        let earlier = std::mem::replace(&mut self.limited, limit.map(|(name, _)| name.clone()));
+        let cleared = earlier.as_ref().filter(|_| earlier != self.limited).map(|name| (name, None));
+        for (name, limit) in cleared.into_iter().chain(limit.map(|(name, limit)| (name, Some(limit)))) {
+            if let Some(record) = self.records.get_mut(name).filter(|it| it.mark.limit.as_ref() != limit) {
+                *record = Record::new(
+                    RollMark { limit: limit.cloned(), ..record.mark.clone() },
+                    record.seen_on.take(),
+                );
             }
         }
     }

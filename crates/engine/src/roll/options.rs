@@ -2,10 +2,12 @@
 
 use decant_model::Name;
 use decant_model::marks::Declarer;
+use decant_model::objects::Window;
 use decant_model::time::Period;
+use decant_rules::ahead::FreeMoves;
 
 use crate::drain::DrainOptions;
-use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Settings, WhenBlocked, Work};
+use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Order, Pacing, Settings, WhenBlocked, Work};
 
 #[derive(Clone, Debug)]
 pub struct RollOptions {
@@ -14,6 +16,10 @@ pub struct RollOptions {
     /// What chose the nodes, as `--selector` gives it. It is empty for all nodes, and `None` if they were named.
     pub selector: Option<String>,
     pub by: Option<Name>,
+    pub pacing: Pacing,
+    /// A node starts only inside one of these. Without any, at any time.
+    pub windows: Vec<Window>,
+    pub before: Option<String>,
     pub exec: Option<String>,
     pub check: Option<String>,
     /// A node is back only with a new boot ID.
@@ -29,6 +35,9 @@ impl RollOptions {
             drain,
             selector: None,
             by: None,
+            pacing: Pacing::default(),
+            windows: Vec::new(),
+            before: None,
             exec: None,
             check: None,
             reboots: false,
@@ -42,7 +51,14 @@ impl RollOptions {
             work: self.exec.clone().map_or(Work::Nothing, Work::Command),
             reboots: self.reboots,
             check: self.check.clone(),
+            before: self.before.clone(),
             node_timeout: self.node_timeout,
+            order: if self.selector.is_some() { Order::Free } else { Order::Given },
+            free_moves: if self.check.is_some() {
+                FreeMoves::Handovers
+            } else {
+                FreeMoves::HandoversAndMembers
+            },
             are_nodes_named: self.selector.is_none(),
             is_alone: false,
             waived: Vec::new(),
@@ -50,6 +66,7 @@ impl RollOptions {
         Settings {
             drain: self.drain.clone(),
             by: self.by.clone(),
+            pacing: self.pacing,
             maintenance: Some(maintenance),
             when_blocked: WhenBlocked::GiveUp,
         }

@@ -1,9 +1,9 @@
 //! A whole roll: its marks come first, then the lifecycle runs, and a roll that is finished leaves none.
 
 use decant_model::Name;
-use decant_model::marks::{NodeStage, RollMark};
-use decant_model::objects::ObjectRef;
-use decant_model::time::Timestamp;
+use decant_model::marks::{NodeStage, RollLimit, RollMark};
+use decant_model::objects::{ObjectRef, Window};
+use decant_model::time::{Timestamp, to_the_second};
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::going_down::{Objection, Rule};
 use decant_rules::pacing;
@@ -18,10 +18,14 @@ use crate::drain::{Conclusion, Ended, NodeState, Task};
 use crate::lifecycle::{Help, Lifecycle, Maintenance, NodeTurn, WhenBlocked, Work, reason_to_leave_out};
 use crate::moves::{MoveProgress, Orders};
 use crate::outbox::Outbox;
+use crate::window;
 
 pub struct Roll {
     lifecycle: Lifecycle,
     marks: Marks,
+    windows: Vec<Window>,
+    /// Why no further node starts now, under `auto` or outside its windows.
+    limit: Option<RollLimit>,
     resumption: Resumption,
     /// The digest of its nodes, which another run of the same roll has too.
     digest: Name,
@@ -36,6 +40,9 @@ impl Roll {
         let mut settings = options.settings();
         if let Some(trail) = settings.drain.trail.as_mut().filter(|trail| trail.reason.is_none()) {
             trail.reason = resume::earlier_reason(cluster, &names, trail);
+        }
+        if options.selector.is_some() {
+            pacing::sort_by_second_moves(view, &mut names, &options.drain.filters);
         }
         pacing::sort_for_maintenance(cluster, &mut names, options.by.as_deref());
         let (marks, mut resumption) = resume::marks(cluster, &names, options, identity, now);
@@ -64,21 +71,30 @@ impl Roll {
         Self {
             lifecycle: Lifecycle::new(nodes, settings, now, now),
             marks,
+            windows: options.windows.clone(),
+            limit: None,
             resumption,
             digest,
             is_marking: true,
         }
     }
 
-    /// A roll on a simulated cluster. No other process runs, what earlier runs moved is back already, the check
-    /// passes, and a node is back once its command has ended.
+    /// A roll on a simulated cluster. No other process runs, what earlier runs moved is back already, the window is
+    /// open, `--before` and the check pass, and a node is back once its command has ended.
     pub fn simulated(mut self) -> Self {
         if let Some(maintenance) = &mut self.lifecycle.settings.maintenance {
             if maintenance.reboots {
                 maintenance.work = Work::Command("(the reboot)".to_owned());
             }
-            *maintenance = Maintenance { reboots: false, check: None, is_alone: true, ..maintenance.clone() };
+            *maintenance = Maintenance {
+                reboots: false,
+                check: None,
+                before: None,
+                is_alone: true,
+                ..maintenance.clone()
+            };
         }
+        self.windows.clear();
         for node in &mut self.lifecycle.nodes {
             node.retain_held(|_| false);
         }
@@ -123,6 +139,10 @@ impl Roll {
         nodes.map(|node| node.name.clone()).collect()
     }
 
+    pub fn limit(&self) -> Option<&str> {
+        self.limit.as_ref().map(|limit| limit.reason.as_str())
+    }
+
     pub fn resumption(&self) -> &Resumption {
         &self.resumption
     }
@@ -161,6 +181,26 @@ impl Roll {
         self.lifecycle.interrupt(Ended::Blocked, now);
     }
 
+    fn step(&mut self, context: &Context<'_, '_>, outbox: &mut Outbox) {
+        let now = context.view.now;
+        // The windows have been checked, so one that fails now has had its last occurrence.
+        let opens = window::next_open(&self.windows, now).unwrap_or(Timestamp::MAX);
+        self.lifecycle.set_slots(if opens > now { 0 } else { self.lifecycle.settings.drain.parallel });
+        self.lifecycle.reconcile(context, &self.marks, outbox);
+
+        let next = self.lifecycle.next_node();
+        self.limit = if opens > now && next.is_some() {
+            outbox.wake_by(opens);
+            Some(RollLimit {
+                reason: format!("the next window opens at {}", to_the_second(opens)),
+                until: Some(opens),
+            })
+        } else {
+            self.lifecycle.limited_by().map(|reason| RollLimit { reason, until: None })
+        };
+        self.marks.note_limit(next.zip(self.limit.as_ref()));
+    }
+
     fn follow_turns(&mut self, view: &ClusterView<'_>) {
         let result = self.lifecycle.result();
         let nodes = &mut self.lifecycle.nodes;
@@ -188,7 +228,7 @@ impl Controller for Roll {
         }
         self.follow_turns(context.view);
         if !self.is_marking || self.lifecycle.is_interrupted() {
-            self.lifecycle.reconcile(context, &self.marks, outbox);
+            self.step(context, outbox);
             self.follow_turns(context.view);
         }
         if self.lifecycle.result().is_some() {

@@ -117,6 +117,9 @@ pub fn hold<'a>(
         {
             format!("waiting for room in {}", it.object)
         }
+        Route::Evict(EvictReason::Unsettled(_)) if is_kept_for_last(view, pod) => {
+            "it is the last ready pod, and its siblings have found no room".to_owned()
+        }
         _ => return None,
     };
     if requested.is_none()
@@ -128,6 +131,15 @@ pub fn hold<'a>(
         return Some(Hold { message, record: None });
     }
     Some(Hold::until(&reason, record(view, options, pod, caller)))
+}
+
+/// Of a workload that lacks room, one pod is held as a single replica would be. It is chosen by its name, since a
+/// drain asks for them all at once.
+fn is_kept_for_last<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
+    let replicas = view.workload_pods(pod);
+    let mut ready = replicas.pods.iter().filter(|it| it.is_ready());
+    replicas.pods.iter().any(|it| it.is_active() && it.is_unschedulable())
+        && ready.all(|it| view.is_on_leaving_node(it) && it.meta.name >= pod.meta.name)
 }
 
 /// The write that notes the request on the pod, unless one has.

@@ -24,6 +24,9 @@ pub struct Declaration {
     /// It has been given back, and keeps its slot until its workloads are back too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_back: bool,
+    /// It is being emptied without a slot, so it is in this run's hands, and does not count as down.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_slot: bool,
     /// A roll renews this while its command runs, so that one which takes the node over waits for that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command_until: Option<Timestamp>,

@@ -10,6 +10,6 @@ mod turn;
 pub use self::codec::{decode, encode};
 pub use self::declaration::{Declaration, Declarer};
 pub use self::records::*;
-pub use self::roll::{Closing, RollMark};
+pub use self::roll::{Closing, RollLimit, RollMark};
 pub use self::trail::Trail;
 pub use self::turn::{NodeStage, Turn};

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::codec::decode;
 use super::turn::Turn;
 use crate::objects::Node;
+use crate::time::Timestamp;
 use crate::{Name, keys};
 
 /// The value of [`keys::ROLL`].
@@ -28,8 +29,21 @@ pub struct RollMark {
     /// The roll is done, and its marks are being removed. This one goes last, and speaks for the others.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closing: Option<Closing>,
+    /// Only on a node that is next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<RollLimit>,
     #[serde(flatten)]
     pub turn: Turn,
+}
+
+/// Why no further node starts now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RollLimit {
+    pub reason: String,
+    /// When a window opens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -63,6 +63,15 @@ impl Owner {
         }
     }
 
+    /// Argo's controller does nothing about a drain, unlike most that have a kind of their own.
+    pub fn is_a_rollout(&self) -> bool {
+        self.is("argoproj.io", "Rollout")
+    }
+
+    pub fn is_run_by_an_operator(&self) -> bool {
+        self.workload_kind() == Some(Kind::CustomOwner) && !self.is_a_rollout()
+    }
+
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.kind == kind && group_of(&self.api_version) == group
     }

@@ -8,6 +8,7 @@ use super::meta::Meta;
 use crate::Name;
 use crate::condition::Condition;
 use crate::labels::Selector;
+use crate::parallel::Parallel;
 use crate::policy::{Downtime, OnDeadline, Until};
 use crate::time::Period;
 
@@ -34,9 +35,16 @@ pub struct DrainSpec {
     /// Drain the nodes that match at the start. It may not be empty.
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": FIXED}]))]
     pub node_selector: Option<Selector>,
-    /// How many nodes may be unavailable at once. Other nodes count if they are not Ready or are leaving or, with returnWhen, if they are down and share a workload or the control plane. Default 1.
-    #[schemars(range(min = 1))]
-    pub max_parallel: Option<i32>,
+    /// How many nodes may be unavailable at once. Other nodes count if they are not Ready or are leaving or, with returnWhen, if they are down and share a workload or the control plane. A number, a share such as 25%, or auto. Default 1.
+    #[serde(default)]
+    #[schemars(schema_with = "parallel_schema")]
+    pub max_parallel: Option<Parallel>,
+    /// With returnWhen, as --ahead. Default: as many as may be down.
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub ahead: Option<usize>,
+    /// With returnWhen, as --soak.
+    #[schemars(with = "Option<String>", regex(pattern = DURATION))]
+    pub soak: Option<Period>,
     /// Give each node back once it has rebooted, or once someone has annotated it decant.dev/released. Until it and its workloads are back, it keeps its slot.
     pub return_when: Option<ReturnWhen>,
     /// With returnWhen, how long a node may wait to go down, or take to return, before it counts as blocked. Default 30m.
@@ -70,6 +78,9 @@ pub struct DrainSpec {
     /// As --ready-timeout.
     #[schemars(with = "Option<String>", regex(pattern = DURATION))]
     pub ready_timeout: Option<Period>,
+    /// As --wait-timeout.
+    #[schemars(with = "Option<String>", regex(pattern = DURATION))]
+    pub wait_timeout: Option<Period>,
     /// As --room-timeout.
     #[schemars(with = "Option<String>", regex(pattern = DURATION))]
     pub room_timeout: Option<Period>,
@@ -107,6 +118,10 @@ pub struct DrainSpec {
     /// As --on-deadline.
     #[schemars(with = "Option<String>", extend("enum" = ["evict", "delete"]))]
     pub on_deadline: Option<OnDeadline>,
+}
+
+fn parallel_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "pattern": "^(auto|100%|[1-9][0-9]?%)$"})
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

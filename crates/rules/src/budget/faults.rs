@@ -1,7 +1,7 @@
 //! Findings about a budget itself, whichever pod it holds up.
 
 use decant_model::keys;
-use decant_model::objects::{Budget, BudgetStatus, Limit, Stored};
+use decant_model::objects::{Budget, BudgetStatus, Limit, ObjectRef, Stored};
 use decant_model::quantity::tally;
 use decant_model::text::{count, join};
 use decant_model::time::to_the_second;
@@ -142,12 +142,11 @@ pub fn operator_managed(budget: &Budget) -> Option<Finding> {
     Some(Finding::new(Code::BudgetOperatorManaged, Severity::Info, budget.reference(), message, remedy))
 }
 
-pub fn closed_by_operator(budget: &Budget) -> Option<Finding> {
-    let owner = budget.operator()?;
+pub fn closed_by_operator(budget: &Budget, owner: &ObjectRef) -> Finding {
     let message = format!("spec.{} lets no pod go, and is for the operator of {owner} to open", budget.limit);
     let remedy =
-        Remedy::describe(&owner).note("see why it holds the pod; it would undo an edit of the budget");
-    Some(Finding::new(Code::BudgetOperatorManaged, Severity::Waiting, budget.reference(), message, remedy))
+        Remedy::describe(owner).note("see why it holds the pod; it would undo an edit of the budget");
+    Finding::new(Code::BudgetOperatorManaged, Severity::Waiting, budget.reference(), message, remedy)
 }
 
 pub fn matches_nothing(counted: &BudgetView<'_>) -> Option<Finding> {

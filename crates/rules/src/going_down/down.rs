@@ -31,8 +31,9 @@ impl<'a> DownNodes<'a> {
         for node in view.cluster.all::<Node>() {
             down.cluster_size += usize::from(!is_ignored(view, node));
             // A parked pod stays down when the process that parked it dies, so its node counts past the expiry.
-            let counts =
-                |it: &Declaration| it.is_live(view.now) || !held::still_parked(view, node, it).is_empty();
+            let counts = |it: &Declaration| {
+                (it.is_live(view.now) && !it.has_no_slot) || !held::still_parked(view, node, it).is_empty()
+            };
             let declaration = Declaration::on(node).filter(counts);
             if declaration.is_some() || !node.ready {
                 down.nodes.push(DownNode { node, declaration });
@@ -56,6 +57,10 @@ impl<'a> DownNodes<'a> {
         }
         ahead.nodes.retain(|other| other.declaration.is_some() || !other.node.ready);
         ahead
+    }
+
+    pub fn has_control_plane_node(&self) -> bool {
+        self.nodes.iter().any(|it| it.node.is_control_plane())
     }
 
     pub fn being_emptied(&self) -> impl Iterator<Item = &'a Node> {

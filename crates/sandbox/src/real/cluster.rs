@@ -1,4 +1,4 @@
-//! Two nodes for pods, a third for clients, and Traefik in front of every app.
+//! Nodes for pods, one more for clients, and Traefik in front of every app.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -28,12 +28,13 @@ pub struct RealCluster {
     nodes: Mutex<Vec<Node>>,
     /// It holds no pods, so that no drain touches the load's own way in.
     client_host: Host,
-    /// The namespace `shop`, with the nodes `a` and `b`. Declared last, since it holds the others' files.
+    workers: &'static [&'static str],
+    /// The namespace `shop`, with the nodes. Declared last, since it holds the others' files.
     pub scene: Scene,
 }
 
 impl RealCluster {
-    pub fn start(enclosure: Enclosure) -> Result<Self> {
+    pub fn start(enclosure: Enclosure, workers: &'static [&'static str]) -> Result<Self> {
         let images = std::env::var_os(IMAGES_VARIABLE).map(PathBuf::from);
         let images = images.context("there are no images for the nodes; run this through `cargo xtask`")?;
         let programs = NodePrograms::find()?;
@@ -42,22 +43,22 @@ impl RealCluster {
         hub.join()?;
 
         let host = |number, name: &str| Host { number, name: format!("shop-{name}") };
-        let hosts = [host(1, "a"), host(2, "b"), host(3, "client")];
-        network::create(&hosts, &hosts[2])?;
+        let mut hosts: Vec<Host> =
+            (1..).zip(workers.iter().chain(&["client"])).map(|(number, name)| host(number, name)).collect();
+        network::create(&hosts, &hosts[workers.len()])?;
         let scene = Scene::new(Arc::new(Sandbox::start_for(Nodes::Real { hub: HUB })?), "shop");
 
-        let [a, b, client_host] = hosts;
+        let client_host = hosts.remove(workers.len());
         let template =
             NodeTemplate { scene: &scene, programs: &programs, cgroups: &enclosure.cgroups, images: &images };
-        let nodes = vec![
-            template.start(&a, json!([]))?,
-            template.start(&b, json!([]))?,
-            template.start(&client_host, json!([{"key": "clients-only", "effect": "NoSchedule"}]))?,
-        ];
+        let mut nodes =
+            hosts.iter().map(|host| template.start(host, json!([]))).collect::<Result<Vec<_>>>()?;
+        nodes.push(template.start(&client_host, json!([{"key": "clients-only", "effect": "NoSchedule"}]))?);
         let cluster = Self {
             _traefik: start_traefik(&scene, &programs)?,
             nodes: Mutex::new(nodes),
             client_host,
+            workers,
             scene,
         };
         cluster.await_nodes()?;
@@ -89,17 +90,22 @@ impl RealCluster {
         node.expect("one of the nodes").boot().expect("the node boots");
     }
 
-    /// Starts the apps on node `a`, each with an Ingress, and returns once every pod takes requests.
     pub fn deploy_on_a(&self, apps: &[App]) {
+        self.deploy_on(&["a"], apps);
+    }
+
+    /// Starts the apps on these nodes, each with an Ingress, and returns once every pod takes requests.
+    pub fn deploy_on(&self, nodes: &[&str], apps: &[App]) {
         let scene = &self.scene;
-        scene.cordon("b", true);
+        let others = || self.workers.iter().filter(|worker| !nodes.contains(worker));
+        others().for_each(|other| scene.cordon(other, true));
         for App { name, .. } in apps {
             let backend = json!({"service": {"name": name, "port": {"number": 80}}});
             let rule = json!({"host": name, "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}});
             scene.create("ingresses", json!({"metadata": {"name": name}, "spec": {"rules": [rule]}}));
         }
         scene.deploy(apps);
-        scene.cordon("b", false);
+        others().for_each(|other| scene.cordon(other, false));
         self.await_routes(apps);
     }
 

@@ -1,7 +1,7 @@
 //! What a replicated database does by itself: its operator moves the primary's role, and its standbys are not Ready.
 
 use decant_model::labels::Labels;
-use decant_model::objects::{Key, Pod, Service};
+use decant_model::objects::{Key, Pod, Service, Stored};
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
 use decant_rules::{outage, roles};
@@ -24,6 +24,16 @@ impl SimCluster {
         drop(view);
         self.put(new);
         self.put(old);
+    }
+
+    /// Does what the operator that keeps this pod's budget closed is taken to do, once the node is cordoned.
+    pub fn let_go_of(&mut self, key: &Key) {
+        let Some(pod) = self.state.object(key).and_then(Pod::within) else { return };
+        if roles::service_of(&ClusterView::new(&self.state, self.now), pod).is_some() {
+            return self.switch_over(key);
+        }
+        let budgets: Vec<Key> = self.state.budgets_of(pod).into_iter().map(Stored::key).collect();
+        budgets.iter().for_each(|budget| self.remove(budget));
     }
 
     /// Whether the pod that is created in this one's place will never be Ready either.

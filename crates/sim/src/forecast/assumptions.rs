@@ -96,7 +96,22 @@ fn pacing(options: &ForecastOptions) -> Assumption {
     let slots = options.roll.drain.parallel;
     let grouping =
         options.roll.by.as_ref().map(|label| format!(", grouped --by {label}")).unwrap_or_default();
-    assume(format!("--parallel {slots}"), format!("{} at a time{grouping}", count(slots, "node")))
+    let pacing = options.roll.pacing;
+    let at_a_time = format!("{} at a time{grouping}", count(slots, "node"));
+    if (options.drainer, options.strategy) != (Drainer::Decant, Strategy::InPlace) {
+        return assume(format!("--parallel {slots}"), at_a_time);
+    }
+    let ahead = pacing.ahead.unwrap_or(slots);
+    let soak = if pacing.soak > Period::ZERO { format!(" --soak {}", pacing.soak) } else { String::new() };
+    match pacing.is_auto {
+        true => {
+            assume(format!("--parallel auto{soak}"), format!("up to {at_a_time}, and {ahead} emptied ahead"))
+        }
+        false => assume(
+            format!("--parallel {slots} --ahead {ahead}{soak}"),
+            format!("{at_a_time}, and {ahead} emptied ahead"),
+        ),
+    }
 }
 
 fn added_nodes(options: &ForecastOptions) -> Assumption {

@@ -8,9 +8,12 @@ use decant_model::time::{Period, Timestamp};
 use decant_rules::advice;
 use decant_rules::allowance::{self, Extra};
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::roles;
 use decant_rules::view::ClusterView;
+use decant_rules::workload_pods::WorkloadPods;
 
 use super::operator::Operator;
+use super::operators_budgets;
 use super::options::ForecastOptions;
 use super::record::Record;
 use crate::cluster::SimCluster;
@@ -68,10 +71,16 @@ impl KubectlDrain {
         }
     }
 
-    pub fn advance(&mut self, cluster: &mut SimCluster, operator: Option<&Operator>) -> KubectlState {
+    pub fn advance(
+        &mut self,
+        cluster: &mut SimCluster,
+        record: &mut Record,
+        operator: Option<&Operator>,
+    ) -> KubectlState {
         let now = cluster.now();
         if self.next_try <= now {
             self.ask(cluster, operator);
+            self.open_operators_budgets(cluster, record);
             // After a long wait it is asked less often, or a timeout of days would take long to play.
             self.next_try = RETRY.max(Period(Period::between(self.started, now).0 / 20)).after(now);
         }
@@ -110,6 +119,21 @@ impl KubectlDrain {
                 }
                 Err(Refusal::Denied(message)) => eviction.state = EvictionState::Denied(message),
                 Err(_) => {}
+            }
+        }
+    }
+
+    fn open_operators_budgets(&self, cluster: &mut SimCluster, record: &mut Record) {
+        for eviction in self.pods.iter().filter(|eviction| eviction.state == EvictionState::Asking) {
+            let view = ClusterView::new(cluster.state(), cluster.now());
+            let Some(pod) = eviction.pod(cluster).filter(|pod| roles::has_an_operator(&view, pod)) else {
+                continue;
+            };
+            let workload = WorkloadPods::object_of(view.cluster, pod);
+            let blocker = allowance::blocker(&view, pod, &Policy::default(), Extra::None);
+            drop(view);
+            if let Some(finding) = blocker.filter(|it| it.code == Code::BudgetOperatorManaged) {
+                operators_budgets::open(cluster, record, &eviction.key, &workload, &finding);
             }
         }
     }

@@ -14,6 +14,7 @@ mod history;
 mod kubectl;
 mod node_loop;
 mod operator;
+mod operators_budgets;
 mod options;
 mod owners;
 mod play;
@@ -121,5 +122,7 @@ pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOption
     }
 }
 
+#[cfg(test)]
+mod pacing_tests;
 #[cfg(test)]
 mod tests;

@@ -14,6 +14,7 @@ use decant_rules::view::ClusterView;
 
 use super::kubectl::{KubectlDrain, KubectlState};
 use super::operator::Operator;
+use super::operators_budgets;
 use super::options::{Drainer, ForecastOptions, Strategy};
 use super::record::Record;
 use super::timeline::Phase;
@@ -116,7 +117,7 @@ impl NodeLoop {
                 }
                 self.begin_drain(cluster, record, name)
             }
-            Step::Kubectl(mut drain) => match drain.advance(cluster, self.operator.as_ref()) {
+            Step::Kubectl(mut drain) => match drain.advance(cluster, record, self.operator.as_ref()) {
                 KubectlState::Running(due) => return (Step::Kubectl(drain), Some(due)),
                 KubectlState::Drained => self.end_drain(cluster, record, name),
                 KubectlState::Failed(holds) => {
@@ -128,6 +129,7 @@ impl NodeLoop {
             Step::Decant(drain) => {
                 record.note_progress(drain.progress());
                 do_what_is_awaited(cluster, drain.progress());
+                operators_budgets::open_awaited(cluster, record, drain.progress());
                 let Some(conclusion) = drain.conclusion() else { return (Step::Decant(drain), None) };
                 let (blockers, others) = conclusion.findings.into_iter().partition(|it| it.blocks());
                 record.note_findings(others);

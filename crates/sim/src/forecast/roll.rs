@@ -10,6 +10,7 @@ use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 
+use super::operators_budgets;
 use super::record::Record;
 use super::timeline::Phase;
 use super::upgrade::Upgrade;
@@ -38,6 +39,7 @@ impl Upgrade for Roll {
         let now = cluster.now();
         record.note_progress(self.progress());
         do_what_is_awaited(cluster, self.progress());
+        operators_budgets::open_awaited(cluster, record, self.progress());
         if let Some(conclusion) = self.conclusion() {
             record.note_findings(conclusion.findings);
         }
@@ -47,6 +49,8 @@ impl Upgrade for Roll {
         for NodeState { name, phase } in &out {
             let phase = match phase {
                 DrainPhase::Acting | DrainPhase::Returning => Phase::Out,
+                DrainPhase::Ahead => Phase::Ahead,
+                DrainPhase::Queued => continue,
                 DrainPhase::Recovering => Phase::Recovering,
                 _ => Phase::Draining,
             };

@@ -11,6 +11,8 @@ use serde::Serialize;
 pub enum Phase {
     /// Its successor is being made.
     Provisioning,
+    /// It is being emptied, or is empty, before it has a slot.
+    Ahead,
     Draining,
     /// A drain, or a wait for workloads, that ended only because a person stepped in.
     Blocked,

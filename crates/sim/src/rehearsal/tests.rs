@@ -48,8 +48,8 @@ fn a_rehearsal_says_how_far_the_roll_gets() {
                 cluster.stateful_set("db", &["b"]);
                 cluster.budget("db", "min 1");
             },
-            // The first node's pod goes to `c`, which is emptier.
-            "Blocked: Rolled 1, Blocked 1, NotReached 0; no-second-copy",
+            // The first node's pod goes to `c`, which is emptier. The roll goes on past `b`.
+            "Blocked: Rolled 1, Blocked 1, Rolled 2; no-second-copy",
         ),
         (
             |cluster| cluster.edit_pod("web-2", add_empty_dir),

@@ -11,7 +11,7 @@ use serde_json::json;
 
 pub(super) enum Drainer<'a> {
     Decant,
-    Roll(RollMark),
+    Roll(Box<RollMark>),
     NodeDrain(&'a NodeDrain, &'a NodeStatus),
     /// One that only evicts, as kubectl does. With its name, where that is known.
     Other(Option<&'a str>),
@@ -28,7 +28,7 @@ impl<'a> Drainer<'a> {
             }
         }
         if let Some(mark) = RollMark::on(node).filter(|mark| mark.turn.is_under_way()) {
-            return Self::Roll(mark);
+            return Self::Roll(Box::new(mark));
         }
         if node.has_our_cordon() {
             return Self::Decant;

@@ -66,6 +66,9 @@ pub struct DownNode {
 pub struct RollProgress {
     pub rolled: usize,
     pub nodes: usize,
+    /// Why no further node starts now, under `--parallel auto` or `--window`.
+    #[serde(rename = "limitedBy", skip_serializing_if = "Option::is_none")]
+    pub limited_by: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -155,7 +158,9 @@ pub fn roll_progress(view: &ClusterView<'_>) -> (Option<RollProgress>, Option<Fi
         .into_iter()
         .sorted_by_key(|(digest, _)| *digest)
         .find_map(|(_, roll)| why_stopped(&roll, view.now));
-    (Some(RollProgress { rolled: rolled(&marks), nodes: marks.len() }), stopped)
+    let limit = marks.iter().find_map(|(_, mark)| mark.limit.as_ref()).filter(|_| stopped.is_none());
+    let limited_by = limit.map(|limit| limit.reason.clone());
+    (Some(RollProgress { rolled: rolled(&marks), nodes: marks.len(), limited_by }), stopped)
 }
 
 fn rolled<'m>(marks: impl IntoIterator<Item = &'m (&'m Node, RollMark)>) -> usize {
@@ -166,7 +171,10 @@ fn rolled<'m>(marks: impl IntoIterator<Item = &'m (&'m Node, RollMark)>) -> usiz
 fn why_stopped(marks: &[&(&Node, RollMark)], now: Timestamp) -> Option<Finding> {
     /// No step of a roll takes longer, with its default timeouts.
     const LONGEST_STEP: Period = Period::seconds(45 * 60);
-    let latest = marks.iter().map(|(_, mark)| mark.turn.since).max()?;
+    let windows = marks.iter().filter_map(|(_, mark)| mark.limit.as_ref()?.until);
+    let latest = marks.iter().map(|(_, mark)| mark.turn.since).chain(windows).max()?;
+    // As in a long soak, or a wait for a Job.
+    let is_renewed = |node: &Node| Declaration::on(node).is_some_and(|it| !it.is_down() && it.is_live(now));
     let (node, mark) = marks
         .iter()
         .max_by_key(|(_, mark)| (mark.turn.has_failed, mark.turn.is_under_way(), mark.is_stopped))?;
@@ -178,7 +186,7 @@ fn why_stopped(marks: &[&(&Node, RollMark)], now: Timestamp) -> Option<Finding> 
         "has stopped".to_owned()
     } else if Declaration::on(node).is_some_and(has_lapsed) {
         "was killed as its command ran".to_owned()
-    } else if LONGEST_STEP.after(latest) <= now {
+    } else if LONGEST_STEP.after(latest) <= now && !marks.iter().any(|(node, _)| is_renewed(node)) {
         format!("has taken no step since {}, and may have been killed", to_the_second(latest))
     } else {
         return None;

@@ -39,6 +39,7 @@ impl Round {
             }
             let (millis, end) = match &command.purpose {
                 Purpose::Exec(_) => self.maintain(process, number, &command.node)?,
+                Purpose::Before(_) => (300, CommandEnd::SUCCESS),
                 Purpose::Check(_) => (
                     if self.rng.u8(..8) == 0 { SLOW_CHECK_MILLIS } else { 300 },
                     CommandEnd::Exited(i32::from(self.is_check_failing || self.rng.bool())),

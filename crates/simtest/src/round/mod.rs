@@ -335,7 +335,7 @@ impl Round {
         if self.started == 1 {
             self.promises.check_extra_pods(self.cluster.state())?;
         }
-        self.promises.check_availability(self.cluster.state())
+        self.promises.check_availability(self.cluster.state(), self.cluster.now())
     }
 
     fn start(&mut self, command: &str, role: Role) {

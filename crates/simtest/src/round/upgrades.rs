@@ -7,6 +7,7 @@ use decant_model::Name;
 use decant_model::keys;
 use decant_model::marks::{Declaration, NodeStage, RollMark};
 use decant_model::objects::{Node, NodeDrain, Object};
+use decant_model::parallel::Parallel;
 use decant_rules::finding::Finding;
 use decant_rules::view::ClusterView;
 use decant_sim::cluster::Change;
@@ -170,9 +171,22 @@ impl Round {
         if !cluster.all::<Node>().any(|node| node.meta.annotations.has(keys::ROLL)) {
             self.finished.clear();
         }
-        let out = cluster.all::<Node>().filter(|it| it.cordoned || !it.ready).count();
-        let most = if self.machines.maintained.is_empty() { 1 } else { self.scenario.upgrades[0].parallel };
-        require(out <= most, || format!("{out} nodes are out, and only {most} may be"))
+        let upgrade = &self.scenario.upgrades[0];
+        let most = if self.machines.maintained.is_empty() { 1 } else { upgrade.parallel };
+        let has_no_slot = |node: &&Node| node.ready && Declaration::on(node).is_some_and(|it| it.has_no_slot);
+        let (without_slot, out): (Vec<_>, Vec<_>) =
+            cluster.all::<Node>().filter(|it| it.cordoned || !it.ready).partition(has_no_slot);
+        require(out.len() <= most, || format!("{} nodes are out, and only {most} may be", out.len()))?;
+
+        // A third of the nodes may wait for their Jobs besides.
+        let awaiting = if self.scenario.job.is_none() { 0 } else { Parallel::Auto.of(upgrade.nodes.len()) };
+        let most = upgrade.ahead.unwrap_or(most) + awaiting;
+        if !without_slot.is_empty() {
+            self.occurrences.push(Occurrence::NodeWithoutSlot);
+        }
+        require(without_slot.len() <= most, || {
+            format!("{} nodes are emptied ahead, and only {most} may be", without_slot.len())
+        })
     }
 
     /// Deletes the NodeDrains, and lets the operator undo them.

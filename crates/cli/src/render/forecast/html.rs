@@ -1,42 +1,29 @@
-//! A forecast as one page, with no script and nothing to fetch. The template escapes all text.
+//! A forecast as one page.
 
 use decant_model::text::printable;
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
 use decant_sim::forecast::{Forecast, WorkloadForecast};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::timeline;
 use super::words::{self, Toll, Tone};
 use super::workloads::{Owner, by_owner, findings_of, outcome_titles, outcomes};
 use crate::render::causes::{self, Folding};
+use crate::render::page::page;
 use crate::render::{rough_time, word};
 
-const STYLE: &str = include_str!("page.css");
-
 pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "Upgrade forecast: " (words::headline(forecast).word) }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                (header(forecast, as_of))
-                section { h2 { "Timeline" } (timeline::draw(forecast)) }
-                @for owner in by_owner(forecast) { (owner_section(forecast, &owner)) }
-                @if !forecast.findings.is_empty() {
-                    section { h2 { "The cluster" } @for it in &forecast.findings { (finding(it, None)) } }
-                }
-                (assumptions(forecast))
-            }
+    let body = html! {
+        (header(forecast, as_of))
+        section { h2 { "Timeline" } (timeline::draw(forecast)) }
+        @for owner in by_owner(forecast) { (owner_section(forecast, &owner)) }
+        @if !forecast.findings.is_empty() {
+            section { h2 { "The cluster" } @for it in &forecast.findings { (finding(it, None)) } }
         }
+        (assumptions(forecast))
     };
-    page.into_string() + "\n"
+    page(&format!("Upgrade forecast: {}", words::headline(forecast).word), &body)
 }
 
 fn header(forecast: &Forecast, as_of: Timestamp) -> Markup {

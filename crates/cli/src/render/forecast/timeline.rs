@@ -61,6 +61,7 @@ fn lane(name: &str, bars: &Markup) -> Markup {
 fn meaning(phase: Phase) -> &'static str {
     match phase {
         Phase::Provisioning => "new node joining",
+        Phase::Ahead => "emptied ahead",
         Phase::Draining => "draining",
         Phase::Blocked => "blocked",
         Phase::Out => "node out",

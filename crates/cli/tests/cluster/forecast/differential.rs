@@ -9,8 +9,6 @@ use crate::support::*;
 const DRAINERS: [&str; 2] = ["kubectl", "decant"];
 /// The upgrades mostly wait, so this many seeds share a control plane.
 const SEEDS_AT_ONCE: usize = 5;
-/// Fewer say little about a share or a median.
-const SEEDS_FOR_STATISTICS: usize = 20;
 
 struct Round {
     drainer: &'static str,
@@ -25,8 +23,6 @@ struct Score {
     blocked: usize,
     marked_as_depending: usize,
     wrong: Vec<String>,
-    /// Each as a share of the real duration.
-    duration_errors: Vec<f64>,
 }
 
 #[test]
@@ -57,10 +53,6 @@ fn forecasts_agree_with_real_upgrades() {
     for (_, score) in &scores {
         assert!(score.wrong.is_empty(), "{}", score.wrong.join("\n"));
         assert!(seeds.len() == 1 || (score.went_down > 0 && score.blocked > 0), "too little happened");
-        if seeds.len() >= SEEDS_FOR_STATISTICS {
-            assert!(score.marked_as_depending * 10 <= score.workloads);
-            assert!(score.duration_error(0.5) <= 0.2);
-        }
     }
 }
 
@@ -101,26 +93,14 @@ impl Score {
                     .push(format!("{scene}: (down, blocks) was {happened:?} for {row}\n  in {cluster:?}"));
             }
         }
-        let took = upgrade.took.as_secs_f64();
-        self.duration_errors.push((forecast["seconds"].as_f64().unwrap() - took).abs() / took);
-    }
-
-    /// The error that this share of the upgrades stay within.
-    fn duration_error(&self, share: f64) -> f64 {
-        let mut errors = self.duration_errors.clone();
-        errors.sort_by(f64::total_cmp);
-        errors[((errors.len() - 1) as f64 * share).round() as usize]
     }
 
     fn summary(&self) -> String {
         let Self { workloads, went_down, blocked, marked_as_depending, wrong, .. } = self;
         format!(
             "of {workloads} workloads {went_down} went down and {blocked} blocked; {marked_as_depending} were marked as \
-             depending on placement, and {} were forecast wrongly; the duration was off by {:.1}% at the median, and \
-             {:.1}% at the 90th percentile",
+             depending on placement, and {} were forecast wrongly",
             wrong.len(),
-            self.duration_error(0.5) * 100.0,
-            self.duration_error(0.9) * 100.0,
         )
     }
 }

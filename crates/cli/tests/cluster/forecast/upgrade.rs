@@ -31,7 +31,6 @@ const DRAIN_TIMEOUT: Period = Period::seconds(23);
 pub struct Upgrade {
     pub down: BTreeSet<String>,
     pub blocked: BTreeSet<String>,
-    pub took: Duration,
 }
 
 fn policy() -> Policy {
@@ -59,11 +58,9 @@ pub fn assumptions() -> String {
 /// `run` returns the workloads that blocked.
 pub fn watch(scene: &Scene, run: impl FnOnce() -> BTreeSet<String>) -> Upgrade {
     let observer = scene.observe();
-    let started = Instant::now();
     let blocked = run();
-    let took = started.elapsed();
     let down = observer.lowest_ready().into_iter().filter(|(_, lowest)| *lowest == 0).map(|(app, _)| app);
-    Upgrade { down: down.collect(), blocked, took }
+    Upgrade { down: down.collect(), blocked }
 }
 
 pub fn with_kubectl(scene: &Scene, cluster: &Cluster) -> BTreeSet<String> {
@@ -114,7 +111,8 @@ pub fn with_decant(scene: &Scene, cluster: &Cluster) -> BTreeSet<String> {
 fn roll(scene: &Scene, cluster: &Cluster) -> Conclusion {
     let nodes: Vec<Name> = cluster.nodes.iter().map(|short| scene.node_name(short).into()).collect();
     let drain = DrainOptions { policy: policy(), ..DrainOptions::default() };
-    let options = RollOptions { exec: Some("maintain".to_owned()), ..RollOptions::new(drain) };
+    let selector = Some(format!("pool={}", scene.name));
+    let options = RollOptions { selector, exec: Some("maintain".to_owned()), ..RollOptions::new(drain) };
     let connection = Connection { kubeconfig: Some(scene.sandbox.kubeconfig()), ..Connection::default() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {

@@ -103,9 +103,12 @@ fn failure(
     mark: &Handover,
     replacement: ReplacementStatus<'_>,
 ) -> Finding {
-    let kept =
-        kept_pod::reason(pass, pod, mark).filter(|_| matches!(replacement, ReplacementStatus::Serving));
-    kept.map_or_else(|| replacement.failure(pass.replicas, mark), |reason| reason.at(Severity::Blocking))
+    // Past its deadline Decant removes the replacement itself, and that is not what went wrong.
+    let has_served = matches!(replacement, ReplacementStatus::Serving);
+    match kept_pod::reason(pass, pod, mark) {
+        Some(reason) if has_served || mark.deadline <= pass.now => reason.at(Severity::Blocking),
+        _ => replacement.failure(pass.replicas, mark),
+    }
 }
 
 /// Whether another tool's drain seems to have used the replacements to evict siblings: enough new pods serve, and

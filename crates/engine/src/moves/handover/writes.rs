@@ -58,7 +58,8 @@ pub(in crate::moves) fn begin(
         replica_set: pod.meta.controller.as_deref().cloned().unwrap_or_default(),
         preexisting: PreexistingPods::among(&pass.replicas.pods),
         // cluster-autoscaler would take a pod that a Deployment controls for an unreplicated one.
-        added_safe_to_evict: !pod.meta.annotations.has(keys::SAFE_TO_EVICT),
+        // The mark would also waive its care for a pod's local data.
+        added_safe_to_evict: !keeps_pod && !pod.meta.annotations.has(keys::SAFE_TO_EVICT),
         failures: RetryAfter::on(&pod.meta).map_or(0, |retry| retry.failures),
         returned: None,
     };

@@ -14,7 +14,7 @@ pub fn next_open(windows: &[Window], now: Timestamp) -> Result<Timestamp, String
 }
 
 /// The start of its first occurrence that has not ended.
-fn opening(window: &Window, now: Timestamp) -> Result<Timestamp, String> {
+pub fn opening(window: &Window, now: Timestamp) -> Result<Timestamp, String> {
     if window.duration == Period::ZERO {
         return Err("a duration of 0 is never open".to_owned());
     }
