@@ -10,10 +10,9 @@ use itertools::Itertools;
 use crate::arrivals::InFlight;
 use crate::fit::{Old, Placement, Room};
 use crate::going_down::DownNodes;
-use crate::method::{self, Method};
 use crate::route::{self, EvictReason, Route};
 use crate::view::ClusterView;
-use crate::{comeback, outage, roles};
+use crate::{comeback, method, outage, roles};
 
 /// Which moves cost nothing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,14 +29,15 @@ pub fn may_begin<'a>(view: &ClusterView<'a>, node: &Node, down: &DownNodes<'_>, 
         roles::has_a_guarding_operator(view, pod)
             && (!view.cluster.budgets_of(pod).is_empty() || roles::service_of(view, pod).is_some())
     };
-    // It needs room for its extra pods too, which the node's other pods would have taken by then.
-    let is_scaled =
-        |pod| matches!(method::choose(view, &view.workload_pods(pod), pod), Ok(Method::Scale { .. }));
+    // A scale surge needs room for its extra pods too, which the node's other pods would have taken by then.
     !node.cordoned
         && !node.is_control_plane()
         && !down.has_control_plane_node()
         && leaves_two_nodes(view, node, closing)
-        && !view.cluster.pods_on(&node.meta.name).any(|pod| sets_off_an_operator(pod) || is_scaled(pod))
+        && !view
+            .cluster
+            .pods_on(&node.meta.name)
+            .any(|pod| sets_off_an_operator(pod) || method::is_scale(view, pod))
 }
 
 /// Whether two other nodes could take pods of this one, so that no workload has to gather on one.

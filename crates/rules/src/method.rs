@@ -68,6 +68,10 @@ pub fn choose<'a>(
     }
 }
 
+pub fn is_scale<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
+    matches!(choose(view, &view.workload_pods(pod), pod), Ok(Method::Scale { .. }))
+}
+
 const IF_TWO_MAY_RUN: &str = "only if two copies may run at once; some programs then corrupt their data";
 
 fn not_opted_in(workload: &Workload, pod: &Pod) -> Finding {

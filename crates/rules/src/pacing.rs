@@ -5,6 +5,7 @@ use decant_model::filters::Filters;
 use decant_model::objects::{Kind, Node, Pod};
 use decant_model::state::{ClusterState, Scope};
 
+use crate::arrivals::{self, InFlight};
 use crate::fit::{Old, Placement, Room};
 use crate::view::ClusterView;
 use crate::workload_pods::WorkloadPods;
@@ -44,7 +45,7 @@ pub fn drawn_on<'a>(cluster: &'a ClusterState, node: &Name) -> impl Iterator<Ite
     })
 }
 
-/// A pod of this node that has no room only because those others are out, or are being emptied.
+/// A pod that would find no room only because this node and those others are out together.
 pub fn crowded_out<'a>(
     view: &ClusterView<'a>,
     node: &Name,
@@ -52,24 +53,52 @@ pub fn crowded_out<'a>(
     filters: &Filters,
 ) -> Option<&'a Pod> {
     let cluster = view.cluster;
-    let own = to_move(view, node, filters);
-    if own.is_empty() || others.is_empty() || !view.need(Kind::Pod, Scope::All) {
+    if others.is_empty() || !view.need(Kind::Pod, Scope::All) {
         return None;
     }
-    let mut placement = Placement::new(view, others.iter().chain([node]));
-    let landing = cluster.unscheduled_pods().filter(|pod| pod.is_active() && !pod.is_unschedulable());
-    for pod in landing.chain(others.iter().flat_map(|other| to_move(view, other, filters))) {
-        placement.commit(pod, &placement.find(pod, Old::Gone));
-    }
-    let alone = Placement::new(view, [node]);
-    own.into_iter().find(|pod| {
+    let mut together = Placement::new(view, others.iter().chain([node]));
+    let mut finds_no_room = |pod: &'a Pod| {
         view.need_for(pod);
-        let room = placement.find(pod, Old::Gone);
-        placement.commit(pod, &room);
-        let mut coming_back = others.iter().filter_map(|name| cluster.node(name));
-        matches!(room, Room::None(_) | Room::Preempting(..) | Room::Unknown(_, None))
-            && (alone.fits_somewhere(pod) || coming_back.any(|other| alone.fits_once_back(pod, other)))
-    })
+        // A scale surge runs an extra pod beside the replacement.
+        let is_scaled = pod.is_ready() && method::is_scale(view, pod);
+        (0..=usize::from(is_scaled)).any(|_| {
+            let room = together.find(pod, Old::Gone);
+            together.commit(pod, &room);
+            matches!(room, Room::None(_) | Room::Preempting(..) | Room::Unknown(_, None))
+        })
+    };
+    let alone = Placement::new(view, []);
+    let could_have =
+        |pod: &Pod, name: &Name| cluster.node(name).is_some_and(|it| alone.fits_once_back(pod, it));
+
+    let arriving =
+        arrivals::all(view, &InFlight::default()).into_iter().filter(|it| arrivals::is_landing(view, *it));
+    let mut earlier =
+        arriving.map(|it| it.pod).chain(others.iter().flat_map(|other| to_move(view, other, filters)));
+    // It would take whatever room this node has once that is back, even the place of a pod that is parked there.
+    let is_pinned = |pod| parking::by_volume(view, pod).or_else(|| parking::by_template(view, pod)).is_some();
+    let awaits_room = |pod: &&'a Pod| {
+        pod.is_handed_over() && view.workload_pods(pod).pods.iter().any(|it| it.is_unschedulable())
+    };
+    let waiting = others.iter().flat_map(|other| cluster.pods_on(other)).find(awaits_room);
+    if let Some(pod) = waiting.or_else(|| earlier.find(|pod| finds_no_room(pod) && !is_pinned(pod))) {
+        return Some(pod);
+    }
+    let without_it = Placement::new(view, [node]);
+    let has_room_in_turn =
+        |pod: &Pod| without_it.fits_somewhere(pod) || others.iter().any(|other| could_have(pod, other));
+    to_move(view, node, filters).into_iter().find(|pod| finds_no_room(pod) && has_room_in_turn(pod))
+}
+
+/// A pod that could leave one of these nodes for another, if they were cordoned together.
+pub fn tolerates_cordons<'a>(
+    view: &ClusterView<'a>,
+    node: &Name,
+    others: &[Name],
+    filters: &Filters,
+) -> Option<&'a Pod> {
+    let together = others.iter().chain([node]).filter(|_| !others.is_empty());
+    together.flat_map(|name| to_move(view, name, filters)).find(|pod| pod.tolerates_cordon())
 }
 
 /// Puts the nodes in the order of the label's values, and otherwise leaves them in theirs.

@@ -104,7 +104,8 @@ fn a_node_whose_drain_fails_is_given_back_and_passed() {
     pool.scene.behave("web", Start::Unready);
     let ran = pool.roll("--ready-timeout 2s -o json", &["--exec", NOTE]).finish().exits(3);
     ran.finding("replacement-not-ready", "blocking");
-    assert_eq!(pool.turns(), ["b", "c"]);
+    assert_eq!((pool.turns(), pool.cordoned().len()), (vec!["b".to_owned(), "c".to_owned()], 0));
+    run(&pool.scene, "restore -l pool=@").exits(0);
     pool.assert_unmarked();
 }
 

@@ -161,11 +161,17 @@ fn closed_or_closing(nodes: &[NodeTurn], except: Option<&Name>) -> Vec<Name> {
 fn lack_of_room(around: &Surroundings<'_, '_>, nodes: &[NodeTurn], turn: &NodeTurn) -> Option<Choice> {
     let Surroundings { view, settings, .. } = *around;
     let others = closed_or_closing(nodes, Some(&turn.name));
-    let pod = pacing::crowded_out(view, &turn.name, &others, &settings.drain.filters)?;
-    let message = format!(
-        "there is no room for a pod of {} until another node is back",
-        WorkloadPods::object_of(view.cluster, pod)
-    );
+    let filters = &settings.drain.filters;
+    let workload = |pod| WorkloadPods::object_of(view.cluster, pod);
+    let message = match pacing::tolerates_cordons(view, &turn.name, &others, filters) {
+        Some(pod) => {
+            format!("{} tolerates cordons, and could land on another node that is out", workload(pod))
+        }
+        None => {
+            let pod = pacing::crowded_out(view, &turn.name, &others, filters)?;
+            format!("there is no room for a pod of {} until another node is back", workload(pod))
+        }
+    };
     let finding = Finding::about(Code::NodeHeld, Severity::Waiting, ObjectRef::node(&turn.name), message);
     Some(Choice::Held(turn.name.clone(), Objection { rule: Rule::Room, finding, needs_the_node_back: false }))
 }
