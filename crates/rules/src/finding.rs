@@ -69,8 +69,8 @@ catalogue! {
         "The budget's selector is absent or matches no pod, so it protects nothing."
         => "Correct the selector, or delete the budget.";
     BudgetOperatorManaged "budget-operator-managed":
-        "Another controller owns the budget, or moves the label that it selects. Decant keeps asking, since such \
-         operators usually react to the cordon or to the eviction."
+        "Another controller owns the budget or its pods, or moves the label that it selects. Decant keeps asking, since \
+         such operators usually react to the cordon or to the eviction."
         => "Change the operator's own resource; it would undo an edit of the budget.";
     BudgetOverlap "budget-overlap":
         "Two or more budgets select the pod. The Eviction API refuses such a pod, whatever they allow."
@@ -93,7 +93,7 @@ catalogue! {
         => "Set the volume's reclaim policy to `Retain`, or accept the loss with both `--force` and `--downtime any`.";
     CommandFailed "command-failed":
         "In a roll, `--exec` failed or outlasted `--node-timeout`, or `--check` did not pass within that time. No \
-         further node starts."
+         further node starts. If `--before` fails, only its node is passed over."
         => "Read the command's output, mend the cause, and run the roll again.";
     DeadlineOverride "deadline-override":
         "The node will be gone by a deadline, so something that would have kept the pod was set aside: `maxSurge`, \
@@ -198,8 +198,8 @@ catalogue! {
         => "Allow patch on `pods/status`, or add a `preStop` sleep of a few seconds.";
     PodAwaited "pod-awaited":
         "`--wait-for` or `decant.dev/drain: wait` lets the pod finish by itself, or its eviction would fail \
-         its Job for good. It is `blocking` after `--ready-timeout`."
-        => "Raise `--ready-timeout`, or end the pod yourself.";
+         its Job for good. It is `blocking` after `--wait-timeout`."
+        => "Raise `--wait-timeout`, or end the pod yourself.";
     PodDoNotDisrupt "pod-do-not-disrupt":
         "The pod bears Karpenter's, cluster-autoscaler's or Cluster API's mark against disruption. One that will \
          finish is waited for. A replica never does, so its move needs consent."

@@ -213,6 +213,12 @@ spec:
           spec:
             description: The nodes to drain, when, and under which policy.
             properties:
+              ahead:
+                description: "With returnWhen, as --ahead. Default: as many as may be down."
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
               allowZeroBudgets:
                 description: As --allow-zero-budgets.
                 nullable: true
@@ -313,11 +319,11 @@ spec:
                 description: >-
                   How many nodes may be unavailable at once. Other nodes count if they are not
                   Ready or are leaving or, with returnWhen, if they are down and share a workload or
-                  the control plane. Default 1.
-                format: int32
+                  the control plane. A number, a share such as 25%, or auto. Default 1.
                 minimum: 1.0
                 nullable: true
-                type: integer
+                pattern: ^(auto|100%|[1-9][0-9]?%)$
+                x-kubernetes-int-or-string: true
               nodeNames:
                 description: The nodes to drain, in this order.
                 items:
@@ -451,6 +457,11 @@ spec:
                 nullable: true
                 pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
                 type: string
+              soak:
+                description: With returnWhen, as --soak.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
               suspend:
                 description: Start no node and no move. The moves in flight finish.
                 nullable: true
@@ -500,6 +511,11 @@ spec:
                 maxItems: 32
                 nullable: true
                 type: array
+              waitTimeout:
+                description: As --wait-timeout.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
               windows:
                 description: A node starts only inside one of these. Without any, at any time.
                 items:

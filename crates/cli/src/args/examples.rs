@@ -15,7 +15,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ]),
     ("roll", &[
         ("Reboot every node, one at a time", r#"decant roll --all --reboot --exec 'ssh "$DECANT_NODE" sudo reboot'"#),
-        ("Rehearse a faster roll", "decant roll --all --by topology.kubernetes.io/zone --parallel 25% --dry-run"),
+        ("Rehearse a faster roll", "decant roll --all --by topology.kubernetes.io/zone --parallel auto --dry-run"),
     ]),
     ("restore", &[
         ("Undo a drain, even one that was killed", "decant restore node-1"),

@@ -149,7 +149,7 @@ fn has_an_autoscaler(around: &Surroundings<'_, '_>, turn: &NodeTurn) -> bool {
         && around.view.cluster.node(&turn.name).is_some_and(|node| node.is_karpenters())
 }
 
-fn closed_or_closing(nodes: &[NodeTurn], except: Option<&Name>) -> Vec<Name> {
+pub(super) fn closed_or_closing(nodes: &[NodeTurn], except: Option<&Name>) -> Vec<Name> {
     let is_open_again =
         |node: &NodeTurn| matches!(node.step, Step::Recovering { .. } | Step::Soaking | Step::Checking(_));
     let closed =

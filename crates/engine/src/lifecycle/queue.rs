@@ -4,7 +4,7 @@ use decant_model::Name;
 use decant_model::marks::NodeStage;
 use decant_model::text::count;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::going_down::Objection;
+use decant_rules::going_down::{Objection, Rule};
 
 use super::choice::{self, Choice, found_on};
 use super::node::{NodeTurn, Place, Step};
@@ -15,7 +15,7 @@ use crate::outbox::Outbox;
 
 /// How long nodes stay emptied ahead while none has a slot. They may be the very reason why none gets one.
 const AHEAD_PATIENCE: Period = Period::seconds(10);
-/// How soon a node to empty ahead is looked for again, once none was found.
+/// How soon a search for room is made again, once it has found none. It is too dear to make at every step.
 const LOOK_AGAIN_AFTER: Period = Period::seconds(1);
 
 pub(super) struct Queue {
@@ -28,6 +28,8 @@ pub(super) struct Queue {
     /// Since when no node has had a slot.
     idle_since: Option<Timestamp>,
     next_look_ahead: Timestamp,
+    /// When a slot that lacks room is next tried, unless this number of nodes that are out changes before.
+    next_search: Option<(Timestamp, usize)>,
 }
 
 /// Why no node starts, though there is a slot for one.
@@ -45,7 +47,15 @@ fn count_in(nodes: &[NodeTurn], place: Place) -> usize {
 impl Queue {
     pub fn new(settings: &Settings, slots: usize, needs_first_check: bool) -> Self {
         let ramp = Ramp::new(settings);
-        Self { slots, ramp, needs_first_check, hold: None, idle_since: None, next_look_ahead: Timestamp::MIN }
+        Self {
+            slots,
+            ramp,
+            needs_first_check,
+            hold: None,
+            idle_since: None,
+            next_look_ahead: Timestamp::MIN,
+            next_search: None,
+        }
     }
 
     fn limit(&self) -> usize {
@@ -86,6 +96,13 @@ impl Queue {
         outbox: &mut Outbox,
     ) -> Vec<usize> {
         let view = around.view;
+        let out = |nodes: &[NodeTurn]| choice::closed_or_closing(nodes, None).len();
+        if let Some((time, _)) =
+            self.next_search.filter(|&(time, then)| time > view.now && then == out(nodes))
+        {
+            outbox.wake_by(time);
+            return Vec::new();
+        }
         let earlier_hold = self.hold.take();
         let mut started = Vec::new();
         while count_in(nodes, Place::Slot) < self.limit() {
@@ -94,6 +111,8 @@ impl Queue {
                 Choice::Held(node, objection) => {
                     let is_idle = nodes.iter().all(|node| !node.is_active() || node.wants_a_slot());
                     let since = earlier_hold.filter(|_| is_idle).map_or(view.now, |hold| hold.since);
+                    let lacks_room = objection.rule == Rule::Room && !is_idle;
+                    self.next_search = lacks_room.then(|| (LOOK_AGAIN_AFTER.after(view.now), out(nodes)));
                     self.hold = Some(Hold { node, objection, since });
                     break;
                 }
