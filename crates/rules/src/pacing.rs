@@ -1,9 +1,9 @@
 //! The order in which nodes have their turns, the groups that `--by` makes of them, and which can go together.
 
-use decant_model::Name;
 use decant_model::filters::Filters;
 use decant_model::objects::{Kind, Node, Pod};
 use decant_model::state::{ClusterState, Scope};
+use decant_model::{Name, keys};
 
 use crate::arrivals::{self, InFlight};
 use crate::fit::{Old, Placement, Room};
@@ -88,6 +88,20 @@ pub fn crowded_out<'a>(
     let has_room_in_turn =
         |pod: &Pod| without_it.fits_somewhere(pod) || others.iter().any(|other| could_have(pod, other));
     to_move(view, node, filters).into_iter().find(|pod| finds_no_room(pod) && has_room_in_turn(pod))
+}
+
+/// Whether some pod of this node would have to go to one that is queued, and so move again.
+pub fn would_move_twice(view: &ClusterView<'_>, node: &Name, others: &[Name], filters: &Filters) -> bool {
+    let mut placement = Placement::new(view, others.iter().chain([node]));
+    let mut goes_to_the_queue = |pod| {
+        let room = placement.find(pod, Old::Gone);
+        placement.commit(pod, &room);
+        room.node().is_some_and(|node| node.has_taint(keys::QUEUED))
+    };
+    for pod in others.iter().flat_map(|other| to_move(view, other, filters)) {
+        goes_to_the_queue(pod);
+    }
+    to_move(view, node, filters).into_iter().any(goes_to_the_queue)
 }
 
 /// A pod that could leave one of these nodes for another, if they were cordoned together.

@@ -62,9 +62,11 @@ pub(super) fn for_a_slot(around: &Surroundings<'_, '_>, nodes: &[NodeTurn], outb
     for candidate in ranked(around, maintenance, nodes, candidates.collect()) {
         let mut verdict = judge(around, maintenance, &down, candidate, Place::Slot, outbox);
         if matches!(verdict, Choice::Start(_)) && !has_an_autoscaler(around, candidate.1) {
-            searched += 1;
             verdict = lack_of_room(around, nodes, candidate.1).unwrap_or(verdict);
         }
+        // With no node out, one that can go has to be found.
+        let lacks_room = matches!(&verdict, Choice::Held(_, objection) if objection.rule == Rule::Room);
+        searched += usize::from(lacks_room && nodes.iter().any(NodeTurn::is_active));
         match (verdict, &choice) {
             (held @ Choice::Held(..), Choice::Nobody) => choice = held,
             (Choice::Held(..) | Choice::Nobody, _) => {}
@@ -141,6 +143,11 @@ fn ranked<'n>(
         }
     }
     candidates
+}
+
+pub(super) fn would_move_twice(around: &Surroundings<'_, '_>, nodes: &[NodeTurn], turn: &NodeTurn) -> bool {
+    let others = closed_or_closing(nodes, Some(&turn.name));
+    pacing::would_move_twice(around.view, &turn.name, &others, &around.settings.drain.filters)
 }
 
 /// Karpenter keeps no spare room, and adds some for a Pending pod. Only `auto` holds back for lack of it there.

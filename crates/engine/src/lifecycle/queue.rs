@@ -17,6 +17,8 @@ use crate::outbox::Outbox;
 const AHEAD_PATIENCE: Period = Period::seconds(10);
 /// How soon a search for room is made again, once it has found none. It is too dear to make at every step.
 const LOOK_AGAIN_AFTER: Period = Period::seconds(1);
+/// A pod that goes ahead may find only queued nodes, and then moves twice. One node in this many is worth that.
+const NODES_FOR_ONE_MOVED_TWICE: usize = 5;
 
 pub(super) struct Queue {
     /// How many nodes may have a slot. With none, no further node starts.
@@ -28,6 +30,8 @@ pub(super) struct Queue {
     /// Since when no node has had a slot.
     idle_since: Option<Timestamp>,
     next_look_ahead: Timestamp,
+    /// How many nodes have been emptied ahead onto nodes that are queued.
+    moved_twice: usize,
     /// When a slot that lacks room is next tried, unless this number of nodes that are out changes before.
     next_search: Option<(Timestamp, usize)>,
 }
@@ -54,6 +58,7 @@ impl Queue {
             hold: None,
             idle_since: None,
             next_look_ahead: Timestamp::MIN,
+            moved_twice: 0,
             next_search: None,
         }
     }
@@ -140,35 +145,39 @@ impl Queue {
         let is_in_between = |node: &NodeTurn| {
             node.turn.is_under_way() && matches!(node.step, Step::Starting { .. } | Step::GivingBack(..))
         };
+        let lacks_room = self.hold.as_ref().is_some_and(|hold| hold.objection.rule == Rule::Room);
         let is_due = self.slots > 0
+            && !lacks_room
             && !nodes.iter().any(is_in_between)
             && settings.drain.deadline.is_none()
             && nodes.iter().any(is_going_well);
-        let limit = settings.pacing.ahead.unwrap_or(self.limit());
+        // As many as the ramp is about to allow.
+        let limit = settings.pacing.ahead.unwrap_or(self.slots.min(self.ramp.limit.saturating_mul(2)));
         let mut started = Vec::new();
         while is_due && count_in(nodes, Place::Ahead) < limit {
             if self.next_look_ahead > view.now {
                 outbox.wake_by(self.next_look_ahead);
                 break;
             }
-            match view.when_read(|| {
-                choice::to_empty_ahead(
-                    around,
-                    maintenance,
-                    nodes,
-                    limit - count_in(nodes, Place::Ahead),
-                    outbox,
-                )
-            }) {
-                Some(Some(place)) if self.start(around, &mut nodes[place], Place::Ahead, outbox) => {
-                    started.push(place)
-                }
-                Some(None) => {
-                    self.next_look_ahead = LOOK_AGAIN_AFTER.after(view.now);
-                    break;
-                }
-                _ => break,
+            let due = limit - count_in(nodes, Place::Ahead);
+            let Some(chosen) =
+                view.when_read(|| choice::to_empty_ahead(around, maintenance, nodes, due, outbox))
+            else {
+                break;
+            };
+            let moves_twice =
+                chosen.is_some_and(|place| choice::would_move_twice(around, nodes, &nodes[place]));
+            let is_too_dear =
+                moves_twice && self.moved_twice >= nodes.len().div_ceil(NODES_FOR_ONE_MOVED_TWICE);
+            let Some(place) = chosen.filter(|_| !is_too_dear) else {
+                self.next_look_ahead = LOOK_AGAIN_AFTER.after(view.now);
+                break;
+            };
+            if !self.start(around, &mut nodes[place], Place::Ahead, outbox) {
+                break;
             }
+            self.moved_twice += usize::from(moves_twice && nodes[place].is_before_maintenance());
+            started.push(place);
         }
         started
     }

@@ -180,7 +180,7 @@ impl Round {
 
         // A third of the nodes may wait for their Jobs besides.
         let awaiting = if self.scenario.job.is_none() { 0 } else { Parallel::Auto.of(upgrade.nodes.len()) };
-        let most = upgrade.ahead.unwrap_or(most) + awaiting;
+        let most = upgrade.ahead.unwrap_or(upgrade.parallel) + awaiting;
         if !without_slot.is_empty() {
             self.occurrences.push(Occurrence::NodeWithoutSlot);
         }
