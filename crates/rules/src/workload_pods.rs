@@ -9,6 +9,7 @@ use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 
 use crate::endpoints::Services;
+use crate::per_node;
 
 pub struct WorkloadPods<'a> {
     /// The UID of the top owner, or of a pod that has none.
@@ -19,7 +20,7 @@ pub struct WorkloadPods<'a> {
     pub replica_sets: Vec<&'a Workload>,
     /// In any phase, handed-over ones included.
     pub pods: Vec<&'a Pod>,
-    /// Whether its pods are replicas of a service. A Job's pods and a bare pod are not.
+    /// Whether its pods are replicas of a service. A Job's pods, a bare pod and a node's own agent are not.
     pub is_replicated: bool,
     cluster: &'a ClusterState,
     now: Timestamp,
@@ -75,10 +76,14 @@ impl<'a> WorkloadPods<'a> {
         for replica_set in &replica_sets {
             pods.extend(cluster.pods_owned_by(namespace, &replica_set.meta.uid));
         }
+        let is_replicated = match (owner.workload_kind(), &pods[..]) {
+            (Some(Kind::CustomOwner), [only]) => !per_node::is_a_nodes_agent(cluster, only),
+            (kind, _) => kind.is_some(),
+        };
         Self {
             workload: cluster.owner(namespace, owner),
             replica_sets,
-            is_replicated: owner.workload_kind().is_some(),
+            is_replicated,
             ..Self::unowned(cluster, owner.uid.clone(), owner.reference(namespace), pods, now)
         }
     }

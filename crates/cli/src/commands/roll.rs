@@ -9,6 +9,7 @@ use decant_engine::command::{Command, CommandEnd};
 use decant_engine::drain::{Conclusion, Ended, Task as _};
 use decant_engine::roll::{Roll, RollOptions};
 use decant_model::Name;
+use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{self, Finding};
 use decant_rules::remedy::{Reader, Terminal};
@@ -35,11 +36,15 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     let progress = progress(args.output, reader.clone())?;
     let mirror = mirror_nodes(connection).await?;
     let (nodes, mut options) = mirror.read(|state| args.resolve(&state.cluster))?;
+    args.report.iter().try_for_each(roll_report::check)?;
+    let new_reporter = |start| args.report.clone().map(|file| Reporter::new(file, reader.clone(), start));
     if nodes.is_empty() {
         progress.conclude_without_nodes(&args.selector());
+        if let Some(reporter) = new_reporter(ClusterState::default()) {
+            reporter.write(&[], &options, &[], &Conclusion::new(Ended::Done, Vec::new()))?;
+        }
         return Ok(Exit::Done);
     }
-    args.report.iter().try_for_each(roll_report::check)?;
     let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
     options.drain.trail = Some(trail.clone());
     let progress = progress.for_roll(options.drain.parallel);
@@ -60,7 +65,7 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
         let rehearsal = rehearse(&ClusterView::new(&cluster, Timestamp::now()), &nodes, &options);
         let blockers: Vec<Finding> = rehearsal.findings.iter().filter(|it| it.blocks()).cloned().collect();
         if blockers.is_empty() || !asker.obtains(&blockers, &mut options.drain).await? {
-            break (rehearsal, blockers, args.report.clone().map(|file| Reporter::new(file, cluster)));
+            break (rehearsal, blockers, new_reporter(cluster));
         }
     };
     notice(render::rehearsal::headline(&rehearsal).trim_end());

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::fs::{self, OpenOptions};
+use std::io;
 
-use anyhow::{Context, Result};
+use anyhow::{Error, Result, anyhow};
 use decant_engine::Output;
 use decant_engine::action::ActionKind;
 use decant_engine::drain::{Conclusion, DrainPhase, NodeState};
@@ -12,7 +13,8 @@ use decant_model::Name;
 use decant_model::objects::ObjectRef;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::finding::{Code, Finding};
+use decant_rules::finding::{self, Code, Finding};
+use decant_rules::remedy::Reader;
 use decant_rules::view::ClusterView;
 use decant_sim::forecast::{Forecast, ForecastOptions, forecast};
 use itertools::Itertools;
@@ -24,6 +26,7 @@ use crate::render::roll_report::{self, Account, NodeReport, Outage, RollReport};
 
 pub(super) struct Reporter {
     file: ReportFile,
+    reader: Reader,
     start: ClusterState,
     started: Timestamp,
     evictions: usize,
@@ -41,12 +44,16 @@ struct Turn {
 /// A file that cannot be written is better known of before the roll than after it.
 pub(super) fn check(file: &ReportFile) -> Result<()> {
     let opened = OpenOptions::new().create(true).append(true).open(&file.path);
-    opened.map(drop).with_context(|| format!("cannot write the report to {}", file.path.display()))
+    opened.map(drop).map_err(|error| unwritable(file, &error))
+}
+
+fn unwritable(file: &ReportFile, error: &io::Error) -> Error {
+    anyhow!("cannot write the report to {}: {error}", file.path.display())
 }
 
 impl Reporter {
-    pub fn new(file: ReportFile, start: ClusterState) -> Self {
-        Self { file, start, started: Timestamp::now(), evictions: 0, turns: HashMap::default() }
+    pub fn new(file: ReportFile, reader: Reader, start: ClusterState) -> Self {
+        Self { file, reader, start, started: Timestamp::now(), evictions: 0, turns: HashMap::default() }
     }
 
     fn elapsed(&self) -> u64 {
@@ -96,6 +103,8 @@ impl Reporter {
                 forecast_done_at,
             }
         };
+        let mut findings = conclusion.findings.clone();
+        finding::address(&mut findings, &self.reader, &self.start);
         let report = RollReport {
             result: conclusion.result,
             started: self.started,
@@ -103,7 +112,7 @@ impl Reporter {
             happened,
             forecast: foreseen(&forecast),
             nodes: nodes.iter().map(node).collect(),
-            findings: conclusion.findings.clone(),
+            findings,
         };
         let text = match self.file.format {
             ReportFormat::Markdown => roll_report::markdown(&report),
@@ -114,8 +123,7 @@ impl Reporter {
                 serde_json::to_string_pretty(&document)? + "\n"
             }
         };
-        fs::write(&self.file.path, text)
-            .with_context(|| format!("cannot write the report to {}", self.file.path.display()))
+        fs::write(&self.file.path, text).map_err(|error| unwritable(&self.file, &error))
     }
 
     fn happened(&self, conclusion: &Conclusion) -> Account {

@@ -197,7 +197,9 @@ impl Progress {
     pub fn tell_limit(&mut self, limit: Option<&str>) {
         let Some(board) = self.roll.as_mut().filter(|board| board.limit.as_deref() != limit) else { return };
         board.limit = limit.map(str::to_owned);
-        if let Some(limit) = limit.filter(|_| self.live.is_none()) {
+        if let Some(limit) =
+            limit.filter(|it| self.live.is_none() && board.told_limits.insert(it.to_string()))
+        {
             self.event("limited", "", None, limit, Value::Null);
         }
     }
@@ -329,7 +331,7 @@ impl Progress {
         let unfinished: Vec<_> =
             nodes.iter().filter(|it| matches!(it.phase, DrainPhase::Blocked | DrainPhase::Stopped)).collect();
         if self.roll.is_some() {
-            text += &roll::how_to_go_on(&conclusion, nodes, &self.reader);
+            text += &roll::how_to_go_on(&conclusion, nodes, &self.reader, cluster);
         } else if !unfinished.is_empty() {
             let names = join(unfinished.iter().map(|node| shell_word(&node.name)), " ");
             let restore = self.reader.decant(&format!("restore {names}"));

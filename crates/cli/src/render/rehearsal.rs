@@ -22,7 +22,10 @@ pub fn text(rehearsal: &Rehearsal, wide: bool) -> String {
         .nodes
         .iter()
         .map(|node| vec![node.name.to_string(), word(node.result), node.evictions.to_string()]);
-    let nodes = table(&["NODE", "RESULT", "EVICTIONS"], rows, wide);
+    let nodes = match rehearsal.nodes.is_empty() {
+        true => String::new(),
+        false => table(&["NODE", "RESULT", "EVICTIONS"], rows, wide),
+    };
     let refused = refusal::text(&rehearsal.findings);
     format!("{headline}{refused}{}\n{nodes}{}", findings(shown), unchecked(&rehearsal.unchecked))
 }

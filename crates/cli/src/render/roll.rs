@@ -1,12 +1,13 @@
 //! How a roll is going: each node's phase, a bar, and the time left.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState};
 use decant_engine::moves::MoveProgress;
 use decant_engine::roll::Resumption;
 use decant_model::Name;
+use decant_model::state::ClusterState;
 use decant_model::text::{count, join, printable};
 use decant_model::time::Period;
 use decant_rules::remedy::Reader;
@@ -20,13 +21,20 @@ pub(super) struct Board {
     parallel: usize,
     /// Why no further node starts now.
     pub limit: Option<String>,
+    pub told_limits: HashSet<String>,
     out_since: HashMap<Name, Period>,
     turns: Vec<Duration>,
 }
 
 impl Board {
     pub fn new(parallel: usize) -> Self {
-        Self { parallel, limit: None, out_since: HashMap::new(), turns: Vec::new() }
+        Self {
+            parallel,
+            limit: None,
+            told_limits: HashSet::new(),
+            out_since: HashMap::new(),
+            turns: Vec::new(),
+        }
     }
 
     pub fn follow(&mut self, nodes: &[NodeState], elapsed: Period) {
@@ -144,12 +152,27 @@ pub(super) fn state_of(nodes: &[NodeState]) -> String {
     if left_out.is_empty() { state } else { format!("{state} ({} left out)", join(left_out, ", ")) }
 }
 
-pub(super) fn how_to_go_on(conclusion: &Conclusion, nodes: &[NodeState], reader: &Reader) -> String {
+pub(super) fn how_to_go_on(
+    conclusion: &Conclusion,
+    nodes: &[NodeState],
+    reader: &Reader,
+    cluster: &ClusterState,
+) -> String {
     if conclusion.result == Ended::Done || nodes.iter().all(|node| node.phase == DrainPhase::Queued) {
         return String::new();
     }
     let restore = printable(&reader.decant("restore --all"));
-    format!("The same command goes on from here. `{restore}` abandons the roll.\n")
+    let unfinished =
+        nodes.iter().filter(|node| matches!(node.phase, DrainPhase::Blocked | DrainPhase::Stopped));
+    let cordoned: Vec<&Name> = unfinished
+        .map(|node| &node.name)
+        .filter(|name| cluster.node(name).is_some_and(|it| it.cordoned))
+        .collect();
+    let still_cordoned = match cordoned.is_empty() {
+        true => String::new(),
+        false => printable(&format!("Still cordoned: {}. ", join(cordoned, ", "))),
+    };
+    format!("{still_cordoned}The same command goes on from here. `{restore}` abandons the roll.\n")
 }
 
 #[cfg(test)]

@@ -56,6 +56,30 @@ fn a_node_that_was_emptied_ahead_is_uncordoned_for_a_pod_that_lacks_room() {
 }
 
 #[test]
+fn a_node_that_is_skipped_or_drained_while_it_is_emptied_ahead_is_left_out() {
+    for is_skipped in [true, false] {
+        let pool = with_web_on_b();
+        let scene = &pool.scene;
+        for node in ["a", "b"] {
+            scene.client.patch(&scene.node_path(node), &json!({"metadata": {"labels": {"due": scene.name}}}));
+        }
+        let running = Running::start(pool.command("-l due=@ -o json", &["--exec", HANGS]));
+        wait_until("b to be empty", || is_cordoned(scene, "b") && scene.pods_on("b").is_empty());
+        if is_skipped {
+            let skip = json!({"metadata": {"annotations": {"decant.dev/skip": "true"}}});
+            scene.client.patch(&scene.node_path("b"), &skip);
+        } else {
+            run(scene, "drain @b --reason bad-RAM").exits(0);
+        }
+        running.await_output("\"message\":\"left out\"");
+        pool.touch("go");
+
+        running.finish().exits(0).finding("node-left-out", "warning");
+        assert_eq!((pool.turns(), is_cordoned(scene, "b")), (vec!["a".to_owned()], !is_skipped));
+    }
+}
+
+#[test]
 fn a_node_whose_before_fails_is_passed_and_has_another_try_at_the_end() {
     let pool = Pool::new(&[]);
     let before = r#"case "$DECANT_NODE" in *-a) grep -q -- -c turns; esac"#;
@@ -98,6 +122,10 @@ fn a_selector_that_matches_no_node_is_nothing_to_do() {
     assert_mentions(run(&pool.scene, "roll -l due=never").exits(0).stdout, "nothing to do");
     assert_eq!(run(&pool.scene, "roll -l due=never -o json").exits(0).summary()["result"], "done");
     run(&pool.scene, "roll -l due=never --dry-run").exits(0);
+
+    Running::start(pool.command("-l due=never --report none.json", &[])).finish().exits(0);
+    let report = std::fs::read_to_string(pool.folder.path().join("none.json")).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["nodes"], json!([]));
 }
 
 #[test]
@@ -121,7 +149,7 @@ fn a_report_sets_what_happened_beside_the_forecast() {
     assert_mentions(pool.roll("--report roll.pdf", &[]).finish().exits(2).stderr, ".md, .html or .json");
     assert_mentions(
         pool.roll("--report no/such.html", &[]).finish().exits(1).stderr,
-        "cannot write the report",
+        "cannot write the report to no/such.html: No such file",
     );
     pool.assert_unmarked();
 }

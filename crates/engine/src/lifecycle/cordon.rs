@@ -16,6 +16,7 @@ use crate::failure::Failure;
 use crate::outbox::Outbox;
 
 const MARK_AGAIN_AFTER: Period = Period::seconds(2);
+pub(super) const SKIPPED: &str = "it has the annotation decant.dev/skip";
 
 #[derive(Default)]
 pub(super) struct Cordon {
@@ -139,7 +140,7 @@ pub(crate) fn reason_to_leave_out(
 ) -> Option<Finding> {
     let declaration = Declaration::on(node).filter(|it| it.is_live(view.now));
     let reason = match (&declaration, view.leaving_marker(node)) {
-        _ if node.is_skipped() => "it has the annotation decant.dev/skip".to_owned(),
+        _ if node.is_skipped() => SKIPPED.to_owned(),
         (Some(it), _) if it.by != Declarer::Nobody && waits_for_turns => return None,
         (Some(it), Some(_)) => format!("it is cordoned for {}", it.by),
         (_, Some(marker)) if !node.cordoned => format!("it has the taint {marker}"),
@@ -149,10 +150,14 @@ pub(crate) fn reason_to_leave_out(
         },
         (_, None) => return None,
     };
+    Some(left_out(node, &reason))
+}
+
+pub(super) fn left_out(node: &Node, reason: &str) -> Finding {
     let remedy =
         Remedy::advice("roll it by name, if it is to have its turn; a cordon that it has now then stays");
     let message = format!("it is left out, since {reason}");
-    Some(Finding::new(Code::NodeLeftOut, Severity::Warning, node.reference(), message, remedy))
+    Finding::new(Code::NodeLeftOut, Severity::Warning, node.reference(), message, remedy)
 }
 
 /// Whether another drain has come to rely on the cordon: a NodeDrain, or a `decant drain` that has left its trail since.

@@ -10,6 +10,7 @@ use decant_rules::{held, pacing};
 use super::node::{NodeTurn, Step};
 use super::settings::{Maintenance, Settings, WhenBlocked};
 use super::surroundings::Surroundings;
+use super::{cordon, slot};
 use crate::drain::DrainPhase;
 use crate::drain::wind_down::WindDown;
 use crate::moves::MoveProgress;
@@ -55,7 +56,9 @@ impl NodeTurn {
         if settings.maintenance.is_none() || self.is_down {
             self.halt(then, []);
         } else {
-            self.go_to(Step::GivingBack(WindDown::new(vec![self.name.clone()], false, now), then), now);
+            let wind_down = WindDown::new(vec![self.name.clone()], false, now);
+            let was = if let Step::WithoutSlot(why) = self.step { Some(why) } else { None };
+            self.go_to(Step::GivingBack { wind_down, was, then }, now);
         }
     }
 
@@ -69,7 +72,7 @@ impl NodeTurn {
         let has_begun = self.turn.stage != NodeStage::Queued;
         let node = view.cluster.node(&self.name).filter(|_| has_begun);
         let reopening = view.when_read(|| self.reopening(around, maintenance, node?));
-        let Step::GivingBack(wind_down, then) = &mut self.step else { return };
+        let Step::GivingBack { wind_down, then, .. } = &mut self.step else { return };
         // The run was stopped before it had seen that an earlier one left the node down.
         if self.is_down {
             let then = if *then == DrainPhase::Queued { DrainPhase::Stopped } else { *then };
@@ -105,11 +108,31 @@ impl NodeTurn {
             phase => Step::Ended(phase),
         };
         match reopening {
+            None if then == DrainPhase::LeftOut => self.enter(NodeStage::LeftOut, step, view.now),
             None => self.enter(NodeStage::Queued, step, view.now),
             // It could not be uncordoned, so the next try takes it up as a node in mid-drain.
             Some(_) if then == DrainPhase::Queued => self.go_to(Step::RESUMING, view.now),
             Some(_) => self.go_to(step, view.now),
         }
+    }
+
+    /// Gives the node back for good if, since its turn began, someone has said that it is to have no maintenance.
+    pub(super) fn leave_out_if_unwanted(&mut self, around: &Surroundings<'_, '_>, maintenance: &Maintenance) {
+        let Surroundings { view, settings, .. } = *around;
+        let may_be_left_out = !maintenance.are_nodes_named && !self.is_down && self.is_before_maintenance();
+        let Some(node) = view.cluster.node(&self.name).filter(|_| may_be_left_out) else { return };
+        // With a slot, it is rolled beside another's drain, and stays cordoned.
+        let is_anothers = matches!(self.step, Step::WithoutSlot(_))
+            && slot::own(node, maintenance).is_some()
+            && cordon::is_wanted_by_another(view, node, &maintenance.declarer, settings.drain.trail.as_ref());
+        let reason = if node.is_skipped() {
+            cordon::SKIPPED
+        } else if is_anothers {
+            "someone else has begun to drain it"
+        } else {
+            return;
+        };
+        self.give_up(settings, DrainPhase::LeftOut, [cordon::left_out(node, reason)], view.now);
     }
 
     /// A node autoscaler may remove a node at any time.

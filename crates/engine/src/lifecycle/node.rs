@@ -86,8 +86,14 @@ pub(super) enum Step {
     },
     Soaking,
     Checking(Check),
-    /// Its moves are ended and it is uncordoned. Then it ends in this phase, or is queued again.
-    GivingBack(WindDown, DrainPhase),
+    /// Its moves are ended and it is uncordoned.
+    GivingBack {
+        wind_down: WindDown,
+        /// Why it had no slot, if it had none.
+        was: Option<Slotless>,
+        /// The phase in which it ends, or `Queued` for another try.
+        then: DrainPhase,
+    },
     Ended(DrainPhase),
 }
 
@@ -172,14 +178,16 @@ impl NodeTurn {
     pub fn phase(&self) -> DrainPhase {
         match &self.step {
             Step::Queued { .. } | Step::Before(..) => DrainPhase::Queued,
-            Step::Starting { .. } | Step::WithoutSlot(_) | Step::GivingBack(..)
+            Step::Starting { .. } | Step::WithoutSlot(_) | Step::GivingBack { .. }
                 if self.turn.stage == NodeStage::Queued =>
             {
                 DrainPhase::Queued
             }
-            Step::WithoutSlot(Slotless::Ahead) => DrainPhase::Ahead,
-            Step::WithoutSlot(Slotless::Awaiting) => DrainPhase::Awaiting,
-            Step::Starting { .. } | Step::GivingBack(..) => DrainPhase::Draining,
+            Step::WithoutSlot(why) | Step::GivingBack { was: Some(why), .. } => match why {
+                Slotless::Ahead => DrainPhase::Ahead,
+                Slotless::Awaiting => DrainPhase::Awaiting,
+            },
+            Step::Starting { .. } | Step::GivingBack { .. } => DrainPhase::Draining,
             Step::Draining => match self.drain.as_ref().map(|drain| drain.state) {
                 Some(DrainState::Detaching) => DrainPhase::Detaching,
                 Some(DrainState::Blocked) => DrainPhase::Blocked,
@@ -240,8 +248,8 @@ impl NodeTurn {
     /// A drain goes on past a node that is blocked, and a maintenance past one that it has passed. An uncordon stops both.
     pub(super) fn stops_the_run(&self, settings: &Settings) -> bool {
         match self.step {
-            Step::Ended(DrainPhase::Stopped) | Step::GivingBack(_, DrainPhase::Stopped) => true,
-            Step::Ended(DrainPhase::Blocked) | Step::GivingBack(_, DrainPhase::Blocked) => {
+            Step::Ended(DrainPhase::Stopped) | Step::GivingBack { then: DrainPhase::Stopped, .. } => true,
+            Step::Ended(DrainPhase::Blocked) | Step::GivingBack { then: DrainPhase::Blocked, .. } => {
                 settings.maintenance.is_some() && !self.is_passed_over
             }
             _ => false,

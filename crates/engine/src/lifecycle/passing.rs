@@ -1,7 +1,11 @@
 //! The nodes that a run has passed because they were blocked: when it stops instead, and when they get another try.
 
+use decant_model::Name;
 use decant_model::marks::NodeStage;
+use decant_model::objects::ObjectRef;
 use decant_model::time::Timestamp;
+use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::remedy::Remedy;
 use foldhash::HashMap;
 
 use super::node::{NodeTurn, Step};
@@ -22,6 +26,14 @@ pub(super) struct Passing {
 impl Passing {
     pub fn allows_another(&self) -> bool {
         self.in_a_row + 1 < MOST_IN_A_ROW
+    }
+
+    /// Why this node is not passed too, if it is because of those before it.
+    pub fn reason_to_stop(&self, node: &Name) -> Option<Finding> {
+        let message = format!("{MOST_IN_A_ROW} nodes in a row are blocked, so no further node starts");
+        let remedy = Remedy::advice("look for a cause that they share");
+        let finding = Finding::new(Code::NodeHeld, Severity::Warning, ObjectRef::node(node), message, remedy);
+        (!self.allows_another()).then_some(finding)
     }
 
     pub fn note_rolled(&mut self) {

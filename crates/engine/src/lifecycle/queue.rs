@@ -4,6 +4,7 @@ use decant_model::Name;
 use decant_model::marks::NodeStage;
 use decant_model::text::count;
 use decant_model::time::{Period, Timestamp};
+use decant_rules::finding::Code;
 use decant_rules::going_down::{Objection, Rule};
 
 use super::choice::{self, Choice, found_on};
@@ -69,7 +70,8 @@ impl Queue {
 
     /// What keeps `auto` from taking more nodes now.
     pub fn limited_by(&self) -> Option<String> {
-        match &self.hold {
+        // A record that is being written holds the next node only for a moment.
+        match self.hold.as_ref().filter(|hold| hold.objection.finding.code != Code::WriteFailed) {
             _ if self.slots == 0 => None,
             Some(hold) => Some(hold.objection.finding.message.clone()),
             None if self.ramp.limit < self.slots => {
@@ -143,7 +145,7 @@ impl Queue {
             |node: &NodeTurn| node.is_active() && node.turn.stage >= NodeStage::Down && !node.is_blocked();
         // Such a node may be about to be without a slot again, or still is.
         let is_in_between = |node: &NodeTurn| {
-            node.turn.is_under_way() && matches!(node.step, Step::Starting { .. } | Step::GivingBack(..))
+            node.turn.is_under_way() && matches!(node.step, Step::Starting { .. } | Step::GivingBack { .. })
         };
         let lacks_room = self.hold.as_ref().is_some_and(|hold| hold.objection.rule == Rule::Room);
         let is_due = self.slots > 0

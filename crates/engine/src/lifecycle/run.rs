@@ -42,7 +42,7 @@ pub(crate) struct Lifecycle {
     pub(super) names: Arc<BTreeSet<Name>>,
     terms: Terms,
     pub(super) queue: Queue,
-    passing: Passing,
+    pub(super) passing: Passing,
     pub(super) state: State,
     started: Timestamp,
     pub(super) timeout: Option<Timestamp>,

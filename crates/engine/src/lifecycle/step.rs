@@ -50,11 +50,12 @@ impl NodeTurn {
         if self.awaits_earlier_command(around, maintenance, outbox) {
             return;
         }
+        self.leave_out_if_unwanted(around, maintenance);
         // A node autoscaler deletes a node first, and holds it with a finalizer until it is drained.
         let lasting = node.filter(|node| node.meta.deleted.is_none());
         match (&self.step, lasting) {
             (Step::Queued { .. } | Step::Ended(_), _) => {}
-            (Step::GivingBack(..), _) => self.follow_giving_back(around, maintenance, outbox),
+            (Step::GivingBack { .. }, _) => self.follow_giving_back(around, maintenance, outbox),
             (Step::Before(..), _) => self.follow_before(around, outbox),
             (Step::WithoutSlot(_), Some(node)) => self.drain_without_slot(around, maintenance, node, outbox),
             (Step::Starting { .. }, Some(node)) => self.start(around, maintenance, node, outbox),
@@ -92,7 +93,7 @@ impl NodeTurn {
             moves.map(|moves| if moves == Moves::All { self.own_moves(view, settings, node) } else { moves });
         let Some(drain) = self.drain.as_mut().filter(|_| !self.is_lost) else { return };
         match &self.step {
-            Step::GivingBack(wind_down, _) => wind_down.order_moves(view, orders),
+            Step::GivingBack { wind_down, .. } => wind_down.order_moves(view, orders),
             // A pod that landed while it was down need not leave any more.
             Step::Recovering { .. } | Step::Soaking | Step::Checking(_) if drain.progress.is_empty() => {}
             Step::Recovering { .. } | Step::Soaking | Step::Checking(_) => orders.give_up_node(&self.name),
@@ -147,8 +148,10 @@ impl NodeTurn {
         self.is_passed_over = false;
         match self.step {
             Step::Queued { .. } | Step::Ended(_) | Step::Before(..) | Step::RunningCommand(_) => {}
-            Step::GivingBack(_, ref mut then) if *then == DrainPhase::Queued => *then = DrainPhase::Stopped,
-            Step::GivingBack(..) => {}
+            Step::GivingBack { ref mut then, .. } if *then == DrainPhase::Queued => {
+                *then = DrainPhase::Stopped
+            }
+            Step::GivingBack { .. } => {}
             _ if self.is_before_maintenance() => self.give_up(settings, DrainPhase::Stopped, [], now),
             _ => self.halt(DrainPhase::Stopped, []),
         }

@@ -35,7 +35,10 @@ impl Lifecycle {
         }
         let is_uncordoned = |node: &NodeTurn| node.findings.iter().any(|it| it.code == Code::NodeUncordoned);
         let gives_up = self.settings.when_blocked == WhenBlocked::GiveUp;
-        if self.nodes.iter().any(|node| node.stops_the_run(&self.settings)) {
+        if let Some(node) = self.nodes.iter().find(|node| node.stops_the_run(&self.settings)) {
+            if self.stopped.is_none() && !node.is_down && self.next_node().is_some() {
+                self.findings.extend(self.passing.reason_to_stop(&node.name));
+            }
             self.stopped.get_or_insert(Ended::Blocked);
         }
         if self.stopped.is_some() && self.nodes.iter().any(|node| matches!(node.step, Step::WithoutSlot(_))) {

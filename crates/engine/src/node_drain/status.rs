@@ -189,7 +189,11 @@ fn conditions(
         }
         None if is_drained => ("Drained", "every node is drained".to_owned()),
         None if active.is_empty() => ("Starting", "the nodes are chosen".to_owned()),
-        None => ("Draining", format!("draining {}", join(active, ", "))),
+        None if awaited.is_empty() => ("Draining", format!("draining {}", join(active, ", "))),
+        None => (
+            "Draining",
+            format!("draining {}, and waiting for {} to come back", join(active, ", "), join(awaited, ", ")),
+        ),
     };
     let message = match limited_by.filter(|_| hold.is_none()) {
         Some(limit) => format!("{message}; {limit}"),

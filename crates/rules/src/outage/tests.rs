@@ -1,5 +1,6 @@
 use decant_fixtures::*;
 use decant_model::labels::Labels;
+use decant_model::objects::Workload;
 use decant_model::state::ClusterState;
 
 use super::*;
@@ -57,5 +58,30 @@ fn a_service_needs_an_endpoint_unless_it_names_one_member() {
         cluster.put(Service { meta: meta("writer", "db"), selector, ..Service::default() });
         let expected = is_an_outage.then(|| Cause::NoEndpoint("writer".into()));
         assert_eq!(cause(&cluster), expected, "{key}={value}, and on {also_on:?}");
+    }
+}
+
+#[test]
+fn a_nodes_own_agent_has_no_outage() {
+    for (nodes, replicas, guarded, has_a_service, is_an_outage) in [
+        (["a", "b"], None, Some("db-0"), false, false),
+        (["a", "b"], None, Some("db-1"), false, false),
+        (["a", "b"], None, None, false, true),
+        (["a", "a"], None, Some("db-0"), false, true),
+        (["a", "b"], Some(1), Some("db-0"), false, true),
+        (["a", "b"], None, Some("db-0"), true, true),
+    ] {
+        let mut cluster = cluster(&["a", "b"]);
+        for (name, node) in ["db-0", "db-1"].into_iter().zip(nodes) {
+            let api_version = "example.com/v1".into();
+            let owner = Workload { api_version, replicas, ..workload("Manager", name, name, 1) };
+            cluster.put(ready_pod(name, node, &owner));
+            cluster.put(owner);
+        }
+        guarded.into_iter().for_each(|app| drop(cluster.budget(app, "min 1")));
+        if has_a_service {
+            cluster.service("db", "db-0", &["db-0"]);
+        }
+        assert_eq!(cause(&cluster).is_some(), is_an_outage, "{nodes:?}, {replicas:?}, {guarded:?}");
     }
 }

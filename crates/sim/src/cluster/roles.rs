@@ -1,7 +1,8 @@
 //! What a replicated database does by itself: its operator moves the primary's role, and its standbys are not Ready.
 
 use decant_model::labels::Labels;
-use decant_model::objects::{Key, Pod, Service, Stored};
+use decant_model::objects::{Budget, Key, Limit, Pod, Service, Stored};
+use decant_model::quantity::Amount;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
 use decant_rules::{outage, roles};
@@ -32,8 +33,10 @@ impl SimCluster {
         if roles::service_of(&ClusterView::new(&self.state, self.now), pod).is_some() {
             return self.switch_over(key);
         }
-        let budgets: Vec<Key> = self.state.budgets_of(pod).into_iter().map(Stored::key).collect();
-        budgets.iter().for_each(|budget| self.remove(budget));
+        let budgets: Vec<Budget> = self.state.budgets_of(pod).into_iter().cloned().collect();
+        for budget in budgets {
+            self.put(Budget { limit: Limit::MinAvailable(Amount::Count(0)), ..budget });
+        }
     }
 
     /// Whether the pod that is created in this one's place will never be Ready either.

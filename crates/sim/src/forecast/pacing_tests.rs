@@ -58,17 +58,21 @@ fn a_budget_that_a_storage_operator_may_lift_refuses_no_roll_and_is_named() {
         let name = format!("manager-{node}");
         let owner = Workload {
             api_version: "longhorn.io/v1beta2".into(),
+            replicas: None,
             ..workload("InstanceManager", &name, &name, 1)
         };
         cluster.put(ready_pod(&name, node, &owner));
         cluster.budget(&name, "min 1");
     }
-    let rehearsal = rehearse(&ClusterView::new(&cluster, NOW), &names(&cluster), &roll(1));
+    let mut options = roll(1);
+    options.drain.policy.downtime = Downtime::Never;
+    let rehearsal = rehearse(&ClusterView::new(&cluster, NOW), &names(&cluster), &options);
+    assert_eq!(rehearsal.outages, [].into());
     assert_eq!(rehearsal.verdict, Verdict::Waiting, "{rehearsal:#?}");
     let budgets = rehearsal.findings.iter().filter(|it| it.code == Code::BudgetOperatorManaged);
     assert_eq!(budgets.filter(|it| it.message.contains("depends on")).count(), 3, "{rehearsal:#?}");
     for drainer in Drainer::ALL {
-        assert_eq!(play(&cluster, drainer, roll(1)).verdict, Verdict::Waiting, "{drainer:?}");
+        assert_eq!(play(&cluster, drainer, options.clone()).verdict, Verdict::Waiting, "{drainer:?}");
     }
 }
 
