@@ -201,7 +201,7 @@ fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
         let mut command = cargo();
         // The tests mostly wait for the cluster, so more of them than cores can run at once.
         command
-            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=4"])
+            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=8"])
             .args(filters);
         command.envs(rounds.map(|rounds| ("DECANT_ROUNDS", rounds.to_string())));
         command

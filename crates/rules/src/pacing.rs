@@ -104,6 +104,16 @@ pub fn would_move_twice(view: &ClusterView<'_>, node: &Name, others: &[Name], fi
     to_move(view, node, filters).into_iter().any(goes_to_the_queue)
 }
 
+/// A pod of this node that a pod on one of those others is being handed over to. A cordon would set that move back.
+pub fn replacement_on<'a>(view: &ClusterView<'a>, node: &Name, others: &[Name]) -> Option<&'a Pod> {
+    let is_awaited = |pod: &&'a Pod| {
+        view.workload_pods(pod).handovers().iter().any(|(old, mark)| {
+            others.contains(&old.node_name()) && mark.deadline > view.now && !mark.preexisting.include(pod)
+        })
+    };
+    view.cluster.pods_on(node).filter(|pod| pod.is_active()).find(is_awaited)
+}
+
 /// A pod that could leave one of these nodes for another, if they were cordoned together.
 pub fn tolerates_cordons<'a>(
     view: &ClusterView<'a>,

@@ -37,7 +37,8 @@ pub fn is_a_nodes_agent<'a>(cluster: &'a ClusterState, pod: &'a Pod) -> bool {
         |budget: &Budget| matches!(cluster.pods_covered_by(budget)[..], [only] if is_alike(only));
     let namespace = &pod.meta.namespace;
     let is_alike_elsewhere = |other: &'a Pod| is_alike(other) && other.node != pod.node;
-    is_alike(pod)
+    pod.meta.controller.is_some()
+        && is_alike(pod)
         && cluster.all_in::<Budget>(namespace).filter(|it| it.owner.is_none()).any(guards_one_alike)
         && cluster.all_in::<Pod>(namespace).any(is_alike_elsewhere)
 }

@@ -148,8 +148,9 @@ fn a_node_drain_starts_no_node_while_its_crd_drops_fields() {
     let spec = json!({"nodeNames": [scene.node_name("a")], "until": "replaced"});
     let probe = json!({"apiVersion": "decant.dev/v1alpha1", "kind": "NodeDrain", "metadata": {"name": "probe"}, "spec": spec});
     wait_until("the field to be dropped", || {
-        scene.client.post("/apis/decant.dev/v1alpha1/nodedrains?dryRun=All", &probe)["spec"]["until"]
-            .is_null()
+        // The server answers 503 while it changes schemas.
+        let stored = scene.client.try_post("/apis/decant.dev/v1alpha1/nodedrains?dryRun=All", &probe);
+        stored.is_ok_and(|stored| stored["spec"]["until"].is_null())
     });
 
     let _operator = release.start(DECANT, &["--leader-elect=false"]);

@@ -170,14 +170,13 @@ fn lack_of_room(around: &Surroundings<'_, '_>, nodes: &[NodeTurn], turn: &NodeTu
     let others = closed_or_closing(nodes, Some(&turn.name));
     let filters = &settings.drain.filters;
     let workload = |pod| WorkloadPods::object_of(view.cluster, pod);
-    let message = match pacing::tolerates_cordons(view, &turn.name, &others, filters) {
-        Some(pod) => {
-            format!("{} tolerates cordons, and could land on another node that is out", workload(pod))
-        }
-        None => {
-            let pod = pacing::crowded_out(view, &turn.name, &others, filters)?;
-            format!("there is no room for a pod of {} until another node is back", workload(pod))
-        }
+    let message = if let Some(pod) = pacing::replacement_on(view, &turn.name, &others) {
+        format!("a pod of {} is being handed over to a replacement on it", workload(pod))
+    } else if let Some(pod) = pacing::tolerates_cordons(view, &turn.name, &others, filters) {
+        format!("{} tolerates cordons, and could land on another node that is out", workload(pod))
+    } else {
+        let pod = pacing::crowded_out(view, &turn.name, &others, filters)?;
+        format!("there is no room for a pod of {} until another node is back", workload(pod))
     };
     let finding = Finding::about(Code::NodeHeld, Severity::Waiting, ObjectRef::node(&turn.name), message);
     Some(Choice::Held(turn.name.clone(), Objection { rule: Rule::Room, finding, needs_the_node_back: false }))

@@ -35,7 +35,8 @@ impl SimCluster {
         }
         let budgets: Vec<Budget> = self.state.budgets_of(pod).into_iter().cloned().collect();
         for budget in budgets {
-            self.put(Budget { limit: Limit::MinAvailable(Amount::Count(0)), ..budget });
+            let generation = budget.generation + 1;
+            self.put(Budget { limit: Limit::MinAvailable(Amount::Count(0)), generation, ..budget });
         }
     }
 

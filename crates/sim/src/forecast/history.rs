@@ -10,7 +10,7 @@ pub(super) struct History {
     pub object: ObjectRef,
     /// One of the pods that it had at the start.
     pub sample: Pod,
-    /// Having no ready pod is an outage. It is not for a Job, or for placeholder pods.
+    /// Having no ready pod is an outage. It is not for a Job, for placeholder pods or for a node's own agent.
     pub can_go_down: bool,
     pub ready_at_start: i32,
     pub ready: i32,

@@ -12,9 +12,9 @@ use decant_model::{Name, keys};
 use decant_rules::bystanders::is_placeholder;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::outage::{self, Cause, Outage};
-use decant_rules::spread;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::{per_node, spread};
 use foldhash::HashMap;
 use itertools::Itertools;
 
@@ -80,7 +80,8 @@ impl Record {
             let position = *self.positions.entry(object.clone()).or_insert(self.workloads.len());
             if position == self.workloads.len() {
                 let is_a_service = cluster.top_owner(pod).is_none_or(|owner| owner.workload_kind().is_some());
-                self.workloads.push(History::new(object, pod, is_a_service && !is_placeholder(cluster, pod)));
+                let is_exempt = is_placeholder(cluster, pod) || per_node::is_a_nodes_agent(cluster, pod);
+                self.workloads.push(History::new(object, pod, is_a_service && !is_exempt));
             }
             self.positions.insert(pod.reference(), position);
             position

@@ -162,9 +162,12 @@ fn the_room_of_a_replica_that_fits_only_two_nodes_is_kept() {
         scenario.options.policy.downtime = Downtime::Brief;
         // The first node goes alone.
         let upgrade = Upgrade { parallel: 2, ..Upgrade::new(runner, &["c", "a", "b"]) };
-        let scenario = scenario.with_upgrade(upgrade);
-        assert_ends(&scenario, &[Ended::Done]);
-        assert_needs(&scenario, Safeguard::Room, "had the only room");
+        assert_ends(&scenario.clone().with_upgrade(upgrade), &[Ended::Done]);
+
+        // One run's queue keeps the room by itself, so only the list stands between two runs.
+        let of = |node| Upgrade { parallel: 2, ..Upgrade::new(runner, &[node]) };
+        let two_runs = scenario.with_upgrade(of("a")).with_upgrade(of("b"));
+        assert_needs(&two_runs, Safeguard::Room, "had the only room");
     }
 }
 

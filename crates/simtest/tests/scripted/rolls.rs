@@ -3,7 +3,7 @@
 use decant_engine::drain::Ended;
 use decant_simtest::apps::{App, Shape};
 use decant_simtest::placement::Placement;
-use decant_simtest::round::{self, Tracing};
+use decant_simtest::round::{self, Report, Tracing};
 use decant_simtest::scenario::{NODES, Scenario};
 use decant_simtest::upgrade::{Mishap, Runner, Upgrade};
 use itertools::Itertools;
@@ -87,16 +87,29 @@ fn a_single_control_plane_node_rolls_and_goes_before_workers_whose_names_sort_fi
 fn a_roll_and_a_node_drain_leave_the_same_trace_on_the_nodes() {
     (0..200).into_par_iter().for_each(|seed| {
         let scenario = Scenario::random_cluster(seed, &mut fastrand::Rng::with_seed(seed));
-        let [roll, node_drain] = RUNNERS.map(|runner| {
-            let upgrade = Upgrade::new(runner, scenario.nodes);
-            round::play(scenario.clone().with_upgrade(upgrade), None, Tracing::Off)
-        });
-        assert_eq!((&roll.broken, &node_drain.broken), (&None, &None), "seed {seed}");
-        if roll.drains == [Ended::Done] {
-            assert_eq!(roll.node_trace, node_drain.node_trace, "seed {seed}");
-        } else {
+        let play = |runner, ahead| {
+            let upgrade = Upgrade { ahead, ..Upgrade::new(runner, scenario.nodes) };
+            let report = round::play(scenario.clone().with_upgrade(upgrade), None, Tracing::Off);
+            assert_eq!(report.broken, None, "seed {seed}");
+            report
+        };
+        let [roll, node_drain] = RUNNERS.map(|runner| play(runner, Some(0)));
+        if roll.drains != [Ended::Done] {
             // The one difference: a roll gives a blocked node back, and a NodeDrain goes on trying.
-            assert!(roll.node_trace.starts_with(&node_drain.node_trace), "seed {seed}");
+            return assert!(roll.node_trace.starts_with(&node_drain.node_trace), "seed {seed}");
         }
+        assert_eq!(roll.node_trace, node_drain.node_trace, "seed {seed}");
+
+        // A node that is emptied ahead goes on beside the one that is down, so their steps mix by chance.
+        let [roll, node_drain] = RUNNERS.map(|runner| play(runner, None));
+        assert_eq!(maintained(&roll), maintained(&node_drain), "seed {seed}");
+        let by_node = |report: &Report| {
+            report
+                .node_trace
+                .iter()
+                .cloned()
+                .into_group_map_by(|line| line.split(' ').next().map(str::to_owned))
+        };
+        assert_eq!(by_node(&roll), by_node(&node_drain), "seed {seed}");
     });
 }
