@@ -52,7 +52,13 @@ impl Resolver {
         };
         let path =
             format!("{}/{}", collection_path(&owner.api_version, &resource, namespace), escape(&owner.name));
-        let scale = api.get_if_present(&format!("{path}/scale")).await?;
+        let scale = match api.get_if_present(&format!("{path}/scale")).await {
+            // The object has not set the field that holds its count, so the disruption controller finds none either.
+            Err(ApiError::Refused { code: 500, message, .. }) if message.contains("spec replicas field") => {
+                Value::Null
+            }
+            scale => scale?,
+        };
         let replicas = (scale["metadata"]["uid"] == owner.uid.as_str())
             .then(|| scale["spec"]["replicas"].as_i64().unwrap_or(0));
         // Budgets need only the scale. The object itself says whether it may be scaled, if we may read it.

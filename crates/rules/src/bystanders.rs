@@ -48,12 +48,9 @@ pub fn of<'a>(
         let replicas = view.workload_pods(victim);
 
         let mut message = format!(
-            "the scheduler would delete its pod {}, to make room for the replacement of {}",
-            join(
-                loss.own_pods().map(|pod| format!("{} on node {}", pod.meta.name, pod.node_name())),
-                " and "
-            ),
-            pod.reference()
+            "the scheduler would delete its pod {}, to make room for a new pod of {}",
+            join(loss.own_pods().map(|pod| format!("{} on node {}", pod.called(), pod.node_name())), " and "),
+            view.workload_pods(pod).object
         );
         let data_losses: Vec<Finding> =
             loss.own_pods().flat_map(|pod| losses::of(view, pod, filters, policy)).collect();
@@ -72,7 +69,8 @@ pub fn of<'a>(
                 (Severity::Blocking, add_a_node.naming("or accept this and every other outage with", any))
             }
             (None, _) => {
-                findings.extend(data_losses.iter().cloned().chain(loss.outage().map(|it| it.warning())));
+                findings
+                    .extend(data_losses.iter().cloned().chain(loss.outage().map(|it| it.warning(victim))));
                 (Severity::Warning, add_a_node)
             }
         };

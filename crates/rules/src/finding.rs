@@ -61,6 +61,9 @@ catalogue! {
         "A `decant.dev/` annotation has a value that Decant cannot read. If it is about extra pods, none is started. \
          If it is Decant's own record of a raised count or minimum, it is kept, and is `blocking`."
         => "Correct or remove the annotation. Before removing a record, put the count or the minimum back yourself.";
+    BudgetAllowsAll "budget-allows-all":
+        "The budget lets all of a workload's pods be evicted at once, so it does not keep that workload up."
+        => "Use `maxUnavailable: 1`, in a budget of the workload's own.";
     BudgetExhausted "budget-exhausted":
         "The budget allows no disruption now. It is `waiting` while the missing pods are on their way, and \
          `blocking` when they are failing or have nowhere to start."
@@ -68,6 +71,9 @@ catalogue! {
     BudgetMatchesNothing "budget-matches-nothing":
         "The budget's selector is absent or matches no pod, so it protects nothing."
         => "Correct the selector, or delete the budget.";
+    BudgetMissing "budget-missing":
+        "A workload of several replicas has no budget, so `kubectl drain` may evict them all at once."
+        => "Add a budget with `maxUnavailable: 1`.";
     BudgetOperatorManaged "budget-operator-managed":
         "Another controller owns the budget or its pods, or moves the label that it selects. Decant keeps asking, since \
          such operators usually react to the cordon or to the eviction."
@@ -82,7 +88,7 @@ catalogue! {
     BudgetUnreachable "budget-unreachable":
         "The budget cannot allow a disruption even with every pod healthy: it asks for more pods than exist, or \
          expects none."
-        => "Use `maxUnavailable: 1`, or run more replicas.";
+        => "Use `maxUnavailable: 1`.";
     BudgetZero "budget-zero":
         "`maxUnavailable: 0` or `minAvailable: 100%`, which can mean \"never move this\"."
         => "For a Deployment, consent with `--allow-zero-budgets` or `decant.dev/surge: handover`. Otherwise \
@@ -132,7 +138,7 @@ catalogue! {
     LastReadyPod "last-ready-pod":
         "The pod is its workload's only ready one, and cannot be replaced first. `--downtime` decides whether it \
          is evicted (`warning`) or kept (`blocking`)."
-        => "Run a second replica, or accept the outage with `--downtime`.";
+        => "Run a second replica, if it keeps no data or replicates it, or accept the outage with `--downtime`.";
     LeftUnfinished "left-unfinished":
         "A move or a roll is on record, and no Decant process is seeing to it. It is a `warning` for a leaving node \
          whose pods nothing holds, and none of which is leaving."
@@ -232,7 +238,8 @@ catalogue! {
         "The pod tolerates the cordon, or its template names the node, so its replacement can land there again."
         => "Narrow the toleration. `--downtime any` moves the pod once and leaves whatever returns.";
     PodUnhealthy "pod-unhealthy":
-        "The pod is not ready, and its budget is not met. By default Kubernetes then keeps even unhealthy pods."
+        "The pod is not ready, and its budget is not met. By default Kubernetes then keeps even unhealthy pods. \
+         `lint` notes a budget that leaves that default."
         => "Set `unhealthyPodEvictionPolicy: AlwaysAllow` on the budget.";
     PodUnmanaged "pod-unmanaged":
         "The pod has no controller, or its DaemonSet is gone, so nothing will recreate it."
@@ -389,6 +396,11 @@ impl Finding {
     /// With its remedy in this reader's terms.
     pub fn addressed(&self, reader: &Reader, cluster: &ClusterState) -> Self {
         Self { remedy: self.remedy.addressed(reader, cluster), ..self.clone() }
+    }
+
+    /// A loss of data that has been consented to, so that nothing is left to do about it.
+    pub fn is_accepted(&self) -> bool {
+        matches!(self.code, Code::PodEmptyDir) && !self.blocks()
     }
 
     pub fn blocks(&self) -> bool {

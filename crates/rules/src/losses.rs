@@ -44,7 +44,8 @@ pub fn terminating_claim(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
         }
         let message = format!(
             "it is being deleted, and once pod {} has gone, volume {} is deleted with its data",
-            pod.meta.name, volume.meta.name
+            pod.called(),
+            volume.meta.name
         );
         let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
         let remedy = Remedy::patch(&volume.reference(), &retain)

@@ -48,7 +48,7 @@ pub fn choose<'a>(
         }
         _ if workload.replicas.is_none() => Err(no_second_copy(
             object,
-            "it has no /scale through which to ask for an extra pod",
+            "it has no /scale, or no replica count there, through which to ask for an extra pod",
             Remedy::advice("its operator must make room"),
         )),
         Some(Wish::Scale) => {

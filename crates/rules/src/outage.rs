@@ -12,6 +12,9 @@ use crate::workload_pods::WorkloadPods;
 /// A smaller set cannot lose a member and keep a majority, so it is not taken to need one.
 const SMALLEST_QUORUM_SET: i32 = 3;
 
+pub const NOT_REPLACED_FIRST: &str =
+    "its last ready pod cannot be replaced first, so it is down until the replacement is ready";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outage {
     pub workload: ObjectRef,
@@ -92,6 +95,21 @@ fn selected<'a>(view: &ClusterView<'a>, service: &Service) -> Vec<&'a Pod> {
     selector.map(|it| view.cluster.pods_matching(&service.meta.namespace, it)).unwrap_or_default()
 }
 
+/// Whether another replica would have data of its own, or none.
+pub fn keeps_data(pod: &Pod) -> bool {
+    !pod.claims.is_empty()
+        || pod.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "StatefulSet"))
+}
+
+/// The advice for a workload that goes down with this pod.
+pub fn how_to_stay_up(pod: &Pod) -> &'static str {
+    if keeps_data(pod) {
+        "accept the gap, or turn on the program's own replication; raising spec.replicas alone would split its data"
+    } else {
+        "run two replicas that can be on different nodes, or let a second copy start first"
+    }
+}
+
 impl Outage {
     /// Whether it is over, or has yet to begin. One whose workload or Service has been deleted is over.
     pub fn is_over(&self, view: &ClusterView<'_>, is_up: impl Fn(&Pod) -> bool) -> bool {
@@ -116,7 +134,7 @@ impl Outage {
 
     /// "pod db-0 is its last ready one".
     pub fn why_it_needs(&self, pod: &Pod) -> String {
-        let name = &pod.meta.name;
+        let name = pod.called();
         match &self.cause {
             Cause::NoReadyPod => format!("pod {name} is its last ready one"),
             Cause::NoMajority(majority) => format!("it needs pod {name} for its majority of {majority}"),
@@ -140,13 +158,9 @@ impl Outage {
     }
 
     /// The warning with which it is caused. It names no pod, so that workloads can share it.
-    pub fn warning(&self) -> Finding {
+    pub fn warning(&self, pod: &Pod) -> Finding {
         let (message, advice) = match &self.cause {
-            Cause::NoReadyPod => (
-                "its last ready pod cannot be replaced first, so it is down until the replacement is ready"
-                    .to_owned(),
-                "run two replicas that can be on different nodes, or let a second copy start first",
-            ),
+            Cause::NoReadyPod => (NOT_REPLACED_FIRST.to_owned(), how_to_stay_up(pod)),
             Cause::NoMajority(_) => (
                 "it has no majority until one of its members is ready again".to_owned(),
                 "mend the members that are down first or, if it needs no majority, give it a budget",

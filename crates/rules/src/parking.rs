@@ -25,7 +25,7 @@ pub fn by_volume(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
             return None;
         }
         let message =
-            format!("{field} matches no other node, so pod {} is down until its node is back", pod.meta.name);
+            format!("{field} matches no other node, so pod {} is down until its node is back", pod.called());
         Some(pinned(volume, message))
     })
 }
@@ -41,7 +41,8 @@ pub fn by_template<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> 
     let workload = view.workload_pods(pod).object.clone();
     let message = format!(
         "its node selector or affinity names node {}, so pod {} is down until that node is back",
-        own.meta.name, pod.meta.name
+        own.meta.name,
+        pod.called()
     );
     let remedy =
         Remedy::edit_template(&workload, "let it choose other nodes, unless its data is on this one");

@@ -30,7 +30,7 @@ pub fn refusal(view: &ClusterView<'_>, pod: &Pod) -> Option<String> {
     Some(format!(
         "pods \"{}\" is forbidden: violates PodSecurity \"{enforced}:{version}\": \
          namespace {namespace} has the label {ENFORCE}={enforced}",
-        pod.meta.name
+        pod.called()
     ))
 }
 

@@ -47,14 +47,18 @@ impl<'a> ReplacementStatus<'a> {
     }
 
     pub fn describe(self, replicas: &WorkloadPods<'_>) -> String {
+        let called = |pod: &Pod| match pod.is_made_up {
+            true => "a replacement".to_owned(),
+            false => format!("replacement {}", pod.meta.name),
+        };
         match (self, replicas.create_failure()) {
             (Self::Serving, _) => "the replacement serves".to_owned(),
             (Self::NotCreated, None) => "no replacement has been created".to_owned(),
             (Self::NotCreated, Some(failure)) => format!("no replacement has been created ({failure})"),
             (Self::Misplaced(pod), _) => {
-                format!("replacement {} landed on a node that is leaving", pod.meta.name)
+                format!("{} landed on a node that is leaving", called(pod))
             }
-            (Self::NotServing(pod), _) => format!("replacement {} {}", pod.meta.name, replicas.describe(pod)),
+            (Self::NotServing(pod), _) => format!("{} {}", called(pod), replicas.describe(pod)),
         }
     }
 

@@ -37,7 +37,7 @@ pub fn rollout_blocker(replicas: &WorkloadPods<'_>, pod: &Pod) -> Option<Finding
         format!("it is scaling to spec.replicas: {desired}")
     } else if available < desired {
         let unavailable = replicas.pods.iter().find(|pod| pod.is_active() && !replicas.is_available(pod));
-        let detail = unavailable.map(|pod| format!("; pod {} {}", pod.meta.name, replicas.describe(pod)));
+        let detail = unavailable.map(|pod| format!("; pod {} {}", pod.called(), replicas.describe(pod)));
         format!("only {available} of {desired} pods are available{}", detail.unwrap_or_default())
     } else {
         return None;

@@ -31,7 +31,7 @@ pub fn objection<'a>(
         other.meta.uid == pod.meta.uid || mates.iter().any(|mate| mate.meta.uid == other.meta.uid)
     };
     let why_it_stays = |mate: &'a Pod| {
-        let name = &mate.meta.name;
+        let name = mate.called();
         if !is_requested(mate) {
             return Some(format!("the drain does not take {name}"));
         }
@@ -64,7 +64,7 @@ pub fn objection<'a>(
         Some(claim) => format!("the claim {claim}, which one node at a time can mount,"),
         None => "its pod affinity".to_owned(),
     };
-    let names = join(mates.iter().map(|mate| &mate.meta.name), " and ");
+    let names = join(mates.iter().map(|mate| mate.called()), " and ");
     let message = format!("{tie} lets it leave only together with {names}, and {reason}");
     let remedy = if mates.iter().all(|mate| is_requested(mate)) {
         consent::accept_any_outage()

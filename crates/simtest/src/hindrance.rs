@@ -169,6 +169,7 @@ fn install_webhook(app: &str, cluster: &mut ClusterState) {
     cluster.put(Object::from(Webhooks {
         meta,
         kind: Kind::ValidatingWebhooks,
+        on_eviction: Vec::new(),
         on_pod_creation: vec![webhook],
     }));
 }

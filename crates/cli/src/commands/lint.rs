@@ -19,7 +19,7 @@ use crate::render::{self, sarif};
 
 pub fn run(connection: &ConnectionArgs, args: &LintArgs) -> Result<Exit> {
     let manifests = Manifests::read(&args.files, connection.namespace.as_deref().unwrap_or("default"))?;
-    let findings = lint::findings(&ClusterView::new(&manifests.cluster, Timestamp::now()));
+    let findings = lint::findings(&ClusterView::new(&manifests.cluster, Timestamp::now()), args.drainer());
     let locate = |finding: Finding| Located {
         origin: manifests.origins.get(&finding.object).cloned().unwrap_or_default(),
         finding,

@@ -19,16 +19,15 @@ fn on_file(command: &str, text: &str, flags: &[&str]) -> Ran {
 }
 
 /// Each finding as "severity code object".
-fn outline(text: &str) -> Vec<String> {
-    let lint: Value =
-        serde_json::from_str(&on_file("lint", text, &["-o=json", "--fail-on=never"]).exits(0).stdout)
-            .unwrap();
+fn outline(text: &str, drainer: &str) -> Vec<String> {
+    let ran = on_file("lint", text, &["-o=json", "--fail-on=never", "--drainer", drainer]).exits(0);
+    let lint: Value = serde_json::from_str(&ran.stdout).unwrap();
     let line =
         |it: &Value| format!("{} {} {}", it["severity"], it["code"], it["object"]["name"]).replace('"', "");
     lint["findings"].as_array().unwrap().iter().map(line).collect()
 }
 
-fn workload(kind: &str, replicas: u32, change: Value) -> Value {
+pub fn workload(kind: &str, replicas: u32, change: Value) -> Value {
     let template = json!({"metadata": {"labels": {"app": "x"}}, "spec": {"containers": [{"name": "main"}]}});
     let mut workload = json!({
         "apiVersion": if kind == "Job" { "batch/v1" } else { "apps/v1" }, "kind": kind, "metadata": {"name": "x"},
@@ -50,8 +49,10 @@ fn annotated(replicas: u32, key: &str, value: &str) -> Value {
     workload("Deployment", replicas, json!({"metadata": {"annotations": {key: value}}}))
 }
 
-fn budget(name: &str, mut spec: Value) -> Value {
-    spec["selector"] = json!({"matchLabels": {"app": "x"}});
+pub fn budget(name: &str, change: Value) -> Value {
+    let mut spec =
+        json!({"selector": {"matchLabels": {"app": "x"}}, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
+    merge(&mut spec, change);
     json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec})
 }
 
@@ -110,9 +111,21 @@ fn one_cause_gives_one_finding() {
         json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "x"}, "spec": spec})
     };
     let other = workload("Deployment", 2, json!({"metadata": {"namespace": "other"}}));
+    let set = || workload("StatefulSet", 3, json!({}));
+    let of_member = |name: &str, mut spec: Value| {
+        spec["selector"] = json!({"matchLabels": {"statefulset.kubernetes.io/pod-name": name}});
+        budget("pdb", spec)
+    };
+    let referring = |replicas| {
+        let spec = json!({"template": null, "workloadRef": {"kind": "Deployment", "name": "x"}});
+        workload("Rollout", replicas, json!({"apiVersion": "argoproj.io/v1alpha1", "spec": spec}))
+    };
+    let mut apart_from_others = apart.clone();
+    apart_from_others["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0]["mismatchLabelKeys"] =
+        json!(["app"]);
 
     let cases: Vec<(Vec<Value>, &[&str])> = vec![
-        (vec![deployment(1)], &[]),
+        (vec![deployment(1)], &["warning last-ready-pod x"]),
         (vec![deployment(30), one_of()], &[]),
         (vec![deployment(0), keep_one()], &[]),
         (vec![rollout, keep_one()], &[]),
@@ -138,29 +151,98 @@ fn one_cause_gives_one_finding() {
         (vec![workload("Job", 1, json!({})), keep_one()], &[]),
         (vec![deployment(3), hpa("Deployment", 1), keep_one()], &["blocking budget-unreachable pdb"]),
         (vec![unsized_rollout, hpa("Rollout", 3), keep_one()], &[]),
-        (vec![other, one_of()], &["warning budget-matches-nothing pdb"]),
+        (vec![other, one_of()], &["warning budget-matches-nothing pdb", "warning budget-missing x"]),
         (vec![workload("StatefulSet", 1, json!({}))], &["warning last-ready-pod x"]),
-        (vec![workload("StatefulSet", 3, json!({}))], &[]),
+        (vec![workload("StatefulSet", 3, json!({}))], &["warning budget-missing x"]),
         (
             vec![workload("Deployment", 1, json!({"spec": {"strategy": {"type": "Recreate"}}}))],
             &["warning last-ready-pod x"],
         ),
         (vec![mounting(2), claim], &["warning last-ready-pod x"]),
-        (vec![mounting(1)], &[]),
-        (vec![with_pod(3, apart)], &["warning hard-spread x"]),
-        (vec![spread("Ignore")], &["warning hard-spread x"]),
-        (vec![spread("Honor")], &[]),
+        (vec![mounting(2), one_of()], &[]),
+        (vec![with_pod(3, apart.clone()), one_of()], &["warning hard-spread x"]),
+        (vec![spread("Ignore"), one_of()], &["warning hard-spread x"]),
+        (vec![spread("Honor"), one_of()], &[]),
         (vec![with_pod(2, json!({"nodeName": "a"}))], &["blocking pod-tolerates-cordon x"]),
         (vec![with_pod(2, json!({"nodeSelector": {HOSTNAME: "a"}}))], &["warning pod-pinned x"]),
         (
-            vec![with_pod(2, json!({"tolerations": [{"operator": "Exists"}]}))],
+            vec![with_pod(2, json!({"tolerations": [{"operator": "Exists"}]})), one_of()],
             &["warning pod-tolerates-cordon x"],
         ),
-        (vec![annotated(2, SURGE, "yes")], &["warning bad-annotation x"]),
+        (vec![annotated(2, SURGE, "yes"), one_of()], &["warning bad-annotation x"]),
+        (vec![deployment(3), budget("pdb", json!({"minAvailable": 0}))], &["warning budget-allows-all pdb"]),
+        (
+            vec![
+                deployment(3),
+                budget("pdb", json!({"minAvailable": 1, "unhealthyPodEvictionPolicy": null})),
+            ],
+            &["info pod-unhealthy pdb"],
+        ),
+        (
+            vec![with_pod(1, json!({"nodeSelector": {HOSTNAME: "a"}})), keep_one()],
+            &["blocking budget-unreachable pdb"],
+        ),
+        (vec![with_pod(1, json!({"nodeSelector": {HOSTNAME: "a"}}))], &["warning pod-pinned x"]),
+        (vec![set(), of_member("x-2", json!({"minAvailable": 1}))], &["blocking budget-unreachable pdb"]),
+        (vec![set(), of_member("x-0", json!({"maxUnavailable": 1}))], &["blocking budget-unreachable pdb"]),
+        (vec![deployment(0), referring(1), keep_one()], &["blocking budget-unreachable pdb"]),
+        (vec![deployment(0), referring(3), one_of()], &[]),
+        (vec![with_pod(3, apart_from_others), one_of()], &[]),
+        (vec![deployment(i32::MAX.unsigned_abs()), one_of()], &[]),
     ];
     for (objects, expected) in cases {
         let text = Value::from(objects).to_string();
-        assert_eq!(outline(&text), expected, "{text}");
+        assert_eq!(outline(&text, "kubectl"), expected, "{text}");
+    }
+}
+
+#[test]
+fn each_drainer_is_told_what_would_block_it() {
+    let one_of = || budget("pdb", json!({"maxUnavailable": 1}));
+    let scratch = json!({"volumes": [{"name": "tmp", "emptyDir": {}}]});
+    let mut disposable = with_pod(2, scratch.clone());
+    disposable["metadata"]["annotations"] = json!({"decant.dev/disposable-volumes": "tmp"});
+    let bare =
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "x"}, "spec": {"containers": [{}]}});
+    let database = |downtime: &str| {
+        workload("StatefulSet", 1, json!({"metadata": {"annotations": {"decant.dev/downtime": downtime}}}))
+    };
+    for (objects, by_kubectl, by_decant) in [
+        (vec![with_pod(2, scratch), one_of()], "blocking pod-empty-dir x", "blocking pod-empty-dir x"),
+        (vec![disposable, one_of()], "", ""),
+        (vec![bare], "blocking pod-unmanaged x", "blocking pod-unmanaged x"),
+        (vec![database("never")], "warning last-ready-pod x", "blocking last-ready-pod x"),
+        (vec![database("brief")], "warning last-ready-pod x", "warning last-ready-pod x"),
+        (vec![annotated(2, "decant.dev/drain", "wait"), one_of()], "", "blocking pod-awaited x"),
+        (vec![deployment(1)], "warning last-ready-pod x", ""),
+        (vec![deployment(3)], "warning budget-missing x", "info budget-missing x"),
+        (
+            vec![deployment(1), budget("pdb", json!({"minAvailable": 1}))],
+            "blocking budget-unreachable pdb",
+            "info budget-unreachable pdb",
+        ),
+    ] {
+        let text = Value::from(objects).to_string();
+        assert_eq!(
+            ["kubectl", "decant"].map(|it| outline(&text, it).join(", ")),
+            [by_kubectl, by_decant],
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_standalone_database_is_not_told_to_run_a_second_replica() {
+    let database = workload("StatefulSet", 1, json!({}));
+    for objects in [vec![database.clone()], vec![database, budget("pdb", json!({"minAvailable": 1}))]] {
+        let report =
+            on_file("lint", &Value::from(objects).to_string(), &["--fail-on=warning"]).exits(3).stdout;
+        assert!(
+            report.contains("accept")
+                && !report.contains("two replicas")
+                && !report.contains("second replica"),
+            "{report}"
+        );
     }
 }
 

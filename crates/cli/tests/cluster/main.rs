@@ -32,6 +32,7 @@ mod kubectl_flags;
 mod kubectl_lines;
 mod ladder;
 mod lint;
+mod lint_agrees;
 mod mirror;
 mod monitoring;
 mod nodes;

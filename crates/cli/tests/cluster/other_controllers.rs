@@ -181,3 +181,16 @@ fn kedas_pauses_are_obeyed_and_its_copy_of_our_mark_is_removed() {
     await_unscaled(&scene, "deployments/web", 1);
     assert_eq!(scene.client.get(&path)["spec"], spec);
 }
+
+#[test]
+fn an_owner_whose_scale_has_no_count_is_named_in_a_finding() {
+    let scene = on_a(&[]);
+    let gadget = json!({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": {"name": "uncounted"}, "spec": {}});
+    let gadget = scene.client.post(&define_kind(&scene, "Gadget", true), &gadget);
+    pod_on_a(&scene, "agent", json!(controlled_by(&gadget)));
+    scene.await_ready("agent", 1);
+    let plan = report(&scene, "plan @a --downtime never", 3);
+    assert_mentions(planned(&plan, "agent")["findings"].to_string(), "no replica count");
+    let ran = drain(&scene, "--downtime never").exits(3);
+    assert_eq!(ran.finding("last-ready-pod", "blocking")["object"]["name"], "uncounted");
+}

@@ -28,6 +28,7 @@ kind: PodDisruptionBudget
 metadata: {name: web, namespace: default}
 spec:
   minAvailable: 2
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector: {matchLabels: {app: web}}
 ---
 apiVersion: v1

@@ -30,6 +30,10 @@ impl Fault {
         Self { position: None, message: message.to_string() }
     }
 
+    pub(super) fn too_deep() -> Self {
+        Self::new(format!("nests deeper than the limit of {DEEPEST_NESTING} levels"))
+    }
+
     pub(super) fn of_json(error: &serde_json::Error, context: &str) -> Self {
         let text = error.to_string();
         let message = match error.is_eof() {

@@ -55,5 +55,6 @@ pub fn read_text(path: &Path) -> Result<String, DumpError> {
 
 /// Returns how many documents it held.
 pub(super) fn add_text(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
-    if text.trim_start().starts_with(['{', '[']) { json::read(dump, text) } else { yaml::read(dump, text) }
+    let may_be_json = text.trim_start().starts_with(['{', '[']);
+    may_be_json.then(|| json::read(dump, text)).flatten().unwrap_or_else(|| yaml::read(dump, text))
 }

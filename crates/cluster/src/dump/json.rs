@@ -23,11 +23,13 @@ pub(super) struct Source<'t> {
     /// Lines are counted on from here, so that placing every object takes one pass.
     counted_to: usize,
     line: usize,
+    /// How many lists the slice that is being read is in.
+    open_lists: usize,
 }
 
 impl<'t> Source<'t> {
     pub fn new(text: &'t str) -> Self {
-        Self { text: text.as_bytes(), counted_to: 0, line: 1 }
+        Self { text: text.as_bytes(), counted_to: 0, line: 1, open_lists: 0 }
     }
 
     fn offset_of(&self, slice: &str) -> usize {
@@ -55,16 +57,16 @@ impl<'t> Source<'t> {
     }
 }
 
-pub(super) fn read(dump: &mut Dump, text: &str) -> Result<usize, Fault> {
-    check_nesting(text.as_bytes())?;
+/// `None` if the text only begins as JSON does, like KYAML or JSON documents between `---`.
+pub(super) fn read(dump: &mut Dump, text: &str) -> Option<Result<usize, Fault>> {
+    let documents: Vec<&RawValue> = match serde_json::Deserializer::from_str(text).into_iter().collect() {
+        Ok(documents) => documents,
+        Err(error) if error.is_eof() => return Some(Err(Fault::of_json(&error, ""))),
+        Err(_) => return None,
+    };
     let mut source = Source::new(text);
-    let mut documents = 0;
-    for document in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let document = document.map_err(|error| Fault::of_json(&error, ""))?;
-        add(dump, &mut source, document.get(), &Header::default())?;
-        documents += 1;
-    }
-    Ok(documents)
+    let added = documents.iter().try_for_each(|it| add(dump, &mut source, it.get(), &Header::default()));
+    Some(added.map(|()| documents.len()))
 }
 
 /// `json` is a slice of the source: an object, a list of them, or a bare array as `jq .items` gives.
@@ -77,7 +79,13 @@ pub(super) fn add(
     let parse_fault = |error: serde_json::Error| source.locate(json, Fault::of_json(&error, ""));
     if json.starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(json).map_err(parse_fault)?;
-        return items.chunks(DECODED_AT_ONCE).try_for_each(|items| add_items(dump, source, items, implied));
+        if source.open_lists == DEEPEST_NESTING {
+            return Err(source.locate(json, Fault::too_deep()));
+        }
+        source.open_lists += 1;
+        items.chunks(DECODED_AT_ONCE).try_for_each(|items| add_items(dump, source, items, implied))?;
+        source.open_lists -= 1;
+        return Ok(());
     }
     if !json.starts_with('{') {
         return Err(source.locate(json, Fault::new("this is not a Kubernetes object")));
@@ -113,25 +121,6 @@ fn add_items(
         match object {
             Some(object) => dump.store(object),
             None => add(dump, source, item.get(), implied)?,
-        }
-    }
-    Ok(())
-}
-
-fn check_nesting(text: &[u8]) -> Result<(), Fault> {
-    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
-    for (offset, byte) in text.iter().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
-            _ => continue,
-        }
-        if depth > DEEPEST_NESTING {
-            let fault = Fault::new(format!("nests deeper than the limit of {DEEPEST_NESTING} levels"));
-            return Err(fault.at(Position::of(text, offset)));
         }
     }
     Ok(())

@@ -1,13 +1,13 @@
 //! The cluster that some manifests would make: their objects, and the pods of their templates, all ready.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use decant_model::Name;
 use decant_model::objects::{Kind, Object, ObjectRef, Owner, Phase, Pod, Stored, Workload};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,10 +15,9 @@ use super::contents::Dump;
 use super::documents::{Document, Documents};
 use super::fault::DumpError;
 use super::files;
+use super::members::{self, NamedMembers};
+use crate::owners;
 use crate::wire::Codec;
-
-/// Beyond any real workload. It keeps an absurd `spec.replicas` from filling the memory.
-const MOST_REPLICAS: i32 = 10_000;
 
 #[derive(Default)]
 pub struct Manifests {
@@ -54,8 +53,11 @@ impl Manifests {
         for object in written.values().filter_map(|object| decode(kind_of(object)?, object)) {
             manifests.cluster.apply(object);
         }
-        for (reference, object) in &written {
-            manifests.add_pods(reference, object);
+        let named = NamedMembers::in_budgets_of(&manifests.cluster);
+        let referenced: BTreeSet<ObjectRef> = written.iter().filter_map(template_source).collect();
+        for entry @ (reference, object) in written.iter().filter(|(it, _)| !referenced.contains(it)) {
+            let source = template_source(entry).and_then(|source| written.get(&source)).unwrap_or(object);
+            manifests.add_pods(reference, object, source, &named);
         }
         for kind in Kind::ALL.iter().filter(|kind| kind.api().namespaced) {
             manifests.cluster.coverage.record((*kind, Scope::All), Ok(()));
@@ -76,14 +78,14 @@ impl Manifests {
         }
     }
 
-    fn add_pods(&mut self, reference: &ObjectRef, object: &Value) {
+    /// `source` holds the template. It is the object itself, unless that has a `workloadRef`.
+    fn add_pods(&mut self, reference: &ObjectRef, object: &Value, source: &Value, named: &NamedMembers) {
         let (template, owner) = match reference.kind.as_str() {
             "Pod" => (object, None),
             "CronJob" => (&object["spec"]["jobTemplate"]["spec"]["template"], Some(owner_of(object, "Job"))),
-            kind => (&object["spec"]["template"], Some(owner_of(object, kind))),
+            kind => (&source["spec"]["template"], Some(owner_of(object, kind))),
         };
-        let Some(mut pod) = ready_pod(template, &reference.namespace).filter(|_| !is_passing_hook(object))
-        else {
+        let Some(mut pod) = ready_pod(template, reference).filter(|_| !is_passing_hook(object)) else {
             return;
         };
         // It is mostly found finished, and must not be counted on as a healthy pod.
@@ -94,9 +96,10 @@ impl Manifests {
         self.workloads += 1;
         let Some(mut owner) = owner else { return drop(self.cluster.apply(pod.into())) };
 
-        let replicas = self.fewest_replicas(reference, object).clamp(0, MOST_REPLICAS);
-        if let Some(mut workload) = self.cluster.owner(&reference.namespace, &owner).cloned() {
-            workload.replicas = Some(replicas);
+        let replicas = self.fewest_replicas(reference, object).max(0);
+        let built_in = self.cluster.owner(&reference.namespace, &owner).cloned();
+        let workload = built_in.or_else(|| custom_owner(&owner, object, &pod));
+        if let Some(workload) = workload.map(|it| Workload { replicas: Some(replicas), ..it }) {
             if workload.kind() == Kind::Deployment {
                 let replica_set = replica_set_of(&workload);
                 owner = replica_set.as_owner();
@@ -104,16 +107,28 @@ impl Manifests {
             }
             self.cluster.apply(workload.into());
         }
-
         pod.meta.controller = Some(Arc::new(owner));
-        for number in 0..replicas {
-            let mut pod = pod.clone();
-            // Workloads of two kinds can share a name.
-            pod.meta.name = format!("{}-{}-{number}", reference.name, reference.short_kind()).into();
-            pod.meta.uid = format!("{}/{}", reference.namespace, pod.meta.name).into();
+        for pod in members::of(&self.cluster, reference, &pod, replicas, named) {
             self.cluster.apply(pod.into());
         }
     }
+}
+
+/// The workload whose template an Argo Rollout runs. That runs no pods of its own once the Rollout does.
+fn template_source((reference, object): (&ObjectRef, &Value)) -> Option<ObjectRef> {
+    let source = &object["spec"]["workloadRef"];
+    let (kind, name) = (source["kind"].as_str()?.into(), source["name"].as_str()?.into());
+    Some(ObjectRef { kind, namespace: reference.namespace.clone(), name }).filter(|it| it != reference)
+}
+
+/// A manifest cannot say which kinds have a `/scale`, so `spec.replicas` is taken to be one.
+fn custom_owner(owner: &Owner, object: &Value, pod: &Pod) -> Option<Workload> {
+    let has_scale = owner.is_a_rollout() || object["spec"]["replicas"].is_i64();
+    if owner.workload_kind() != Some(Kind::CustomOwner) || !has_scale {
+        return None;
+    }
+    let stand_in = decode(Kind::CustomOwner, &owners::stand_in(owner, &pod.meta.namespace, None, object))?;
+    Some(Workload { template_labels: Some(pod.meta.labels.clone()), ..stand_in.as_workload()?.clone() })
 }
 
 /// Helm removes it once it has run, or runs it only for `helm test`.
@@ -180,11 +195,17 @@ fn replica_set_of(deployment: &Workload) -> Workload {
 }
 
 /// `None` if this is no pod template.
-fn ready_pod(template: &Value, namespace: &Name) -> Option<Pod> {
+fn ready_pod(template: &Value, of: &ObjectRef) -> Option<Pod> {
     let mut spec = template["spec"].as_object().filter(|spec| spec.contains_key("containers"))?.clone();
     spec.entry("terminationGracePeriodSeconds").or_insert(json!(30));
-    let object = decode(Kind::Pod, &json!({"metadata": template["metadata"], "spec": spec}))?;
+    let mut metadata = template["metadata"].as_object().cloned().unwrap_or_default();
+    // Controllers add these, and `matchLabelKeys` and `mismatchLabelKeys` mostly name them.
+    if let Some(labels) = metadata.get_mut("labels").and_then(Value::as_object_mut) {
+        let key = if of.kind == Kind::StatefulSet.name() { keys::REVISION } else { keys::TEMPLATE_HASH };
+        labels.entry(key).or_insert(json!(of.name));
+    }
+    let object = decode(Kind::Pod, &json!({"metadata": metadata, "spec": spec}))?;
     let mut pod = Pod::within(&object)?.clone();
-    pod.meta.namespace = namespace.clone();
+    pod.meta.namespace = of.namespace.clone();
     Some(Pod { phase: Phase::Running, ready_since: Some(Timestamp::UNIX_EPOCH), ..pod })
 }

@@ -1,15 +1,16 @@
 //! Clusters in files: whatever kubectl writes, and Decant's own snapshots.
 
-mod appended;
 mod contents;
 mod documents;
 mod fault;
 mod files;
 mod json;
 mod manifests;
+mod members;
 mod snapshot;
 mod text;
 mod yaml;
+mod yaml_values;
 
 pub use self::contents::Dump;
 pub use self::fault::DumpError;

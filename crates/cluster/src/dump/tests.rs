@@ -40,6 +40,15 @@ fn every_form_of_one_object_reads_the_same() {
         format!(r#"{{"kind": "PodList", "apiVersion": "v1", "items": [{untyped}]}}"#),
         format!("{other}{POD}\n{log}\n{POD}"),
         format!("[{POD}]"),
+        format!("{{\"apiVersion\": \"v1\", \"kind\": \"Secret\"}}\n---\n{POD}\n---\n"),
+        r#"{apiVersion: "v1", kind: "Pod", metadata: {name: "web", namespace: "shop", labels: {on: "é", sha: "12e34567",},},}"#
+            .to_owned(),
+        format!("{ITEM}ports:\n  9000: a\n  1.5: b\n  true: c\n  null: d\n"),
+        ITEM.replace("  name: web\n", "  name: earlier\n  name: web\n"),
+        format!("apiVersion: v1\nkind: Pod\n{}", ITEM.replace("apiVersion: v1\n", "")),
+        format!("kind: Secret\napiVersion: v1\n{}", ITEM.replace("apiVersion: v1\nkind: Pod", "kind: Pod\napiVersion: v1")),
+        ITEM.replace("name: web", "name: \"web\"# its name").replace("567\"", "567\"# é"),
+        format!("shared: &shared {{namespace: shop}}\n{}", ITEM.replace("  namespace: shop", "  <<: *shared")),
     ];
     let expected = pods(POD);
     assert_eq!(expected[0].meta.labels.get("on").unwrap(), "é");
@@ -54,6 +63,24 @@ fn every_form_of_one_object_reads_the_same() {
         ] {
             assert_eq!(pods(saved), expected, "{form}");
         }
+    }
+}
+
+#[test]
+fn words_and_numbers_mean_what_they_do_to_kubectl() {
+    for (written, meant) in [
+        ("hostNetwork: yes", r#""hostNetwork": true"#),
+        ("hostNetwork: Off", r#""hostNetwork": false"#),
+        ("priority: 1.00068e+09", r#""priority": 1000680000"#),
+        ("priority: 010", r#""priority": 8"#),
+        ("nodeSelector: {ssd: yes, 9000: \"no\"}", r#""nodeSelector": {"ssd": "yes", "9000": "no"}"#),
+    ] {
+        let with_spec = format!(r#"{}, "spec": {{"containers": [{{}}], {meant}}}}}"#, &POD[..POD.len() - 1]);
+        assert_eq!(
+            pods(format!("{ITEM}spec:\n  containers: [{{}}]\n  {written}\n")),
+            pods(with_spec),
+            "{written}"
+        );
     }
 }
 
@@ -86,14 +113,9 @@ fn a_fault_is_reported_with_its_position() {
             "dump:2:1: in this Pod: invalid type: string \"high\"",
         ),
         (format!("{ITEM}{ITEM}spec:\n  priority: high\n"), "dump:9:1: in this Pod: invalid type"),
-        (
-            format!("{ITEM}kind: Secret\n"),
-            "dump:9:1: the key \"kind\" comes twice; if a second object begins here, put a line `---`",
-        ),
-        (format!("apiVersion: v1\n{ITEM}"), "dump:2:1: the key \"apiVersion\" comes twice"),
         (format!("{ITEM}a: &a x\nb: [{}]\n", "*a, ".repeat(6000)).repeat(2), "aliases expand"),
         ("a: [1\nb: 2".to_owned(), "dump:2:"),
-        ("[".repeat(200), "dump:1:129: nests deeper than the limit of 128 levels"),
+        ("[".repeat(200) + &"]".repeat(200), "dump:1:129: nests deeper than the limit of 128 levels"),
         (format!("a: {}{}", "[".repeat(200), "]".repeat(200)), "the limit of 128 levels"),
         (format!("a: &a [x]\n{bomb}"), "aliases expand"),
         ("NAME   READY\nweb    1/1\n".to_owned(), "a Kubernetes object"),

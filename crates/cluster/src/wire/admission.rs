@@ -96,40 +96,54 @@ impl Wire for DeviceClass {
 }
 
 impl Rule {
-    fn covers_pod_creation(&self) -> bool {
+    fn covers_creation_of(&self, resources: &[&str]) -> bool {
         let has = |list: &[Name], wanted: &[&str]| list.iter().any(|it| wanted.contains(&it.as_str()));
         has(&self.api_groups, &["", "*"])
             && has(&self.operations, &["CREATE", "*"])
-            && has(&self.resources, &["pods", "pods/*", "*", "*/*"])
+            && has(&self.resources, resources)
             && self.scope.as_deref() != Some("Cluster")
     }
 }
 
 impl Webhook {
-    fn project(self) -> objects::Webhook {
-        let reference =
-            |ServiceRef { namespace, name }| ObjectRef { kind: Kind::Service.name().into(), namespace, name };
+    fn guards_pod_creation(&self) -> bool {
+        self.failure_policy.as_deref() != Some("Ignore")
+            && self.rules.iter().any(|rule| rule.covers_creation_of(&["pods", "pods/*", "*", "*/*"]))
+    }
+
+    fn guards_evictions(&self) -> bool {
+        self.rules
+            .iter()
+            .any(|rule| rule.covers_creation_of(&["pods/eviction", "*/eviction", "pods/*", "*/*"]))
+    }
+
+    fn project(&self) -> objects::Webhook {
+        let reference = |service: &ServiceRef| ObjectRef {
+            kind: Kind::Service.name().into(),
+            namespace: service.namespace.clone(),
+            name: service.name.clone(),
+        };
         objects::Webhook {
-            name: self.name,
-            service: self.client_config.service.map(reference),
-            namespace_selector: self.namespace_selector,
-            object_selector: self.object_selector,
+            name: self.name.clone(),
+            service: self.client_config.service.as_ref().map(reference),
+            namespace_selector: self.namespace_selector.clone(),
+            object_selector: self.object_selector.clone(),
             is_conditional: !self.match_conditions.is_empty(),
         }
     }
 }
 
 impl Wire for Webhooks {
-    fn project(mut self, kind: Kind) -> Object {
-        self.trim();
-        let on_pod_creation = self.webhooks.into_iter().map(Webhook::project).collect();
-        objects::Webhooks { meta: self.metadata.into(), kind, on_pod_creation }.into()
+    fn project(self, kind: Kind) -> Object {
+        let those = |test: fn(&Webhook) -> bool| {
+            self.webhooks.iter().filter(|it| test(it)).map(Webhook::project).collect()
+        };
+        let (on_pod_creation, on_eviction) =
+            (those(Webhook::guards_pod_creation), those(Webhook::guards_evictions));
+        objects::Webhooks { meta: self.metadata.into(), kind, on_pod_creation, on_eviction }.into()
     }
 
     fn trim(&mut self) {
-        self.webhooks.retain(|webhook| {
-            webhook.failure_policy.as_deref() != Some("Ignore")
-                && webhook.rules.iter().any(Rule::covers_pod_creation)
-        });
+        self.webhooks.retain(|webhook| webhook.guards_pod_creation() || webhook.guards_evictions());
     }
 }

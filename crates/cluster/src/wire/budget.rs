@@ -47,6 +47,7 @@ impl Wire for Budget {
                 .map(Limit::MaxUnavailable)
                 .or(spec.min_available.map(Limit::MinAvailable)))
             .unwrap_or_default(),
+            has_unhealthy_policy: spec.unhealthy_pod_eviction_policy.is_some(),
             always_allows_unhealthy: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
             owner: metadata.owner_references.first().cloned(),
             generation: metadata.generation.unwrap_or(0),

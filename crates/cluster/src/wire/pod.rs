@@ -125,6 +125,7 @@ impl Wire for Pod {
             pre_stop_sleep_seconds: spec.pre_stop_sleep_seconds(),
             is_load_balancer_target: spec.is_load_balancer_target(),
             is_old_cilium: spec.cilium_version().is_some_and(|tag| programs::cilium_drops_unready(&tag)),
+            is_made_up: false,
             is_flagged_stranded: Condition::find(&status.conditions, keys::VOLUME_UNSCHEDULABLE, "True")
                 .is_some(),
             finalizers: std::mem::take(&mut self.metadata.finalizers).into(),

@@ -1,14 +1,16 @@
 //! What a pod's spec adds up to for the scheduler.
 
 use decant_model::Name;
-use decant_model::labels::{Labels, Requirement};
+use decant_model::labels::{Labels, Operator, Requirement, Selector};
 use decant_model::objects::{
-    self, ContainerFootprint, EmptyDir, Footprint, HostPort, Needs, Neighbours, Spread,
+    self, ContainerFootprint, EmptyDir, Footprint, HostPort, Needs, Neighbours, PodTerm, Spread,
 };
 use decant_model::programs;
 
 use super::pod_security;
-use super::pod_spec::{Affinity, Constraint, Container, PodAffinity, PodSpec, Port, Requirements, Volume};
+use super::pod_spec::{
+    Affinity, Constraint, Container, PodAffinity, PodSpec, Port, Requirements, Term, Volume,
+};
 
 impl Requirements {
     fn project(&self) -> objects::Requirements {
@@ -169,9 +171,9 @@ impl PodSpec {
     pub fn neighbours(&self, labels: &Labels) -> Option<Neighbours> {
         let terms = |pick: fn(&Affinity) -> &Option<PodAffinity>| {
             let affinity = self.affinity.as_ref().and_then(|affinity| pick(affinity).as_ref());
-            affinity
-                .map(|it| it.required_during_scheduling_ignored_during_execution.clone())
-                .unwrap_or_default()
+            let terms =
+                affinity.into_iter().flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
+            terms.map(|term| term.project(labels)).collect()
         };
         let neighbours = Neighbours {
             affinity: terms(|affinity| &affinity.pod_affinity),
@@ -182,16 +184,36 @@ impl PodSpec {
     }
 }
 
+/// Adds the pod's own values of these keys to a selector. The API server has done so for a pod, but not for a template.
+fn narrow(selector: &mut Option<Selector>, keys: &[Name], operator: Operator, labels: &Labels) {
+    let Some(selector) = selector else { return };
+    for key in keys {
+        let is_merged = selector.match_expressions.iter().any(|it| it.key == *key && it.operator == operator);
+        let own = labels.get(key).filter(|_| !is_merged);
+        selector
+            .match_expressions
+            .extend(own.map(|value| Requirement { operator, ..Requirement::equals(key, value) }));
+    }
+}
+
+impl Term {
+    fn project(&self, labels: &Labels) -> PodTerm {
+        let mut label_selector = self.label_selector.clone();
+        narrow(&mut label_selector, &self.match_label_keys, Operator::In, labels);
+        narrow(&mut label_selector, &self.mismatch_label_keys, Operator::NotIn, labels);
+        PodTerm {
+            label_selector,
+            namespaces: self.namespaces.clone(),
+            namespace_selector: self.namespace_selector.clone(),
+            topology_key: self.topology_key.clone(),
+        }
+    }
+}
+
 impl Constraint {
     fn project(&self, labels: &Labels) -> Spread {
         let mut selector = self.label_selector.clone();
-        if let Some(selector) = &mut selector {
-            let own = self
-                .match_label_keys
-                .iter()
-                .filter_map(|key| Some(Requirement::equals(key, labels.get(key)?)));
-            selector.match_expressions.extend(own);
-        }
+        narrow(&mut selector, &self.match_label_keys, Operator::In, labels);
         Spread {
             selector,
             topology_key: self.topology_key.clone(),

@@ -2,7 +2,7 @@
 
 use decant_model::Name;
 use decant_model::labels::{Labels, Selector};
-use decant_model::objects::{NodeSelector, PodTerm, Toleration};
+use decant_model::objects::{NodeSelector, Toleration};
 use decant_model::quantity::Resources;
 
 use super::meta::Present;
@@ -87,7 +87,15 @@ shapes! {
         pod_anti_affinity: Option<PodAffinity>,
     }
     pub(super) struct NodeAffinity { required_during_scheduling_ignored_during_execution: Option<NodeSelector> }
-    pub(super) struct PodAffinity { required_during_scheduling_ignored_during_execution: Vec<PodTerm> }
+    pub(super) struct PodAffinity { required_during_scheduling_ignored_during_execution: Vec<Term> }
+    pub(super) struct Term {
+        label_selector: Option<Selector>,
+        namespaces: Vec<Name>,
+        namespace_selector: Option<Selector>,
+        topology_key: Name,
+        match_label_keys: Vec<Name>,
+        mismatch_label_keys: Vec<Name>,
+    }
     pub(super) struct Constraint {
         max_skew: i32,
         topology_key: Name,

@@ -11,7 +11,6 @@ use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::budget::faults;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::outage::Outage;
 use decant_rules::remedy::Remedy;
 use decant_rules::withdrawal::{Withdrawal, bad_annotation, behind_load_balancer};
 use decant_rules::workload_pods::Quorum;
@@ -239,7 +238,7 @@ fn send<'a>(
     let Eviction { policy, message, mut warnings, patience, is_replaced_first, .. } = eviction;
     let is_expected_to_fail = check.as_ref().is_some_and(FreshCheck::expects_refusal);
     let outage = harm::outage(pass, pod).filter(|_| !is_expected_to_fail);
-    warnings.extend(outage.as_ref().map(Outage::warning));
+    warnings.extend(outage.as_ref().map(|outage| outage.warning(pod)));
     warnings.extend(behind_load_balancer(&pass.replicas.object, pod));
     let budget = allowance::governing(pass.view, pod, policy);
     let check = harm::with_job_kept(pass, pod, policy, harm::with_claims_kept(pass, pod, check));
@@ -292,7 +291,7 @@ fn shortage<'a>(
     let is_gone = |other: &Pod| other.meta.uid == pod.meta.uid || goes_too(other);
     if !pass.replicas.keeps(eviction.quorum, is_gone) {
         let message =
-            format!("too few of its pods would serve without {} and those being evicted", pod.meta.name);
+            format!("too few of its pods would serve without {} and those being evicted", pod.called());
         let workload = pass.replicas.object.clone();
         return Some(Finding::about(Code::ReplacementNotReady, Severity::Waiting, workload, message));
     }

@@ -287,6 +287,7 @@ fn a_last_pod_behind_a_webhook_waits_for_a_handover_that_has_to_be_written_again
         cluster.put(Object::from(Webhooks {
             meta: Meta { namespace: "".into(), ..meta("policy", "policy") },
             kind: Kind::ValidatingWebhooks,
+            on_eviction: Vec::new(),
             on_pod_creation: vec![Webhook { name: "check".into(), ..Webhook::default() }],
         }));
         let mut engine = engine(NodeA::Empty);

@@ -99,6 +99,13 @@ impl Selector {
         (self.match_labels.iter().map(|(key, value)| (key, std::slice::from_ref(value))))
             .chain(listed.map(|it| (&it.key, it.values.as_slice())))
     }
+
+    /// Every key and value that it names, whether to select them or to leave them out.
+    pub fn mentioned_labels(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        let listed =
+            self.match_expressions.iter().flat_map(|it| it.values.iter().map(|value| (&it.key, value)));
+        self.match_labels.iter().map(|(key, value)| (key, value)).chain(listed)
+    }
 }
 
 impl From<Labels> for Selector {

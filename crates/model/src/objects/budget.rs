@@ -19,6 +19,8 @@ pub struct Budget {
     pub limit: Limit,
     /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub always_allows_unhealthy: bool,
+    /// That field is set, to either value.
+    pub has_unhealthy_policy: bool,
     /// Its first owner, controller or not.
     pub owner: Option<Owner>,
     pub generation: i64,

@@ -60,7 +60,9 @@ pub struct Pod {
     pub is_old_cilium: bool,
     /// It has the condition [`keys::VOLUME_UNSCHEDULABLE`].
     pub is_flagged_stranded: bool,
-    /// Set only in a [folded](crate::state::Folding) cluster. Count pods with [`head_count`].
+    /// A simulation has made it and its name up.
+    pub is_made_up: bool,
+    /// Set only in a [folded](crate::state::Folding) cluster, and for a manifest. Count pods with [`head_count`].
     pub represents: Option<Arc<Twins>>,
 }
 
@@ -89,6 +91,11 @@ impl Pod {
     /// Empty while it is not scheduled.
     pub fn node_name(&self) -> Name {
         self.node.clone().unwrap_or_default()
+    }
+
+    /// Its name in a message. Nobody could look up one that a simulation has made up.
+    pub fn called(&self) -> &str {
+        if self.is_made_up { "(a new one)" } else { &self.meta.name }
     }
 
     pub fn is_terminating(&self) -> bool {

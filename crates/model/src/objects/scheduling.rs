@@ -180,8 +180,7 @@ pub struct Neighbours {
     pub spread: Vec<Spread>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodTerm {
     pub label_selector: Option<Selector>,
     pub namespaces: Vec<Name>,

@@ -1,4 +1,4 @@
-//! Admission webhooks without which no pod can be created.
+//! Admission webhooks that can refuse a new pod, or an eviction.
 
 use super::kind::Kind;
 use super::meta::{Meta, ObjectRef};
@@ -12,6 +12,7 @@ pub struct Webhooks {
     pub kind: Kind,
     /// Only those that are asked about new pods, and whose `failurePolicy` is `Fail`.
     pub on_pod_creation: Vec<Webhook>,
+    pub on_eviction: Vec<Webhook>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

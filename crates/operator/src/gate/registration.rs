@@ -91,7 +91,7 @@ impl Registration {
         client["caBundle"] = json!(ByteString(credentials.bundle().into()));
         let (operator, value) = if self.options.all_namespaces { ("NotIn", "false") } else { ("In", "true") };
         json!({
-            "name": "gate.decant.dev", "clientConfig": client, "admissionReviewVersions": ["v1"],
+            "name": keys::GATE_WEBHOOK, "clientConfig": client, "admissionReviewVersions": ["v1"],
             "failurePolicy": "Ignore", "timeoutSeconds": 5, "sideEffects": "NoneOnDryRun",
             "namespaceSelector": {"matchExpressions": [{"key": keys::ENABLED, "operator": operator, "values": [value]}]},
             "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/eviction"]}],

@@ -100,7 +100,7 @@ pub fn exhausted(counted: &BudgetView<'_>) -> Finding {
     let is_hopeless = tally(troubled()) >= counted.tolerance().max(1);
     let culprit = troubled().find(|_| is_hopeless).or_else(|| unready().next());
     if let Some(pod) = culprit {
-        message += &format!("; pod {} {}", pod.meta.name, not_ready_reason(pod));
+        message += &format!("; pod {} {}", pod.called(), not_ready_reason(pod));
     }
     if let Some(eviction) = unfinished_eviction(counted) {
         message += &format!("; {eviction}");

@@ -7,8 +7,8 @@ mod view;
 
 pub use self::eviction::{Answer, predict};
 pub use self::status::{Computed, DISRUPTION_TIMEOUT, SyncFailure, compute};
-pub(crate) use self::view::covers_replacement;
 pub use self::view::{BudgetView, affected_by};
+pub(crate) use self::view::{covers_replacement, named_members};
 
 #[cfg(test)]
 mod tests;

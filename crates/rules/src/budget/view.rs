@@ -2,7 +2,9 @@
 
 use std::cell::OnceCell;
 
+use decant_model::keys;
 use decant_model::objects::{Budget, BudgetStatus, Key, Kind, Object, Pod, Stored, head_count};
+use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use foldhash::HashMap;
@@ -34,7 +36,9 @@ impl<'a> BudgetView<'a> {
             for pod in &self.pods {
                 let strength: &mut i32 = strengths.entry(WorkloadPods::id_of(cluster, pod)).or_default();
                 match cluster.workload_of(pod).and_then(|workload| workload.replicas) {
-                    Some(replicas) if covers_replacement(cluster, self.budget, pod) => *strength = replicas,
+                    Some(replicas) if covers_replacement(cluster, self.budget, pod) => {
+                        *strength = named_members(self.budget).map_or(replicas, |named| named.min(replicas))
+                    }
                     _ if pod.is_active() => *strength = strength.saturating_add(head_count([*pod])),
                     _ => {}
                 }
@@ -89,6 +93,13 @@ pub fn affected_by(cluster: &ClusterState, object: &Object) -> Vec<Key> {
         }
         _ => Vec::new(),
     }
+}
+
+/// How many of a StatefulSet's members the budget names, if it selects no others.
+pub(crate) fn named_members(budget: &Budget) -> Option<i32> {
+    let anchors = budget.selector.as_ref()?.anchors();
+    let members = anchors.filter(|(key, _)| *key == keys::POD_NAME || *key == keys::POD_INDEX);
+    members.map(|(_, values)| tally(values)).min()
 }
 
 /// Whether the budget would select the pod's replacement, and not just a label put on this pod later.

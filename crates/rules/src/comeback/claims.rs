@@ -18,7 +18,7 @@ pub(super) fn obstacle<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Obsta
     let finding = next.claims.iter().find_map(|name| match view.cluster.get::<Claim>(namespace, name) {
         Some(claim) if claim.meta.deleted.is_some() => {
             let message =
-                format!("it is being deleted, so no replacement of pod {} could mount it", pod.meta.name);
+                format!("it is being deleted, so no replacement of pod {} could mount it", pod.called());
             let remedy = Remedy::describe(&claim.reference()).note("a deletion cannot be taken back");
             Some(Finding::new(Code::ClaimTerminating, Severity::Warning, claim.reference(), message, remedy))
         }

@@ -13,7 +13,9 @@ mod webhooks;
 pub use self::claims::unusable as unusable_claim;
 pub use self::obstacle::{Obstacle, Outlook};
 pub use self::rules::{obstacle, obstacle_besides_parking, obstacle_besides_room, parking};
-pub use self::webhooks::{covering as webhooks_covering, service_of as webhook_service};
+pub use self::webhooks::{
+    covering as webhooks_covering, on_eviction as webhooks_on_eviction, service_of as webhook_service,
+};
 
 #[cfg(test)]
 mod tests;

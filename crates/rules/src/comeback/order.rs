@@ -31,7 +31,7 @@ pub(super) fn obstacle<'a>(
     })?;
     let message = format!(
         "pod {member} {state}, and with spec.podManagementPolicy OrderedReady, {} is not recreated until that one is Ready",
-        pod.meta.name
+        pod.called()
     );
     let at_fault =
         view.cluster.get::<Pod>(&set.meta.namespace, &member).map_or(set.reference(), Pod::reference);

@@ -107,6 +107,7 @@ fn with_webhook(covered: &str) -> ClusterState {
     cluster.put(Object::from(Webhooks {
         meta,
         kind: Kind::MutatingWebhooks,
+        on_eviction: Vec::new(),
         on_pod_creation: vec![webhook],
     }));
     cluster

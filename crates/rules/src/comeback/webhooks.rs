@@ -1,5 +1,6 @@
 //! Admission webhooks that fail closed. While one is down, no pod that it covers can be created.
 
+use decant_model::labels::Labels;
 use decant_model::objects::{Kind, Namespace, ObjectRef, Pod, Service, Stored, Webhook, Webhooks};
 use decant_model::state::{ClusterState, Scope};
 
@@ -10,8 +11,26 @@ use crate::view::ClusterView;
 
 /// The webhooks that are certain to be asked about this pod, each with its configuration.
 pub fn covering<'a>(view: &ClusterView<'a>, pod: &Pod) -> Vec<(&'a Webhooks, &'a Webhook)> {
+    let mut webhooks = in_namespace_of(view, pod, |configuration| &configuration.on_pod_creation);
+    webhooks
+        .retain(|(_, webhook)| !webhook.is_conditional && webhook.object_selector.matches(&pod.meta.labels));
+    webhooks
+}
+
+/// Those that may be asked about the pod's eviction. An Eviction has no labels for an object selector to match.
+pub fn on_eviction<'a>(view: &ClusterView<'a>, pod: &Pod) -> Vec<(&'a Webhooks, &'a Webhook)> {
+    let mut webhooks = in_namespace_of(view, pod, |configuration| &configuration.on_eviction);
+    webhooks.retain(|(_, webhook)| webhook.object_selector.matches(&Labels::default()));
+    webhooks
+}
+
+fn in_namespace_of<'a>(
+    view: &ClusterView<'a>,
+    pod: &Pod,
+    list: fn(&Webhooks) -> &Vec<Webhook>,
+) -> Vec<(&'a Webhooks, &'a Webhook)> {
     let cluster = view.cluster;
-    let selects_namespace = |webhook: &Webhook| {
+    let selects_namespace = |webhook: &&Webhook| {
         if webhook.namespace_selector.is_empty() {
             return true;
         }
@@ -19,18 +38,16 @@ pub fn covering<'a>(view: &ClusterView<'a>, pod: &Pod) -> Vec<(&'a Webhooks, &'a
         let namespace = cluster.get::<Namespace>("", &pod.meta.namespace);
         namespace.is_some_and(|namespace| webhook.namespace_selector.matches(&namespace.meta.labels))
     };
-    let mut covering = Vec::new();
+    let mut found = Vec::new();
     for kind in Kind::WEBHOOKS {
         view.need(kind, Scope::All);
         for configuration in cluster.objects(kind).filter_map(|object| object.as_webhooks()) {
-            for webhook in configuration.on_pod_creation.iter().filter(|webhook| !webhook.is_conditional) {
-                if webhook.object_selector.matches(&pod.meta.labels) && selects_namespace(webhook) {
-                    covering.push((configuration, webhook));
-                }
-            }
+            found.extend(
+                list(configuration).iter().filter(selects_namespace).map(|webhook| (configuration, webhook)),
+            );
         }
     }
-    covering
+    found
 }
 
 pub fn service_of<'a>(cluster: &'a ClusterState, webhook: &Webhook) -> Option<&'a Service> {

@@ -25,6 +25,8 @@ pub struct Remedy {
 enum Step {
     /// With kubectl's arguments.
     Kubectl(String),
+    /// The same, for a command about this object that no manager minds.
+    On(ObjectRef, String),
     /// The same, for a change to an object that something else may manage.
     Change(ObjectRef, String),
     /// With Decant's arguments.
@@ -50,7 +52,7 @@ impl Remedy {
     }
 
     pub fn kubectl(verb: &str, object: &ObjectRef) -> Self {
-        Self::of(Step::Kubectl(on(object, verb)))
+        Self::of(Step::On(object.clone(), on(object, verb)))
     }
 
     pub fn describe(object: &ObjectRef) -> Self {
@@ -88,7 +90,7 @@ impl Remedy {
 
     /// `rest` follows the object, and is quoted for a shell already. No manager minds the change.
     pub fn kubectl_with(verb: &str, object: &ObjectRef, rest: &str) -> Self {
-        Self::of(Step::Kubectl(format!("{} {rest}", on(object, verb))))
+        Self::of(Step::On(object.clone(), format!("{} {rest}", on(object, verb))))
     }
 
     /// A budget of the workload's name, which lets one of its pods go at a time.
@@ -116,13 +118,7 @@ impl Remedy {
 
     /// One that has been spelled for its reader already, as in a NodeDrain's status.
     pub fn from_line(line: &str) -> Self {
-        match line.strip_prefix("# ") {
-            Some(note) => Self::advice(note),
-            None => match line.split_once("  # ") {
-                Some((command, note)) => Self::of(Step::Line(command.to_owned())).note(note),
-                None => Self::of(Step::Line(line.to_owned())),
-            },
-        }
+        Self::of(Step::Line(line.to_owned()))
     }
 
     pub fn drain_again(node: &str) -> Self {
@@ -142,6 +138,14 @@ impl Remedy {
     pub fn naming(mut self, words: &'static str, setting: Setting) -> Self {
         self.notes.push(Note::Naming(words, setting));
         self
+    }
+
+    /// The object that its command is about.
+    pub fn object(&self) -> Option<&ObjectRef> {
+        match self.step.as_deref()? {
+            Step::On(object, _) | Step::Change(object, _) => Some(object),
+            _ => None,
+        }
     }
 
     /// Whether this setting is all that it takes.
@@ -207,7 +211,7 @@ impl Remedy {
         let (command, instruction) = match self.step.as_deref() {
             None => (None, None),
             Some(Step::Line(line)) => (Some(line.clone()), None),
-            Some(Step::Kubectl(arguments) | Step::Change(_, arguments)) => {
+            Some(Step::Kubectl(arguments) | Step::On(_, arguments) | Step::Change(_, arguments)) => {
                 (Some(reader.kubectl(arguments)), None)
             }
             Some(Step::Decant(arguments)) => (Some(reader.decant(arguments)), None),

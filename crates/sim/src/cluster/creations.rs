@@ -32,6 +32,8 @@ pub(super) struct OwnerRecord {
     /// The pods that it has lost and not replaced.
     pub vacancies: VecDeque<Pod>,
     pub created: usize,
+    /// How many of those have replaced none.
+    pub added: usize,
     pub start_failure: Option<Name>,
     pub refusal: Option<Name>,
 }

@@ -14,8 +14,8 @@ use decant_rules::{next_pod, quota};
 use super::creations::Setback;
 use super::store::SimCluster;
 
-/// More than any drain needs. It keeps an absurd `spec.replicas` from running away with the simulation.
-const MOST_NEW_PODS_PER_OWNER: usize = 2_000;
+/// Of those that replace none. It keeps an absurd `spec.replicas` from running away with the simulation.
+const MOST_ADDED_PODS_PER_OWNER: usize = 2_000;
 
 impl SimCluster {
     /// From now on this owner's pods start, but never become ready.
@@ -47,8 +47,9 @@ impl SimCluster {
     ) -> Result<(), String> {
         let number = self.creations.of(&owner.uid).created + 1;
         let uid = Name::from(format!("{}-new-{number}", owner.uid));
+        let is_made_up = name.is_none();
         let name = name.unwrap_or_else(|| format!("{}-new-{number}", owner.name).into());
-        let pod = self.copy_for(owner, original, name, uid);
+        let pod = Pod { is_made_up, ..self.copy_for(owner, original, name, uid) };
         if let Some(refusal) = self.admission_refusal(owner, &pod) {
             self.creations.setbacks.insert(original.meta.uid.clone(), Setback::Refused(refusal.clone()));
             return Err(refusal);
@@ -60,7 +61,10 @@ impl SimCluster {
         }
         let record = self.creations.of(&owner.uid);
         record.created = number;
-        record.vacancies.retain(|vacancy| vacancy.meta.uid != original.meta.uid);
+        match record.vacancies.iter().position(|vacancy| vacancy.meta.uid == original.meta.uid) {
+            Some(place) => drop(record.vacancies.remove(place)),
+            None => record.added += 1,
+        }
         self.charge_quotas(&pod, Quantity::plus);
         self.put(pod);
         Ok(())
@@ -109,9 +113,9 @@ impl SimCluster {
         if let Some(refusal) = &record.refusal {
             return Some(refusal.to_string());
         }
-        if record.created >= MOST_NEW_PODS_PER_OWNER {
+        if record.added >= MOST_ADDED_PODS_PER_OWNER && record.vacancies.is_empty() {
             return Some(format!(
-                "the simulation creates at most {MOST_NEW_PODS_PER_OWNER} pods for one owner"
+                "the simulation adds at most {MOST_ADDED_PODS_PER_OWNER} pods to one owner"
             ));
         }
         let view = ClusterView::new(&self.state, self.now);

@@ -4,6 +4,7 @@ use decant_model::objects::{ObjectRef, Pod, Stored, Workload};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::outage;
 use decant_rules::remedy::Remedy;
 use decant_rules::workload_pods::WorkloadPods;
 
@@ -38,11 +39,10 @@ fn eviction(
     let replicas = owner
         .map_or_else(|| WorkloadPods::of(cluster, pod, Timestamp::MIN).count(|_| true), Workload::desired);
     match (drainer, replicas, cluster.budgets_of(pod).first()) {
-        (Drainer::Decant, ..) => (
-            "its last ready pod cannot be replaced first, so it is down until the replacement is ready",
-            Remedy::advice(
-                "run two replicas that can be on different nodes, or let a second copy start first",
-            ),
+        (Drainer::Decant, ..) => (outage::NOT_REPLACED_FIRST, Remedy::advice(outage::how_to_stay_up(pod))),
+        (_, ..=1, _) if outage::keeps_data(pod) => (
+            "its only pod is evicted before a replacement has started",
+            Remedy::advice(outage::how_to_stay_up(pod)),
         ),
         (_, ..=1, _) => (
             "its only pod is evicted before a replacement has started",

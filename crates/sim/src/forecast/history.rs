@@ -12,6 +12,8 @@ pub(super) struct History {
     pub sample: Pod,
     /// Having no ready pod is an outage. It is not for a Job, for placeholder pods or for a node's own agent.
     pub can_go_down: bool,
+    /// A Service takes its pods for ready as soon as they have started.
+    pub is_unprobed: bool,
     pub ready_at_start: i32,
     pub ready: i32,
     pub lowest_ready: i32,
@@ -38,6 +40,7 @@ impl History {
             object,
             sample: sample.clone(),
             can_go_down,
+            is_unprobed: false,
             ready_at_start: 0,
             ready: 0,
             lowest_ready: 0,

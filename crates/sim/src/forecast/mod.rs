@@ -7,9 +7,10 @@
 
 mod assumptions;
 mod causes;
+mod certain;
 mod consent;
 mod effort;
-mod foregone;
+mod findings;
 mod history;
 mod kubectl;
 mod node_loop;
@@ -27,7 +28,6 @@ mod shortage;
 mod shortfall;
 mod starting_point;
 mod summary;
-mod telling;
 mod timeline;
 mod times;
 mod upgrade;
@@ -124,5 +124,7 @@ pub fn forecast(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOption
 
 #[cfg(test)]
 mod pacing_tests;
+#[cfg(test)]
+mod report_tests;
 #[cfg(test)]
 mod tests;

@@ -16,7 +16,7 @@ use super::record::Record;
 use super::setting::Setting;
 use super::times::PodTiming;
 use super::upgrade::{Playback, Upgrade};
-use super::{consent, foregone, operator, roll, starting_point};
+use super::{certain, consent, operator, roll, starting_point};
 use crate::cluster::SimCluster;
 use crate::node_copy;
 use crate::simulation::Simulation;
@@ -42,7 +42,7 @@ pub(super) fn play(setting: &Setting<'_>, given: &ForecastOptions, seed: u64) ->
     if (options.drainer, options.strategy) != (Drainer::Decant, Strategy::InPlace) {
         let (mut play, _) =
             run(NodeLoop::new(&mut state, setting.nodes, options), state, setting, options, seed);
-        foregone::add_to(&mut play.record, setting, setting.nodes, given);
+        certain::add_to(&mut play.record, setting, setting.nodes, given);
         return play;
     }
     let roll_options = RollOptions {
@@ -89,7 +89,7 @@ fn play_roll(
     let (roll, not_ready) = roll::of(&ClusterView::new(&state, setting.now), setting.nodes, options);
     let to_come = roll.to_come();
     let (mut play, roll) = run(adapt(roll), state, setting, given, seed);
-    foregone::add_to(&mut play.record, setting, &to_come, given);
+    certain::add_to(&mut play.record, setting, &to_come, given);
     play.record.findings.splice(..0, not_ready);
     (play, roll)
 }

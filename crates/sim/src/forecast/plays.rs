@@ -85,6 +85,10 @@ impl Plays {
             times_down: history.outages.len(),
             down_seconds: round_up(history.downtime(record.ended)).max(history.goes_down().into()),
             stays_down: history.outages.last().is_some_and(|outage| outage.end.is_none()),
+            cannot_tell: history.is_unprobed
+                && history.lowest_ready == 1
+                && history.ready_at_start == 1
+                && history.moves > 0,
             depends_on_placement: !all.iter().map(|(_, it)| (it.blocks(), it.goes_down())).all_equal(),
         };
         Some(Worst { history, fate })

@@ -23,7 +23,7 @@ use super::options::Drainer;
 use super::owners::workload_of;
 use super::shortage::{Shortages, Stranded};
 use super::timeline::Timeline;
-use super::{causes, telling};
+use super::{causes, findings};
 use crate::cluster::{Change, SimCluster};
 
 pub(crate) struct Record {
@@ -81,7 +81,10 @@ impl Record {
             if position == self.workloads.len() {
                 let is_a_service = cluster.top_owner(pod).is_none_or(|owner| owner.workload_kind().is_some());
                 let is_exempt = is_placeholder(cluster, pod) || per_node::is_a_nodes_agent(cluster, pod);
-                self.workloads.push(History::new(object, pod, is_a_service && !is_exempt));
+                let history = History::new(object, pod, is_a_service && !is_exempt);
+                let is_unprobed =
+                    history.can_go_down && pod.lacks_readiness_probe && !cluster.services_of(pod).is_empty();
+                self.workloads.push(History { is_unprobed, ..history });
             }
             self.positions.insert(pod.reference(), position);
             position
@@ -227,9 +230,8 @@ impl Record {
 
     fn note_at(&mut self, position: usize, finding: Finding) {
         let Some(workload) = self.workloads.get(position).map(|history| &history.object) else { return };
-        let is_simulated =
-            |pod: &ObjectRef| self.positions.contains_key(pod) && self.start.named(pod).is_none();
-        let finding = telling::without_simulated_pods(finding, workload, is_simulated);
+        let is_simulated = |it: &ObjectRef| it.kind == Kind::Pod.name() && self.start.named(it).is_none();
+        let finding = findings::without_simulated_pods(finding, workload, is_simulated);
         if let Some(history) = self.workloads.get_mut(position) {
             history.note(finding);
         }
@@ -316,7 +318,7 @@ fn note_loss<'a>(history: &mut History, view: &ClusterView<'a>, pod: &'a Pod, dr
         return;
     }
     history.note(match &partial {
-        Some(outage) => outage.warning(),
+        Some(outage) => outage.warning(pod),
         None => causes::outage(view.cluster, &history.object, pod, drainer),
     });
     history.outages.push(history::Outage { start: view.now, end: None });

@@ -78,6 +78,8 @@ pub struct Fate {
     /// How long it is down, in all. An outage that does not end counts until the upgrade's end.
     pub down_seconds: u64,
     pub stays_down: bool,
+    /// Its only pod is replaced first, and has no readiness probe to say when the new one really serves.
+    pub cannot_tell: bool,
     /// It goes down or blocks in some plays, and not in others.
     pub depends_on_placement: bool,
 }
@@ -106,7 +108,7 @@ pub struct PhaseSpan {
 pub struct Comparison {
     pub drainer: Drainer,
     pub seconds: u64,
-    /// Only those that go down or block.
+    /// Only those that go down or block, or may.
     pub workloads: Vec<ComparedWorkload>,
     /// Those that are about no workload.
     pub findings: Vec<Finding>,
@@ -134,6 +136,11 @@ impl Fate {
 
     pub fn is_troubled(&self) -> bool {
         self.goes_down() || self.blocks
+    }
+
+    /// Whether it is known to stay up and block nothing.
+    pub fn is_well(&self) -> bool {
+        !self.is_troubled() && !self.cannot_tell
     }
 }
 

@@ -8,6 +8,7 @@ use decant_model::state::ClusterState;
 use decant_model::time::Period;
 use decant_rules::workload_pods::WorkloadPods;
 
+use super::findings;
 use super::history::{History, Outage};
 use super::options::{Drainer, ForecastOptions};
 use super::owners::labelled_owner;
@@ -15,7 +16,6 @@ use super::plays::{Plays, Worst, round_up, whole_seconds};
 use super::record::Record;
 use super::report::{ComparedWorkload, Comparison, NodeForecast, PhaseSpan, Span, WorkloadForecast};
 use super::setting::Setting;
-use super::telling;
 use super::timeline::Stretch;
 use super::times::StartTime;
 
@@ -40,7 +40,7 @@ pub(super) fn workloads(
                 .history_of(&history.object)
                 .map(|it| outages(likeliest, it))
                 .unwrap_or_default(),
-            findings: telling::for_report(&history.findings, &fate, start, options),
+            findings: findings::for_report(&history.findings, &fate, start, options),
         }
     };
     let mut rows: Vec<_> = plays.workloads().filter(|worst| is_touched(worst.history)).map(row).collect();
@@ -98,7 +98,7 @@ pub(super) fn nodes(cluster: &ClusterState, record: &Record) -> Vec<NodeForecast
 }
 
 pub(super) fn comparison(drainer: Drainer, plays: &Plays) -> Comparison {
-    let troubled = plays.workloads().filter(|worst| worst.fate.is_troubled());
+    let troubled = plays.workloads().filter(|worst| !worst.fate.is_well());
     let workloads =
         troubled.map(|worst| ComparedWorkload { workload: worst.history.object.clone(), fate: worst.fate });
     Comparison {

@@ -7,9 +7,9 @@ use decant_engine::drain::DrainOptions;
 use decant_model::filters::{Accepted, Filters};
 use decant_model::keys;
 use decant_model::marks::{Handover, Intent, NodeStage, Surge};
-use decant_model::objects::{Node, Phase, Pod, Stored, StoredFinding};
+use decant_model::objects::{Node, ObjectRef, Phase, Pod, Stored, StoredFinding};
 use decant_model::policy::Policy;
-use decant_model::text::{count, shell_word};
+use decant_model::text::{count, join, shell_word};
 use decant_model::time::{Period, to_the_second};
 use decant_rules::allowance::{self, Extra};
 use decant_rules::finding::{Code, Finding, Severity, ranked};
@@ -17,7 +17,7 @@ use decant_rules::pod_rules;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{advice, filters, losses, refusal};
+use decant_rules::{advice, comeback, filters, losses, refusal};
 use itertools::Itertools;
 
 use super::drainer::{self, Drainer};
@@ -87,6 +87,10 @@ fn standstill<'a>(
     if pods.is_empty() || pods.iter().any(is_leaving) || node.is_skipped() || QUIET.after(since) > view.now {
         return None;
     }
+    let refused = pods.iter().find_map(|pod| refusing_webhooks(view, pod));
+    if refused.is_some() && matches!(drainer, Drainer::Other(_)) {
+        return refused;
+    }
     let needs_consent = |pod: &&&Pod| {
         losses::of(view, pod, &Filters::default(), &Policy::default()).iter().any(Finding::blocks)
     };
@@ -94,7 +98,7 @@ fn standstill<'a>(
         (Drainer::Other(_), Some(pod)) => {
             format!("kubectl refuses {} without --force or --delete-emptydir-data", pod.reference())
         }
-        (Drainer::Other(_), None) => "nobody may be draining it, or a webhook refuses".to_owned(),
+        (Drainer::Other(_), None) => "perhaps nobody is draining it".to_owned(),
         (Drainer::Roll(mark), _) if mark.turn.stage != NodeStage::Draining => return None,
         (Drainer::Decant | Drainer::Roll(_), _) => {
             "its drain has ended, was killed, or is waiting for them".to_owned()
@@ -105,6 +109,21 @@ fn standstill<'a>(
     let remedy =
         Remedy::decant(format!("plan {}", shell_word(&node.meta.name))).note("see what a drain would do now");
     Some(Finding::new(Code::LeftUnfinished, Severity::Warning, node.reference(), message, remedy))
+}
+
+/// A refusal leaves no trace in the cluster, so this names the webhooks that could be refusing.
+fn refusing_webhooks(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
+    let mut webhooks = comeback::webhooks_on_eviction(view, pod);
+    webhooks.retain(|(_, webhook)| webhook.name != keys::GATE_WEBHOOK);
+    let names = join(webhooks.iter().map(|(_, webhook)| &webhook.name), ", ");
+    let message = format!(
+        "it is not leaving, though no budget holds it; if its node is being drained, one of the webhooks on \
+         evictions refuses: {names}"
+    );
+    let (configuration, _) = webhooks.first()?;
+    let remedy = Remedy::describe(&ObjectRef::new(configuration.kind.name(), &configuration.meta))
+        .note("the drainer's own log has the webhook's words");
+    Some(Finding::new(Code::EvictionRefused, Severity::Blocking, pod.reference(), message, remedy))
 }
 
 fn slow_to_stop(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
@@ -161,7 +180,9 @@ fn of_another<'a>(
     pods: &[&'a Pod],
     drainer: &Drainer<'_>,
 ) -> Vec<Finding> {
-    let plan = LazyCell::new(|| plan_of(view, node, &DrainOptions::default()));
+    // That drain could not have begun without these.
+    let filters = Filters { force: true, delete_emptydir_data: true, ..Filters::default() };
+    let plan = LazyCell::new(|| plan_of(view, node, &DrainOptions { filters, ..DrainOptions::default() }));
     let hold = |pod: &&'a Pod| {
         let is_opted_out = drainer.is_karpenter() && pod.meta.annotations.has(keys::DO_NOT_DISRUPT);
         match (pod_rules::do_not_disrupt(view, pod).filter(|_| is_opted_out), by_its_budget(view, pod)) {
@@ -195,16 +216,17 @@ fn drain_with_decant(plan: &NodePlan, pod: &Pod) -> Option<Remedy> {
     if !matches!(planned.action, PodAction::Handover | PodAction::Scale) {
         return None;
     }
-    let remedy = Remedy::decant(format!("drain {}", shell_word(&plan.name)))
+    let needs = |code| {
+        plan.pods
+            .iter()
+            .flat_map(|pod| &pod.findings)
+            .any(|it| it.code == code && it.severity > Severity::Info)
+    };
+    let consents = [(Code::PodEmptyDir, " --delete-emptydir-data"), (Code::PodUnmanaged, " --force")];
+    let flags: String = consents.into_iter().filter(|(code, _)| needs(*code)).map(|(_, flag)| flag).collect();
+    let remedy = Remedy::decant(format!("drain {}{flags}", shell_word(&plan.name)))
         .note("Decant opens it with an extra pod; the other drain can go on running");
-    let mut findings = plan.pods.iter().flat_map(|pod| &pod.findings);
-    let needs_consent =
-        findings.any(|it| it.blocks() && matches!(it.code, Code::PodEmptyDir | Code::PodUnmanaged));
-    Some(if needs_consent {
-        remedy.note("add that drain's --force or --delete-emptydir-data")
-    } else {
-        remedy
-    })
+    Some(if flags.is_empty() { remedy } else { remedy.note("these flags accept losses, as kubectl's do") })
 }
 
 fn is_being_replaced<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {

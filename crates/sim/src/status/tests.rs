@@ -1,8 +1,10 @@
+use std::sync::Arc;
+
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::marks::{Declaration, Declarer, Intent, NodeStage, RollMark, Turn, encode};
-use decant_model::objects::{Node, Taint};
+use decant_model::objects::{EmptyDir, Kind, Meta, Node, Taint, Webhook, Webhooks};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
 use decant_model::time::Period;
@@ -165,4 +167,40 @@ fn each_drainer_is_told_what_holds_it_and_nothing_else() {
         outline(&cluster)
     });
     assert_eq!(outlines, cases.map(|(_, expected)| expected));
+}
+
+#[test]
+fn a_pod_that_nothing_else_holds_is_named_with_the_webhooks_on_evictions() {
+    let mut cluster = cluster(&["b"]);
+    cluster
+        .put(Node { cordoned_by: Some(("kubectl".into(), Period::seconds(60).before(NOW))), ..cordoned() });
+    cluster.deployment("web", &["a"]);
+    let guard_with = |cluster: &mut ClusterState, name: &str| {
+        let on_eviction = vec![Webhook { name: name.into(), ..Webhook::default() }];
+        let meta = Meta { namespace: "".into(), ..meta("guard", "") };
+        cluster.put(Webhooks {
+            meta,
+            kind: Kind::ValidatingWebhooks,
+            on_pod_creation: Vec::new(),
+            on_eviction,
+        });
+    };
+    guard_with(&mut cluster, keys::GATE_WEBHOOK);
+    assert_eq!(outline(&cluster), "Ready by kubectl: left-unfinished [decant plan]");
+
+    guard_with(&mut cluster, "vms.example.com");
+    assert_eq!(outline(&cluster), "Blocked by kubectl: eviction-refused [kubectl describe]");
+    let finding = status(&ClusterView::new(&cluster, NOW)).nodes.remove(0).findings.remove(0);
+    assert!(finding.object.name == "web-0" && finding.message.ends_with("vms.example.com"), "{finding:?}");
+}
+
+#[test]
+fn a_pod_with_an_empty_dir_that_a_budget_holds_is_offered_the_drain_that_needs_no_outage() {
+    let mut cluster = cluster(&["b"]);
+    cluster.put(cordoned());
+    cluster.deployment("web", &["a"]);
+    cluster.edit_pod("web-0", |pod| Arc::make_mut(&mut pod.needs).empty_dirs = vec![EmptyDir::default()]);
+    cluster.budget("web", "min 1");
+    let remedy = status(&ClusterView::new(&cluster, NOW)).nodes[0].findings[0].remedy.to_string();
+    assert!(remedy.starts_with("decant drain a --delete-emptydir-data  #"), "{remedy}");
 }

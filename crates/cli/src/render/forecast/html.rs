@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use super::timeline;
 use super::words::{self, Toll, Tone};
-use super::workloads::{Owner, by_owner, findings_of, outcome_titles, outcomes};
+use super::workloads::{Owner, by_owner, outcome_titles, outcomes};
 use crate::render::causes::{self, Folding};
 use crate::render::page::page;
 use crate::render::{rough_time, word};
@@ -16,6 +16,7 @@ use crate::render::{rough_time, word};
 pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
     let body = html! {
         (header(forecast, as_of))
+        (blockers(forecast))
         section { h2 { "Timeline" } (timeline::draw(forecast)) }
         @for owner in by_owner(forecast) { (owner_section(forecast, &owner)) }
         @if !forecast.findings.is_empty() {
@@ -44,6 +45,29 @@ fn header(forecast: &Forecast, as_of: Timestamp) -> Markup {
             }
             @if !forecast.comparison.is_empty() { (comparison(forecast)) }
             @for note in words::notes(forecast) { p.quiet { (note) } }
+            @if let Some(accepted) = words::accepted(forecast) { p.quiet { (accepted) } }
+        }
+    }
+}
+
+/// Each in one line. Its remedy is in its owner's section.
+fn blockers(forecast: &Forecast) -> Markup {
+    let of_workloads = forecast
+        .workloads
+        .iter()
+        .filter_map(|it| Some((it.workload.path(), it.findings.iter().find(|finding| finding.blocks())?)));
+    let of_cluster = forecast.findings.iter().filter(|it| it.blocks()).map(|it| (it.object.to_string(), it));
+    let blockers: Vec<(String, &Finding)> = of_workloads.chain(of_cluster).collect();
+    html! {
+        @if !blockers.is_empty() {
+            section {
+                h2 { "Blockers" }
+                ul.blockers {
+                    @for (name, finding) in blockers {
+                        li { b { (printable(&name)) } " " code { (finding.code) } " " (printable(&finding.message)) }
+                    }
+                }
+            }
         }
     }
 }
@@ -72,7 +96,7 @@ fn owner_section(forecast: &Forecast, owner: &Owner<'_>) -> Markup {
                 thead { tr { th { "workload" } th { "ready" } th { "lowest" } @for title in outcome_titles(forecast) { th { (title) } } } }
                 tbody { @for workload in &owner.workloads { (row(forecast, workload)) } }
             }
-            @for cause in causes::of(findings_of(owner.workloads.iter().copied()), Folding::Exact) {
+            @for cause in causes::of(owner.findings(), Folding::Exact) {
                 (finding(cause.finding, cause.affected(usize::MAX)))
             }
         }

@@ -6,7 +6,7 @@ use decant_sim::forecast::{Forecast, WorkloadForecast};
 use itertools::Itertools;
 
 use super::words;
-use super::workloads::{Owner, by_owner, findings_of, outcome_titles, outcomes};
+use super::workloads::{Owner, by_owner, outcome_titles, outcomes};
 use crate::render::causes::{self, Folding};
 use crate::render::markdown::{code, list, prose, table};
 
@@ -20,6 +20,7 @@ pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
     blocks.extend(words::unchecked(forecast).map(|it| prose(&it)));
     blocks.extend(comparison(forecast));
     blocks.extend(words::notes(forecast).into_iter().map(prose));
+    blocks.extend(words::accepted(forecast));
     if !forecast.shortfall.is_empty() {
         blocks.push("### Nodes to add".to_owned());
         blocks.push(list(forecast.shortfall.iter().map(|it| prose(&words::nodes_to_add(it)))));
@@ -53,7 +54,7 @@ fn section(forecast: &Forecast, owner: &Owner<'_>) -> Vec<String> {
     };
     let mut blocks =
         vec![format!("### {}", code(owner.name)), table(&header, owner.workloads.iter().map(row))];
-    let causes = causes::of(findings_of(owner.workloads.iter().copied()), Folding::Exact);
+    let causes = causes::of(owner.findings(), Folding::Exact);
     if !causes.is_empty() {
         blocks.push(list(causes.iter().map(|cause| finding(cause.finding, cause.affected(usize::MAX)))));
     }

@@ -4,7 +4,7 @@ use decant_engine::drain::DrainOptions;
 use decant_engine::roll::RollOptions;
 use decant_fixtures::*;
 use decant_model::Name;
-use decant_model::objects::Node;
+use decant_model::objects::{EmptyDir, Node};
 use decant_model::state::ClusterState;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
@@ -153,4 +153,18 @@ fn the_page_fetches_nothing() {
     for reference in ["src=", "href=", "url(", "@import", "<script"] {
         assert!(!page.contains(reference), "{reference}");
     }
+}
+
+#[test]
+fn the_page_names_blockers_before_its_timeline_and_leaves_out_what_is_accepted() {
+    let mut cluster = troubled_cluster();
+    cluster.deployment("scratch", &NODES);
+    cluster.budget("scratch", "max 1");
+    cluster.edit_pod("scratch-0", |pod| Arc::make_mut(&mut pod.needs).empty_dirs = vec![EmptyDir::default()]);
+    let forecast = of(&cluster, Drainer::Kubectl);
+    let page = html::report(&forecast, NOW);
+    let (top, _) = page.split_once("<h2>Timeline").unwrap();
+    let blocker = forecast.workloads.iter().find(|it| it.fate.blocks).unwrap();
+    assert!(top.contains(&format!("<li><b>{}</b>", blocker.workload.path())), "{top}");
+    assert!(top.contains("accepted, for 1 workload") && !page.contains("shop/scratch"), "{page}");
 }

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use crate::render::{rough_time, word};
 
-/// More lanes than this are drawn thin, with their names only in tooltips.
+/// More nodes than this are drawn thin, with their names only in tooltips.
 const MOST_NAMED_LANES: usize = 40;
 /// As many as a phone has room for.
 const MOST_TICKS: u64 = 5;
@@ -32,7 +32,7 @@ pub(super) fn draw(forecast: &Forecast) -> Markup {
         }
         .timeline {
             .lane.axis { span {} .track { @for tick in scale.ticks() { b style=(scale.at(tick)) { (Period::seconds(tick)) } } } }
-            .lanes.thin[troubled.len() > MOST_NAMED_LANES] {
+            .lanes {
                 @for workload in &troubled {
                     @let bars = html! { @for outage in &workload.outages { (scale.bar("outage", "no ready pod", outage)) } };
                     (lane(&workload.workload.path(), &bars))

@@ -71,6 +71,11 @@ pub(super) fn headline(forecast: &Forecast) -> Headline {
         Verdict::Ready => (Tone::Good, "Ready"),
     };
     let mut sentences = vec![outcome(forecast, &toll)];
+    let unprobed = forecast.workloads.iter().filter(|it| it.fate.cannot_tell).count();
+    if unprobed > 0 {
+        let workloads = count(unprobed, "single replica");
+        sentences.push(format!("It cannot tell for {workloads} with no readiness probe."));
+    }
     if forecast.troubled_elsewhere > 0 {
         let others = count(forecast.troubled_elsewhere, "workload");
         sentences.push(format!("In other namespaces, {others} would go down or block."));
@@ -162,6 +167,7 @@ pub(super) fn fate(fate: &Fate) -> String {
         (true, true) => format!("{down}, blocks"),
         (true, false) => down,
         (false, true) => "blocks".to_owned(),
+        (false, false) if fate.cannot_tell => "cannot tell".to_owned(),
         (false, false) => "stays up".to_owned(),
     };
     if fate.depends_on_placement { words + " ?" } else { words }
@@ -185,6 +191,12 @@ pub(super) fn notes(forecast: &Forecast) -> Vec<&'static str> {
         notes.push("For the causes in another column, forecast with that --drainer or --operator.");
     }
     notes
+}
+
+/// All that a page says of the losses that have been accepted.
+pub(super) fn accepted(forecast: &Forecast) -> Option<String> {
+    let losing = forecast.workloads.iter().filter(|it| it.findings.iter().any(Finding::is_accepted)).count();
+    (losing > 0).then(|| format!("The loss of emptyDir data is accepted, for {}.", count(losing, "workload")))
 }
 
 pub(super) fn nodes_to_add(shortfall: &Shortfall) -> String {

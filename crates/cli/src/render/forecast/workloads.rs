@@ -22,9 +22,9 @@ pub(super) fn outcomes(forecast: &Forecast, workload: &WorkloadForecast) -> Vec<
     forecast.comparison.iter().map(|it| it.fate_of(&workload.workload)).collect()
 }
 
-/// It goes down or blocks under some drainer.
+/// It goes down or blocks under some drainer, or may.
 pub(super) fn is_troubled(forecast: &Forecast, workload: &WorkloadForecast) -> bool {
-    outcomes(forecast, workload).iter().any(Fate::is_troubled)
+    outcomes(forecast, workload).iter().any(|fate| !fate.is_well())
 }
 
 pub(super) fn findings_of<'f>(
@@ -35,13 +35,21 @@ pub(super) fn findings_of<'f>(
 
 pub(super) struct Owner<'f> {
     pub name: &'f Name,
-    /// Those that are troubled, or have a finding.
+    /// Those that are troubled, or have a finding to act on.
     pub workloads: Vec<&'f WorkloadForecast>,
+}
+
+impl<'f> Owner<'f> {
+    /// A loss that has been accepted leaves its owner nothing to do.
+    pub fn findings(&self) -> impl Iterator<Item = (&'f Finding, &'f ObjectRef)> {
+        findings_of(self.workloads.iter().copied()).filter(|(finding, _)| !finding.is_accepted())
+    }
 }
 
 /// The owner of the hardest hit comes first.
 pub(super) fn by_owner(forecast: &Forecast) -> Vec<Owner<'_>> {
-    let is_notable = |it: &&WorkloadForecast| !it.findings.is_empty() || is_troubled(forecast, it);
+    let is_notable =
+        |it: &&WorkloadForecast| it.findings.iter().any(|it| !it.is_accepted()) || is_troubled(forecast, it);
     let notable = forecast.workloads.iter().filter(is_notable).collect_vec();
     let mut groups = notable.iter().copied().into_group_map_by(|workload| &workload.owner);
     let owner = |name| Some(Owner { name, workloads: groups.remove(name)? });

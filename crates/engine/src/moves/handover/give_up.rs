@@ -112,7 +112,7 @@ fn hold_if_refused(pass: &WorkloadPass<'_, '_>, pod: &Pod, decision: Decision) -
 fn why_held(replicas: &WorkloadPods<'_>) -> String {
     let mut own_pods = replicas.replica_sets.iter().flat_map(|set| replicas.pods_of(set));
     match own_pods.find(|pod| pod.is_ready() && replicas.is_on_deleted_node(pod)) {
-        Some(pod) => format!("its ReplicaSet still counts {}, whose node has been deleted", pod.meta.name),
+        Some(pod) => format!("its ReplicaSet still counts {}, whose node has been deleted", pod.called()),
         None => {
             "its ReplicaSet no longer wants it, and the Deployment is not available without it".to_owned()
         }

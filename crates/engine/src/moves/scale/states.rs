@@ -136,7 +136,7 @@ impl<'a> SurgeView<'a> {
             return "the extra pods serve".to_owned();
         }
         match replicas.pods.iter().find(|pod| pod.is_active() && !replicas.serves(pod)) {
-            Some(pod) => format!("pod {} {}", pod.meta.name, replicas.describe(pod)),
+            Some(pod) => format!("pod {} {}", pod.called(), replicas.describe(pod)),
             None => "an extra pod is still to be created".to_owned(),
         }
     }

@@ -1,43 +1,23 @@
-//! The engine's findings are about one pod in one drain. This makes them fit a workload's whole upgrade.
+//! Picks, from the engine's findings about single pods, those that a workload's whole upgrade is reported with.
 
-use decant_model::objects::{Kind, ObjectRef};
+use decant_model::objects::ObjectRef;
 use decant_model::time::Period;
 use decant_rules::finding::{Code, Finding, ranked};
 use decant_rules::remedy::Remedy;
-use itertools::Itertools;
 
 use super::options::{ForecastOptions, Strategy};
 use super::report::Fate;
 
-/// Nobody could look up a pod that only the simulation has created.
+/// Nobody could look up a pod that only the simulation has created, so its workload stands for it.
 pub(super) fn without_simulated_pods(
     mut finding: Finding,
     workload: &ObjectRef,
     is_simulated: impl Fn(&ObjectRef) -> bool,
 ) -> Finding {
-    let is_simulated_name = |word: &str| {
-        let name = word.rsplit('/').next().unwrap_or(word).into();
-        is_simulated(&ObjectRef {
-            kind: Kind::Pod.name().into(),
-            namespace: workload.namespace.clone(),
-            name,
-        })
-    };
-    let anonymous = |word: &str| match word.trim_end_matches([',', ';', ':', ')']) {
-        name if is_simulated_name(name) => word.replacen(name, "(a new one)", 1),
-        _ => word.to_owned(),
-    };
-    finding.message = finding
-        .message
-        .split(' ')
-        .map(anonymous)
-        .join(" ")
-        .replace("replacement (a new one)", "a replacement");
-    if finding.remedy.to_string().split(' ').any(is_simulated_name) {
+    if finding.remedy.object().is_some_and(&is_simulated) {
         finding.remedy = Remedy::describe(workload);
     }
-    if finding.object.kind == Kind::Pod.name() && is_simulated(&finding.object) {
-        finding.message += " (this is a pod that the upgrade has created)";
+    if is_simulated(&finding.object) {
         finding.object = workload.clone();
     }
     finding
@@ -69,21 +49,25 @@ fn is_needless(finding: &Finding, all: &[Finding], fate: &Fate) -> bool {
     }
 }
 
-/// Adds what a forecast knows and a drain does not.
-fn with_hindsight(mut finding: Finding, start: Period, options: &ForecastOptions) -> Finding {
+/// A forecast knows the cause of some findings better than a drain does.
+fn with_hindsight(finding: Finding, start: Period, options: &ForecastOptions) -> Finding {
     let patience = options.roll.drain.policy.ready_timeout;
     let is_replaced = options.strategy == Strategy::Replace;
     match finding.code {
-        Code::ReplacementNotReady if start >= patience => {
-            finding.message =
-                format!("its pods take {start} to start, and a replacement is given only {patience}");
-            finding.remedy = Remedy::advice("raise --ready-timeout above that");
+        Code::ReplacementNotReady if start >= patience => Finding {
+            message: format!("its pods take {start} to start, and a replacement is given only {patience}"),
+            remedy: Remedy::advice("raise --ready-timeout above that"),
+            ..finding
+        },
+        Code::PodPinned if is_replaced => {
+            let message = "its node selector or affinity names a node that is replaced, so it stays down";
+            Finding { message: message.to_owned(), ..finding }
         }
-        Code::PodPinned if is_replaced => finding.message += "; a node that is replaced never is",
         Code::VolumePinned if is_replaced => {
-            finding.message += "; a node that is replaced never is, and the data on its disks goes with it";
+            let message =
+                "only a node that is replaced reaches it, so its pod stays down and its data is lost";
+            Finding { message: message.to_owned(), ..finding }
         }
-        _ => {}
+        _ => finding,
     }
-    finding
 }
