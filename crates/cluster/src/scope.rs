@@ -9,7 +9,7 @@ use decant_model::policy::Policy;
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
-use decant_rules::filters;
+use decant_rules::leaving::filters;
 use decant_rules::view::ClusterView;
 
 use crate::access::{self, AccessError, Permission};

@@ -1,11 +1,13 @@
 //! What decisions ask to have written.
 
-use decant_model::Name;
+use decant_model::marks::{self, RetryAfter};
 use decant_model::objects::{Budget, Key, Kind, Meta, Node, ObjectRef, Phase, Pod, Stored, Workload};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
+use decant_model::time::Timestamp;
+use decant_model::{Name, keys};
 use decant_rules::finding::Finding;
-use decant_rules::outage::Outage;
+use decant_rules::harm::outage::Outage;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -196,6 +198,14 @@ impl Action {
 
     pub fn on_pod(kind: ActionKind, pod: &Pod, patch: Patch) -> Self {
         Self::on(kind, Kind::Pod, &pod.meta, patch.guarded(&pod.meta)).for_node(&pod.node_name())
+    }
+
+    /// Marks a pod whose move has failed, so that no controller tries its workload again soon.
+    pub(crate) fn retry_later(pod: &Pod, now: Timestamp) -> Self {
+        let failures = RetryAfter::on(&pod.meta).map_or(0, |retry| retry.failures);
+        let mark = marks::encode(&RetryAfter::following(failures, now));
+        Self::on_pod(ActionKind::Marked, pod, Patch::default().annotate(keys::RETRY_AFTER, mark))
+            .with_message("will be retried later")
     }
 
     pub fn on_pod_condition(kind: ActionKind, pod: &Pod, condition: Value) -> Self {

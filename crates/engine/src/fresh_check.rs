@@ -8,15 +8,18 @@ use decant_model::objects::{Budget, Claim, Key, Kind, Object, Pod, Stored, Workl
 use decant_model::policy::Policy;
 use decant_model::state::{ClusterState, Scope, Source};
 use decant_model::{Name, keys};
-use decant_rules::arrivals::{self, InFlight};
 use decant_rules::budget::Answer;
-use decant_rules::ending::Ending;
+use decant_rules::budget::allowance;
 use decant_rules::fit::Old;
-use decant_rules::going_down::{self, Candidate, DownNodes};
+use decant_rules::harm::{jobs, outage};
+use decant_rules::leaving::ending::Ending;
+use decant_rules::leaving::scale;
+use decant_rules::maintenance::going_down::{self, Candidate, DownNodes};
+use decant_rules::room::arrivals::{self, InFlight};
 use decant_rules::stranded::{Authority, may_delete};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::{Quorum, WorkloadPods};
-use decant_rules::{allowance, budget, comeback, jobs, outage, scale};
+use decant_rules::workload::{Quorum, WorkloadPods};
+use decant_rules::{budget, comeback};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FreshCheck {

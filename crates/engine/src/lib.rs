@@ -29,6 +29,7 @@ pub mod rebalance;
 mod rebalancer;
 pub mod roll;
 pub mod surge;
+pub mod uninstall;
 pub mod volumes;
 pub mod window;
 mod work_queue;

@@ -2,11 +2,11 @@
 
 use decant_model::objects::ObjectRef;
 use decant_model::time::Timestamp;
-use decant_rules::arrivals::InFlight;
 use decant_rules::finding::{Finding, Severity, ranked};
+use decant_rules::room::arrivals::InFlight;
 use decant_rules::spread::{self, Mover};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 
 use crate::controller::{Context, Controller};
 use crate::drain::{Conclusion, DrainOptions, Ended, NodeState, Task};

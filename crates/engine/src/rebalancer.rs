@@ -9,12 +9,12 @@ use decant_model::objects::{Held, ObjectRef, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
-use decant_rules::arrivals::InFlight;
 use decant_rules::finding::Finding;
-use decant_rules::held;
+use decant_rules::maintenance::held;
+use decant_rules::room::arrivals::InFlight;
 use decant_rules::spread::{self, Mover};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 
 use crate::moves::{MoveProgress, MoveRequest, Orders};
 
@@ -233,7 +233,7 @@ impl Tracked {
             filters: terms.filters.clone(),
             max_extra_pods: terms.max_extra_pods,
             deadline: None,
-            last_rung_at: None,
+            last_resort_at: None,
             goes_last: false,
         });
         Some(deadline)

@@ -14,7 +14,7 @@ use decant_model::objects::{Pod, Stored, Version};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::workload_pods::Quorum;
+use decant_rules::workload::Quorum;
 
 type Edit = fn(&mut ClusterState);
 

@@ -7,8 +7,9 @@ use decant_engine::drain::DrainOptions;
 use decant_model::objects::{Budget, Node};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
+use decant_rules::budget::report;
 use decant_rules::view::ClusterView;
-use decant_rules::{budget_report, lint, stranded};
+use decant_rules::{lint, stranded};
 use tempfile::NamedTempFile;
 
 /// While the marks among the seeds are in force: 2026-12-25T16:34:00Z.
@@ -40,6 +41,6 @@ fn examine(cluster: &ClusterState, now: Timestamp) {
     black_box(lint::findings(&view));
     black_box(stranded::stranded_claims(cluster));
     for budget in cluster.all::<Budget>() {
-        black_box(budget_report::report(&view, budget));
+        black_box(report::report(&view, budget));
     }
 }

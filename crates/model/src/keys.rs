@@ -74,7 +74,7 @@ keys! {
         "Its minimum is raised, and what it was.";
     CORDONED = "decant.dev/cordoned" on "Node annotation":
         "The cordon is Decant's to lift.";
-    TRAIL = "decant.dev/drained-by" on "Node annotation":
+    DRAINED_BY = "decant.dev/drained-by" on "Node annotation":
         "Who has drained it, when, and their `--reason`. It goes with the cordon.";
     EXCLUDED = "decant.dev/excluded-from-load-balancers" on "Node annotation":
         "The exclusion label is Decant's to lift.";

@@ -9,7 +9,7 @@ use decant_model::Name;
 use decant_model::objects::Pod;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::stand_aside::holds_up_a_drain;
+use decant_rules::budget::stand_aside::holds_up_a_drain;
 use decant_rules::view::ClusterView;
 
 use crate::settings::Settings;

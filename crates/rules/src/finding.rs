@@ -1,5 +1,8 @@
 //! The catalogue of findings: what is wrong, with which object, and what to do about it.
 
+pub mod advice;
+pub mod baseline;
+
 use std::fmt;
 
 use decant_model::objects::ObjectRef;
@@ -67,7 +70,7 @@ catalogue! {
     BudgetExhausted "budget-exhausted":
         "The budget allows no disruption now. It is `waiting` while the missing pods are on their way, and \
          `blocking` when they are failing or have nowhere to start."
-        => "Wait, or mend the pod that the message names.";
+        => "Wait, or fix the pod that the message names.";
     BudgetMatchesNothing "budget-matches-nothing":
         "The budget's selector is absent or matches no pod, so it protects nothing."
         => "Correct the selector, or delete the budget.";
@@ -100,7 +103,7 @@ catalogue! {
     CommandFailed "command-failed":
         "In a roll, `--exec` failed or outlasted `--node-timeout`, or `--check` did not pass within that time. No \
          further node starts. If `--before` fails, only its node is passed over."
-        => "Read the command's output, mend the cause, and run the roll again.";
+        => "Read the command's output, fix the cause, and run the roll again.";
     DeadlineOverride "deadline-override":
         "The node will be gone by a deadline, so something that would have kept the pod was set aside: `maxSurge`, \
          `--downtime`, a wait, or with `--on-deadline delete` its budget."
@@ -145,7 +148,7 @@ catalogue! {
         => "Run the drain or the roll again, or undo it with `decant restore`.";
     LowerMemberDown "lower-member-down":
         "An `OrderedReady` StatefulSet recreates no member while a lower one is not Ready."
-        => "Mend the lower member first.";
+        => "Fix the lower member first.";
     MoveTogether "move-together":
         "Pods on one node share a ReadWriteOnce claim, or must run beside each other, so none can start elsewhere \
          until all have gone. One of them may not go, so all stay."
@@ -153,7 +156,7 @@ catalogue! {
     NoMajority "no-majority":
         "Without the pod, a StatefulSet of three or more that has no budget would fall below a majority. `--downtime` \
          decides whether it is evicted (`warning`) or kept (`blocking`)."
-        => "Mend its other members, give it a budget that says what it needs, or accept the outage with `--downtime`.";
+        => "Fix its other members, give it a budget that says what it needs, or accept the outage with `--downtime`.";
     NoPrestop "no-prestop":
         "A Service sends traffic to the pod, which cannot be withdrawn first and has no `preStop` hook. Proxies can \
          lag behind its exit."
@@ -176,7 +179,7 @@ catalogue! {
     NodeHeld "node-held":
         "It is not safe for the node to go down now: too many others are down, a control-plane peer is, a workload \
          would have an outage, or a pod needs its room. It is `blocking` after `--node-timeout`."
-        => "Mend what the message names. A node that is to stay down can be annotated `decant.dev/skip=true`.";
+        => "Fix what the message names. A node that is to stay down can be annotated `decant.dev/skip=true`.";
     NodeLeftOut "node-left-out":
         "The node was not rolled: someone else had cordoned it, it has `decant.dev/skip`, another roll took it, or it \
          was deleted."
@@ -184,7 +187,7 @@ catalogue! {
     NodeNotBack "node-not-back":
         "In a roll, the node did not become Ready, or did not reboot, within `--node-timeout`, and it stays cordoned. \
          Also a node that has to be Ready before the next may start."
-        => "Mend the node, and run the roll again.";
+        => "Fix the node, and run the roll again.";
     NodeReopened "node-reopened":
         "The node was uncordoned, or registered again, while it was down. Decant cordoned it again, and moved any pod \
          that had landed on it."
@@ -216,7 +219,7 @@ catalogue! {
         => "Name the volume in that annotation, or accept every such loss with `--delete-emptydir-data`.";
     PodHeld "pod-held":
         "A handover could be neither finished nor undone without losing a ready pod, so the extra pod keeps running."
-        => "Mend the workload or its budget, then run `decant restore`.";
+        => "Fix the workload or its budget, then run `decant restore`.";
     PodPinned "pod-pinned":
         "The pod's node selector or affinity names its own node, so it is down until that node is back."
         => "Let the template choose other nodes, or accept the outage with `--downtime any`.";
@@ -253,7 +256,7 @@ catalogue! {
         => "Raise the quota by one pod's worth.";
     RecoveryInProgress "recovery-in-progress":
         "Another member of the StatefulSet has had its claim replaced, and is not Ready yet."
-        => "Wait for that member, or mend it.";
+        => "Wait for that member, or fix it.";
     RecoveryLeader "recovery-leader":
         "The stranded member matched `decant.dev/leader-selector` when it last ran, or that is not known. Its disk \
          may hold writes that no other member has."
@@ -264,7 +267,7 @@ catalogue! {
         => "Bring the nodes back, or recover each claim by name.";
     RecoveryNoMajority "recovery-no-majority":
         "Too few of the StatefulSet's members are Ready to be trusted with the only copy of the data."
-        => "Mend the other members, or accept the risk with `decant volumes recover --force`.";
+        => "Fix the other members, or accept the risk with `decant volumes recover --force`.";
     RecoveryNotEnabled "recovery-not-enabled":
         "Neither the StatefulSet nor the StorageClass has `decant.dev/recover-volumes: \"true\"`, or the StatefulSet \
          or its namespace says no."
@@ -283,7 +286,7 @@ catalogue! {
     ReplacementRefused "replacement-refused":
         "Admission would refuse the replacement: a webhook is down, Pod Security or a LimitRange forbids it, its \
          PriorityClass, RuntimeClass or ServiceAccount is gone, or its owner is failing to create pods already."
-        => "Mend what the message names. Until then, no evicted pod comes back.";
+        => "Fix what the message names. Until then, no evicted pod comes back.";
     RetryPending "retry-pending":
         "A move of this workload failed, and the operator is waiting before it tries again."
         => "Read the workload's Events for the cause. `decant restore` on the node ends the wait.";

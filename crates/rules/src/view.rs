@@ -11,7 +11,7 @@ use decant_model::time::Timestamp;
 use foldhash::HashMap;
 
 use crate::budget::{BudgetView, SyncFailure};
-use crate::workload_pods::WorkloadPods;
+use crate::workload::WorkloadPods;
 
 pub struct ClusterView<'a> {
     pub cluster: &'a ClusterState,

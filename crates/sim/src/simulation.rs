@@ -11,18 +11,18 @@ use decant_model::objects::{Kind, Object, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
-use decant_rules::pod_rules;
+use decant_rules::leaving::pod_rules;
 use decant_rules::view::ClusterView;
 
-use crate::cluster::{Change, Chore, SimCluster, Timing};
+use crate::cluster::{Change, Reaction, SimCluster, Timing};
 
 /// Controllers act at once. A pod takes a moment to start or stop, so that waiting for one shows.
 pub(crate) struct Prompt;
 
 impl Timing for Prompt {
-    fn delay(&mut self, chore: &Chore, _: &ClusterState, _: Timestamp) -> Period {
-        match chore {
-            Chore::Start(_) | Chore::Stop(_) | Chore::Finish(_) => Period::millis(100),
+    fn delay(&mut self, reaction: &Reaction, _: &ClusterState, _: Timestamp) -> Period {
+        match reaction {
+            Reaction::Start(_) | Reaction::Stop(_) | Reaction::Finish(_) => Period::millis(100),
             _ => Period::ZERO,
         }
     }
@@ -145,7 +145,7 @@ impl<C: Controller> Simulation<C> {
                 self.changed.extend(changes.iter().flat_map(|it| it.old.iter().chain(&it.new)).cloned());
                 return Some(changes);
             }
-            next = self.cluster.next_chore_at().into_iter().chain(wake_at).min()?;
+            next = self.cluster.next_reaction_at().into_iter().chain(wake_at).min()?;
         }
     }
 }

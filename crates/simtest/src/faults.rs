@@ -8,8 +8,8 @@ use decant_model::marks::Intent;
 use decant_model::objects::Object;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use decant_rules::going_down::Rule;
-use decant_sim::cluster::{Chore, Timing};
+use decant_rules::maintenance::going_down::Rule;
+use decant_sim::cluster::{Reaction, Timing};
 use fastrand::Rng;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -142,17 +142,17 @@ pub(crate) struct Unsteady {
 }
 
 impl Timing for Unsteady {
-    fn delay(&mut self, chore: &Chore, _: &ClusterState, _: Timestamp) -> Period {
-        let millis = match chore {
-            Chore::Start(_) => self.start_millis.clone(),
-            Chore::Stop(_) | Chore::Finish(_) | Chore::Detach(_) => 100..4_000,
+    fn delay(&mut self, reaction: &Reaction, _: &ClusterState, _: Timestamp) -> Period {
+        let millis = match reaction {
+            Reaction::Start(_) => self.start_millis.clone(),
+            Reaction::Stop(_) | Reaction::Finish(_) | Reaction::Detach(_) => 100..4_000,
             // Often longer than `--settle`, so that being Ready is not enough.
-            Chore::Publish(_) => 10..3_000,
-            Chore::ResyncStatus(_)
-            | Chore::SyncOwner { .. }
-            | Chore::SyncDeployment(_)
-            | Chore::SyncBudget(_)
-            | Chore::Schedule(_) => 5..300,
+            Reaction::Publish(_) => 10..3_000,
+            Reaction::ResyncStatus(_)
+            | Reaction::SyncOwner { .. }
+            | Reaction::SyncDeployment(_)
+            | Reaction::SyncBudget(_)
+            | Reaction::Schedule(_) => 5..300,
         };
         Period::millis(self.rng.u64(millis))
     }

@@ -9,7 +9,7 @@ use decant_model::Name;
 use decant_model::parallel::Parallel;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
-use decant_rules::pacing;
+use decant_rules::maintenance::pacing;
 
 use super::values::positive_period;
 

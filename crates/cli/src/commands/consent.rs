@@ -12,12 +12,12 @@ use decant_model::objects::{ObjectRef, Pod};
 use decant_model::policy::Downtime;
 use decant_model::text::{count, printable};
 use decant_model::time::Timestamp;
-use decant_rules::consent::Consent;
 use decant_rules::finding::{Code, Finding};
+use decant_rules::harm::consent::Consent;
+use decant_rules::harm::{losses, refusal};
 use decant_rules::remedy::Setting;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{losses, refusal};
+use decant_rules::workload::WorkloadPods;
 use itertools::Itertools;
 
 use crate::args::ConnectionArgs;

@@ -3,22 +3,24 @@
 use anyhow::Result;
 use decant_cluster::mirror::Mirror;
 use decant_cluster::scope;
-use decant_engine::drain::{Conclusion, DrainOptions, Ended, Restore, Task, Uninstall, refusals};
+use decant_engine::drain::{Conclusion, DrainOptions, Ended, Restore, Task, refusals};
 use decant_engine::drain_command::DrainCommand;
+use decant_engine::uninstall::Uninstall;
 use decant_model::Name;
 use decant_model::objects::{Kind, Pod};
 use decant_model::state::Scope;
 use decant_model::text::join;
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
+use decant_rules::harm::jobs;
+use decant_rules::leaving::{filters, pod_rules};
 use decant_rules::remedy::{Reader, Terminal};
 use decant_rules::view::ClusterView;
-use decant_rules::{filters, jobs, pod_rules};
 use itertools::Itertools;
 
+use super::audit;
 use super::consent::Asker;
 use super::task::{mirror_nodes, progress, run, run_until_interrupted};
-use super::trail;
 use crate::args::{ConnectionArgs, DrainArgs, RestoreArgs, spelling};
 use crate::exit::Exit;
 use crate::log;
@@ -33,8 +35,8 @@ pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit>
     let mut started = Timestamp::now();
     let mirror = mirror_nodes(connection).await?;
     let nodes = mirror.read(|state| args.targets.resolve(&state.cluster))?;
-    let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
-    let mut options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
+    let drained_by = audit::of_user(mirror.api(), args.reason.as_deref()).await;
+    let mut options = DrainOptions { drained_by: Some(drained_by.clone()), ..args.options() };
     let mut refused = prepare(&mirror, &nodes, &options).await?;
     let asker =
         Asker { connection, mirror: &mirror, nodes: &nodes, has_downtime: args.policy.has_downtime() };
@@ -47,7 +49,7 @@ pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit>
         mirror.read(|state| progress.refuse(&drain.nodes(), refused, &state.cluster));
         return Ok(Exit::Blocked);
     }
-    run(&mirror, drain, &trail, progress).await
+    run(&mirror, drain, &drained_by, progress).await
 }
 
 async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader: Reader) -> Result<Exit> {
@@ -57,14 +59,15 @@ async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader:
     if nodes.is_empty() {
         return Ok(Exit::Done);
     }
-    let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
-    let options = DrainOptions { trail: Some(trail.clone()), ..args.options() };
+    let drained_by = audit::of_user(mirror.api(), args.reason.as_deref()).await;
+    let options = DrainOptions { drained_by: Some(drained_by.clone()), ..args.options() };
     let refused = prepare(&mirror, &nodes, &options).await?;
     let mut lines = KubectlLines::new(reader.clone(), options.policy.disable_eviction);
     let drain = mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options, started));
     let (nodes, conclusion) = if refused.is_empty() {
         let conclusion =
-            run_until_interrupted(&mirror, drain, &trail, &mut lines, &reader, kubectl::to_stderr).await?;
+            run_until_interrupted(&mirror, drain, &drained_by, &mut lines, &reader, kubectl::to_stderr)
+                .await?;
         (lines.nodes().to_vec(), conclusion)
     } else {
         mirror.read(|state| lines.tell_start(&drain.nodes(), &state.cluster));
@@ -116,17 +119,17 @@ pub async fn restore(connection: &ConnectionArgs, args: RestoreArgs) -> Result<E
         mirror.read(|state| args.targets.resolve(&state.cluster))?
     };
     scope::prepare_restore(&mirror, &nodes).await?;
-    let trail = trail::of_user(mirror.api(), None).await;
+    let drained_by = audit::of_user(mirror.api(), None).await;
     let exit = if args.uninstall {
         mirror.load(Uninstall::KINDS.map(|kind| (kind, Scope::All))).await?;
         // Without its definition, a custom kind has no objects to leave behind.
         let built_in = Uninstall::KINDS.into_iter().filter(|kind| kind.group() != "decant.dev");
         scope::require(&mirror, built_in.map(|kind| (kind, Scope::All)).collect()).await?;
         let task = mirror.read(|state| Uninstall::new(&state.cluster, nodes.clone(), Timestamp::now()));
-        run(&mirror, task, &trail, progress).await?
+        run(&mirror, task, &drained_by, progress).await?
     } else {
         let kept = if args.keep_cordons { nodes.clone() } else { Vec::new() };
-        run(&mirror, Restore::new(nodes.clone(), kept, Timestamp::now()), &trail, progress).await?
+        run(&mirror, Restore::new(nodes.clone(), kept, Timestamp::now()), &drained_by, progress).await?
     };
     let is_cordoned =
         |name: &&Name| mirror.read(|state| state.cluster.node(name).is_some_and(|node| node.cordoned));

@@ -12,8 +12,8 @@ use decant_model::labels::Selector;
 use decant_model::objects::{Kind, Meta, ObjectRef};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
-use decant_rules::baseline::{self, Baseline, Change};
-use decant_rules::demand::{self, Demand};
+use decant_rules::finding::baseline::{self, Baseline, Change};
+use decant_rules::room::demand::{self, Demand};
 use serde_json::Value;
 
 use super::reports::{List, print, read_live};

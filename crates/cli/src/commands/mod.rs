@@ -1,4 +1,5 @@
 mod about;
+mod audit;
 mod consent;
 mod cordon;
 mod drain;
@@ -14,7 +15,6 @@ mod roll;
 mod roll_report;
 mod standing_budgets;
 mod task;
-mod trail;
 
 use anyhow::{Result, bail};
 use decant_model::text::count;

@@ -9,15 +9,15 @@ use decant_model::Name;
 use decant_model::objects::{Kind, ObjectRef, Pod};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
-use decant_rules::arrivals::InFlight;
+use decant_rules::room::arrivals::InFlight;
 use decant_rules::spread::{self, Mover};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use itertools::Itertools;
 
+use super::audit;
 use super::reports::print;
 use super::task::{mirror_nodes, progress, run as run_task};
-use super::trail;
 use crate::args::{ConnectionArgs, RebalanceArgs};
 use crate::exit::Exit;
 use crate::render::rebalance::{self, Item, RebalancePlan};
@@ -40,11 +40,11 @@ pub async fn run(connection: &ConnectionArgs, args: &RebalanceArgs) -> Result<Ex
 
     let progress = progress(args.output, connection.reader())?.for_rebalance(workloads.len());
     scope::prepare_rebalance(&mirror, &options.policy, |cluster| pods_of(cluster, &workloads)).await?;
-    let trail = trail::of_user(mirror.api(), None).await;
+    let drained_by = audit::of_user(mirror.api(), None).await;
     let task = mirror.read(|state| {
         Rebalance::new(&ClusterView::new(&state.cluster, Timestamp::now()), workloads, options)
     });
-    run_task(&mirror, task, &trail, progress).await
+    run_task(&mirror, task, &drained_by, progress).await
 }
 
 /// Those that break a spread constraint, or that an earlier run has left in mid-move.

@@ -11,9 +11,10 @@ use decant_model::objects::{Budget, Kind, Node};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::text::join;
 use decant_model::time::Timestamp;
+use decant_rules::budget::report;
+use decant_rules::finding;
 use decant_rules::stranded::{released_volumes, stranded_claims};
 use decant_rules::view::ClusterView;
-use decant_rules::{budget_report, finding};
 use decant_sim::plan::{self, Plan};
 use serde::Serialize;
 
@@ -151,7 +152,7 @@ pub async fn budgets(connection: &ConnectionArgs, args: BudgetsArgs) -> Result<E
     view.need(Kind::Budget, Scope::namespace(&namespace.clone().unwrap_or_default()));
     let chosen =
         cluster.all::<Budget>().filter(|it| namespace.as_ref().is_none_or(|only| it.meta.namespace == *only));
-    let mut items: Vec<_> = chosen.map(|it| budget_report::report(&view, it)).collect();
+    let mut items: Vec<_> = chosen.map(|it| report::report(&view, it)).collect();
     finding::address(items.iter_mut().flat_map(|item| &mut item.findings), &connection.reader(), &cluster);
     let list = List { unchecked: view.lacking().iter().map(|(kind, _)| kind.to_string()).collect(), items };
     print("BudgetList", &list, args.report.output, |wide| {

@@ -17,11 +17,11 @@ use decant_rules::view::ClusterView;
 use decant_sim::plan::Verdict;
 use decant_sim::rehearsal::rehearse;
 
+use super::audit;
 use super::consent::Asker;
 use super::reports::{print, read_live};
 use super::roll_report::{self, Reporter};
 use super::task::{mirror_nodes, progress, run_until_interrupted};
-use super::trail;
 use crate::args::{ConnectionArgs, RollArgs};
 use crate::exit::Exit;
 use crate::render;
@@ -45,8 +45,8 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
         }
         return Ok(Exit::Done);
     }
-    let trail = trail::of_user(mirror.api(), args.reason.as_deref()).await;
-    options.drain.trail = Some(trail.clone());
+    let drained_by = audit::of_user(mirror.api(), args.reason.as_deref()).await;
+    options.drain.drained_by = Some(drained_by.clone());
     let progress = progress.for_roll(options.drain.parallel);
     let notice = progress.notice();
     let identity = Name::from(format!("{:016x}", fastrand::u64(..)));
@@ -91,9 +91,10 @@ pub async fn run(connection: &ConnectionArgs, args: &RollArgs) -> Result<Exit> {
     }
 
     let shell = Shell::new(mirror.api().server(), progress.command_output());
-    let mut attendant = Attendant { shell, progress, reporter };
-    let conclusion = run_until_interrupted(&mirror, roll, &trail, &mut attendant, &reader, notice).await?;
-    let Attendant { shell, progress, reporter } = attendant;
+    let mut observer = RollObserver { shell, progress, reporter };
+    let conclusion =
+        run_until_interrupted(&mirror, roll, &drained_by, &mut observer, &reader, notice).await?;
+    let RollObserver { shell, progress, reporter } = observer;
     drop(shell);
     let exit = conclusion.result.into();
     let nodes = progress.nodes().to_vec();
@@ -119,13 +120,13 @@ fn reader(connection: &ConnectionArgs) -> Reader {
 }
 
 /// Runs the roll's commands, and tells the user how it goes.
-struct Attendant {
+struct RollObserver {
     shell: Shell,
     progress: Progress,
     reporter: Option<Reporter>,
 }
 
-impl Observer<Roll> for Attendant {
+impl Observer<Roll> for RollObserver {
     const TICK: Period = <Progress as Observer<Roll>>::TICK;
 
     fn stepped(&mut self, roll: &mut Roll, output: &Output, state: &State) {

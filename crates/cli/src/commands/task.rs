@@ -6,13 +6,13 @@ use decant_cluster::mirror::Mirror;
 use decant_cluster::run_loop::Observer;
 use decant_cluster::{run_loop, scope};
 use decant_engine::drain::{Conclusion, Task};
-use decant_model::marks::Trail;
+use decant_model::marks::DrainedBy;
 use decant_model::objects::Kind;
 use decant_model::state::Scope;
 use decant_rules::remedy::Reader;
 use tokio::sync::oneshot;
 
-use super::trail::Recorder;
+use super::audit::Recorder;
 use crate::args::{ConnectionArgs, Format};
 use crate::exit::Exit;
 use crate::platform::Signals;
@@ -39,12 +39,12 @@ pub(super) async fn mirror_nodes(connection: &ConnectionArgs) -> Result<Mirror> 
 pub(super) async fn run(
     mirror: &Mirror,
     task: impl Task,
-    trail: &Trail,
+    drained_by: &DrainedBy,
     mut progress: Progress,
 ) -> Result<Exit> {
     let reader = progress.reader().clone();
     let notice = progress.notice();
-    let conclusion = run_until_interrupted(mirror, task, trail, &mut progress, &reader, notice).await?;
+    let conclusion = run_until_interrupted(mirror, task, drained_by, &mut progress, &reader, notice).await?;
     let nodes = progress.nodes().to_vec();
     let exit = conclusion.result.into();
     mirror.read(|state| progress.conclude(&nodes, conclusion, &state.cluster));
@@ -55,13 +55,13 @@ pub(super) async fn run(
 pub(super) async fn run_until_interrupted<T: Task>(
     mirror: &Mirror,
     task: T,
-    trail: &Trail,
+    drained_by: &DrainedBy,
     observer: &mut impl Observer<T>,
     reader: &Reader,
     notice: impl Fn(&str) + Clone + Send + 'static,
 ) -> Result<Conclusion> {
     let mut signals = Signals::new()?;
-    let mut recorder = Recorder::start(mirror.api(), trail, observer, notice.clone());
+    let mut recorder = Recorder::start(mirror.api(), drained_by, observer, notice.clone());
     let (first_signal, interrupted) = oneshot::channel();
     let restore = reader.decant("restore --all");
     let announcement = if matches!(reader, Reader::Terminal(terminal) if terminal.is_roll) {

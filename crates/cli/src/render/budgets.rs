@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use decant_model::Name;
 use decant_model::objects::BudgetStatus;
 use decant_model::text::{join, path};
-use decant_rules::budget_report::BudgetReport;
+use decant_rules::budget::report::BudgetReport;
 
 use super::{findings, found_none, table, unchecked};
 

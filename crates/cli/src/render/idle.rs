@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use decant_model::text::{count, join, printable};
-use decant_rules::baseline::{self, Baseline, Difference};
-use decant_rules::demand::{IdleNode, IdleReport};
+use decant_rules::finding::baseline::{self, Baseline, Difference};
 use decant_rules::remedy::Reader;
+use decant_rules::room::demand::{IdleNode, IdleReport};
 
 use super::{CAUTION, paint, paragraph, some_of, table, unchecked, word};
 

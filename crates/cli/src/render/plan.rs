@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use decant_model::text::{count, join, path, printable};
 use decant_rules::finding::{Finding, Severity, ranked};
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::remedy::Reader;
 use decant_sim::plan::{NodePlan, Plan, PodAction, PodPlan, Verdict};
 

@@ -23,16 +23,17 @@ pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
         &["NODEDRAIN", "DRAINED", "STATE", "MESSAGE"],
         status.node_drains.iter().map(node_drain_row).collect(),
     );
-    let mut trails: String = status.nodes.iter().filter_map(trail).map(|line| paragraph("", &line)).collect();
+    let mut drainers: String =
+        status.nodes.iter().filter_map(drained_by).map(|line| paragraph("", &line)).collect();
     for DownNode { name, owner, remedy, .. } in &status.down {
         let line = format!(
             "{name} is down in {owner}. Should that never end, see that the machine is sound, and run:"
         );
-        trails += &paragraph("", &line);
-        trails += &format!("    {}\n", printable(&remedy.parts().0));
+        drainers += &paragraph("", &line);
+        drainers += &format!("    {}\n", printable(&remedy.parts().0));
     }
-    if !trails.is_empty() {
-        text += &format!("\n{trails}");
+    if !drainers.is_empty() {
+        text += &format!("\n{drainers}");
     }
     if let Some(roll) = &status.roll {
         let limit = roll.limited_by.as_ref().map(|it| format!("; {}", printable(it))).unwrap_or_default();
@@ -67,7 +68,7 @@ fn headline(status: &Status) -> String {
     paragraph(&format!("{} ", paint(style, word)), &rest)
 }
 
-fn trail(node: &LeavingNode) -> Option<String> {
+fn drained_by(node: &LeavingNode) -> Option<String> {
     match (&node.user, &node.reason) {
         (None, None) => None,
         (Some(user), None) => Some(format!("{} is drained by {user}.", node.name)),

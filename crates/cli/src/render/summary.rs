@@ -8,7 +8,7 @@ use decant_engine::drain::{Conclusion, DrainPhase, Ended, NodeState, SeenOutage}
 use decant_model::text::{count, join};
 use decant_model::time::Period;
 use decant_rules::finding::Code;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use itertools::Itertools;
 
 use super::{BAD, CAUTION, GOOD, word};

@@ -74,8 +74,8 @@ fn installed(manifests: &Manifests) -> ClusterState {
     let twin = pods.iter().find(|pod| pod.represents.is_some());
     for (place, name) in names.into_iter().enumerate() {
         let mut pod = Pod { represents: None, ..Pod::clone(pods.get(place).or(twin).unwrap()) };
-        let is_tied =
-            pod.needs.names_one_node() || !decant_rules::mates::exclusive_claims(&cluster, &pod).is_empty();
+        let is_tied = pod.needs.names_one_node()
+            || !decant_rules::workload::colocated::exclusive_claims(&cluster, &pod).is_empty();
         pod.node = Some(NODES[if is_tied { 0 } else { place }].into());
         (pod.meta.uid, pod.meta.name) = (name.clone(), name);
         cluster.put(pod);

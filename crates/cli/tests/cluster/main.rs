@@ -1,6 +1,7 @@
 //! The built program against a real control plane. One binary, so that the tests share one sandbox.
 
 mod admission;
+mod audit;
 mod autoscalers;
 mod cases_comeback;
 mod cases_drain;
@@ -20,6 +21,7 @@ mod differential_preemption;
 mod disruption;
 mod dumps;
 mod endings;
+mod fallback;
 mod faults;
 mod fights;
 mod forecast;
@@ -30,7 +32,6 @@ mod hazards;
 mod idle;
 mod kubectl_flags;
 mod kubectl_lines;
-mod ladder;
 mod lint;
 mod lint_agrees;
 mod mirror;
@@ -64,6 +65,5 @@ mod spread;
 mod status;
 mod support;
 mod terminal;
-mod trail;
 mod uninstall;
 mod withdrawal;

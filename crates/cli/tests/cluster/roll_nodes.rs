@@ -149,7 +149,7 @@ fn a_node_that_someone_drains_during_its_turn_stays_cordoned_even_after_a_resume
         let roll = || {
             Running::start(pool.command(
                 &format!("@a -o json {roll_flags}"),
-                &["--exec", &format!("{HANGS}; test -e mended")],
+                &["--exec", &format!("{HANGS}; test -e fixed")],
             ))
         };
         let failing = roll();
@@ -158,7 +158,7 @@ fn a_node_that_someone_drains_during_its_turn_stays_cordoned_even_after_a_resume
         pool.touch("go");
         failing.finish().exits(3);
 
-        pool.touch("mended");
+        pool.touch("fixed");
         roll().finish().exits(0).finding("node-still-cordoned", "warning");
         assert_eq!(pool.cordoned(), ["a"]);
     }

@@ -9,7 +9,7 @@ use decant_model::objects::{Key, Kind};
 use decant_model::state::Source;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, marks};
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;

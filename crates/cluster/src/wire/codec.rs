@@ -3,7 +3,7 @@
 use decant_model::Name;
 use decant_model::labels::{Labels, Selector};
 use decant_model::objects::{Kind, Object};
-use decant_rules::baseline;
+use decant_rules::finding::baseline;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;

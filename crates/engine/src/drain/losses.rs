@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use decant_model::Name;
 use decant_model::objects::{Key, Node, Pod, Stored};
 use decant_model::state::ClusterState;
+use decant_rules::comeback::parking;
 use decant_rules::finding::{Finding, Severity, ranked};
+use decant_rules::harm::{losses, refusal};
 use decant_rules::view::ClusterView;
-use decant_rules::{losses, parking, refusal};
 use itertools::Itertools;
 
 use super::moved::is_running;

@@ -8,7 +8,6 @@ mod recreated;
 mod restore;
 mod run;
 mod task;
-mod uninstall;
 pub(crate) mod wind_down;
 mod withholding;
 
@@ -19,5 +18,4 @@ pub use self::outages::SeenOutage;
 pub use self::restore::Restore;
 pub(crate) use self::run::{Drain, DrainState, Terms};
 pub use self::task::{Conclusion, DrainOptions, DrainPhase, Ended, NodeState, Task};
-pub use self::uninstall::Uninstall;
 pub(crate) use self::withholding::Moves;

@@ -6,9 +6,9 @@ use decant_model::Name;
 use decant_model::objects::{Held, Key, ObjectRef, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_rules::finding::{Code, Finding};
-use decant_rules::held;
+use decant_rules::maintenance::held;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 
 use crate::action::{Action, ActionKind};
 

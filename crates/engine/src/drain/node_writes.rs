@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use decant_model::marks::{self, Declaration, Declarer, Surge, Trail};
+use decant_model::marks::{self, Declaration, Declarer, DrainedBy, Surge};
 use decant_model::objects::{Kind, Meta, Node, Object, Stored, Taint};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
@@ -19,28 +19,33 @@ const UNSCHEDULABLE: &[&str] = &["spec", "unschedulable"];
 const EXCLUSION: &[&str] = &["metadata", "labels", keys::EXCLUDE_FROM_LOAD_BALANCERS];
 
 /// The mark goes in the same write, so that a cordon is never ours without saying so.
-pub(crate) fn cordon(node: &Node, trail: Option<&Trail>, now: Timestamp) -> Option<Action> {
+pub(crate) fn cordon(node: &Node, drained_by: Option<&DrainedBy>, now: Timestamp) -> Option<Action> {
     if node.cordoned {
         return None;
     }
     let patch = without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
     let patch = kept_from_autoscalers(node, without(node, keys::DRAIN_TURN, patch));
-    let patch = match trail {
-        Some(trail) => patch.annotate(keys::TRAIL, marks::encode(trail)),
-        None => without(node, keys::TRAIL, patch),
+    let patch = match drained_by {
+        Some(drained_by) => patch.annotate(keys::DRAINED_BY, marks::encode(drained_by)),
+        None => without(node, keys::DRAINED_BY, patch),
     };
     Some(Action::on_node(ActionKind::Cordoned, node, patch).with_message("cordoned"))
 }
 
 /// What [`cordon`] would have left, for a node that was cordoned before the drain.
-pub(crate) fn mark_cordoned(view: &ClusterView<'_>, node: &Node, trail: Option<&Trail>) -> Option<Action> {
+pub(crate) fn mark_cordoned(
+    view: &ClusterView<'_>,
+    node: &Node,
+    drained_by: Option<&DrainedBy>,
+) -> Option<Action> {
     let has_pods = view.cluster.pods_on(&node.meta.name).any(|pod| !pod.belongs_to_node());
     let patch = if has_pods { kept_from_autoscalers(node, Patch::default()) } else { Patch::default() };
-    let Some(text) = trail.map(marks::encode).filter(|text| !node.meta.annotations.is(keys::TRAIL, text))
+    let Some(text) =
+        drained_by.map(marks::encode).filter(|text| !node.meta.annotations.is(keys::DRAINED_BY, text))
     else {
         return (!patch.is_empty()).then(|| Action::on_node(ActionKind::Noted, node, patch));
     };
-    let patch = patch.annotate(keys::TRAIL, text);
+    let patch = patch.annotate(keys::DRAINED_BY, text);
     Some(Action::on_node(ActionKind::Marked, node, patch).with_message("the drain is recorded"))
 }
 
@@ -137,7 +142,7 @@ pub(crate) fn confirm(kind: ActionKind, node: &Node, check: FreshCheck) -> Actio
 pub(crate) fn tidy(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
     let mut patch = released(node, view.now, without_passing_marks(view, node));
     if !node.cordoned {
-        let marks = [keys::CORDONED, keys::TRAIL, keys::DRAIN_TURN];
+        let marks = [keys::CORDONED, keys::DRAINED_BY, keys::DRAIN_TURN];
         patch = marks.into_iter().fold(patch, |patch, mark| without(node, mark, patch));
     }
     let message = if node.has_taint(keys::QUEUED) { "no longer queued" } else { "marks removed" };
@@ -232,7 +237,7 @@ fn without(node: &Node, mark: &str, patch: Patch) -> Patch {
 }
 
 fn without_lasting_marks(node: &Node, patch: Patch) -> Patch {
-    let marks = [keys::CORDONED, keys::EXCLUDED, keys::TRAIL, keys::DRAIN_TURN];
+    let marks = [keys::CORDONED, keys::EXCLUDED, keys::DRAINED_BY, keys::DRAIN_TURN];
     let patch =
         marks.into_iter().fold(left_to_autoscalers(node, patch), |patch, mark| without(node, mark, patch));
     if node.has_our_exclusion() { patch.set(EXCLUSION, Value::Null) } else { patch }

@@ -7,11 +7,11 @@ use decant_model::objects::{Node, ObjectRef, Pod, Stored};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down;
-use decant_rules::outage::{self, Outage};
+use decant_rules::harm::outage::{self, Outage};
+use decant_rules::maintenance::going_down;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use foldhash::HashSet;
 use serde::Serialize;
 

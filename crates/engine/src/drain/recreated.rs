@@ -4,7 +4,7 @@ use decant_model::Name;
 use decant_model::objects::{Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::per_node;
+use decant_rules::workload::per_node;
 
 use super::moved::is_running;
 

@@ -7,9 +7,10 @@ use decant_model::marks::{Declaration, Declarer, Surge};
 use decant_model::objects::{Kind, Node, Object, ObjectRef, Pod, Stored};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
+use decant_rules::finding::advice;
 use decant_rules::finding::{Finding, Severity, ranked};
+use decant_rules::maintenance::going_down;
 use decant_rules::view::ClusterView;
-use decant_rules::{advice, going_down};
 
 use super::node_writes;
 use super::task::{Conclusion, DrainPhase, Ended, NodeState, Task};

@@ -8,10 +8,11 @@ use decant_model::objects::{Held, Kind, ObjectRef, Pod, Stored};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
-use decant_rules::deadline::Deadline;
 use decant_rules::finding::{Finding, ranked};
+use decant_rules::leaving::deadline::Deadline;
+use decant_rules::leaving::filters;
+use decant_rules::maintenance::attachments;
 use decant_rules::view::ClusterView;
-use decant_rules::{attachments, filters};
 use foldhash::HashSet;
 
 use super::losses::Losses;
@@ -33,7 +34,7 @@ pub(crate) struct Terms {
     /// When the node will be gone.
     pub deadline: Option<Deadline>,
     /// When its pods stop waiting for anything but their budgets.
-    pub last_rung_at: Option<Timestamp>,
+    pub last_resort_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +42,7 @@ pub(crate) enum DrainState {
     Emptying,
     /// Its pods have left, and its volumes are being detached.
     Detaching,
-    /// It needs a person. It goes on by itself if it is stepped once the cause is mended.
+    /// It needs a person. It goes on by itself if it is stepped once the cause is fixed.
     Blocked,
     /// It goes back to `Emptying` if a pod lands.
     Empty,
@@ -181,7 +182,7 @@ impl Drain {
                 filters: self.terms.given_filters.clone(),
                 max_extra_pods: self.options.max_extra_pods,
                 deadline: self.terms.deadline,
-                last_rung_at: self.terms.last_rung_at,
+                last_resort_at: self.terms.last_resort_at,
                 goes_last,
             });
         }
@@ -213,7 +214,7 @@ impl Drain {
             options: &self.options,
             pods: &pods,
             deadline: self.terms.deadline,
-            last_rung_at: self.terms.last_rung_at,
+            last_resort_at: self.terms.last_resort_at,
             patience_ends,
             moves,
             is_down_to_critical: self.is_down_to_critical,

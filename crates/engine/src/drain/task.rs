@@ -2,12 +2,12 @@
 
 use decant_model::Name;
 use decant_model::filters::Filters;
-use decant_model::marks::Trail;
+use decant_model::marks::DrainedBy;
 use decant_model::policy::{OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
-use decant_rules::deadline::Deadline;
 use decant_rules::finding::Finding;
-use decant_rules::not_back::NotBack;
+use decant_rules::leaving::deadline::Deadline;
+use decant_rules::maintenance::not_back::NotBack;
 use serde::Serialize;
 
 use super::outages::SeenOutage;
@@ -31,12 +31,12 @@ pub struct DrainOptions {
     pub deadline: Option<Period>,
     pub on_deadline: OnDeadline,
     /// What is left on each node. A NodeDrain is its own record, and has none.
-    pub trail: Option<Trail>,
+    pub drained_by: Option<DrainedBy>,
 }
 
 impl DrainOptions {
     /// Under `--downtime any` a drain must finish wherever kubectl's would, so it waits for only half of its time.
-    pub(crate) fn last_rung_at(&self, started: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn last_resort_at(&self, started: Timestamp) -> Option<Timestamp> {
         let timeout = self.timeout.filter(|_| self.policy.permits().last_resort)?;
         Some(Period(timeout.0 / 2).after(started))
     }
@@ -59,7 +59,7 @@ impl Default for DrainOptions {
             load_balancer_delay: Period::ZERO,
             deadline: None,
             on_deadline: OnDeadline::Evict,
-            trail: None,
+            drained_by: None,
         }
     }
 }

@@ -5,7 +5,7 @@ use decant_model::objects::{Node, Stored};
 use decant_model::state::Scope;
 use decant_model::text::shell_word;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::advice;
+use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;

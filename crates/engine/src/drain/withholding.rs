@@ -3,12 +3,13 @@
 use decant_model::keys;
 use decant_model::objects::Pod;
 use decant_model::time::Timestamp;
-use decant_rules::ahead::{self, FreeMoves};
-use decant_rules::deadline::Deadline;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::pod_rules::{self, Awaited, Wait};
+use decant_rules::harm::losses;
+use decant_rules::leaving::deadline::Deadline;
+use decant_rules::leaving::pod_rules::{self, Awaited, Wait};
+use decant_rules::maintenance::ahead::{self, FreeMoves};
 use decant_rules::view::ClusterView;
-use decant_rules::{losses, per_node};
+use decant_rules::workload::per_node;
 
 use super::task::DrainOptions;
 use crate::moves::{MoveProgress, Stage};
@@ -29,7 +30,7 @@ pub(super) struct Withholding<'w, 'a> {
     /// Those that the drain takes, and that are still there.
     pub pods: &'w [&'a Pod],
     pub deadline: Option<Deadline>,
-    pub last_rung_at: Option<Timestamp>,
+    pub last_resort_at: Option<Timestamp>,
     /// When a pod that is left to finish has had its time.
     pub patience_ends: Timestamp,
     pub moves: Moves,
@@ -138,7 +139,7 @@ impl<'a> Withholding<'_, 'a> {
     }
 
     fn earliest_end(&self) -> Timestamp {
-        self.last_rung_at.map_or(self.patience_ends, |time| time.min(self.patience_ends))
+        self.last_resort_at.map_or(self.patience_ends, |time| time.min(self.patience_ends))
     }
 
     fn why_it_goes_last(&self, pod: &Pod) -> Option<&'static str> {

@@ -3,7 +3,7 @@
 use decant_model::marks::{self, Turn};
 use decant_model::objects::{Held, Node};
 use decant_model::{Name, keys};
-use decant_rules::held;
+use decant_rules::maintenance::held;
 use decant_rules::view::ClusterView;
 use foldhash::HashSet;
 

@@ -5,7 +5,7 @@ use decant_model::marks::{NodeStage, Turn};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::view::ClusterView;
 
 use super::records::Records;

@@ -27,10 +27,10 @@ fn phase_after_steps(view: &ClusterState, fresh: &ClusterState) -> DrainPhase {
 fn a_node_is_drained_only_if_a_fresh_read_finds_it_empty_and_cordoned() {
     let mut emptied = cluster(&[]);
     emptied.put(Node { cordoned: true, ..node("a") });
-    let mut with_latecomer = emptied.overlay();
-    with_latecomer.deployment("web", &["a"]);
+    let mut with_late_pod = emptied.overlay();
+    with_late_pod.deployment("web", &["a"]);
 
     assert_eq!(phase_after_steps(&emptied, &emptied), DrainPhase::Drained);
-    assert_eq!(phase_after_steps(&emptied, &with_latecomer), DrainPhase::Draining);
+    assert_eq!(phase_after_steps(&emptied, &with_late_pod), DrainPhase::Draining);
     assert_eq!(phase_after_steps(&emptied, &cluster(&["a"])), DrainPhase::Draining);
 }

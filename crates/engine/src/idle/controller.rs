@@ -10,8 +10,8 @@ use decant_model::state::Scope;
 use decant_model::text::generated_name;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use decant_rules::demand::Demand;
 use decant_rules::fit::{Old, Placement, Room};
+use decant_rules::room::demand::Demand;
 use decant_rules::view::ClusterView;
 use serde_json::json;
 

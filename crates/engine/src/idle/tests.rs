@@ -9,8 +9,8 @@ use decant_model::objects::{
 };
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
-use decant_rules::baseline::Baseline;
-use decant_rules::demand::{Demand, is_reconciled};
+use decant_rules::finding::baseline::Baseline;
+use decant_rules::room::demand::{Demand, is_reconciled};
 use serde_json::json;
 
 use super::controller::{HarmlessnessTest, Idle, IdleOptions};

@@ -11,9 +11,10 @@ use decant_model::marks::{Declaration, NodeStage, Turn};
 use decant_model::objects::{Held, Kind, ObjectRef, Pod, Stored};
 use decant_model::state::Scope;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down::{self, DownNodes, Moment, Objection, Rule};
-use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{ahead, filters, held, pacing};
+use decant_rules::leaving::filters;
+use decant_rules::maintenance::going_down::{self, DownNodes, Moment, Objection, Rule};
+use decant_rules::maintenance::{ahead, held, pacing};
+use decant_rules::workload::WorkloadPods;
 use foldhash::HashSet;
 use itertools::Itertools;
 

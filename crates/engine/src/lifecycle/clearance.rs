@@ -4,7 +4,7 @@ use decant_model::marks::NodeStage;
 use decant_model::objects::Node;
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Severity};
-use decant_rules::going_down::{Candidate, Moment, Objection, Rule};
+use decant_rules::maintenance::going_down::{Candidate, Moment, Objection, Rule};
 
 use super::check::{Check, Checked};
 use super::cordon::CordonState;

@@ -1,12 +1,12 @@
 //! A node's cordon during its turn, and whose it is.
 
 use decant_model::Name;
-use decant_model::marks::{Declaration, Declarer, Trail};
+use decant_model::marks::{Declaration, Declarer, DrainedBy};
 use decant_model::objects::{Node, NodeDrain, NodePhase, Stored};
 use decant_model::text::shell_word;
 use decant_model::time::{Period, Timestamp};
+use decant_rules::comeback::parking;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::parking;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 
@@ -26,7 +26,7 @@ pub(super) struct Cordon {
     /// Why the cordon that carries our mark was refused, if a plain one is to be tried instead.
     refused_mark: Option<Finding>,
     /// Or has given that up. It is done once, so that two drains of one node do not take turns at it.
-    has_left_trail: bool,
+    is_signed: bool,
     /// Since when the node has lacked its marks against autoscalers.
     unkept_since: Option<Timestamp>,
 }
@@ -55,32 +55,27 @@ impl Cordon {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.state == CordonState::Seen && self.has_left_trail
+        self.state == CordonState::Seen && self.is_signed
     }
 
-    /// Cordons the node and leaves the trail on it, unless that is done.
+    /// Cordons the node and leaves the drained-by mark on it, unless that is done.
     pub fn set(
         &mut self,
         view: &ClusterView<'_>,
         node: Option<&Node>,
-        trail: Option<&Trail>,
+        drained_by: Option<&DrainedBy>,
         settings: &Settings,
         outbox: &mut Outbox,
     ) -> Result<(), Finding> {
         let Some(node) = node.filter(|node| !node.cordoned) else {
-            // The trail is what tells a roll to leave the cordon. Otherwise only a reason is worth a write.
+            // The drained-by mark is what tells a roll to leave the cordon. Otherwise only a reason is worth a write.
             let is_in_anothers_turn =
                 settings.maintenance.is_none() && node.and_then(Declaration::on).is_some();
-            self.leave_trail(
-                view,
-                node,
-                trail.filter(|it| it.reason.is_some() || is_in_anothers_turn),
-                outbox,
-            );
+            self.sign(view, node, drained_by.filter(|it| it.reason.is_some() || is_in_anothers_turn), outbox);
             return Ok(());
         };
         let action = match self.refused_mark {
-            None => node_writes::cordon(node, trail, view.now),
+            None => node_writes::cordon(node, drained_by, view.now),
             Some(_) => node_writes::plain_cordon(node).map(|action| action.with_message("cordoned")),
         };
         let Some(action) = action else { return Ok(()) };
@@ -104,18 +99,18 @@ impl Cordon {
     }
 
     /// It is only a courtesy, so a refusal ends it.
-    fn leave_trail(
+    fn sign(
         &mut self,
         view: &ClusterView<'_>,
         node: Option<&Node>,
-        trail: Option<&Trail>,
+        drained_by: Option<&DrainedBy>,
         outbox: &mut Outbox,
     ) {
-        if !self.has_left_trail {
+        if !self.is_signed {
             let write = node
                 .filter(|_| self.refused_mark.is_none())
-                .and_then(|node| node_writes::mark_cordoned(view, node, trail));
-            self.has_left_trail = write.is_none_or(|write| outbox.write_unless_forbidden(write).is_err());
+                .and_then(|node| node_writes::mark_cordoned(view, node, drained_by));
+            self.is_signed = write.is_none_or(|write| outbox.write_unless_forbidden(write).is_err());
             return;
         }
         // Another drain of the node takes them off as it ends, and is given the time to exit.
@@ -144,8 +139,8 @@ pub(crate) fn reason_to_leave_out(
         (Some(it), _) if it.by != Declarer::Nobody && waits_for_turns => return None,
         (Some(it), Some(_)) => format!("it is cordoned for {}", it.by),
         (_, Some(marker)) if !node.cordoned => format!("it has the taint {marker}"),
-        (_, Some(_)) => match Trail::on(node) {
-            Some(trail) => format!("it is cordoned, {}", trail.describe()),
+        (_, Some(_)) => match DrainedBy::on(node) {
+            Some(drained_by) => format!("it is cordoned, {}", drained_by.describe()),
             None => "someone else has cordoned it".to_owned(),
         },
         (_, None) => return None,
@@ -160,17 +155,19 @@ pub(super) fn left_out(node: &Node, reason: &str) -> Finding {
     Finding::new(Code::NodeLeftOut, Severity::Warning, node.reference(), message, remedy)
 }
 
-/// Whether another drain has come to rely on the cordon: a NodeDrain, or a `decant drain` that has left its trail since.
+/// Whether another drain has come to rely on the cordon: a NodeDrain, or a `decant drain` that has left its drained-by mark since.
 pub(super) fn is_wanted_by_another(
     view: &ClusterView<'_>,
     node: &Node,
     declarer: &Declarer,
-    own: Option<&Trail>,
+    own: Option<&DrainedBy>,
 ) -> bool {
-    // A roll that is resumed leaves a later trail only if it has a reason.
-    let is_foreign =
-        |trail: Trail| trail.reason.is_none() || own.is_none_or(|own| own.reason != trail.reason);
-    let is_later = |trail: &Trail| node.our_cordon_since().is_some_and(|since| since < trail.time);
+    // A roll that is resumed leaves a later drained-by mark only if it has a reason.
+    let is_foreign = |drained_by: DrainedBy| {
+        drained_by.reason.is_none() || own.is_none_or(|own| own.reason != drained_by.reason)
+    };
+    let is_later =
+        |drained_by: &DrainedBy| node.our_cordon_since().is_some_and(|since| since < drained_by.time);
     let has_started_it = |drain: &NodeDrain| {
         let mut nodes = drain.status.nodes.iter().filter(|it| it.name == node.meta.name);
         nodes.any(|it| it.phase != NodePhase::Queued && !it.reopened && it.maintenance.is_none())
@@ -182,7 +179,7 @@ pub(super) fn is_wanted_by_another(
         // A roll need not be allowed to read NodeDrains.
         Declarer::Roll | Declarer::Nobody => node.drain_state.is_some(),
     };
-    is_in_a_node_drain || Trail::on(node).filter(is_later).is_some_and(is_foreign)
+    is_in_a_node_drain || DrainedBy::on(node).filter(is_later).is_some_and(is_foreign)
 }
 
 /// The warning for a node that has had its turn, and keeps someone else's cordon.

@@ -5,8 +5,8 @@ use decant_model::objects::{Held, Node};
 use decant_model::policy::Until;
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Severity};
-use decant_rules::going_down::{self, Rule};
-use decant_rules::held;
+use decant_rules::maintenance::going_down::{self, Rule};
+use decant_rules::maintenance::held;
 
 use super::check::Check;
 use super::cordon::{self, Cordon, CordonState};
@@ -85,9 +85,9 @@ impl NodeTurn {
         maintenance: &Maintenance,
         node: &Node,
     ) -> bool {
-        let trail = around.settings.drain.trail.as_ref();
+        let drained_by = around.settings.drain.drained_by.as_ref();
         let is_foreign = self.turn.keeps_cordon
-            || cordon::is_wanted_by_another(around.view, node, &maintenance.declarer, trail);
+            || cordon::is_wanted_by_another(around.view, node, &maintenance.declarer, drained_by);
         node.cordoned && (is_foreign || !node.has_our_cordon())
     }
 
@@ -153,8 +153,8 @@ impl NodeTurn {
             return None;
         }
         let drain = self.drain.as_mut()?;
-        let trail = settings.drain.trail.as_ref().filter(|_| !keeps_cordon);
-        if let Err(failure) = self.cordon.set(view, node, trail, settings, outbox) {
+        let drained_by = settings.drain.drained_by.as_ref().filter(|_| !keeps_cordon);
+        if let Err(failure) = self.cordon.set(view, node, drained_by, settings, outbox) {
             drain.block(failure, now, outbox);
         }
         Some(drain.state)

@@ -5,11 +5,11 @@ use decant_model::marks::NodeStage;
 use decant_model::objects::Node;
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Severity, ranked};
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::view::ClusterView;
 use itertools::Itertools;
 
-use super::aftermath::Aftermath;
+use super::final_wait::FinalWait;
 use super::node::NodeTurn;
 use super::settings::{Store, WhenBlocked};
 use crate::controller::Context;
@@ -39,7 +39,7 @@ impl Lifecycle {
             && settings.maintenance.is_none()
             && settings.when_blocked == WhenBlocked::GiveUp
         {
-            self.state = State::AwaitingWorkloads(Aftermath::new(result, &settings.drain, self.timeout, now));
+            self.state = State::AwaitingWorkloads(FinalWait::new(result, &settings.drain, self.timeout, now));
         } else {
             self.close(result, now);
         }
@@ -47,14 +47,14 @@ impl Lifecycle {
     }
 
     pub(super) fn await_workloads(&mut self, view: &ClusterView<'_>, outbox: &mut Outbox) {
-        let State::AwaitingWorkloads(aftermath) = &self.state else { return };
+        let State::AwaitingWorkloads(final_wait) = &self.state else { return };
         // A second run has yet to read the workloads that the first one moved.
         let Some(not_back) = view.when_read(|| self.not_back(view)) else { return };
-        self.progress = aftermath.progress(&not_back);
-        match aftermath.ending(&not_back, view.now) {
-            None => outbox.wake_by(aftermath.deadline),
+        self.progress = final_wait.progress(&not_back);
+        match final_wait.ending(&not_back, view.now) {
+            None => outbox.wake_by(final_wait.deadline),
             Some(result) => {
-                self.findings.extend(aftermath.blockers(&not_back));
+                self.findings.extend(final_wait.blockers(&not_back));
                 self.close(result, view.now);
                 outbox.wake_by(view.now);
             }

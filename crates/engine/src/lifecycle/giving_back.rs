@@ -4,8 +4,8 @@ use decant_model::marks::NodeStage;
 use decant_model::objects::{Held, ObjectRef};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::maintenance::{held, pacing};
 use decant_rules::remedy::Remedy;
-use decant_rules::{held, pacing};
 
 use super::node::{NodeTurn, Step};
 use super::settings::{Maintenance, Settings, WhenBlocked};
@@ -124,7 +124,12 @@ impl NodeTurn {
         // With a slot, it is rolled beside another's drain, and stays cordoned.
         let is_anothers = matches!(self.step, Step::WithoutSlot(_))
             && slot::own(node, maintenance).is_some()
-            && cordon::is_wanted_by_another(view, node, &maintenance.declarer, settings.drain.trail.as_ref());
+            && cordon::is_wanted_by_another(
+                view,
+                node,
+                &maintenance.declarer,
+                settings.drain.drained_by.as_ref(),
+            );
         let reason = if node.is_skipped() {
             cordon::SKIPPED
         } else if is_anothers {

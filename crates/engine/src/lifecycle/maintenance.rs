@@ -5,7 +5,7 @@ use decant_model::marks::NodeStage;
 use decant_model::objects::{DrainState, Node, Stored};
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down::{self, Rule};
+use decant_rules::maintenance::going_down::{self, Rule};
 use decant_rules::remedy::Remedy;
 
 use super::check::Check;
@@ -45,7 +45,7 @@ impl NodeTurn {
         if self.drain.is_none() && self.turn.stage != NodeStage::Queued {
             self.create_drain(around, &[]);
         }
-        if let Some(action) = node_writes::cordon(node, around.settings.drain.trail.as_ref(), view.now) {
+        if let Some(action) = node_writes::cordon(node, around.settings.drain.drained_by.as_ref(), view.now) {
             let message = "it was uncordoned, or registered again, while it was down, and was cordoned again";
             let remedy = Remedy::advice("have the maintenance leave the cordon alone");
             let finding =

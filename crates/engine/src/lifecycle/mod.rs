@@ -13,7 +13,6 @@
 //! node starts, `ramp` how many, `choice` which, and `passing` when one that was blocked has another try. `slot` declares
 //! a node to other processes, and `run` and `ending` take the whole from its first node to its last mark.
 
-mod aftermath;
 mod before;
 mod check;
 mod choice;
@@ -21,6 +20,8 @@ mod clearance;
 mod cordon;
 mod emptying;
 mod ending;
+mod failed_search;
+mod final_wait;
 mod giving_back;
 mod maintenance;
 mod node;

@@ -5,9 +5,9 @@ use decant_model::marks::{NodeStage, Turn};
 use decant_model::objects::{Held, ObjectRef};
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
-use decant_rules::going_down::Objection;
-use decant_rules::held;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::going_down::Objection;
+use decant_rules::maintenance::held;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::view::ClusterView;
 
 use super::check::Check;

@@ -5,9 +5,10 @@ use decant_model::marks::NodeStage;
 use decant_model::text::count;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
-use decant_rules::going_down::{Objection, Rule};
+use decant_rules::maintenance::going_down::{Objection, Rule};
 
 use super::choice::{self, Choice, found_on};
+use super::failed_search::FailedSearch;
 use super::node::{NodeTurn, Place, Step};
 use super::ramp::Ramp;
 use super::settings::{Maintenance, Settings};
@@ -16,8 +17,6 @@ use crate::outbox::Outbox;
 
 /// How long nodes stay emptied ahead while none has a slot. They may be the very reason why none gets one.
 const AHEAD_PATIENCE: Period = Period::seconds(10);
-/// How soon a search for room is made again, once it has found none. It is too dear to make at every step.
-const LOOK_AGAIN_AFTER: Period = Period::seconds(1);
 /// A pod that goes ahead may find only queued nodes, and then moves twice. One node in this many is worth that.
 const NODES_FOR_ONE_MOVED_TWICE: usize = 5;
 
@@ -30,11 +29,12 @@ pub(super) struct Queue {
     pub hold: Option<Hold>,
     /// Since when no node has had a slot.
     idle_since: Option<Timestamp>,
-    next_look_ahead: Timestamp,
+    /// The last search for a node to empty ahead, if it found none.
+    failed_look_ahead: Option<FailedSearch>,
     /// How many nodes have been emptied ahead onto nodes that are queued.
     moved_twice: usize,
-    /// When a slot that lacks room is next tried, unless this number of nodes that are out changes before.
-    next_search: Option<(Timestamp, usize)>,
+    /// The last search for a slot's node, if it found no room.
+    failed_search: Option<FailedSearch>,
 }
 
 /// Why no node starts, though there is a slot for one.
@@ -58,9 +58,9 @@ impl Queue {
             needs_first_check,
             hold: None,
             idle_since: None,
-            next_look_ahead: Timestamp::MIN,
+            failed_look_ahead: None,
             moved_twice: 0,
-            next_search: None,
+            failed_search: None,
         }
     }
 
@@ -88,6 +88,9 @@ impl Queue {
         nodes: &mut [NodeTurn],
         outbox: &mut Outbox,
     ) -> Vec<usize> {
+        for search in self.failed_search.iter_mut().chain(&mut self.failed_look_ahead) {
+            search.note(around.context.changed);
+        }
         let mut started = self.fill_slots(around, nodes, outbox);
         if let Some(maintenance) = &around.settings.maintenance {
             started.extend(self.look_ahead(around, maintenance, nodes, outbox));
@@ -103,13 +106,10 @@ impl Queue {
         outbox: &mut Outbox,
     ) -> Vec<usize> {
         let view = around.view;
-        let out = |nodes: &[NodeTurn]| choice::closed_or_closing(nodes, None).len();
-        if let Some((time, _)) =
-            self.next_search.filter(|&(time, then)| time > view.now && then == out(nodes))
-        {
-            outbox.wake_by(time);
+        if self.failed_search.as_ref().is_some_and(|search| search.still_stands(nodes, view.now, outbox)) {
             return Vec::new();
         }
+        self.failed_search = None;
         let earlier_hold = self.hold.take();
         let mut started = Vec::new();
         while count_in(nodes, Place::Slot) < self.limit() {
@@ -119,7 +119,7 @@ impl Queue {
                     let is_idle = nodes.iter().all(|node| !node.is_active() || node.wants_a_slot());
                     let since = earlier_hold.filter(|_| is_idle).map_or(view.now, |hold| hold.since);
                     let lacks_room = objection.rule == Rule::Room && !is_idle;
-                    self.next_search = lacks_room.then(|| (LOOK_AGAIN_AFTER.after(view.now), out(nodes)));
+                    self.failed_search = lacks_room.then(|| FailedSearch::at(nodes, view.now));
                     self.hold = Some(Hold { node, objection, since });
                     break;
                 }
@@ -157,8 +157,11 @@ impl Queue {
         let limit = settings.pacing.ahead.unwrap_or(self.slots.min(self.ramp.limit.saturating_mul(2)));
         let mut started = Vec::new();
         while is_due && count_in(nodes, Place::Ahead) < limit {
-            if self.next_look_ahead > view.now {
-                outbox.wake_by(self.next_look_ahead);
+            if self
+                .failed_look_ahead
+                .as_ref()
+                .is_some_and(|search| search.still_stands(nodes, view.now, outbox))
+            {
                 break;
             }
             let due = limit - count_in(nodes, Place::Ahead);
@@ -172,7 +175,7 @@ impl Queue {
             let is_too_dear =
                 moves_twice && self.moved_twice >= nodes.len().div_ceil(NODES_FOR_ONE_MOVED_TWICE);
             let Some(place) = chosen.filter(|_| !is_too_dear) else {
-                self.next_look_ahead = LOOK_AGAIN_AFTER.after(view.now);
+                self.failed_look_ahead = Some(FailedSearch::at(nodes, view.now));
                 break;
             };
             if !self.start(around, &mut nodes[place], Place::Ahead, outbox) {

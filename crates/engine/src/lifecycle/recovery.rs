@@ -5,8 +5,8 @@ use decant_model::marks::{self, NodeStage};
 use decant_model::objects::Node;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding};
-use decant_rules::held;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::held;
+use decant_rules::maintenance::not_back::NotBack;
 
 use super::check::{Check, Checked};
 use super::cordon;

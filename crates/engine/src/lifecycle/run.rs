@@ -11,13 +11,13 @@ use decant_model::parallel::Parallel;
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Finding, Severity};
-use decant_rules::going_down::{Objection, Rule};
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::going_down::{Objection, Rule};
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::view::ClusterView;
 use foldhash::HashSet;
 use itertools::Itertools;
 
-use super::aftermath::Aftermath;
+use super::final_wait::FinalWait;
 use super::node::{NodeTurn, Step};
 use super::passing::Passing;
 use super::queue::Queue;
@@ -68,7 +68,7 @@ pub(super) enum State {
     /// Each node is being cordoned or queued, so that no replacement is drawn to one.
     Preparing,
     Running,
-    AwaitingWorkloads(Aftermath),
+    AwaitingWorkloads(FinalWait),
     Closing(Ended, WindDown),
 }
 
@@ -80,7 +80,7 @@ impl Lifecycle {
         let terms = Terms {
             given_filters: drain.filters.clone(),
             deadline: drain.deadline_from(first_started),
-            last_rung_at: drain.last_rung_at(now).filter(|_| !has_maintenance),
+            last_resort_at: drain.last_resort_at(now).filter(|_| !has_maintenance),
         };
         // Every node will be gone by the deadline, so none can wait for another.
         let at_once = if terms.deadline.is_some() && !has_maintenance { usize::MAX } else { drain.parallel };

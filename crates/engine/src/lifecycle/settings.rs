@@ -4,9 +4,9 @@ use decant_model::Name;
 use decant_model::marks::{Declarer, Turn};
 use decant_model::objects::{Node, ObjectRef};
 use decant_model::time::Period;
-use decant_rules::ahead::FreeMoves;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down::Rule;
+use decant_rules::maintenance::ahead::FreeMoves;
+use decant_rules::maintenance::going_down::Rule;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 
@@ -79,7 +79,7 @@ pub(crate) enum Work {
 pub(crate) enum WhenBlocked {
     /// A person runs it, and decides what to do next. The node's turn ends.
     GiveUp,
-    /// Nobody is watching. The node keeps its slot, and goes on once the cause is mended.
+    /// Nobody is watching. The node keeps its slot, and goes on once the cause is fixed.
     KeepTrying,
 }
 
@@ -117,7 +117,7 @@ impl Settings {
         let object = ObjectRef::node(node);
         let remedy = match (self.when_blocked, code) {
             (WhenBlocked::GiveUp, Code::NodeUncordoned | Code::TimedOut) => Remedy::drain_again(node),
-            (WhenBlocked::GiveUp, _) => Remedy::drain_again(node).note("mend the cause first"),
+            (WhenBlocked::GiveUp, _) => Remedy::drain_again(node).note("fix the cause first"),
             (WhenBlocked::KeepTrying, Code::NodeUncordoned) => {
                 Remedy::advice("edit the NodeDrain's spec to go on, or delete it")
             }

@@ -8,8 +8,8 @@ use decant_model::objects::{Held, Kind, Node, Stored};
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use decant_rules::going_down::{self, Candidate, Moment, Objection};
-use decant_rules::held;
+use decant_rules::maintenance::going_down::{self, Candidate, Moment, Objection};
+use decant_rules::maintenance::held;
 use decant_rules::view::ClusterView;
 
 use super::settings::Maintenance;

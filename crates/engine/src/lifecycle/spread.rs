@@ -1,9 +1,9 @@
 //! A run keeps the spread of the workloads that it moves. A node's turn is not over while one is being restored.
 
 use decant_model::objects::Held;
-use decant_rules::filters;
+use decant_rules::leaving::filters;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use itertools::Itertools;
 
 use super::node::NodeTurn;

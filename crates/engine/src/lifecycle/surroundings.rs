@@ -7,7 +7,7 @@ use std::sync::Arc;
 use decant_model::Name;
 use decant_model::marks::Turn;
 use decant_model::objects::ObjectRef;
-use decant_rules::going_down::{Candidate, DownNodes, Moment};
+use decant_rules::maintenance::going_down::{Candidate, DownNodes, Moment};
 use decant_rules::view::ClusterView;
 
 use super::settings::{Maintenance, Settings, Store, Work};

@@ -3,7 +3,7 @@
 use decant_model::marks::{Declaration, NodeStage};
 use decant_model::objects::{Held, Node};
 use decant_model::time::Timestamp;
-use decant_rules::ahead;
+use decant_rules::maintenance::ahead;
 
 use super::node::{NodeTurn, Slotless, Step};
 use super::settings::{Maintenance, Settings};

@@ -6,15 +6,16 @@ use decant_model::policy::{Policy, Until};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::comeback::{self, Obstacle, Outlook};
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::leaving::route::EvictReason;
 use decant_rules::remedy::{Remedy, Setting};
-use decant_rules::route::EvictReason;
-use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{arrivals, next_pod, scale_up};
+use decant_rules::room::{arrivals, scale_up};
+use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::next_pod;
 
 use super::decision::Decision;
 use super::pass::WorkloadPass;
 use super::progress::MoveState;
-use super::timers::TimerKind;
+use super::timers::{Timer, TimerKind};
 use super::waits;
 
 /// The API server gives a webhook at most 30 s to answer.
@@ -59,8 +60,7 @@ pub(super) fn hold<'a>(
 ) -> Option<Decision> {
     match state(pass, pod, reason) {
         ComebackState::Obstructed(obstacle) => {
-            let timer = pass.timer(TimerKind::Obstructed, &pod.meta);
-            Some(keep(pass, pod, policy, kept, obstacle).keeping([timer]))
+            Some(keep(pass, pod, policy, kept, obstacle).keeping([Timer::armed(TimerKind::Unobstructed)]))
         }
         ComebackState::AwaitingOtherIntents(taken) => {
             Some(Decision::wait(MoveState::Declaring, taken, policy.ready_timeout).keeping_intent())
@@ -69,9 +69,7 @@ pub(super) fn hold<'a>(
             let reason = "waiting to see whether admission lets new pods be created";
             Some(Decision::pause(MoveState::Queued, reason).waking_at([until]))
         }
-        ComebackState::Clear => {
-            waits::confirm_room(pass, pod, TimerKind::Obstructed, TimerKind::Unobstructed)
-        }
+        ComebackState::Clear => waits::confirm_room(pass, pod, TimerKind::Unobstructed),
     }
 }
 

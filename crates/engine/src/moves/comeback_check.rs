@@ -5,11 +5,13 @@
 use decant_model::Name;
 use decant_model::objects::{Key, Kind, Node, Pod, Quota, Stored};
 use decant_model::state::Scope;
+use decant_rules::comeback;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
 use decant_rules::remedy::Remedy;
+use decant_rules::room::arrivals;
 use decant_rules::view::ClusterView;
-use decant_rules::{arrivals, comeback, next_pod};
+use decant_rules::workload::next_pod;
 use itertools::Itertools;
 
 use super::pass::WorkloadPass;

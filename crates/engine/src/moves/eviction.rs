@@ -9,12 +9,13 @@ use decant_model::marks::{self, Intent};
 use decant_model::objects::{Budget, Kind, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
+use decant_rules::budget::allowance;
 use decant_rules::budget::faults;
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::harm::losses;
+use decant_rules::leaving::withdrawal::{Withdrawal, bad_annotation, behind_load_balancer};
 use decant_rules::remedy::Remedy;
-use decant_rules::withdrawal::{Withdrawal, bad_annotation, behind_load_balancer};
-use decant_rules::workload_pods::Quorum;
-use decant_rules::{allowance, losses};
+use decant_rules::workload::Quorum;
 
 use super::decision::Decision;
 use super::harm;
@@ -317,9 +318,4 @@ fn undeclarable(pass: &WorkloadPass<'_, '_>, failure: &Failure) -> Finding {
 fn declare(pod: &Pod, intent: &Intent) -> Action {
     let patch = Patch::default().annotate(keys::EVICTING, marks::encode(intent));
     Action::on_pod(ActionKind::Declared, pod, patch).with_message("intent declared")
-}
-
-pub(super) fn undeclare(pod: &Pod) -> Action {
-    Action::on_pod(ActionKind::Undeclared, pod, Patch::default().unannotate(keys::EVICTING))
-        .with_message("intent removed")
 }

@@ -5,8 +5,8 @@ use decant_model::objects::{Claim, Kind, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::state::Scope;
 use decant_rules::finding::{Finding, Severity};
-use decant_rules::jobs;
-use decant_rules::outage::{self, Cause, Outage};
+use decant_rules::harm::jobs;
+use decant_rules::harm::outage::{self, Cause, Outage};
 
 use super::pass::WorkloadPass;
 use crate::fresh_check::{FreshCheck, Precondition, Query};

@@ -1,5 +1,6 @@
 //! What all the moves of a process have taken between them, including what its view does not show yet.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use decant_model::objects::{Key, Object, Pod, Quota, Stored};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use decant_rules::arrivals::InFlight;
+use decant_rules::room::arrivals::InFlight;
 use decant_rules::view::ClusterView;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -27,6 +28,7 @@ pub(super) struct Ledger<'a> {
     pub uncounted_by_quota: Vec<&'a Pod>,
     /// The ready pods that some process is about to evict, each with the time of its intent.
     with_intent: HashMap<&'a Name, (Timestamp, &'a Pod)>,
+    terminating: OnceCell<Vec<&'a Pod>>,
     /// The workloads and budgets that have had a pod evicted since the last step.
     progressed: HashSet<Key>,
     has_any_progress: bool,
@@ -70,6 +72,7 @@ impl<'a> Ledger<'a> {
             unseen_handovers: BTreeMap::new(),
             uncounted_by_quota: Vec::new(),
             with_intent: HashMap::default(),
+            terminating: OnceCell::new(),
             progressed: HashSet::default(),
             has_any_progress: false,
             requested: orders.requests.iter().map(|request| &request.pod.meta.uid).collect(),
@@ -154,6 +157,10 @@ impl<'a> Ledger<'a> {
             handing_over: self.unseen_handovers.values().copied().collect(),
             failures: self.failures.clone(),
         }
+    }
+
+    pub fn terminating(&self, cluster: &'a ClusterState) -> &[&'a Pod] {
+        self.terminating.get_or_init(|| cluster.terminating_pods().collect())
     }
 
     pub fn is_requested(&self, pod: &Pod) -> bool {

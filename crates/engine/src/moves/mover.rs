@@ -7,10 +7,9 @@ use std::sync::Arc;
 use decant_model::Name;
 use decant_model::marks::Surge;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use foldhash::HashSet;
 
-use super::agenda::Agenda;
 use super::ledger::Ledger;
 use super::min_replicas;
 use super::notes::{Note, WorkloadNotes};
@@ -18,6 +17,7 @@ use super::orders::Orders;
 use super::progress::MoveProgress;
 use super::timers::Timers;
 use super::workload::{StepTotals, WorkloadReconciler};
+use super::workload_orders::WorkloadOrders;
 use crate::action::{Action, ActionKind, Write};
 use crate::batch::Lane;
 use crate::outbox::Outbox;
@@ -62,15 +62,15 @@ impl Mover {
             self.prune_notes(view, &orders, &[]);
             return Vec::new();
         }
-        let agendas = Agenda::all(view, &orders);
-        self.prune_notes(view, &orders, &agendas);
+        let by_workload = WorkloadOrders::all(view, &orders);
+        self.prune_notes(view, &orders, &by_workload);
         let mut ledger = Ledger::open(view, &orders, &outbox.writes, made);
         ledger.failures =
             self.notes.values().filter_map(|notes| Some(notes.failure()?.message.clone())).collect();
         ledger.expects_handover = self.expects_handover;
         let mut step =
             StepTotals { ledger, timers: Timers::default(), progress: Vec::new(), expects_handover: false };
-        for (replicas, agenda) in &agendas {
+        for (replicas, own) in &by_workload {
             let notes = self.notes.entry(replicas.id.clone()).or_default();
             notes.observe(replicas, view.now);
             note_raised_count(notes, replicas, made);
@@ -78,7 +78,7 @@ impl Mover {
             let workload = WorkloadReconciler {
                 view,
                 replicas,
-                agenda,
+                orders: own,
                 identity: &self.identity,
                 timers: &self.timers,
                 notes,
@@ -86,7 +86,7 @@ impl Mover {
                 totals: &mut step,
                 lane: Lane::Workload(replicas.id.clone()),
                 actions: Vec::new(),
-                is_surging: !agenda.surging.is_empty(),
+                is_surging: !own.surging.is_empty(),
             };
             workload.run();
             self.noted_nodes.extend(notes.nodes().cloned());
@@ -103,12 +103,12 @@ impl Mover {
         &mut self,
         view: &ClusterView<'_>,
         orders: &Orders<'_>,
-        agendas: &[(Rc<WorkloadPods<'_>>, Agenda<'_>)],
+        by_workload: &[(Rc<WorkloadPods<'_>>, WorkloadOrders<'_>)],
     ) {
         let is_leaving =
             |name: &Name| view.cluster.node(name).is_some_and(|node| view.leaving_marker(node).is_some());
         let is_retried = |name: &Name| orders.nodes_to_retry.contains(name);
-        let moving: HashSet<&Name> = agendas.iter().map(|(replicas, _)| &replicas.id).collect();
+        let moving: HashSet<&Name> = by_workload.iter().map(|(replicas, _)| &replicas.id).collect();
         let prune =
             |id: &Name, notes: &mut WorkloadNotes| notes.prune(is_leaving, is_retried) || moving.contains(id);
 

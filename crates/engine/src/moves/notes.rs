@@ -7,8 +7,8 @@ use decant_model::marks::Surge;
 use decant_model::objects::Pod;
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
-use decant_rules::outage::Outage;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::harm::outage::Outage;
+use decant_rules::workload::WorkloadPods;
 use foldhash::HashSet;
 
 #[derive(Debug, Default)]
@@ -18,13 +18,13 @@ pub(super) struct WorkloadNotes {
     /// The node off which a move failed, and why. The pod's siblings would fail the same way.
     failure: Option<(Name, Finding)>,
     /// The nodes off which its pods now go with no further wait, and what the drain had waited for in vain.
-    last_rung: BTreeMap<Name, Finding>,
+    last_resort: BTreeMap<Name, Finding>,
     /// The handovers that we saw in flight, by pod: the deadline, and what to report if it passes.
     watched: BTreeMap<Name, (Timestamp, Option<Finding>)>,
     /// For each node that we have taken a pod from, the pods that the workload had at the time.
     departures: BTreeMap<Name, HashSet<Name>>,
     /// The pods that have appeared on those nodes since.
-    latecomers: HashSet<Name>,
+    come_back: HashSet<Name>,
     /// The start and the attempt of the surge whose count we know to have been raised.
     raised: Option<(Timestamp, u32)>,
     /// How often we have withdrawn each pod.
@@ -53,7 +53,7 @@ pub(super) enum Note {
         node: Name,
         failure: Finding,
     },
-    LastRung {
+    LastResort {
         node: Name,
         cause: Finding,
     },
@@ -84,8 +84,8 @@ impl WorkloadNotes {
         self.failure.as_ref().map(|(_, failure)| failure)
     }
 
-    pub fn last_rung_off(&self, node: &Name) -> Option<&Finding> {
-        self.last_rung.get(node)
+    pub fn last_resort_off(&self, node: &Name) -> Option<&Finding> {
+        self.last_resort.get(node)
     }
 
     pub fn awaited_switchover(&self, pod: &Pod) -> Option<&Switchover> {
@@ -101,13 +101,13 @@ impl WorkloadNotes {
     }
 
     /// Whether the pod came to its node after we had taken a sibling from there.
-    pub fn is_latecomer(&self, pod: &Pod) -> bool {
+    pub fn has_come_back(&self, pod: &Pod) -> bool {
         let present = self.departures.get(&pod.node_name());
         present.is_some_and(|present| !present.contains(&pod.meta.uid))
     }
 
-    pub fn latecomers(&self) -> usize {
-        self.latecomers.len()
+    pub fn come_back(&self) -> usize {
+        self.come_back.len()
     }
 
     pub fn withdrawals_of(&self, pod: &Pod) -> u32 {
@@ -127,7 +127,7 @@ impl WorkloadNotes {
             Note::ServingTarget(pods) => self.serving_target = self.serving_target.max(pods),
             Note::AwaitingSwitchover(wait) => drop(self.switchovers.insert(wait.pod.clone(), wait)),
             Note::Failed { node, failure } => self.failure = Some((node, failure)),
-            Note::LastRung { node, cause } => drop(self.last_rung.insert(node, cause)),
+            Note::LastResort { node, cause } => drop(self.last_resort.insert(node, cause)),
             Note::TryingAgain => self.forget_failure(),
             Note::Watched { pod, deadline, failure } => drop(self.watched.insert(pod, (deadline, failure))),
             Note::Raised { started, attempt } => self.raised = Some((started, attempt)),
@@ -145,8 +145,8 @@ impl WorkloadNotes {
     /// Notes what has happened to the workload's pods since the last step.
     pub fn observe(&mut self, replicas: &WorkloadPods<'_>, now: Timestamp) {
         for pod in replicas.pods.iter().filter(|pod| pod.is_active() && !pod.is_handed_over()) {
-            if self.is_latecomer(pod) {
-                self.latecomers.insert(pod.meta.uid.clone());
+            if self.has_come_back(pod) {
+                self.come_back.insert(pod.meta.uid.clone());
             }
             // Another process may have been the one to hand it back at its deadline.
             if let Some((deadline, Some(failure))) = self.watched.remove(&pod.meta.uid)
@@ -164,19 +164,19 @@ impl WorkloadNotes {
     /// Those whose drains it is about.
     pub fn nodes(&self) -> impl Iterator<Item = &Name> {
         let failed_on = self.failure.iter().map(|(node, _)| node);
-        self.departures.keys().chain(self.last_rung.keys()).chain(failed_on)
+        self.departures.keys().chain(self.last_resort.keys()).chain(failed_on)
     }
 
     /// Forgets what concerned the drains that are over. Returns whether anything is still worth keeping.
     pub fn prune(&mut self, is_leaving: impl Fn(&Name) -> bool, is_retried: impl Fn(&Name) -> bool) -> bool {
         self.departures.retain(|node, _| is_leaving(node));
         if self.departures.is_empty() {
-            self.latecomers.clear();
+            self.come_back.clear();
         }
         if self.failure.as_ref().is_some_and(|(node, _)| !is_leaving(node) || is_retried(node)) {
             self.forget_failure();
         }
-        self.last_rung.retain(|node, _| is_leaving(node) && !is_retried(node));
+        self.last_resort.retain(|node, _| is_leaving(node) && !is_retried(node));
         !self.departures.is_empty() || self.failure.is_some()
     }
 }

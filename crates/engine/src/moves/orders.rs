@@ -9,7 +9,7 @@ use decant_model::objects::Pod;
 use decant_model::policy::Policy;
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::deadline::Deadline;
+use decant_rules::leaving::deadline::Deadline;
 use foldhash::HashSet;
 
 /// A pod that someone wants off its node.
@@ -25,9 +25,16 @@ pub struct MoveRequest<'a> {
     /// When its node will be gone.
     pub deadline: Option<Deadline>,
     /// When it stops waiting for anything but its budget, so that its drain ends within `--timeout`.
-    pub last_rung_at: Option<Timestamp>,
+    pub last_resort_at: Option<Timestamp>,
     /// Its replacement may start, but the pod stays until it is asked for without this, or its time runs out.
     pub goes_last: bool,
+}
+
+impl MoveRequest<'_> {
+    /// How long the pod may wait. Someone else's drain has its own deadline.
+    pub(super) fn patience(&self) -> Period {
+        if self.cause == Cause::Drain { self.policy.ready_timeout } else { Period::FOREVER }
+    }
 }
 
 #[derive(Default)]

@@ -4,19 +4,20 @@ use decant_model::marks::Cause;
 use decant_model::objects::Pod;
 use decant_model::policy::{Downtime, OnDeadline, Policy};
 use decant_model::time::{Period, Timestamp};
-use decant_rules::allowance::{self, Extra};
-use decant_rules::deadline::{self, Deadline};
+use decant_rules::budget::allowance::{self, Extra};
 use decant_rules::finding::Finding;
-use decant_rules::replacement::ReplacementStatus;
-use decant_rules::workload_pods::Quorum;
-use decant_rules::{jobs, pod_rules};
+use decant_rules::harm::jobs;
+use decant_rules::leaving::deadline;
+use decant_rules::leaving::pod_rules;
+use decant_rules::leaving::replacement::ReplacementStatus;
+use decant_rules::workload::Quorum;
 
 use super::decision::Decision;
 use super::eviction::{self, Eviction};
+use super::harm;
 use super::orders::MoveRequest;
 use super::pass::WorkloadPass;
 use super::progress::MoveMethod;
-use super::{harm, queued};
 use crate::action::ActionKind;
 use crate::failure::Failure;
 
@@ -24,23 +25,26 @@ use crate::failure::Failure;
 /// have asked the gate for it.
 pub(super) fn leave_at<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Timestamp> {
     let request =
-        pass.agenda.request_for(pod).filter(|request| !matches!(request.cause, Cause::Marker(_)))?;
+        pass.orders.request_for(pod).filter(|request| !matches!(request.cause, Cause::Marker(_)))?;
     Some(request.deadline?.leave_at(pass.view, pod, &request.policy))
 }
 
+/// `start_replacement` gives the write for that, if one may start.
 pub(super) fn evict<'a>(
     pass: &WorkloadPass<'_, 'a>,
-    request: &MoveRequest<'a>,
-    deadline: Deadline,
-) -> Decision {
-    let pod = request.pod;
+    pod: &'a Pod,
+    start_replacement: impl FnOnce(&MoveRequest<'a>) -> Option<Decision>,
+) -> Option<Decision> {
+    leave_at(pass, pod).filter(|time| *time <= pass.now)?;
+    let request = pass.orders.request_for(pod)?;
+    let deadline = request.deadline?;
     let is_refused = allowance::would_refuse(pass.view, pod, &request.policy)
         || pass.failure_on(pod, ActionKind::Evicted).is_some_and(Failure::is_denial);
     let is_deleted = is_refused && deadline.action == OnDeadline::Delete;
     // However short the notice, a replacement may be all that can open its budget.
     let is_held_by_budget = is_refused && !is_deleted && deadline.at > pass.now;
-    if is_held_by_budget && let Some(start) = queued::start_replacement(pass, request) {
-        return start;
+    if is_held_by_budget && let Some(start) = start_replacement(request) {
+        return Some(start);
     }
     let policy = Policy {
         downtime: Downtime::Any,
@@ -58,7 +62,7 @@ pub(super) fn evict<'a>(
     };
     let budget_blocker = allowance::blocker(pass.view, pod, &policy, Extra::None);
     let decision = eviction::decide(pass, pod, eviction).with_findings(budget_blocker);
-    decision.by(MoveMethod::Evict).waking_at([deadline.at])
+    Some(decision.by(MoveMethod::Evict).waking_at([deadline.at]))
 }
 
 /// What would have kept the pod, with more time.

@@ -1,32 +1,32 @@
 //! All that a decision about one workload's pods may read.
 
 use decant_model::Name;
-use decant_model::marks::{Cause, Requested};
+use decant_model::marks::{Cause, Intent, Requested};
 use decant_model::objects::{Meta, Node, Pod, Stored, Workload};
 use decant_model::policy::Policy;
 use decant_model::time::Timestamp;
-use decant_rules::advice;
-use decant_rules::arrivals::InFlight;
-use decant_rules::consent::Consent;
+use decant_rules::finding::advice;
+use decant_rules::harm::consent::Consent;
+use decant_rules::room::arrivals::InFlight;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 
-use super::agenda::Agenda;
 use super::ledger::Ledger;
 use super::notes::WorkloadNotes;
 use super::timers::{Timer, TimerKind, Timers};
+use super::workload_orders::WorkloadOrders;
 use crate::action::ActionKind;
 use crate::failure::Failure;
 use crate::write_log::WriteLog;
 
 /// A few pods can be scheduled just before the scheduler sees a cordon. More are being bound past it.
-const MOST_LATECOMERS: usize = 3;
+const MOST_COME_BACK: usize = 3;
 
 pub(super) struct WorkloadPass<'p, 'a> {
     pub view: &'p ClusterView<'a>,
     pub now: Timestamp,
     pub replicas: &'p WorkloadPods<'a>,
-    pub agenda: &'p Agenda<'a>,
+    pub orders: &'p WorkloadOrders<'a>,
     pub notes: &'p WorkloadNotes,
     pub ledger: &'p Ledger<'a>,
     pub writes: &'p WriteLog,
@@ -44,7 +44,7 @@ impl<'a> WorkloadPass<'_, 'a> {
     }
 
     pub fn consent(&self, pod: &Pod, policy: &Policy) -> Consent {
-        match self.agenda.request_for(pod) {
+        match self.orders.request_for(pod) {
             Some(request) => Consent::of(self.view.cluster, pod, policy, &request.filters.accepted),
             None => Consent::standing(self.view.cluster, pod, policy),
         }
@@ -58,7 +58,11 @@ impl<'a> WorkloadPass<'_, 'a> {
     }
 
     pub fn timer(&self, kind: TimerKind, meta: &Meta) -> Timer {
-        self.timers.get(kind, &meta.uid, self.now)
+        self.timers.kept(kind, &meta.uid, self.now).unwrap_or(Timer::starting(kind, self.now))
+    }
+
+    pub fn own_intent(&self, pod: &Pod) -> Option<Intent> {
+        Intent::on(pod).filter(|intent| intent.by == *self.identity && !pod.is_terminating())
     }
 
     /// Whether the reason for moving the pod is still there.
@@ -79,7 +83,7 @@ impl<'a> WorkloadPass<'_, 'a> {
             self.view.cluster.node_of(pod).is_some_and(|node| pod.needs.tolerates_taints_of(node));
         tolerates_cordon
             || advice::bound_by_template(self.view, pod).is_some()
-            || self.notes.latecomers() > MOST_LATECOMERS
+            || self.notes.come_back() > MOST_COME_BACK
     }
 
     /// No unattended controller starts anything on a node that Decant cordoned, so none needs telling to wait.
@@ -102,7 +106,11 @@ impl<'a> WorkloadPass<'_, 'a> {
     pub fn stall_timer(&self, meta: &Meta, pod: Option<&Pod>) -> Option<Timer> {
         let cluster = self.view.cluster;
         let budgets = pod.map(|pod| cluster.budgets_of(pod)).unwrap_or_default();
-        let covered = budgets.iter().flat_map(|budget| cluster.pods_covered_by(budget));
+        let is_covered = |other: &&Pod| {
+            other.meta.namespace == meta.namespace
+                && budgets.iter().any(|budget| budget.selects(&other.meta.labels))
+        };
+        let covered = self.ledger.terminating(cluster).iter().copied().filter(is_covered);
         if self.replicas.pods.iter().copied().chain(covered).any(|other| self.is_stopping(other)) {
             return None;
         }

@@ -3,16 +3,19 @@
 use decant_model::keys;
 use decant_model::objects::{Pod, Stored, Workload};
 use decant_model::policy::{Policy, Until};
+use decant_rules::budget::allowance;
+use decant_rules::comeback::parking;
 use decant_rules::comeback::{
-    Outlook, obstacle_besides_parking, obstacle_besides_room, parking as parking_of,
+    Outlook, obstacle_besides_parking, obstacle_besides_room, parked_by,
 };
-use decant_rules::consent::Consent;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
-use decant_rules::outage::Cause;
-use decant_rules::route::EvictReason;
-use decant_rules::workload_pods::{Quorum, WorkloadPods};
-use decant_rules::{allowance, parking, pod_rules, roles, settled, unit};
+use decant_rules::harm::consent::Consent;
+use decant_rules::harm::outage::Cause;
+use decant_rules::leaving::route::EvictReason;
+use decant_rules::leaving::{pod_rules, together};
+use decant_rules::workload::{Quorum, WorkloadPods};
+use decant_rules::workload::{roles, settled};
 use itertools::Itertools;
 
 use super::decision::{Decision, Next};
@@ -22,7 +25,7 @@ use super::pass::WorkloadPass;
 use super::progress::{MoveMethod, MoveState};
 use super::siblings::Siblings;
 use super::side_effects::{self, SideEffects};
-use super::{comeback, comeback_check, last_rung};
+use super::{comeback, comeback_check, last_resort};
 use crate::fresh_check::{FreshCheck, Precondition, Query};
 
 /// One pod that is to be evicted with no replacement running.
@@ -78,11 +81,16 @@ impl PlainMove<'_, '_> {
         if *self.reason == EvictReason::NothingToKeep {
             return PlainState::NothingToKeep;
         }
-        let is_requested = |mate: &Pod| pass.ledger.is_requested(mate);
-        let accepted = pass.agenda.request_for(pod).map(|it| it.filters.accepted.clone()).unwrap_or_default();
-        if let Some(finding) =
-            unit::objection(pass.view, pod, self.drain_policy, &accepted, &pass.ahead_of(pod), is_requested)
-        {
+        let is_requested = |companion: &Pod| pass.ledger.is_requested(companion);
+        let accepted = pass.orders.request_for(pod).map(|it| it.filters.accepted.clone()).unwrap_or_default();
+        if let Some(finding) = together::objection(
+            pass.view,
+            pod,
+            self.drain_policy,
+            &accepted,
+            &pass.ahead_of(pod),
+            is_requested,
+        ) {
             return PlainState::Tied(finding);
         }
         if self.siblings.coming_back >= self.siblings.may_be_down {
@@ -108,7 +116,7 @@ impl PlainMove<'_, '_> {
     }
 
     fn unless_it_stays_down(&self, kept: Finding) -> PlainState {
-        match parking_of(self.pass.view, self.pod, &self.policy) {
+        match parked_by(self.pass.view, self.pod, &self.policy) {
             Some(pin) => PlainState::Parked { pin, kept },
             None => PlainState::MustComeBack(kept),
         }
@@ -181,10 +189,10 @@ impl PlainMove<'_, '_> {
         roles::has_an_operator(pass.view, pod) && allowance::would_refuse(pass.view, pod, &self.policy)
     }
 
-    /// Why its siblings will never be back, if the ladder then has a further rung.
+    /// Why its siblings will never be back, if the drain then has a last resort.
     fn futility(&self) -> Option<Finding> {
         let Self { pass, pod, drain_policy, .. } = *self;
-        if !last_rung::is_open(pass, pod, drain_policy) {
+        if !last_resort::is_open(pass, pod, drain_policy) {
             return None;
         }
         let obstacle = obstacle_besides_room(pass.view, pod, &pass.ahead_of(pod))?;

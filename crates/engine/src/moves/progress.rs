@@ -3,7 +3,7 @@
 use decant_model::Name;
 use decant_model::objects::{ObjectRef, Pod, Stored};
 use decant_rules::finding::Finding;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::view::ClusterView;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,8 +7,10 @@ use decant_rules::budget;
 use decant_rules::finding::{Code, Finding, Severity, ranked};
 
 use super::decision::{Decision, Next};
+use super::out_of_time;
 use super::pass::WorkloadPass;
 use super::progress::{MoveState, Stage};
+use super::tidy::{self, Undoing};
 use super::timers::Timer;
 use crate::action::{Action, ActionKind};
 use crate::failure::Failure;
@@ -70,11 +72,30 @@ impl Stall {
 }
 
 /// `None` if there is nothing to do or to say.
-pub(super) fn resolve(
-    pass: &WorkloadPass<'_, '_>,
-    subject: &Subject<'_>,
+pub(super) fn resolve<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    subject: &Subject<'a>,
     decision: Decision,
 ) -> Option<Resolution> {
+    let Decision { keeps_intent, keeps_withdrawal, .. } = decision;
+    let mut resolution = weigh(pass, subject, decision);
+    let Some(pod) = subject.pod else { return resolution };
+
+    let is_stuck = resolution.as_ref().is_some_and(|it| it.stage == Stage::Stuck);
+    let needs_intent = (keeps_intent || pass.writes.was_evicted(pod)) && !is_stuck;
+    if !needs_intent && let Some(removal) = tidy::remove_intent(pass, pod) {
+        resolution = Resolution::undoing(resolution, removal, "removing our marks");
+    }
+    // This comes before any other write to the pod. A ReplicaSet that was handed an unready pod would delete it.
+    if !keeps_withdrawal && let Some(rejoin) = tidy::rejoin(pass, pod) {
+        resolution = Resolution::undoing(resolution, rejoin, "giving it its readiness back");
+    }
+    let has_time_left =
+        pod.is_active() && out_of_time::leave_at(pass, pod).is_some_and(|time| time > pass.now);
+    if has_time_left { resolution.map(Resolution::until_out_of_time) } else { resolution }
+}
+
+fn weigh(pass: &WorkloadPass<'_, '_>, subject: &Subject<'_>, decision: Decision) -> Option<Resolution> {
     let state = decision.state;
     Some(match decision.next {
         Next::Nothing => return None,
@@ -204,31 +225,34 @@ impl Resolution {
     }
 
     /// What should have cleared by itself, and has not, now needs a person.
-    pub fn stuck(mut findings: Vec<Finding>) -> Self {
+    fn stuck(mut findings: Vec<Finding>) -> Self {
         for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Waiting) {
             finding.severity = Severity::Blocking;
         }
         Self { stage: Stage::Stuck, ..Self::waiting(findings) }
     }
 
-    /// Puts these writes in place of a resolution's own. Until they are made, the move is not reported as stuck.
-    pub fn tidying(
-        resolution: Option<Self>,
-        reason: &str,
-        actions: Vec<Action>,
-        wake_at: Option<Timestamp>,
-    ) -> Self {
-        let mut resolution = resolution.unwrap_or_else(|| Self::moving(reason));
-        resolution.actions = actions;
+    /// Puts this write in place of a resolution's own. Until it is made, the move is not reported as stuck.
+    fn undoing(resolution: Option<Self>, undoing: Undoing, reason: &str) -> Option<Self> {
+        let (actions, wake_at) = match undoing {
+            Undoing::Due(action) => (vec![*action], None),
+            Undoing::NotBefore(time) => (Vec::new(), Some(time)),
+            Undoing::Failed(finding) => {
+                let Some(mut resolution) = resolution else { return Some(Self::stuck(vec![finding])) };
+                resolution.findings.push(finding);
+                return Some(resolution);
+            }
+        };
+        let mut resolution = Self { actions, ..resolution.unwrap_or_else(|| Self::moving(reason)) };
         resolution.wake_at.extend(wake_at);
         if resolution.stage == Stage::Stuck {
             resolution.stage = Stage::BlockedButRetrying;
         }
-        resolution
+        Some(resolution)
     }
 
     /// The pod will leave when its time runs out, so until then nothing that holds it needs a person.
-    pub fn until_out_of_time(mut self) -> Self {
+    fn until_out_of_time(mut self) -> Self {
         if self.stage.needs_a_person() {
             self.stage = Stage::Waiting;
         }

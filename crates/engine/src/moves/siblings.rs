@@ -3,10 +3,13 @@
 use decant_model::objects::{Node, Pod, Trouble};
 use decant_model::policy::Policy;
 use decant_model::time::Period;
-use decant_rules::outage::{self, Outage};
-use decant_rules::route::EvictReason;
-use decant_rules::workload_pods::{Quorum, Readiness};
-use decant_rules::{allowance, bystanders, mates, roles, scale_up, settled, withdrawal};
+use decant_rules::budget::allowance;
+use decant_rules::harm::outage::{self, Outage};
+use decant_rules::leaving::route::EvictReason;
+use decant_rules::leaving::withdrawal;
+use decant_rules::room::{bystanders, scale_up};
+use decant_rules::workload::{Quorum, Readiness};
+use decant_rules::workload::{colocated, roles, settled};
 
 use super::pass::WorkloadPass;
 
@@ -39,9 +42,10 @@ impl Siblings {
     pub fn of<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy, reason: &EvictReason) -> Self {
         let replicas = pass.replicas;
         let is_ahead = |other: &Pod| pass.ledger.is_ahead(other, pod);
-        let mates = mates::of(pass.view.cluster, pod);
-        let goes_too =
-            |other: &Pod| is_ahead(other) || mates.iter().any(|mate| mate.meta.uid == other.meta.uid);
+        let companions = colocated::of(pass.view.cluster, pod);
+        let goes_too = |other: &Pod| {
+            is_ahead(other) || companions.iter().any(|companion| companion.meta.uid == other.meta.uid)
+        };
         let preempted = bystanders::about_to_be_preempted(pass.view, pod, &pass.ahead_of(pod));
         let is_preempted = |other: &Pod| preempted.iter().any(|victim| victim.meta.uid == other.meta.uid);
         let is_sibling =
@@ -73,7 +77,7 @@ impl Siblings {
         let starting = replicas
             .count(|other| !is_ahead(other) && is_starting(pass, other, pod, patience, awaited_failures));
         // Siblings that need its claim or its company can only start once it has gone.
-        let holds_them_up = mates::ties_its_siblings(pass.view.cluster, pod);
+        let holds_them_up = colocated::ties_its_siblings(pass.view.cluster, pod);
         let promised = if permits.last_resort { 0 } else { promised_a_node(pass) };
         let down = short_of_target(pass).max(starting + replicas.missing()).saturating_add(promised);
         let down = if holds_them_up { 0 } else { down };

@@ -5,12 +5,12 @@ use decant_model::policy::Policy;
 use decant_model::time::Period;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
-use decant_rules::{arrivals, bystanders};
+use decant_rules::room::{arrivals, bystanders};
 
 use super::decision::{Decision, Next};
 use super::pass::WorkloadPass;
 use super::progress::MoveState;
-use super::timers::TimerKind;
+use super::timers::{Timer, TimerKind};
 use super::waits;
 
 pub(super) enum SideEffects {
@@ -54,7 +54,7 @@ pub(super) fn of_preemption<'a>(
     new_pods: &[Old],
     policy: &Policy,
 ) -> Vec<Finding> {
-    let filters = pass.agenda.request_for(pod).map(|request| request.filters.clone()).unwrap_or_default();
+    let filters = pass.orders.request_for(pod).map(|request| request.filters.clone()).unwrap_or_default();
     bystanders::of(pass.view, pod, new_pods, policy, &filters, &pass.ahead_of(pod))
 }
 
@@ -70,12 +70,12 @@ fn await_last_pods<'a>(
         return None;
     }
     let Some(last) = arrivals::crowded_out_by(pass.view, pod, old, &pass.ahead_of(pod)) else {
-        return waits::confirm_room(pass, pod, TimerKind::Crowding, TimerKind::Uncrowded);
+        return waits::confirm_room(pass, pod, TimerKind::Uncrowded);
     };
     let workload = &pass.view.workload_pods(last).object;
     let reason = format!("its replacement could take the only room of {workload}, which is on its way back");
     let blocker = || Finding::about(Code::NoRoom, Severity::Blocking, pod.reference(), &reason);
     let wait =
         waits::pause_until_stalled(pass, Some(pass.shared_stall_timer(pod)), patience, &reason, blocker);
-    Some(wait.keeping([pass.timer(TimerKind::Crowding, &pod.meta)]))
+    Some(wait.keeping([Timer::armed(TimerKind::Uncrowded)]))
 }

@@ -2,18 +2,21 @@
 
 use decant_model::objects::Pod;
 use decant_model::policy::Policy;
+use decant_model::time::Timestamp;
+use decant_rules::budget::allowance;
 use decant_rules::finding::{Finding, Severity};
-use decant_rules::outage::{Cause, Outage};
+use decant_rules::harm::outage::{Cause, Outage};
 use decant_rules::remedy::Remedy;
-use decant_rules::{allowance, roles};
+use decant_rules::workload::roles;
 
 use super::decision::Decision;
 use super::notes::{Note, Switchover};
 use super::pass::WorkloadPass;
 use super::progress::MoveState;
 
-/// `None` if the pod's move may begin.
-pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Decision> {
+/// Keeps the pod in a drain of ours until its Service has followed the switchover.
+pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Decision> {
+    let policy = &pass.orders.drain_of(pod)?.policy;
     let Some(outage) = at_stake(pass, pod) else { return await_proxies(pass, pod, policy) };
     let consent = pass.consent(pod, policy);
     let has_an_operator = roles::has_an_operator(pass.view, pod);
@@ -25,30 +28,29 @@ pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Polic
         true => awaited(&outage, pod, consent.accept_a_brief_outage()),
         false => outage.without_consent(pod, &consent).at(Severity::Waiting),
     };
-    let wait = Decision::wait(MoveState::Queued, finding, policy.ready_timeout);
+    let wait =
+        Decision::wait(MoveState::Queued, finding, policy.ready_timeout).noting(note(pass, pod, policy));
     if !consent.permits.brief_outage {
         return Some(wait);
     }
     // With consent, the Service is still given its chance to follow.
-    let until = policy.room_timeout.min(policy.ready_timeout).after(switchover(pass, pod, policy)?.since);
+    let until = policy.room_timeout.min(policy.ready_timeout).after(awaited_since(pass, pod, policy)?);
     (until > pass.now).then(|| wait.waking_at([until]))
 }
 
-/// What to remember while the pod's Service may yet get another endpoint: from its operator, or in a sibling that
-/// has just been moved.
-pub(super) fn switchover<'a>(
-    pass: &WorkloadPass<'_, 'a>,
-    pod: &'a Pod,
-    policy: &Policy,
-) -> Option<Switchover> {
+pub(super) fn note<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Note> {
     let outage = at_stake(pass, pod)?;
-    let earlier = pass.notes.awaited_switchover(pod);
-    let may_follow = earlier.is_some()
-        || roles::has_an_operator(pass.view, pod)
+    let since = awaited_since(pass, pod, policy)?;
+    Some(Note::AwaitingSwitchover(Switchover { pod: pod.meta.uid.clone(), outage, since, followed_at: None }))
+}
+
+/// `None` unless the pod's Service may yet get another endpoint: from its operator, or in a sibling that has just
+/// been moved.
+fn awaited_since<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Timestamp> {
+    let may_follow = roles::has_an_operator(pass.view, pod)
         || pass.notes.serving_target > 0
         || !pass.consent(pod, policy).permits.brief_outage;
-    let since = earlier.map_or(pass.now, |earlier| earlier.since);
-    may_follow.then(|| Switchover { pod: pod.meta.uid.clone(), outage, since, followed_at: None })
+    pass.notes.awaited_switchover(pod).map(|earlier| earlier.since).or(may_follow.then_some(pass.now))
 }
 
 /// The old primary is out of the Service, as after a withdrawal, and proxies get the same time to notice.

@@ -40,7 +40,7 @@ impl Controller for NodeA {
                         filters: Default::default(),
                         max_extra_pods: 100,
                         deadline: None,
-                        last_rung_at: None,
+                        last_resort_at: None,
                         goes_last: false,
                     });
                 }
@@ -237,19 +237,24 @@ fn pods_behind_a_handover_that_is_always_refused_do_not_wait_for_ever() {
 
 /// Another process may have decided to evict a pod just before the surge was given up.
 #[test]
-fn a_surge_is_cancelled_well_before_it_is_scaled_back() {
-    let ago = |seconds| Some(NOW - Period::seconds(seconds).0);
-    for (pods, cancelled, scales_back) in
-        [(vec!["web-0".into()], None, false), (vec![], ago(4), false), (vec![], ago(5), true)]
+fn a_surge_is_scaled_back_only_once_no_pod_is_listed_or_has_an_intent() {
+    for (pods, has_intent, scales_back) in
+        [(vec!["web-0".into()], false, false), (vec![], true, false), (vec![], false, true)]
     {
         let mut cluster = cluster(&["a", "b"]);
         cluster.deployment("web", &["a", "b"]);
-        let surge = Surge { pods, cancelled, original: 1, raised: 2, ..Surge::default() };
+        if has_intent {
+            let intent = marks::encode(&marks::Intent::new(&"another".into(), NOW));
+            cluster.edit_pod("web-0", |pod| {
+                pod.meta.annotations = Labels::from_iter([(keys::EVICTING, &intent)])
+            });
+        }
+        let surge = Surge { pods, original: 1, raised: 2, ..Surge::default() };
         let mut web = workload("Deployment", "web", "web", 2);
         web.meta.annotations = Labels::from_iter([(keys::SCALE, marks::encode(&surge))]);
         cluster.put(web);
         let writes = kinds(&first_step(NodeA::GiveUp, &cluster, &[]));
-        assert_eq!(writes.contains(&ActionKind::ScaledBack), scales_back, "{cancelled:?}: {writes:?}");
+        assert_eq!(writes.contains(&ActionKind::ScaledBack), scales_back, "{has_intent}: {writes:?}");
     }
 }
 

@@ -14,13 +14,9 @@ pub(super) enum TimerKind {
     Unplaced,
     /// It has been kept, by an obstacle that may yet clear.
     NoRoom,
-    /// It has been kept, by any obstacle to its comeback.
-    Obstructed,
-    /// Its way has been clear again.
+    /// Nothing has stood in the way of its comeback, though something did.
     Unobstructed,
-    /// Its replacement could have taken the room of another workload's last pod.
-    Crowding,
-    /// That has been over.
+    /// Its replacement has been no threat to the room of another workload's last pod, though it was.
     Uncrowded,
     /// A quota has been full.
     QuotaFull,
@@ -51,6 +47,11 @@ impl Timer {
         Self { kind, since: now }
     }
 
+    /// It starts at the first step that asks for it.
+    pub fn armed(kind: TimerKind) -> Self {
+        Self { kind, since: Timestamp::MAX }
+    }
+
     pub fn kind(self) -> TimerKind {
         self.kind
     }
@@ -70,13 +71,10 @@ impl Timer {
 pub(super) struct Timers(HashMap<(TimerKind, Name), Timestamp>);
 
 impl Timers {
-    /// The timer that the last step kept, or else a new one.
-    pub fn get(&self, kind: TimerKind, uid: &Name, now: Timestamp) -> Timer {
-        Timer { kind, since: self.0.get(&(kind, uid.clone())).copied().unwrap_or(now) }
-    }
-
-    pub fn is_running(&self, kind: TimerKind, uid: &Name) -> bool {
-        self.0.contains_key(&(kind, uid.clone()))
+    /// The timer that the last step kept.
+    pub fn kept(&self, kind: TimerKind, uid: &Name, now: Timestamp) -> Option<Timer> {
+        let since = *self.0.get(&(kind, uid.clone()))?;
+        Some(Timer { kind, since: if since == Timestamp::MAX { now } else { since } })
     }
 
     pub fn keep(&mut self, uid: &Name, timer: Timer) {

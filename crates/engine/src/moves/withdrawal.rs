@@ -8,10 +8,10 @@ use decant_model::marks::{Cause, Handover, Intent, Surge};
 use decant_model::objects::{ObjectRef, Pod};
 use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp, to_the_second};
-use decant_rules::allowance;
+use decant_rules::budget::allowance;
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::leaving::withdrawal::{self, Withdrawal};
 use decant_rules::remedy::Remedy;
-use decant_rules::withdrawal::{self, Withdrawal};
 use serde_json::json;
 
 use super::notes::Note;

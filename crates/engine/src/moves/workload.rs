@@ -4,13 +4,13 @@ use decant_model::Name;
 use decant_model::marks::Surge;
 use decant_model::objects::{Kind, Pod, Workload};
 use decant_model::state::Scope;
-use decant_rules::advice;
+use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::{ClusterView, Decided};
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
+use itertools::{Itertools, chain};
 
-use super::agenda::Agenda;
 use super::decision::Decision;
 use super::ledger::Ledger;
 use super::notes::WorkloadNotes;
@@ -18,7 +18,8 @@ use super::pass::WorkloadPass;
 use super::progress::{MoveProgress, MoveState, Stage};
 use super::resolution::{self, Resolution, Subject};
 use super::timers::{Timer, TimerKind, Timers};
-use super::{out_of_time, own_intent, pod, rejoin, scale};
+use super::workload_orders::WorkloadOrders;
+use super::{handover, rules, scale};
 use crate::action::{Action, ActionKind};
 use crate::batch::Lane;
 use crate::outbox::Outbox;
@@ -40,7 +41,7 @@ pub(super) struct StepTotals<'a> {
 pub(super) struct WorkloadReconciler<'s, 'a> {
     pub view: &'s ClusterView<'a>,
     pub replicas: &'s WorkloadPods<'a>,
-    pub agenda: &'s Agenda<'a>,
+    pub orders: &'s WorkloadOrders<'a>,
     pub identity: &'s Name,
     /// Those that the last step kept.
     pub timers: &'s Timers,
@@ -55,13 +56,13 @@ pub(super) struct WorkloadReconciler<'s, 'a> {
 impl<'a> WorkloadReconciler<'_, 'a> {
     pub fn run(mut self) {
         // A surge's copies on ReplicaSets can go only once the original has.
-        if let Some(&workload) = self.agenda.surging.iter().min_by_key(|it| it.inherits_annotations()) {
+        if let Some(&workload) = self.orders.surging.iter().min_by_key(|it| it.inherits_annotations()) {
             let node = Surge::on(&workload.meta).map(|surge| surge.node).unwrap_or_default();
             let subject = Subject { object: workload.reference(), meta: &workload.meta, node, pod: None };
             self.reconcile(subject, |pass| scale::decide(pass, workload));
         }
-        for pod in pod::to_reconcile(&self.pass()) {
-            self.reconcile(Subject::pod(pod), |pass| pod::decide(pass, pod));
+        for pod in self.pods_to_decide() {
+            self.reconcile(Subject::pod(pod), |pass| rules::decide(pass, pod));
         }
         // Nothing in the cluster changes when a pod becomes available, or outlives its grace period.
         for pod in &self.replicas.pods {
@@ -72,12 +73,22 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         self.outbox.send(self.lane, self.actions);
     }
 
+    /// Moves in flight come before new ones.
+    fn pods_to_decide(&self) -> Vec<&'a Pod> {
+        let pass = self.pass();
+        let next_in_surge = scale::next_to_evict(&pass).map(|(pod, _)| pod);
+        let misplaced = handover::misplaced_replacement(&pass).map(|(pod, _)| pod);
+        let marked = self.orders.marked.iter().copied();
+        let requested = self.orders.requests.iter().map(|request| request.pod);
+        chain!(next_in_surge, marked, misplaced, requested).unique_by(|pod| &pod.meta.uid).collect()
+    }
+
     fn pass(&self) -> WorkloadPass<'_, 'a> {
         WorkloadPass {
             view: self.view,
             now: self.view.now,
             replicas: self.replicas,
-            agenda: self.agenda,
+            orders: self.orders,
             notes: self.notes,
             ledger: &self.totals.ledger,
             writes: &self.outbox.writes,
@@ -105,20 +116,10 @@ impl<'a> WorkloadReconciler<'_, 'a> {
             self.notes.take(note);
         }
 
-        let Decision { state, method, keeps_intent, keeps_withdrawal, .. } = decision;
+        let Decision { state, method, .. } = decision;
         let hands_over = decision.writes(ActionKind::HandedOver);
-        let mut resolution = resolution::resolve(&self.pass(), &subject, decision);
-        if let Some(pod) = subject.pod {
-            resolution = own_intent::remove_unless_needed(&self.pass(), pod, keeps_intent, resolution);
-            resolution = rejoin::unless_needed(&self.pass(), pod, keeps_withdrawal, resolution);
-            let has_time_left =
-                out_of_time::leave_at(&self.pass(), pod).is_some_and(|time| time > self.view.now);
-            if has_time_left && pod.is_active() {
-                resolution = resolution.map(Resolution::until_out_of_time);
-            }
-        }
         let Some(Resolution { mut stage, reason, findings, actions, put_off, stall_timer, wake_at }) =
-            resolution
+            resolution::resolve(&self.pass(), &subject, decision)
         else {
             return;
         };
@@ -138,7 +139,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         if stage == Stage::Stuck && self.outbox.writes.is_busy(&self.lane) {
             stage = Stage::BlockedButRetrying;
         }
-        let has_our_intent = subject.pod.is_some_and(|pod| own_intent::on(&self.pass(), pod).is_some());
+        let has_our_intent = subject.pod.is_some_and(|pod| self.pass().own_intent(pod).is_some());
         let Subject { object, node, .. } = subject;
         let workload = self.replicas.object.clone();
         self.totals.progress.push(MoveProgress {
@@ -179,7 +180,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         let goes_on = |timer: &Timer| match timer.kind() {
             // The pause undoes a withdrawal.
             TimerKind::Withdrawn | TimerKind::Unlisted => false,
-            kind => self.timers.is_running(kind, &subject.meta.uid),
+            kind => self.timers.kept(kind, &subject.meta.uid, self.view.now).is_some(),
         };
         Decision::pause(MoveState::Queued, "reading what its move depends on")
             .keeping(provisional.timers.into_iter().filter(goes_on))

@@ -8,7 +8,7 @@ use decant_model::objects::{DrainSpec, Node, NodeDrain, NodePhase, NodeStatus};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
 use decant_model::time::{Timestamp, to_the_second};
-use decant_rules::pacing;
+use decant_rules::maintenance::pacing;
 use decant_rules::view::ClusterView;
 
 use super::{finalizer, spec};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use decant_model::Name;
 use decant_model::marks::Declaration;
 use decant_model::objects::{Key, Kind, NodeDrain, NodeStatus, Object, Stored};
-use decant_rules::going_down::Rule;
+use decant_rules::maintenance::going_down::Rule;
 use decant_rules::view::ClusterView;
 
 use super::conditions;

@@ -5,7 +5,7 @@ use decant_model::marks::{NodeStage, RetryAfter};
 use decant_model::objects::{DrainStatus, NodeDrain, NodePhase, NodeStatus};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::Code;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::remedy::Reader;
 use decant_rules::view::ClusterView;
 use foldhash::HashMap;

@@ -10,11 +10,11 @@ use decant_model::objects::{DrainSpec, NodeDrain, NodePhase, NodeStatus};
 use decant_model::policy::Downtime;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use decant_rules::demand::Demand;
 use decant_rules::finding::Code;
-use decant_rules::going_down::Rule;
-use decant_rules::pacing;
+use decant_rules::maintenance::going_down::Rule;
+use decant_rules::maintenance::pacing;
 use decant_rules::remedy::Reader;
+use decant_rules::room::demand::Demand;
 use decant_rules::view::ClusterView;
 
 use super::admission::{self, Hold};

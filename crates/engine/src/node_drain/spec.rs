@@ -6,8 +6,8 @@ use decant_model::objects::{DrainSpec, NodeDrain, ReturnWhen};
 use decant_model::parallel::Parallel;
 use decant_model::policy::Policy;
 use decant_model::time::Period;
-use decant_rules::ahead::FreeMoves;
-use decant_rules::going_down::Rule;
+use decant_rules::maintenance::ahead::FreeMoves;
+use decant_rules::maintenance::going_down::Rule;
 
 use crate::drain::DrainOptions;
 use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Order, Pacing, Settings, WhenBlocked, Work};

@@ -3,7 +3,7 @@
 use decant_model::objects::{NodeStatus, StoredFinding, StoredNotBack};
 use decant_model::state::ClusterState;
 use decant_rules::finding::{Finding, ranked};
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::remedy::Reader;
 
 const MOST_FINDINGS: usize = 5;

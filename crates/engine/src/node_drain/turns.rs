@@ -8,10 +8,11 @@ use decant_model::objects::{
 use decant_model::quantity::tally;
 use decant_model::time::{Timestamp, to_the_second};
 use decant_rules::finding::Finding;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::held;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::remedy::Reader;
+use decant_rules::room::lack;
 use decant_rules::view::ClusterView;
-use decant_rules::{held, room};
 use foldhash::HashMap;
 
 use super::stored;
@@ -160,7 +161,7 @@ fn about_moves(view: &ClusterView<'_>, node: &NodeTurn) -> Vec<Finding> {
     let no_room = moves().filter_map(|progress| {
         let pod = view.cluster.get::<Pod>(&progress.object.namespace, &progress.object.name)?;
         let message = view.workload_pods(pod).pods.iter().find_map(|other| other.why_unschedulable())?;
-        Some(room::no_room(view, pod, message))
+        Some(lack::no_room(view, pod, message))
     });
     moves().flat_map(|progress| progress.findings.clone()).chain(no_room).collect()
 }

@@ -4,7 +4,7 @@ use decant_model::Name;
 use decant_model::marks::Declarer;
 use decant_model::objects::Window;
 use decant_model::time::Period;
-use decant_rules::ahead::FreeMoves;
+use decant_rules::maintenance::ahead::FreeMoves;
 
 use crate::drain::DrainOptions;
 use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Order, Pacing, Settings, WhenBlocked, Work};

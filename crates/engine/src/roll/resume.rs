@@ -1,12 +1,12 @@
 //! Where each node of a roll begins, by the marks that an earlier run has left.
 
 use decant_model::Name;
-use decant_model::marks::{Declaration, Declarer, NodeStage, RollMark, Trail, Turn};
+use decant_model::marks::{Declaration, Declarer, DrainedBy, NodeStage, RollMark, Turn};
 use decant_model::objects::Node;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Finding, Severity};
-use decant_rules::going_down;
+use decant_rules::maintenance::going_down;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
@@ -42,17 +42,18 @@ pub fn marked_nodes(cluster: &ClusterState, selector: &str, exec: Option<&str>) 
 }
 
 /// The reason that this user gave an earlier run. Any other reason on a node tells of a drain that relies on its cordon.
-pub(super) fn earlier_reason(cluster: &ClusterState, names: &[Name], own: &Trail) -> Option<String> {
+pub(super) fn earlier_reason(cluster: &ClusterState, names: &[Name], own: &DrainedBy) -> Option<String> {
     names.iter().filter_map(|name| cluster.node(name)).find_map(|node| {
         let turn = RollMark::on(node)?.turn;
-        let is_its_trail = |trail: &Trail| trail.user == own.user && trail.time <= turn.since;
-        Trail::on(node)
-            .filter(|trail| turn.is_under_way() && !turn.keeps_cordon && is_its_trail(trail))?
+        let is_its_own =
+            |drained_by: &DrainedBy| drained_by.user == own.user && drained_by.time <= turn.since;
+        DrainedBy::on(node)
+            .filter(|drained_by| turn.is_under_way() && !turn.keeps_cordon && is_its_own(drained_by))?
             .reason
     })
 }
 
-/// A roll that does nothing to the machines cannot mend one that another maintenance has left down.
+/// A roll that does nothing to the machines cannot fix one that another maintenance has left down.
 pub(super) fn left_down(node: &Node, own: &RollMark, options: &RollOptions) -> Option<Finding> {
     let is_own_turn = RollMark::on(node).is_some_and(|it| it.command == own.command && !it.reboots);
     let does_nothing = options.exec.is_none() && !options.reboots;

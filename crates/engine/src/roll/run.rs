@@ -5,8 +5,8 @@ use decant_model::marks::{NodeStage, RollLimit, RollMark};
 use decant_model::objects::{ObjectRef, Window};
 use decant_model::time::{Timestamp, to_the_second};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::going_down::{Objection, Rule};
-use decant_rules::pacing;
+use decant_rules::maintenance::going_down::{Objection, Rule};
+use decant_rules::maintenance::pacing;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 
@@ -38,8 +38,10 @@ impl Roll {
     pub fn new(view: &ClusterView<'_>, mut names: Vec<Name>, options: &RollOptions, identity: &Name) -> Self {
         let (cluster, now) = (view.cluster, view.now);
         let mut settings = options.settings();
-        if let Some(trail) = settings.drain.trail.as_mut().filter(|trail| trail.reason.is_none()) {
-            trail.reason = resume::earlier_reason(cluster, &names, trail);
+        if let Some(drained_by) =
+            settings.drain.drained_by.as_mut().filter(|drained_by| drained_by.reason.is_none())
+        {
+            drained_by.reason = resume::earlier_reason(cluster, &names, drained_by);
         }
         if options.selector.is_some() {
             pacing::sort_by_second_moves(view, &mut names, &options.drain.filters);

@@ -7,7 +7,7 @@ use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
 use decant_model::{Name, keys};
-use decant_rules::deadline::Deadline;
+use decant_rules::leaving::deadline::Deadline;
 use decant_rules::view::ClusterView;
 
 #[derive(Clone, Debug)]

@@ -10,10 +10,11 @@ use decant_model::state::{ClusterState, Scope};
 use decant_model::time::to_the_second;
 use decant_rules::budget::{self, Answer};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::method::{self, Method};
-use decant_rules::pod_rules;
+use decant_rules::harm::losses;
+use decant_rules::leaving::filters;
+use decant_rules::leaving::method::{self, Method};
+use decant_rules::leaving::pod_rules;
 use decant_rules::view::ClusterView;
-use decant_rules::{filters, losses};
 use itertools::Itertools;
 
 use super::consent::{SurgeOptions, is_permitted};
@@ -67,7 +68,7 @@ impl Controller for SurgeController {
         }
         self.note_evictable_siblings(view, &with_intent, orders);
         for (pod, flight) in flights(view.cluster) {
-            let is_still_allowed = match flight.cause {
+            let is_still_allowed = match flight.cause() {
                 Cause::Drain | Cause::Spread(_) => true,
                 Cause::Marker(_) => is_permitted(view.cluster, &self.options, pod),
                 Cause::Eviction => gate::covers(view.cluster, &self.options, pod),
@@ -169,7 +170,7 @@ impl SurgeController {
                     filters,
                     max_extra_pods: options.max_extra_pods,
                     deadline: options.deadline_of(view, pod),
-                    last_rung_at: None,
+                    last_resort_at: None,
                     goes_last: false,
                 }),
             }

@@ -3,27 +3,21 @@
 use std::collections::BTreeMap;
 
 use decant_model::Name;
-use decant_model::marks::{Cause, Handover, Surge};
 use decant_model::objects::{Key, Object, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::workload_pods::WorkloadPods;
-
-/// A pod's move, while it lasts.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Flight {
-    pub uid: Name,
-    /// As metrics and statuses name it.
-    pub method: &'static str,
-    pub cause: Cause,
-    pub started: Timestamp,
-    pub deadline: Timestamp,
-    pub budgets: Vec<Name>,
-}
+use decant_rules::leaving::flight::Flight;
+use decant_rules::workload::WorkloadPods;
 
 /// Tells of moves by how they are seen to end, since the eviction is often someone else's.
 #[derive(Default)]
-pub struct FlightTracker(BTreeMap<Key, Flight>);
+pub struct FlightTracker(BTreeMap<Key, Tracked>);
+
+struct Tracked {
+    uid: Name,
+    flight: Flight,
+    budgets: Vec<Name>,
+}
 
 pub struct EndedMove {
     pub pod: Key,
@@ -36,34 +30,25 @@ pub struct EndedMove {
 impl FlightTracker {
     /// The moves that have ended since the last call.
     pub fn observe(&mut self, cluster: &ClusterState, now: Timestamp) -> Vec<EndedMove> {
-        let current = flights(cluster).into_iter().map(|(pod, flight)| (pod.key(), flight)).collect();
-        let mut earlier = std::mem::replace(&mut self.0, current);
-        earlier.retain(|key, flight| self.0.get(key).is_none_or(|current| current.uid != flight.uid));
-        let ended = |(key, flight): (Key, Flight)| {
+        let track = |(pod, flight): (&Pod, Flight)| {
+            let budgets = cluster.budgets_of(pod).iter().map(|budget| budget.meta.name.clone()).collect();
+            (pod.key(), Tracked { uid: pod.meta.uid.clone(), flight, budgets })
+        };
+        let mut earlier = std::mem::replace(&mut self.0, flights(cluster).into_iter().map(track).collect());
+        earlier.retain(|key, tracked| self.0.get(key).is_none_or(|current| current.uid != tracked.uid));
+        let ended = |(key, Tracked { uid, flight, budgets }): (Key, Tracked)| {
             let pod = cluster.get::<Pod>(&key.namespace, &key.name);
-            let has_left = pod.is_none_or(|pod| pod.meta.uid != flight.uid || !pod.is_active());
-            let duration = has_left.then(|| Period::between(flight.started, now));
-            EndedMove { pod: key, method: flight.method, duration, budgets: flight.budgets }
+            let has_left = pod.is_none_or(|pod| pod.meta.uid != uid || !pod.is_active());
+            let duration = has_left.then(|| Period::between(flight.started(), now));
+            EndedMove { pod: key, method: flight.method(), duration, budgets }
         };
         earlier.into_iter().map(ended).collect()
     }
 }
 
-/// The move that this pod is in, if any.
+/// The move that this pod is in, unless it has been given up.
 pub(super) fn flight(cluster: &ClusterState, pod: &Pod) -> Option<Flight> {
-    if !pod.is_active() {
-        return None;
-    }
-    let flight = |method, cause, started, deadline| {
-        let budgets = cluster.budgets_of(pod).iter().map(|budget| budget.meta.name.clone()).collect();
-        Flight { uid: pod.meta.uid.clone(), method, cause, started, deadline, budgets }
-    };
-    if let Some(mark) = Handover::on(pod).filter(|mark| mark.returned.is_none()) {
-        return Some(flight("handover", mark.cause, mark.started, mark.deadline));
-    }
-    let surge =
-        Surge::on(&cluster.workload_of(pod)?.meta).filter(|surge| surge.pods.contains(&pod.meta.uid))?;
-    Some(flight("scale", surge.cause, surge.started, surge.deadline))
+    Flight::of(cluster, pod).filter(|flight| !flight.is_handed_back())
 }
 
 /// Every move in flight, with its pod.

@@ -8,15 +8,18 @@ use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
 use decant_model::{Name, keys};
-use decant_rules::arrivals::InFlight;
 use decant_rules::finding::{Code, Finding};
 use decant_rules::fit::Old;
-use decant_rules::method::{self, Method};
-use decant_rules::replacement::{ReplacementStatus, settling_reason};
-use decant_rules::route::{self, EvictReason, Route};
+use decant_rules::leaving::deadline;
+use decant_rules::leaving::flight;
+use decant_rules::leaving::method::{self, Method};
+use decant_rules::leaving::replacement::settling_reason;
+use decant_rules::leaving::route::{self, EvictReason, Route};
+use decant_rules::leaving::withdrawal::{self, Withdrawal};
+use decant_rules::room::arrivals::InFlight;
+use decant_rules::room::{bystanders, quota};
 use decant_rules::view::ClusterView;
-use decant_rules::withdrawal::{self, Withdrawal};
-use decant_rules::{bystanders, deadline, quota, roles};
+use decant_rules::workload::roles;
 use serde_json::json;
 
 use super::consent::{Consent, SurgeOptions, consent, is_own};
@@ -182,15 +185,10 @@ fn other_move<'a>(view: &ClusterView<'a>, pod: &Pod, caller: &Caller) -> Option<
 
 /// What a handed-over pod's eviction should still wait for. A standby has no timers, so this goes by the pods' own times.
 fn awaited<'a>(view: &ClusterView<'a>, pod: &'a Pod, mark: &Handover) -> Option<String> {
-    let replicas = view.workload_pods(pod);
-    let replacement = ReplacementStatus::of(view, &replicas, pod);
-    if !matches!(replacement, ReplacementStatus::Serving) {
-        return Some(replacement.describe(&replicas));
-    }
-    let replacements = replicas.pods.iter().filter(|pod| !mark.preexisting.include(pod));
-    let serving_since = |pod: &&Pod| pod.ready_since.max(replicas.available_at(pod));
-    let newest = replacements.filter_map(serving_since).max()?;
-    let settled_at = mark.policy.settle.after(newest);
+    let settled_at = match flight::settled_at(view, pod, mark) {
+        Ok(time) => time,
+        Err(replacement) => return Some(replacement.describe(&view.workload_pods(pod))),
+    };
     if settled_at > view.now {
         return Some(settling_reason(mark));
     }
@@ -221,7 +219,7 @@ pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Ve
             filters: options.filters.clone(),
             max_extra_pods: options.max_extra_pods,
             deadline: options.deadline_of(view, pod),
-            last_rung_at: None,
+            last_resort_at: None,
             goes_last: false,
         })
     };

@@ -16,7 +16,7 @@ use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
 
 use super::consent::{Consent, SurgeOptions, chosen_target, consent, describe, is_discovered, objection};
-use super::flights::{Flight, flight};
+use super::flights::flight;
 use super::status::{Eviction, MoveStatus, ScalerStatus};
 use crate::action::{Action, ActionKind, Patch, Write};
 use crate::moves::MoveProgress;
@@ -77,8 +77,7 @@ pub fn reconcile(
     }
     let stored: ScalerStatus = serde_json::from_value(scaler.status.clone()).unwrap_or_default();
     let status = status(view, scaler, budget, consent, &targets, record, &stored);
-    // An older CRD drops blockedBy, so that alone is no reason to write. It changes only with a condition.
-    let has_changed = ScalerStatus { blocked_by: status.blocked_by.clone(), ..stored } != status;
+    let has_changed = stored != status;
     has_changed.then(|| write(ActionKind::Recorded, Write::Status(json!({"status": status}))))?
 }
 
@@ -120,7 +119,8 @@ fn status(
     let cluster = view.cluster;
     let pods = budget.map(|budget| cluster.pods_covered_by(budget)).unwrap_or_default();
     let in_flight = |pod: &&Pod| {
-        let Flight { method, deadline, .. } = flight(cluster, pod)?;
+        let flight = flight(cluster, pod)?;
+        let (method, deadline) = (flight.method(), flight.deadline());
         let (node, method) = (pod.node.as_deref().unwrap_or_default().to_owned(), method.to_owned());
         Some(MoveStatus { pod: pod.meta.name.to_string(), node, method, deadline: to_the_second(deadline) })
     };

@@ -4,7 +4,7 @@ use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::objects::{Kind, Object, ObjectRef};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::method;
+use decant_rules::leaving::method;
 use decant_rules::remedy::Remedy;
 
 type Assign = fn(&ObjectRef, &str, &str) -> Remedy;

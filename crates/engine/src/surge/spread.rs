@@ -7,7 +7,7 @@ use decant_model::marks::Cause;
 use decant_model::objects::Node;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use foldhash::HashSet;
 
 use super::consent::SurgeOptions;

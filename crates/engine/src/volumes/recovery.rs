@@ -9,7 +9,7 @@ use decant_model::{keys, marks};
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::stranded::{Authority, Recovery, Stranded, guards, progress, recent, stranded_claims};
-use decant_rules::workload_pods::not_ready_reason;
+use decant_rules::workload::not_ready_reason;
 
 use crate::action::{Action, ActionKind, Patch, Write};
 use crate::event::{Event, Reason};

@@ -1,17 +1,38 @@
+use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Name;
 
 /// Labels or annotations, sorted by key. Equal sets can share one allocation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(pub(crate) Arc<[(Name, Name)]>);
+#[derive(Clone, Default)]
+pub struct Labels {
+    pub(crate) pairs: Arc<[(Name, Name)]>,
+    /// A place for each pair, in a set that has JSON among its values.
+    decoded: Option<Arc<Vec<Decoded>>>,
+}
+
+type Decoded = OnceLock<Box<dyn Any + Send + Sync>>;
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&Name> {
-        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+        self.pairs.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+    }
+
+    /// The value as `decode` reads it. Decisions ask for the same marks at every step, so JSON is read only once.
+    pub(crate) fn decoded<T: Any + Clone + Send + Sync>(
+        &self,
+        key: &str,
+        decode: impl Fn(&str) -> T,
+    ) -> Option<T> {
+        let (position, (_, text)) = self.pairs.iter().enumerate().find(|(_, (own, _))| own == key)?;
+        let place = self.decoded.as_ref().and_then(|places| places.get(position));
+        let kept = place.and_then(|place| place.get_or_init(|| Box::new(decode(text))).downcast_ref());
+        Some(kept.map_or_else(|| decode(text), T::clone))
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -23,11 +44,11 @@ impl Labels {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(Name, Name)> {
-        self.0.iter()
+        self.pairs.iter()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pairs.is_empty()
     }
 
     /// The same set with this key changed, or removed if there is no value.
@@ -49,7 +70,32 @@ impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
 
 impl From<BTreeMap<Name, Name>> for Labels {
     fn from(sorted: BTreeMap<Name, Name>) -> Self {
-        if sorted.is_empty() { Self::default() } else { Self(sorted.into_iter().collect()) }
+        if sorted.is_empty() {
+            return Self::default();
+        }
+        let has_json = sorted.values().any(|value| value.starts_with('{'));
+        let decoded = has_json.then(|| Arc::new(sorted.keys().map(|_| Decoded::new()).collect()));
+        Self { pairs: sorted.into_iter().collect(), decoded }
+    }
+}
+
+impl PartialEq for Labels {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.pairs, &other.pairs) || self.pairs == other.pairs
+    }
+}
+
+impl Eq for Labels {}
+
+impl Hash for Labels {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.pairs.hash(state);
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter().map(|(key, value)| (key, value))).finish()
     }
 }
 

@@ -6,24 +6,31 @@ use serde_json::{Value, json};
 
 use crate::objects::Meta;
 
+pub trait Mark: DeserializeOwned + Serialize + Clone + Send + Sync + 'static {}
+
+impl<T: DeserializeOwned + Serialize + Clone + Send + Sync + 'static> Mark for T {}
+
 pub fn encode(mark: &impl Serialize) -> String {
     serde_json::to_string(mark).unwrap_or_default()
 }
 
 /// The mark under this key. A field that cannot be read has its default.
-pub fn decode<T: DeserializeOwned + Serialize + Default>(meta: &Meta, key: &str) -> Option<T> {
+pub fn decode<T: Mark + Default>(meta: &Meta, key: &str) -> Option<T> {
     decode_over(meta, key, T::default, &[])
 }
 
 /// The mark under this key. A field that cannot be read has the value that it has in `cautious`, unless it
 /// is `essential`: there is then no mark to go by.
-pub(super) fn decode_over<T: DeserializeOwned + Serialize>(
+pub(super) fn decode_over<T: Mark>(
     meta: &Meta,
     key: &str,
-    cautious: impl FnOnce() -> T,
+    cautious: impl Fn() -> T,
     essential: &[&str],
 ) -> Option<T> {
-    let text = meta.annotations.get(key)?;
+    meta.annotations.decoded(key, |text| read(text, &cautious, essential))?
+}
+
+fn read<T: Mark>(text: &str, cautious: impl Fn() -> T, essential: &[&str]) -> Option<T> {
     if let Ok(mark) = serde_json::from_str(text) {
         return Some(mark);
     }

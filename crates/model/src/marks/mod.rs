@@ -2,14 +2,14 @@
 
 mod codec;
 mod declaration;
+mod drained_by;
 mod records;
 mod roll;
-mod trail;
 mod turn;
 
 pub use self::codec::{decode, encode};
 pub use self::declaration::{Declaration, Declarer};
+pub use self::drained_by::DrainedBy;
 pub use self::records::*;
 pub use self::roll::{Closing, RollLimit, RollMark};
-pub use self::trail::Trail;
 pub use self::turn::{NodeStage, Turn};

@@ -18,14 +18,14 @@ pub(super) struct Sharing {
 
 impl Sharing {
     pub fn share(&mut self, object: &mut Object) {
-        self.labels.share(&mut object.meta_mut().labels.0);
+        self.labels.share(&mut object.meta_mut().labels.pairs);
         match object {
             Object::Pod(pod) => self.share_pod(Arc::make_mut(pod)),
             Object::Workload(workload) => {
                 let workload = Arc::make_mut(workload);
-                self.labels.share(&mut workload.selector.match_labels.0);
+                self.labels.share(&mut workload.selector.match_labels.pairs);
                 if let Some(labels) = &mut workload.template_labels {
-                    self.labels.share(&mut labels.0);
+                    self.labels.share(&mut labels.pairs);
                 }
             }
             _ => {}

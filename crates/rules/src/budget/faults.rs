@@ -11,7 +11,7 @@ use super::status::{DISRUPTION_TIMEOUT, SyncFailure};
 use super::view::BudgetView;
 use crate::finding::{Code, Finding, Severity};
 use crate::remedy::Remedy;
-use crate::workload_pods::not_ready_reason;
+use crate::workload::not_ready_reason;
 
 fn blocking(code: Code, budget: &Budget, message: String, remedy: Remedy) -> Finding {
     Finding::new(code, Severity::Blocking, budget.reference(), message, remedy)

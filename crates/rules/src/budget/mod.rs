@@ -1,7 +1,10 @@
 //! PodDisruptionBudgets: their arithmetic, what the Eviction API makes of it, and their faults.
 
+pub mod allowance;
 mod eviction;
 pub mod faults;
+pub mod report;
+pub mod stand_aside;
 mod status;
 mod view;
 

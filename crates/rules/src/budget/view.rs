@@ -10,7 +10,7 @@ use decant_model::time::Timestamp;
 use foldhash::HashMap;
 
 use super::status::{Computed, SyncFailure, compute};
-use crate::workload_pods::WorkloadPods;
+use crate::workload::WorkloadPods;
 
 /// A budget with everything that follows from the pods it covers.
 pub struct BudgetView<'a> {

@@ -5,10 +5,11 @@ use decant_model::state::Scope;
 
 use super::obstacle::Obstacle;
 use super::{limits, webhooks};
-use crate::arrivals::InFlight;
+use crate::comeback::pod_security;
 use crate::finding::{Code, Finding, Severity};
+use crate::room::arrivals::InFlight;
 use crate::view::ClusterView;
-use crate::{next_pod, pod_security};
+use crate::workload::next_pod;
 
 pub(super) fn obstacle<'a>(
     view: &ClusterView<'a>,

@@ -5,9 +5,9 @@ use decant_model::state::{ClusterState, Scope};
 
 use super::obstacle::Obstacle;
 use crate::finding::{Code, Finding, Severity};
-use crate::next_pod;
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
+use crate::workload::next_pod;
 
 pub(super) fn obstacle<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Obstacle> {
     let namespace = &pod.meta.namespace;

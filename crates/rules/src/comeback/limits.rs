@@ -3,7 +3,7 @@
 use decant_model::objects::{ContainerFootprint, Kind, LimitRange, Pod, Quota, Requirements, Stored};
 use decant_model::state::Scope;
 
-use crate::quota;
+use crate::room::quota;
 use crate::view::ClusterView;
 
 /// Why admission would refuse the pod. Without the LimitRanges, the defaults that it would get are unknown.

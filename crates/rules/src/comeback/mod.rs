@@ -7,12 +7,14 @@ mod claims;
 mod limits;
 mod obstacle;
 mod order;
+pub mod parking;
+pub mod pod_security;
 mod rules;
 mod webhooks;
 
 pub use self::claims::unusable as unusable_claim;
 pub use self::obstacle::{Obstacle, Outlook};
-pub use self::rules::{obstacle, obstacle_besides_parking, obstacle_besides_room, parking};
+pub use self::rules::{obstacle, obstacle_besides_parking, obstacle_besides_room, parked_by};
 pub use self::webhooks::{
     covering as webhooks_covering, on_eviction as webhooks_on_eviction, service_of as webhook_service,
 };

@@ -4,12 +4,13 @@ use decant_model::objects::{Pod, Stored, Workload};
 use decant_model::time::Period;
 
 use super::obstacle::{Obstacle, Outlook};
-use crate::arrivals::InFlight;
+use crate::finding::advice;
 use crate::finding::{Code, Finding, Severity};
 use crate::remedy::Remedy;
+use crate::room::arrivals::InFlight;
 use crate::view::ClusterView;
-use crate::workload_pods::not_ready_reason;
-use crate::{advice, mates};
+use crate::workload::colocated;
+use crate::workload::not_ready_reason;
 
 /// How long a member that shows no trouble is taken to be starting.
 const START_PATIENCE: Period = Period::seconds(600);
@@ -22,7 +23,8 @@ pub(super) fn obstacle<'a>(
     let set = view.cluster.controller_of(&pod.meta).filter(|owner| owner.is_ordered)?;
     let own_position = set.position_of(&pod.meta.name)?.min(set.desired());
     // Members that share a claim start only once all of them have left the node.
-    let is_tied = mates::ties_its_siblings(view.cluster, pod) || !mates::of(view.cluster, pod).is_empty();
+    let is_tied =
+        colocated::ties_its_siblings(view.cluster, pod) || !colocated::of(view.cluster, pod).is_empty();
     let (member, state, outlook) = (0..own_position).find_map(|position| {
         let name = format!("{}-{}", set.meta.name, set.first_ordinal.saturating_add(position));
         let member = view.cluster.get::<Pod>(&set.meta.namespace, &name);

@@ -5,11 +5,13 @@ use decant_model::policy::Policy;
 
 use super::obstacle::{Obstacle, Outlook};
 use super::{admission, claims, order};
-use crate::arrivals::{self, InFlight};
+use crate::comeback::parking;
 use crate::finding::{Code, Finding};
 use crate::fit::{Old, Placement, Room};
+use crate::room::arrivals::{self, InFlight};
+use crate::room::{lack, quota};
 use crate::view::ClusterView;
-use crate::{next_pod, parking, quota, room};
+use crate::workload::next_pod;
 
 type Rule = for<'a> fn(&ClusterView<'a>, &'a Pod, &InFlight<'a>) -> Option<Obstacle>;
 
@@ -38,7 +40,7 @@ pub fn obstacle_besides_room<'a>(
 }
 
 /// Whether the pod is tied to a node that is to be uncordoned again, and so can wait for that.
-pub fn parking<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy) -> Option<Finding> {
+pub fn parked_by<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy) -> Option<Finding> {
     // A cordon that is someone else's stays.
     let node = view.cluster.node_of(pod).filter(|node| node.has_our_cordon() || !node.cordoned)?;
     let pin = || parking::by_volume(view, pod).or_else(|| parking::by_template(view, pod));
@@ -63,7 +65,7 @@ fn lack_of_room<'a>(view: &ClusterView<'a>, pod: &'a Pod, in_flight: &InFlight<'
     let others = arrivals::all(view, in_flight);
     if let Room::None(objections) = arrivals::placed_before(view, pod, &others).find(pod, Old::Gone) {
         let outlook = if follows_a_leaving_pod(view, pod) { Outlook::Clearing } else { Outlook::MayClear };
-        return Some(Obstacle { finding: room::no_room(view, pod, &objections), outlook });
+        return Some(Obstacle { finding: lack::no_room(view, pod, &objections), outlook });
     }
     if others.is_empty() {
         return None;
@@ -72,7 +74,7 @@ fn lack_of_room<'a>(view: &ClusterView<'a>, pod: &'a Pod, in_flight: &InFlight<'
         return None;
     };
     let finding =
-        room::no_room(view, pod, "pods that are still on their way could take the room that there is");
+        lack::no_room(view, pod, "pods that are still on their way could take the room that there is");
     Some(Obstacle { finding, outlook: Outlook::Clearing })
 }
 

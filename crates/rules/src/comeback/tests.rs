@@ -10,9 +10,9 @@ use decant_model::state::ClusterState;
 
 use super::Outlook::{Clearing, Lasting, MayClear};
 use super::*;
-use crate::arrivals::{self, InFlight};
 use crate::finding::Code;
 use crate::fit::Old;
+use crate::room::arrivals::{self, InFlight};
 use crate::view::ClusterView;
 
 /// What is in the way of this pod's return, if those others are evicted first.

@@ -87,7 +87,7 @@ impl<'p, 'a> Filter<'p, 'a> {
         if self.objection_under(Some(&load), node).is_some() {
             return false;
         }
-        // The scheduler deletes no pod to mend an affinity.
+        // The scheduler deletes no pod to fix an affinity.
         if !self.neighbourhood.attracts_to(node) {
             return false;
         }

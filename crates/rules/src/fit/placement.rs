@@ -13,7 +13,7 @@ use super::filter::{Filter, Shortlist};
 use super::node::Objection;
 use super::preemption;
 use crate::view::ClusterView;
-use crate::{mates, next_pod};
+use crate::workload::{colocated, next_pod};
 
 /// In a simulation, stands for whichever node takes a pod whose placement cannot be predicted.
 pub const SOME_NODE: &str = "(some node)";
@@ -81,12 +81,14 @@ impl<'s, 'a> Placement<'s, 'a> {
         }
         let mut next = next_pod::of(cluster, pod);
         let gone = self.gone_with(pod, old);
-        // Its mates' replacements can only run beside it.
+        // Its companions' replacements can only run beside it.
         let is_to_follow = |other: &&&Pod| {
             other.meta.uid != pod.meta.uid && other.is_active() && !self.changes.has_departed(other)
         };
-        for mate in gone.iter().filter(is_to_follow) {
-            Arc::make_mut(&mut next.to_mut().needs).requests.add(&next_pod::of(cluster, mate).needs.requests);
+        for companion in gone.iter().filter(is_to_follow) {
+            Arc::make_mut(&mut next.to_mut().needs)
+                .requests
+                .add(&next_pod::of(cluster, companion).needs.requests);
         }
         let filter = self.filter(&next, gone.clone());
         let search = self.search(&filter);
@@ -200,7 +202,7 @@ impl<'s, 'a> Placement<'s, 'a> {
     fn gone_with<'p>(&'p self, pod: &'p Pod, old: Old) -> Vec<&'p Pod> {
         match old {
             Old::Running => Vec::new(),
-            Old::Gone => [vec![pod], mates::of(self.view.cluster, pod)].concat(),
+            Old::Gone => [vec![pod], colocated::of(self.view.cluster, pod)].concat(),
         }
     }
 

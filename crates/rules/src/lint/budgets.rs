@@ -5,12 +5,14 @@ use decant_model::objects::{Budget, Kind, Pod, Stored};
 use decant_model::policy::Policy;
 
 use super::{Drainer, ignores, is_ignored_by, with_advice};
+use crate::budget::report;
 use crate::budget::{faults, named_members};
 use crate::finding::{Code, Finding, Severity};
-use crate::method::{self, Method, Wish};
+use crate::harm::outage;
+use crate::leaving::method::{self, Method, Wish};
+use crate::leaving::pod_rules;
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
-use crate::{budget_report, outage, pod_rules};
 
 pub(super) fn of<'a>(view: &ClusterView<'a>, budget: &'a Budget, drainer: Drainer) -> Vec<Finding> {
     if covers_nothing_to_drain(view, budget) {
@@ -30,7 +32,7 @@ pub(super) fn of<'a>(view: &ClusterView<'a>, budget: &'a Budget, drainer: Draine
 /// Those that would hold a drain, and a selector that matches nothing.
 pub(super) fn faults_of<'a>(view: &ClusterView<'a>, budget: &'a Budget, drainer: Drainer) -> Vec<Finding> {
     let has_lasting_pods = view.budget(budget).pods.iter().any(|pod| pod.is_active());
-    let mut findings = budget_report::report(view, budget).findings;
+    let mut findings = report::report(view, budget).findings;
     // How many pods a Job will have, nothing here says.
     findings
         .retain(|it| has_lasting_pods || !matches!(it.code, Code::BudgetUnreachable | Code::BudgetExhausted));

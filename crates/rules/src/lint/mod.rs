@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::finding::{Code, Finding, ranked};
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
-use crate::workload_pods::WorkloadPods;
+use crate::workload::WorkloadPods;
 
 /// Whose drain to judge by. Either runs with no flag that accepts a loss.
 #[derive(Clone, Copy, Debug, PartialEq)]

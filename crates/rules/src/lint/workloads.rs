@@ -8,12 +8,14 @@ use decant_model::text::count;
 use decant_model::{Name, keys};
 
 use super::{Drainer, budgets, is_ignored_by, with_advice};
-use crate::consent::Consent;
+use crate::finding::advice;
 use crate::finding::{Code, Finding, Severity};
-use crate::pod_rules::{self, Awaited};
+use crate::harm::consent::Consent;
+use crate::harm::{losses, outage};
+use crate::leaving::method;
+use crate::leaving::pod_rules::{self, Awaited};
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
-use crate::{advice, losses, method, outage};
 
 /// One pod, which stands for its workload.
 struct Linted<'v, 'a> {

@@ -9,7 +9,7 @@ use decant_model::{Name, keys};
 use crate::finding::{Code, Finding, Severity};
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
-use crate::workload_pods::WorkloadPods;
+use crate::workload::WorkloadPods;
 
 /// Those that the scheduler enforces, and those that it only prefers.
 pub fn constraints(pod: &Pod) -> impl Iterator<Item = &Spread> {

@@ -10,13 +10,15 @@ use decant_model::state::Scope;
 use itertools::Itertools;
 
 use super::counts::{self, Counts};
-use crate::arrivals::{self, InFlight};
 use crate::finding::{Finding, Severity};
 use crate::fit::Old;
-use crate::route::{self, Route};
+use crate::harm::losses;
+use crate::leaving::route::{self, Route};
+use crate::leaving::{filters, pod_rules};
+use crate::room::arrivals::{self, InFlight};
 use crate::view::ClusterView;
-use crate::workload_pods::WorkloadPods;
-use crate::{filters, losses, pod_rules, roles};
+use crate::workload::WorkloadPods;
+use crate::workload::roles;
 
 /// Who would make the move.
 pub struct Mover<'m, 'a> {

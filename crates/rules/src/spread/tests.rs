@@ -8,7 +8,7 @@ use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
 
 use super::*;
-use crate::arrivals::InFlight;
+use crate::room::arrivals::InFlight;
 use crate::view::ClusterView;
 
 /// A Deployment on these nodes, which prefers to be spread by this label.

@@ -188,7 +188,7 @@ impl Case<'_> {
             Code::RecoveryTooEarly,
             Severity::Waiting,
             message,
-            Remedy::advice("recover or mend the lower members first"),
+            Remedy::advice("recover or fix the lower members first"),
         )
         .filter(|_| tally(earlier) < position)
     }

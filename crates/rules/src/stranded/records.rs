@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub const HOUR: Period = Period::seconds(3600);
 
 /// The value of [`keys::MISSING`], on a claim.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Missing {
     pub since: Timestamp,
     /// The UID of the pod that was waiting. Another pod may mean that the node came back while nobody looked.
@@ -24,7 +24,7 @@ impl Missing {
 }
 
 /// The value of [`keys::LEADERSHIP`], on a claim: whether its member led when it last ran.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Leadership {
     pub selector: Name,
     pub matches: bool,

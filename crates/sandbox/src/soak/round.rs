@@ -177,9 +177,9 @@ impl<'r> Round<'r> {
             Drainer::Cli | Drainer::TwoClis | Drainer::Roll => {
                 let mut restore = scene.sandbox.command(self.decant);
                 restore.arg("restore").args(self.nodes());
-                // A pod that it reports as held is let go once the workload has caught up with being mended.
+                // A pod that it reports as held is let go once the workload has caught up with being fixed.
                 wait_up_to(PATIENCE, "restore to succeed", || {
-                    self.mend_pods();
+                    self.fix_pods();
                     let output = restore.output().expect("restore starts");
                     let is_held = String::from_utf8_lossy(&output.stdout).contains("pod-held");
                     assert!(output.status.success() || is_held, "restore failed: {output:?}");
@@ -208,7 +208,7 @@ impl<'r> Round<'r> {
             // The scheduler can bind a pod to a node that has just gone.
             self.suffer(Fault::LoseNode);
         }
-        self.mend_pods();
+        self.fix_pods();
         self.undo();
         if self.script.goes_on {
             self.drain_to_the_end();
@@ -245,7 +245,7 @@ impl<'r> Round<'r> {
         }
     }
 
-    fn mend_pods(&self) {
+    fn fix_pods(&self) {
         for pod in self
             .scene
             .pods()
@@ -264,7 +264,7 @@ impl<'r> Round<'r> {
     fn await_rest(&self) {
         let started = Instant::now();
         wait_up_to(Duration::MAX, "the round to come to rest", || {
-            self.mend_pods();
+            self.fix_pods();
             let leftover = self.leftover();
             assert!(
                 leftover.is_none() || started.elapsed() < PATIENCE,

@@ -9,8 +9,8 @@ use decant_model::time::Period;
 use decant_model::{Name, keys};
 use decant_rules::budget::{self, Answer};
 
-use super::chore::Chore;
 use super::patch;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 pub(crate) const DEFAULT_GRACE: Period = Period::seconds(30);
@@ -77,7 +77,7 @@ impl SimCluster {
         let Some(mut budget) = self.state.budgets_of(pod).first().copied().cloned() else { return Ok(()) };
         budget.stored.disruptions_allowed -= 1;
         budget.disrupted.insert(pod.meta.name.clone(), self.now);
-        self.add_chore(Chore::SyncBudget(budget.key()));
+        self.add_reaction(Reaction::SyncBudget(budget.key()));
         self.put(budget);
         Ok(())
     }

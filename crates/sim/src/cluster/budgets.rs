@@ -3,7 +3,7 @@
 use decant_model::objects::{Budget, BudgetStatus, Key, Kind, head_count};
 use decant_rules::budget::{self, DISRUPTION_TIMEOUT, SyncFailure};
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 impl SimCluster {
@@ -34,7 +34,7 @@ impl SimCluster {
         budget.observed_generation = budget.generation;
         let expiries = budget.disrupted.values().map(|granted| DISRUPTION_TIMEOUT.after(*granted));
         if let Some(expiry) = expiries.filter(|expiry| *expiry > self.now).min() {
-            self.add_chore_after(expiry, Chore::SyncBudget(key.clone()));
+            self.add_reaction_after(expiry, Reaction::SyncBudget(key.clone()));
         }
         self.put(budget);
     }

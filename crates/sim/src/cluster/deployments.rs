@@ -3,7 +3,7 @@
 use decant_model::keys;
 use decant_model::objects::{Key, Kind, Pod, Workload, head_count};
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 impl SimCluster {
@@ -63,7 +63,7 @@ impl SimCluster {
         let is_available = |pod: &&Pod| available_at(pod).is_some_and(|time| time <= self.now);
         let available = head_count(pods.iter().copied().filter(is_available));
         if let Some(next) = pods.into_iter().filter_map(available_at).filter(|time| *time > self.now).min() {
-            self.add_chore_after(next, Chore::SyncDeployment(deployment.key()));
+            self.add_reaction_after(next, Reaction::SyncDeployment(deployment.key()));
         }
         available
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use decant_model::labels::Labels;
 use decant_model::objects::{EndpointSlice, Key, Meta, Pod, Service};
 use decant_model::{Name, keys};
-use decant_rules::outage;
+use decant_rules::harm::outage;
 
 use super::store::SimCluster;
 

@@ -3,10 +3,10 @@
 use decant_model::Name;
 use decant_model::objects::{Attachment, Claim, Key, Phase, Pod, Stored, Trouble};
 use decant_model::time::Period;
-use decant_rules::attachments;
+use decant_rules::maintenance::attachments;
 use decant_rules::view::ClusterView;
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 /// How often a kubelet compares its pods' stored status with its own.
@@ -19,7 +19,7 @@ impl SimCluster {
             return;
         }
         if self.awaits_a_volume(&pod) {
-            return self.awaiting_room.push(Chore::Start(key.clone()));
+            return self.awaiting_room.push(Reaction::Start(key.clone()));
         }
         pod.phase = Phase::Running;
         pod.trouble = self.creations.start_failure(&pod).map(Trouble::Failing).map(Box::new);
@@ -51,7 +51,7 @@ impl SimCluster {
         let since_tick =
             (self.now.as_millisecond() - started.as_millisecond()).rem_euclid(STATUS_TICK_MILLIS);
         let until_tick = Period::millis((STATUS_TICK_MILLIS - since_tick).unsigned_abs());
-        self.add_chore_after(until_tick.after(self.now), Chore::ResyncStatus(pod.key()));
+        self.add_reaction_after(until_tick.after(self.now), Reaction::ResyncStatus(pod.key()));
     }
 
     pub(super) fn resync_status(&mut self, key: &Key) {
@@ -61,7 +61,7 @@ impl SimCluster {
     }
 
     pub fn let_finish(&mut self, pod: Key) {
-        self.add_chore(Chore::Finish(pod));
+        self.add_reaction(Reaction::Finish(pod));
     }
 
     pub(super) fn finish_pod(&mut self, key: &Key) {
@@ -92,7 +92,7 @@ impl SimCluster {
         let released: Vec<Key> =
             cluster.attachments_on(&node).into_iter().filter(is_released).map(Stored::key).collect();
         for attachment in released {
-            self.add_chore(Chore::Detach(attachment));
+            self.add_reaction(Reaction::Detach(attachment));
         }
     }
 }

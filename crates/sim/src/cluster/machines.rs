@@ -3,7 +3,7 @@
 use decant_model::Name;
 use decant_model::objects::{Key, Node, Pod, Stored};
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 impl SimCluster {
@@ -25,15 +25,15 @@ impl SimCluster {
 
     pub fn power_on(&mut self, name: &Name) {
         self.edit_node(name, |node| node.ready = true);
-        let next_chore = |pod: &Pod| {
+        let next_reaction = |pod: &Pod| {
             if pod.is_terminating() {
-                Some(Chore::Stop(pod.key()))
+                Some(Reaction::Stop(pod.key()))
             } else {
-                (!pod.is_ready() && pod.trouble.is_none()).then(|| Chore::Start(pod.key()))
+                (!pod.is_ready() && pod.trouble.is_none()).then(|| Reaction::Start(pod.key()))
             }
         };
-        for chore in self.state.pods_on(name).filter_map(next_chore).collect::<Vec<_>>() {
-            self.add_chore(chore);
+        for reaction in self.state.pods_on(name).filter_map(next_reaction).collect::<Vec<_>>() {
+            self.add_reaction(reaction);
         }
     }
 

@@ -8,7 +8,7 @@ use decant_model::objects::{Job, Key, Kind, Owner, Phase, Pod, PodFailure, Store
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 const NOTHING_TO_COPY: &str = "it has no pod for the simulation to copy";
@@ -33,7 +33,7 @@ impl SimCluster {
         };
         if result.is_err() {
             self.awaiting_room
-                .push(Chore::SyncOwner { namespace: namespace.clone(), owner: Arc::clone(owner) });
+                .push(Reaction::SyncOwner { namespace: namespace.clone(), owner: Arc::clone(owner) });
         }
         if let Some(workload) = workload {
             self.put(Workload { observed: true, create_failure: result.err().map(Name::from), ..workload });
@@ -93,7 +93,10 @@ impl SimCluster {
             if set.is_ordered && available_at.is_none_or(|time| time > self.now) {
                 if let Some(time) = available_at {
                     let namespace = set.meta.namespace.clone();
-                    self.add_chore_after(time, Chore::SyncOwner { namespace, owner: Arc::clone(owner) });
+                    self.add_reaction_after(
+                        time,
+                        Reaction::SyncOwner { namespace, owner: Arc::clone(owner) },
+                    );
                 }
                 return Ok(());
             }

@@ -8,8 +8,9 @@ use decant_model::quantity::Quantity;
 use decant_model::{Name, keys};
 use decant_rules::comeback::admission;
 use decant_rules::fit::Old;
+use decant_rules::room::quota;
 use decant_rules::view::ClusterView;
-use decant_rules::{next_pod, quota};
+use decant_rules::workload::next_pod;
 
 use super::creations::Setback;
 use super::store::SimCluster;

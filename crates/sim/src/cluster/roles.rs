@@ -3,9 +3,10 @@
 use decant_model::labels::Labels;
 use decant_model::objects::{Budget, Key, Limit, Pod, Service, Stored};
 use decant_model::quantity::Amount;
+use decant_rules::harm::outage;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{outage, roles};
+use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::roles;
 
 use super::store::SimCluster;
 

@@ -6,7 +6,7 @@ use decant_rules::comeback;
 use decant_rules::fit::{Old, Placement, Room, SOME_NODE};
 use decant_rules::view::ClusterView;
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 enum Scheduling {
@@ -36,7 +36,7 @@ impl SimCluster {
             Scheduling::Nowhere { objections } => {
                 self.creations.note_unplaced(&pod, &objections);
                 self.turned_away.insert(pod.meta.uid.clone());
-                self.awaiting_room.push(Chore::Schedule(key.clone()));
+                self.awaiting_room.push(Reaction::Schedule(key.clone()));
                 pod.trouble = Some(Box::new(Trouble::Unschedulable(objections.into())));
                 return self.put(pod);
             }

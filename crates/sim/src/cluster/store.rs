@@ -6,8 +6,8 @@ use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use foldhash::HashSet;
 
-use super::chore::{Chore, Timetable, Timing};
 use super::creations::Creations;
+use super::reaction::{Reaction, Timetable, Timing};
 use super::scoring::Scoring;
 
 pub struct SimCluster {
@@ -15,7 +15,7 @@ pub struct SimCluster {
     pub(super) now: Timestamp,
     pub(super) creations: Creations,
     /// Pods that found no node, and owners whose pods were refused. They try again when something leaves.
-    pub(super) awaiting_room: Vec<Chore>,
+    pub(super) awaiting_room: Vec<Reaction>,
     /// The UIDs of the pods that this scheduler has found no node for. The real one's word may be out of date.
     pub(super) turned_away: HashSet<Name>,
     /// Without it, the scheduler takes the first node that passes its filters.
@@ -81,31 +81,31 @@ impl SimCluster {
         std::mem::take(&mut self.changes)
     }
 
-    pub fn next_chore_at(&self) -> Option<Timestamp> {
+    pub fn next_reaction_at(&self) -> Option<Timestamp> {
         self.timetable.next_time()
     }
 
-    /// Does every chore that is due by this time.
+    /// Does every reaction that is due by this time.
     pub fn advance_to(&mut self, time: Timestamp) {
-        while self.do_next_chore(time) {}
+        while self.do_next_reaction(time) {}
         self.now = self.now.max(time);
     }
 
-    /// Does one chore, if any is due by this time.
-    pub fn do_next_chore(&mut self, time: Timestamp) -> bool {
-        let Some((due, chore)) = self.timetable.take_due(time) else { return false };
+    /// Does one reaction, if any is due by this time.
+    pub fn do_next_reaction(&mut self, time: Timestamp) -> bool {
+        let Some((due, reaction)) = self.timetable.take_due(time) else { return false };
         self.now = self.now.max(due);
-        match chore {
-            Chore::SyncOwner { namespace, owner } => self.sync_owner(&namespace, &owner),
-            Chore::SyncDeployment(key) => self.sync_deployment(&key),
-            Chore::SyncBudget(key) => self.sync_budget(&key),
-            Chore::Schedule(key) => self.schedule(&key),
-            Chore::Start(key) => self.start_pod(&key),
-            Chore::ResyncStatus(key) => self.resync_status(&key),
-            Chore::Publish(key) => self.publish(&key),
-            Chore::Finish(key) => self.finish_pod(&key),
-            Chore::Stop(key) => self.stop_pod(&key),
-            Chore::Detach(key) => self.remove(&key),
+        match reaction {
+            Reaction::SyncOwner { namespace, owner } => self.sync_owner(&namespace, &owner),
+            Reaction::SyncDeployment(key) => self.sync_deployment(&key),
+            Reaction::SyncBudget(key) => self.sync_budget(&key),
+            Reaction::Schedule(key) => self.schedule(&key),
+            Reaction::Start(key) => self.start_pod(&key),
+            Reaction::ResyncStatus(key) => self.resync_status(&key),
+            Reaction::Publish(key) => self.publish(&key),
+            Reaction::Finish(key) => self.finish_pod(&key),
+            Reaction::Stop(key) => self.stop_pod(&key),
+            Reaction::Detach(key) => self.remove(&key),
         }
         true
     }
@@ -139,13 +139,13 @@ impl SimCluster {
         self.state.object(key)?.as_workload().cloned()
     }
 
-    pub(super) fn add_chore(&mut self, chore: Chore) {
-        self.add_chore_after(self.now, chore);
+    pub(super) fn add_reaction(&mut self, reaction: Reaction) {
+        self.add_reaction_after(self.now, reaction);
     }
 
-    pub(super) fn add_chore_after(&mut self, time: Timestamp, chore: Chore) {
-        let due = self.timing.delay(&chore, &self.state, time).after(time);
-        self.timetable.add(chore, due);
+    pub(super) fn add_reaction_after(&mut self, time: Timestamp, reaction: Reaction) {
+        let due = self.timing.delay(&reaction, &self.state, time).after(time);
+        self.timetable.add(reaction, due);
     }
 
     fn announce(&mut self, change: Change) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use decant_model::objects::{Key, Kind, Node, Object, Phase, Pod, Stored, Workload};
 use decant_model::quantity::Quantity;
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::{Change, SimCluster};
 
 impl SimCluster {
@@ -24,7 +24,7 @@ impl SimCluster {
                 self.retry_those_awaiting_room()
             }
             (_, Some(Object::Budget(budget))) if !budget.is_observed() => {
-                self.add_chore(Chore::SyncBudget(key.clone()))
+                self.add_reaction(Reaction::SyncBudget(key.clone()))
             }
             _ => {}
         }
@@ -39,7 +39,7 @@ impl SimCluster {
             self.wake_budgets_of(old);
             self.wake_budgets_of(pod);
             self.unlist(old, pod);
-            self.add_chore(Chore::Publish(pod.key()));
+            self.add_reaction(Reaction::Publish(pod.key()));
         }
         if old.map(standing) == new.map(standing) {
             return;
@@ -57,7 +57,7 @@ impl SimCluster {
         }
         self.wake_budgets_of(pod);
         if old.is_some_and(Pod::has_ready_condition) != new.is_some_and(Pod::has_ready_condition) {
-            self.add_chore(Chore::Publish(pod.key()));
+            self.add_reaction(Reaction::Publish(pod.key()));
         }
         match new {
             Some(pod) => self.wake_for_next_phase(pod),
@@ -67,11 +67,11 @@ impl SimCluster {
 
     pub(super) fn wake_for_next_phase(&mut self, pod: &Pod) {
         if pod.is_terminating() {
-            self.add_chore(Chore::Stop(pod.key()));
+            self.add_reaction(Reaction::Stop(pod.key()));
         } else if pod.node.is_none() {
-            self.add_chore(Chore::Schedule(pod.key()));
+            self.add_reaction(Reaction::Schedule(pod.key()));
         } else if pod.phase == Phase::Pending && pod.trouble.is_none() {
-            self.add_chore(Chore::Start(pod.key()));
+            self.add_reaction(Reaction::Start(pod.key()));
         } else if pod.is_withdrawn {
             self.await_status_tick(pod);
         }
@@ -80,21 +80,21 @@ impl SimCluster {
     pub(super) fn wake_owners_of(&mut self, pod: &Pod) {
         let Some(owner) = &pod.meta.controller else { return };
         if !pod.belongs_to_node() && !pod.is_handed_over() {
-            self.add_chore(Chore::SyncOwner {
+            self.add_reaction(Reaction::SyncOwner {
                 namespace: pod.meta.namespace.clone(),
                 owner: Arc::clone(owner),
             });
         }
         let top = self.state.workload_of(pod).filter(|top| top.meta.uid != owner.uid);
         if let Some(key) = top.map(Workload::key) {
-            self.add_chore(Chore::SyncDeployment(key));
+            self.add_reaction(Reaction::SyncDeployment(key));
         }
     }
 
     pub(super) fn wake_budgets_of(&mut self, pod: &Pod) {
         let budgets: Vec<Key> = self.state.budgets_of(pod).into_iter().map(Stored::key).collect();
         for budget in budgets {
-            self.add_chore(Chore::SyncBudget(budget));
+            self.add_reaction(Reaction::SyncBudget(budget));
         }
     }
 
@@ -103,18 +103,18 @@ impl SimCluster {
             self.charge_quotas(pod, Quantity::minus);
         }
         self.release_volumes(pod);
-        for chore in std::mem::take(&mut self.awaiting_room) {
-            if self.may_gain_from_removal(&chore, pod) {
-                self.add_chore(chore);
+        for reaction in std::mem::take(&mut self.awaiting_room) {
+            if self.may_gain_from_removal(&reaction, pod) {
+                self.add_reaction(reaction);
             } else {
-                self.awaiting_room.push(chore);
+                self.awaiting_room.push(reaction);
             }
         }
     }
 
     /// Room on a node whose taints keep a pod off is of no use to it, unless the two pods are tied in some way.
-    fn may_gain_from_removal(&self, chore: &Chore, removed: &Pod) -> bool {
-        let Chore::Schedule(key) = chore else { return true };
+    fn may_gain_from_removal(&self, reaction: &Reaction, removed: &Pod) -> bool {
+        let Reaction::Schedule(key) = reaction else { return true };
         let waiting = self.state.get::<Pod>(&key.namespace, &key.name);
         let Some((waiting, node)) = waiting.zip(self.state.node_of(removed)) else { return true };
         !self.turned_away.contains(&waiting.meta.uid)
@@ -134,9 +134,9 @@ impl SimCluster {
         let namespace = &workload.meta.namespace;
         let has_replica_sets = !self.state.replica_sets_owned_by(namespace, &workload.meta.uid).is_empty();
         if has_replica_sets || workload.kind() == Kind::Deployment {
-            self.add_chore(Chore::SyncDeployment(workload.key()));
+            self.add_reaction(Reaction::SyncDeployment(workload.key()));
         } else {
-            self.add_chore(Chore::SyncOwner {
+            self.add_reaction(Reaction::SyncOwner {
                 namespace: namespace.clone(),
                 owner: Arc::new(workload.as_owner()),
             });
@@ -144,13 +144,13 @@ impl SimCluster {
         if let Some(above) =
             self.state.controller_of(&workload.meta).filter(|_| workload.inherits_annotations())
         {
-            self.add_chore(Chore::SyncDeployment(above.key()));
+            self.add_reaction(Reaction::SyncDeployment(above.key()));
         }
     }
 
     fn retry_those_awaiting_room(&mut self) {
-        for chore in std::mem::take(&mut self.awaiting_room) {
-            self.add_chore(chore);
+        for reaction in std::mem::take(&mut self.awaiting_room) {
+            self.add_reaction(reaction);
         }
     }
 }

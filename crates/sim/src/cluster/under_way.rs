@@ -6,13 +6,13 @@ use decant_model::Name;
 use decant_model::objects::{Budget, Kind, Phase, Pod, Stored, Volume, Workload};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Period;
-use decant_rules::advice;
-use decant_rules::arrivals::{self, InFlight};
+use decant_rules::finding::advice;
+use decant_rules::room::arrivals::{self, InFlight};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::{Readiness, WorkloadPods};
+use decant_rules::workload::{Readiness, WorkloadPods};
 use itertools::Itertools;
 
-use super::chore::Chore;
+use super::reaction::Reaction;
 use super::store::SimCluster;
 
 /// A pod that has not become ready in this long is taken never to.
@@ -48,7 +48,7 @@ impl SimCluster {
             let is_traceable =
                 attachment.volume.as_ref().is_some_and(|name| cluster.get::<Volume>("", name).is_some());
             if is_detaching || (!is_traceable && !cluster.coverage.has(Kind::Volume, &Scope::All)) {
-                self.resume(Chore::Detach(attachment.key()));
+                self.resume(Reaction::Detach(attachment.key()));
             }
         }
     }
@@ -56,7 +56,7 @@ impl SimCluster {
     /// Lets every pod that has found no node try again, whenever room is made.
     pub fn resume_unschedulable(&mut self, cluster: &ClusterState) {
         let waiting = cluster.unscheduled_pods().filter(|pod| pod.is_unschedulable());
-        self.awaiting_room.extend(waiting.map(|pod| Chore::Schedule(pod.key())));
+        self.awaiting_room.extend(waiting.map(|pod| Reaction::Schedule(pod.key())));
     }
 
     fn resume_workload<'a>(&mut self, view: &ClusterView<'a>, replicas: &WorkloadPods<'a>) {
@@ -66,7 +66,7 @@ impl SimCluster {
             if pod.is_ready() && !knows_slices {
                 self.publish(&pod.key());
             } else if matches!(replicas.readiness(pod), Readiness::NotInService(_)) {
-                self.resume(Chore::Publish(pod.key()));
+                self.resume(Reaction::Publish(pod.key()));
             }
         }
         for pod in
@@ -84,7 +84,7 @@ impl SimCluster {
         }
         let Some(workload) = replicas.workload else { return };
         if !replicas.replica_sets.is_empty() {
-            self.resume(Chore::SyncDeployment(workload.key()));
+            self.resume(Reaction::SyncDeployment(workload.key()));
         }
         let direct_owners =
             if replicas.replica_sets.is_empty() { &[workload][..] } else { &replicas.replica_sets[..] };
@@ -94,7 +94,7 @@ impl SimCluster {
             {
                 self.refuse_new_pods_of(&owner.meta.uid, failure);
             }
-            self.resume(Chore::SyncOwner {
+            self.resume(Reaction::SyncOwner {
                 namespace: owner.meta.namespace.clone(),
                 owner: Arc::new(owner.as_owner()),
             });
@@ -108,28 +108,28 @@ impl SimCluster {
             self.resume_pod(view, pod);
         }
         if !budget.is_observed() || !budget.disrupted.is_empty() || *counted.status() != budget.stored {
-            self.resume(Chore::SyncBudget(budget.key()));
+            self.resume(Reaction::SyncBudget(budget.key()));
         }
     }
 
     fn resume_pod<'a>(&mut self, view: &ClusterView<'a>, pod: &'a Pod) {
         if pod.is_terminating() {
             if advice::stuck_terminating(view, pod).is_none() {
-                self.resume(Chore::Stop(pod.key()));
+                self.resume(Reaction::Stop(pod.key()));
             }
         } else if pod.node.is_none() && pod.trouble.is_none() {
-            self.resume(Chore::Schedule(pod.key()));
+            self.resume(Reaction::Schedule(pod.key()));
         } else if pod.is_unschedulable() {
-            self.awaiting_room.push(Chore::Schedule(pod.key()));
+            self.awaiting_room.push(Reaction::Schedule(pod.key()));
         } else if is_starting(view, pod) {
-            self.resume(Chore::Start(pod.key()));
+            self.resume(Reaction::Start(pod.key()));
         } else if pod.is_withdrawn {
             self.await_status_tick(pod);
         }
     }
 
-    fn resume(&mut self, chore: Chore) {
-        self.add_chore_after(REMAINDER.after(self.now), chore);
+    fn resume(&mut self, reaction: Reaction) {
+        self.add_reaction_after(REMAINDER.after(self.now), reaction);
     }
 }
 

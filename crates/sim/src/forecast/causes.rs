@@ -4,9 +4,9 @@ use decant_model::objects::{ObjectRef, Pod, Stored, Workload};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::outage;
+use decant_rules::harm::outage;
 use decant_rules::remedy::Remedy;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 
 use super::options::Drainer;
 

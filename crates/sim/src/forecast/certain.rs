@@ -2,11 +2,14 @@
 
 use decant_model::Name;
 use decant_model::objects::{ObjectRef, Pod, Stored};
+use decant_rules::comeback::parking;
+use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::pod_rules::Awaited;
+use decant_rules::harm::losses;
+use decant_rules::leaving::pod_rules::Awaited;
+use decant_rules::leaving::{filters, pod_rules};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
-use decant_rules::{advice, filters, losses, parking, pod_rules};
 
 use super::options::{Drainer, ForecastOptions, Strategy};
 use super::record::Record;

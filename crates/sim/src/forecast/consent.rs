@@ -2,9 +2,9 @@
 
 use decant_engine::drain::DrainOptions;
 use decant_model::objects::Pod;
-use decant_rules::consent::Consent;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::refusal;
+use decant_rules::harm::consent::Consent;
+use decant_rules::harm::refusal;
 use decant_rules::view::ClusterView;
 
 use super::history::History;

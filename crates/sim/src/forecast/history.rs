@@ -3,7 +3,7 @@
 use decant_model::objects::{ObjectRef, Pod};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Finding, Severity};
-use decant_rules::outage;
+use decant_rules::harm::outage;
 
 #[derive(Clone)]
 pub(super) struct History {
@@ -21,7 +21,7 @@ pub(super) struct History {
     pub outages: Vec<Outage>,
     /// The one that it is in, unless that is for want of any ready pod.
     pub short_of: Option<outage::Outage>,
-    /// It has blocked a node. From then on its pods are left where they are, as if that had been mended.
+    /// It has blocked a node. From then on its pods are left where they are, as if that had been fixed.
     pub is_set_aside: bool,
     /// At most one of each code.
     pub findings: Vec<Finding>,

@@ -5,12 +5,12 @@ use decant_model::Name;
 use decant_model::objects::{Key, ObjectRef, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::advice;
-use decant_rules::allowance::{self, Extra};
+use decant_rules::budget::allowance::{self, Extra};
+use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::roles;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::roles;
 
 use super::operator::Operator;
 use super::operators_budgets;

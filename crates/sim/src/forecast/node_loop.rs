@@ -9,7 +9,7 @@ use decant_model::Name;
 use decant_model::objects::{Node, Taint};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
-use decant_rules::pacing;
+use decant_rules::maintenance::pacing;
 use decant_rules::view::ClusterView;
 
 use super::kubectl::{KubectlDrain, KubectlState};

@@ -22,7 +22,7 @@ use crate::node_copy;
 use crate::simulation::Simulation;
 
 /// How long after the upgrade its last replacements get to come up.
-const AFTERMATH: Period = Period::seconds(2 * 60 * 60);
+const FOLLOWED_FOR: Period = Period::seconds(2 * 60 * 60);
 
 pub(crate) struct Play {
     pub record: Record,
@@ -115,7 +115,7 @@ fn run<U: Upgrade>(
     let mut record = playback.record;
     record.end(simulation.cluster.now(), simulation.engine.controller.is_finished());
 
-    let last_moment = AFTERMATH.after(simulation.cluster.now());
+    let last_moment = FOLLOWED_FOR.after(simulation.cluster.now());
     while let Some(changes) = simulation.await_changes(None)
         && simulation.cluster.now() <= last_moment
     {

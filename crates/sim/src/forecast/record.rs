@@ -9,12 +9,13 @@ use decant_model::objects::{Kind, Object, ObjectRef, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
-use decant_rules::bystanders::is_placeholder;
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::outage::{self, Cause, Outage};
+use decant_rules::harm::outage::{self, Cause, Outage};
+use decant_rules::room::bystanders::is_placeholder;
+use decant_rules::spread;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{per_node, spread};
+use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::per_node;
 use foldhash::HashMap;
 use itertools::Itertools;
 

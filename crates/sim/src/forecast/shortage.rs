@@ -7,14 +7,14 @@ use decant_model::Name;
 use decant_model::objects::{Node, Object, ObjectRef, Pod, Stored};
 use decant_model::quantity::{Quantity, Resources};
 use decant_model::state::ClusterState;
-use decant_rules::arrivals::InFlight;
-use decant_rules::bystanders::is_placeholder;
 use decant_rules::comeback;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::{Old, Placement, Room};
 use decant_rules::remedy::Remedy;
+use decant_rules::room::arrivals::InFlight;
+use decant_rules::room::bystanders::is_placeholder;
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use foldhash::HashMap;
 use itertools::Itertools;
 

@@ -6,7 +6,7 @@ use decant_model::Name;
 use decant_model::objects::Pod;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 
 use super::findings;
 use super::history::{History, Outage};

@@ -7,14 +7,14 @@ use decant_model::Name;
 use decant_model::objects::{Key, Pod, Stored};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::settled;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::settled;
 use fastrand::Rng;
 use foldhash::HashMap;
 
 use super::options::{ForecastOptions, Times};
 use super::owners::workload_of;
-use crate::cluster::{Chore, DEFAULT_GRACE, Timing};
+use crate::cluster::{DEFAULT_GRACE, Reaction, Timing};
 
 /// Timestamps are in whole seconds, so a pod that seems to have taken no time took a part of one.
 const HALF_SECOND: Period = Period::millis(500);
@@ -104,13 +104,13 @@ impl PodTiming {
 }
 
 impl Timing for PodTiming {
-    fn delay(&mut self, chore: &Chore, cluster: &ClusterState, now: Timestamp) -> Period {
+    fn delay(&mut self, reaction: &Reaction, cluster: &ClusterState, now: Timestamp) -> Period {
         let pod = |key: &Key| cluster.object(key).and_then(Pod::within);
-        match chore {
-            Chore::Start(key) => pod(key).map_or(Period::ZERO, |pod| self.start(cluster, pod, now)),
-            Chore::Stop(key) => pod(key).map_or(Period::ZERO, |pod| self.stop(pod)),
-            Chore::Detach(_) => self.times.stop,
-            Chore::Finish(_) => self.times.job,
+        match reaction {
+            Reaction::Start(key) => pod(key).map_or(Period::ZERO, |pod| self.start(cluster, pod, now)),
+            Reaction::Stop(key) => pod(key).map_or(Period::ZERO, |pod| self.stop(pod)),
+            Reaction::Detach(_) => self.times.stop,
+            Reaction::Finish(_) => self.times.job,
             _ => Period::ZERO,
         }
     }

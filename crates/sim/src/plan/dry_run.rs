@@ -9,7 +9,7 @@ use decant_engine::write_log::Denial;
 use decant_engine::{Engine, Output};
 use decant_model::Name;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::view::ClusterView;
 
 use super::history::History;
@@ -18,7 +18,7 @@ use crate::cluster::SimCluster;
 use crate::simulation::{Participant, Prompt, Simulation, do_what_is_awaited};
 
 /// How long after the drain its last replacements are given to find a node.
-const AFTERMATH: Period = Period::seconds(1);
+const FOLLOWED_FOR: Period = Period::seconds(1);
 
 pub(super) struct DryRun {
     pub history: History,
@@ -75,7 +75,7 @@ impl DryRun {
         simulation.run(start, denials, &mut notes);
         let Notes { history, made, .. } = notes;
 
-        simulation.cluster.advance_to(AFTERMATH.after(simulation.cluster.now()));
+        simulation.cluster.advance_to(FOLLOWED_FOR.after(simulation.cluster.now()));
         let end = ClusterView::new(simulation.cluster.state(), simulation.cluster.now());
         let mut not_back = simulation.engine.controller.not_back(&end);
         not_back.retain(|workload| !workload.is_on_its_way());

@@ -7,17 +7,22 @@ use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Stored};
 use decant_model::policy::{Policy, Until};
 use decant_model::quantity::tally;
 use decant_model::state::ClusterState;
-use decant_rules::allowance::{self, Extra};
-use decant_rules::arrivals::InFlight;
+use decant_rules::budget::allowance::{self, Extra};
 use decant_rules::budget::{self, Answer, faults};
+use decant_rules::comeback::parking;
 use decant_rules::comeback::{self, Outlook};
+use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity, ranked};
 use decant_rules::fit::{Old, Placement};
-use decant_rules::not_back::NotBack;
-use decant_rules::route::{self, Route};
+use decant_rules::harm::{losses, refusal};
+use decant_rules::leaving::route::{self, Route};
+use decant_rules::leaving::{filters, pod_rules};
+use decant_rules::maintenance::not_back::NotBack;
+use decant_rules::room::arrivals::InFlight;
+use decant_rules::room::{lack, quota};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{advice, filters, losses, parking, pod_rules, quota, refusal, room, settled};
+use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::settled;
 use itertools::Itertools;
 
 use super::dry_run::DryRun;
@@ -165,7 +170,7 @@ fn fate<'a>(
     findings.extend(run.cluster().setback_of(pod).map(|setback| setback_finding(view, pod, setback)));
     if pod.is_active() && pod.meta.controller.is_some() && run.cluster().setback_of(pod).is_none() {
         findings
-            .extend(Placement::new(view, &pod.node).doubt(pod).map(|doubt| room::unknown(view, pod, doubt)));
+            .extend(Placement::new(view, &pod.node).doubt(pod).map(|doubt| lack::unknown(view, pod, doubt)));
     }
     (history.method.map_or(PodAction::Evict, PodAction::from), findings)
 }
@@ -204,7 +209,7 @@ fn setback_finding<'a>(view: &ClusterView<'a>, pod: &'a Pod, setback: &Setback) 
     };
     match setback {
         Setback::Unschedulable(objections) => {
-            obstacle().unwrap_or_else(|| room::no_room(view, pod, objections))
+            obstacle().unwrap_or_else(|| lack::no_room(view, pod, objections))
         }
         Setback::Refused(refusal) => {
             obstacle().or_else(|| quota::exceeded(view, pod, Old::Running, &[])).unwrap_or_else(|| {

@@ -10,7 +10,7 @@ use decant_model::state::{ClusterState, Folding};
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys, marks};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 

@@ -8,7 +8,7 @@ use decant_model::objects::ObjectRef;
 use decant_model::state::ClusterState;
 use decant_rules::finding;
 use decant_rules::finding::Finding;
-use decant_rules::not_back::NotBack;
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::remedy::Reader;
 use rayon::prelude::*;
 use serde::Serialize;

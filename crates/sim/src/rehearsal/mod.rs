@@ -8,11 +8,11 @@ use decant_model::Name;
 use decant_model::objects::{Kind, Pod};
 use decant_model::policy::Downtime;
 use decant_model::state::Scope;
-use decant_rules::filters;
 use decant_rules::finding::{Code, Finding, Severity, ranked};
+use decant_rules::leaving::filters;
 use decant_rules::remedy::{Remedy, Setting};
 use decant_rules::view::ClusterView;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::workload::WorkloadPods;
 use itertools::Itertools;
 
 pub use self::report::{NodeResult, Rehearsal, RehearsedNode};

@@ -7,19 +7,19 @@ mod moves;
 use std::collections::BTreeSet;
 
 use decant_model::Name;
-use decant_model::marks::{Declaration, Declarer, NodeStage, RollMark, Trail};
+use decant_model::marks::{Declaration, Declarer, DrainedBy, NodeStage, RollMark};
 use decant_model::objects::{Kind, Node, NodeDrain, Stored};
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp, to_the_second};
 use decant_rules::finding::{Code, Finding, Severity, ranked};
-use decant_rules::going_down;
+use decant_rules::maintenance::going_down;
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use itertools::Itertools;
 use serde::Serialize;
 
 use self::drainer::Drainer;
-pub use self::moves::{Move, MoveState};
+pub use self::moves::Move;
 use crate::verdict::{Unread, Verdict};
 
 #[derive(Debug, Serialize)]
@@ -108,17 +108,17 @@ pub fn status(view: &ClusterView<'_>) -> Status {
 fn leaving<'a>(view: &ClusterView<'a>, node: &'a Node) -> Option<LeavingNode> {
     let marker = view.leaving_marker(node)?;
     let drainer = Drainer::of(view, node);
-    let trail = Trail::on(node).unwrap_or_default();
+    let drained_by = DrainedBy::on(node).unwrap_or_default();
     let reason = match &drainer {
         Drainer::NodeDrain(drain, _) => drain.spec.as_ref().ok().and_then(|spec| spec.reason.clone()),
-        _ => trail.reason,
+        _ => drained_by.reason,
     };
     Some(LeavingNode {
         name: node.meta.name.clone(),
         marker: marker.to_owned(),
         drainer: drainer.to_string(),
         since: drainer::since(node, marker),
-        user: trail.user,
+        user: drained_by.user,
         reason,
         pods_left: holds::pods_to_go(view, node, &drainer).len(),
         findings: holds::of(view, node, &drainer),

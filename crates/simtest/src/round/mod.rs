@@ -239,7 +239,7 @@ impl Round {
             self.processes.iter().enumerate().filter_map(|(index, it)| Some((it.next_turn()?, Some(index))));
         let next_incident = self.script.last().map(|(time, _)| (*time, None));
         let next = turns.chain(next_incident).min().filter(|(time, _)| *time <= deadline);
-        if !self.cluster.do_next_chore(next.map_or(deadline, |(time, _)| time)) {
+        if !self.cluster.do_next_reaction(next.map_or(deadline, |(time, _)| time)) {
             let Some((time, process)) = next else { return Ok(false) };
             self.cluster.advance_to(time);
             match process {

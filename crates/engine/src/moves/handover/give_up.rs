@@ -4,11 +4,11 @@ use decant_model::marks::Handover;
 use decant_model::objects::{Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::advice;
-use decant_rules::allowance::{self, Extra};
-use decant_rules::ending::Ending;
+use decant_rules::budget::allowance::{self, Extra};
 use decant_rules::finding::Finding;
-use decant_rules::workload_pods::{Quorum, WorkloadPods};
+use decant_rules::finding::advice;
+use decant_rules::leaving::ending::Ending;
+use decant_rules::workload::{Quorum, WorkloadPods};
 
 use super::{kept_pod, writes};
 use crate::action::ActionKind;

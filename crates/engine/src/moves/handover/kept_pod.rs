@@ -4,7 +4,7 @@ use decant_model::filters::Filters;
 use decant_model::marks::{Handover, Requested};
 use decant_model::objects::{Pod, Stored};
 use decant_rules::finding::{Code, Finding, Severity};
-use decant_rules::pod_rules;
+use decant_rules::leaving::pod_rules;
 
 use crate::moves::pass::WorkloadPass;
 
@@ -19,7 +19,7 @@ pub(super) fn reason(pass: &WorkloadPass<'_, '_>, pod: &Pod, mark: &Handover) ->
     }
     // An app may mark itself as it takes on work, in mid-move too.
     pod_rules::do_not_disrupt(pass.view, pod)?;
-    let wait = match pass.agenda.request_for(pod) {
+    let wait = match pass.orders.request_for(pod) {
         Some(request) => pod_rules::wait(pass.view, pod, &request.filters, &request.policy),
         None => pod_rules::wait(pass.view, pod, &Filters::default(), &mark.policy),
     };

@@ -5,15 +5,16 @@ use decant_model::objects::{Kind, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::quantity::tally;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::allowance::{self, Extra};
+use decant_rules::budget::allowance::{self, Extra};
 use decant_rules::comeback::{self, Outlook};
-use decant_rules::ending::Ending;
+use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
-use decant_rules::replacement::{ReplacementStatus, settling_reason};
-use decant_rules::route::EvictReason;
-use decant_rules::workload_pods::Quorum;
-use decant_rules::{advice, quota, room, scale_up};
+use decant_rules::leaving::ending::Ending;
+use decant_rules::leaving::replacement::{ReplacementStatus, settling_reason};
+use decant_rules::leaving::route::EvictReason;
+use decant_rules::room::{lack, quota, scale_up};
+use decant_rules::workload::Quorum;
 
 use super::{give_up, kept_pod, writes};
 use crate::moves::decision::Decision;
@@ -24,7 +25,7 @@ use crate::moves::orders::MoveRequest;
 use crate::moves::pass::WorkloadPass;
 use crate::moves::progress::{MoveMethod, MoveState};
 use crate::moves::timers::TimerKind;
-use crate::moves::{last_rung, plain};
+use crate::moves::{last_resort, plain};
 
 enum HandoverState<'p, 'a> {
     /// The pod is back with its ReplicaSet, and still carries our marks.
@@ -66,10 +67,10 @@ fn state<'p, 'a>(
     if !pod.is_active() {
         return HandoverState::Finished;
     }
-    if let Some(request) = pass.agenda.drain_of(pod).filter(|_| mark.cause != Cause::Drain) {
+    if let Some(request) = pass.orders.drain_of(pod).filter(|_| mark.cause != Cause::Drain) {
         return HandoverState::TakenOver(request);
     }
-    if pass.agenda.gives_up(pod) || !pass.cause_holds(pod, &mark.cause) {
+    if pass.orders.gives_up(pod) || !pass.cause_holds(pod, &mark.cause) {
         return HandoverState::GivingUp { failure: None };
     }
     if let ReplacementStatus::Misplaced(misplaced) = replacement
@@ -125,18 +126,19 @@ fn was_overtaken(pass: &WorkloadPass<'_, '_>, mark: &Handover, replacement: Repl
     mark.cause != Cause::Drain && is_on_its_way && new_and_serving >= tally(replicas.handovers())
 }
 
-pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, mark: &Handover) -> Decision {
+pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Decision> {
+    let mark = &Handover::on(pod)?;
     let policy = &mark.policy;
     let replacement = ReplacementStatus::of(pass.view, pass.replicas, pod);
     let is_serving = matches!(replacement, ReplacementStatus::Serving);
     let serving_timer = is_serving.then(|| pass.timer(TimerKind::Serving, &pod.meta));
-    let is_due = pass.agenda.drain_of(pod).is_some_and(|it| it.deadline.is_some() && !it.goes_last);
+    let is_due = pass.orders.drain_of(pod).is_some_and(|it| it.deadline.is_some() && !it.goes_last);
     let settle = if is_due { Period::ZERO } else { policy.settle };
     let settled_at = serving_timer.map(|timer| timer.reaches(settle));
     let starting = || Decision::pause(MoveState::Starting, replacement.describe(pass.replicas));
 
     let decision = match state(pass, pod, mark, replacement, settled_at) {
-        HandoverState::HandedBack => return clean_up(pass, pod, mark),
+        HandoverState::HandedBack => return Some(clean_up(pass, pod, mark)),
         HandoverState::Finished => {
             eviction::decide(pass, pod, Eviction::new(policy, Quorum::NONE, "evicted: it has finished"))
         }
@@ -179,7 +181,7 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, ma
         failure: (is_held_up && !was_overtaken(pass, mark, replacement))
             .then(|| failure(pass, pod, mark, replacement)),
     });
-    decision.by(MoveMethod::Handover).keeping(serving_timer).waking_at([mark.deadline]).noting(watched)
+    Some(decision.by(MoveMethod::Handover).keeping(serving_timer).waking_at([mark.deadline]).noting(watched))
 }
 
 /// An eviction that leaves the Deployment serving in full. Only the handover's own deadline ends its wait.
@@ -234,17 +236,14 @@ fn replacement_on_leaving_node<'a>(pass: &WorkloadPass<'_, 'a>) -> Option<(&'a P
     is_still_starting.then_some((pod, mark.policy))
 }
 
-pub(in crate::moves) fn evict_misplaced<'a>(
-    pass: &WorkloadPass<'_, 'a>,
-    pod: &'a Pod,
-    policy: &Policy,
-) -> Decision {
+pub(in crate::moves) fn evict_misplaced<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Decision> {
+    let (_, policy) = misplaced_replacement(pass).filter(|(other, _)| other.meta.uid == pod.meta.uid)?;
     let message = match pass.view.is_on_leaving_node(pod) {
         true => "evicted: it landed on a node that is leaving",
         false => "evicted: the pod that it was to replace is staying",
     };
-    let eviction = beside_full_deployment(pass, policy, message);
-    eviction::decide(pass, pod, eviction).by(MoveMethod::Evict)
+    let eviction = beside_full_deployment(pass, &policy, message);
+    Some(eviction::decide(pass, pod, eviction).by(MoveMethod::Evict))
 }
 
 /// Why the replacement cannot be placed, and how long to give that to clear.
@@ -258,11 +257,11 @@ fn lack_of_room<'a>(
     let namespace = &pod.meta.namespace;
     match replacement {
         ReplacementStatus::NotServing(waiting) if let Some(message) = waiting.why_unschedulable() => {
-            if let Some(obstacle) = room::unplaced_by_own_rules(view, pod) {
+            if let Some(obstacle) = lack::unplaced_by_own_rules(view, pod) {
                 return Some((obstacle, Period::ZERO));
             }
             let may_get_a_node = scale_up::is_under_way(view, pod).unwrap_or(true);
-            (!may_get_a_node).then(|| (room::no_room(view, pod, message), policy.room_timeout))
+            (!may_get_a_node).then(|| (lack::no_room(view, pod, message), policy.room_timeout))
         }
         ReplacementStatus::NotCreated if let Some(refusal) = refused_creation(pass, pod, policy) => {
             Some(refusal)
@@ -274,7 +273,7 @@ fn lack_of_room<'a>(
             let reason = if view.cluster.knows(Kind::Quota, namespace) {
                 quota::exceeded(view, pod, Old::Running, &[])?
             } else {
-                Finding { code: Code::QuotaExceeded, ..room::no_room(view, pod, failure) }
+                Finding { code: Code::QuotaExceeded, ..lack::no_room(view, pod, failure) }
             };
             (!quota::will_be_freed(view, namespace)).then_some((reason, QUOTA_LAG))
         }
@@ -289,7 +288,7 @@ fn refused_creation<'a>(
     policy: &Policy,
 ) -> Option<(Finding, Period)> {
     let failure = pass.replicas.create_failure().filter(|failure| !failure.contains("exceeded quota"))?;
-    if !last_rung::is_open(pass, pod, policy) {
+    if !last_resort::is_open(pass, pod, policy) {
         return None;
     }
     let message = format!("it is failing to create pods: {failure}");
@@ -318,7 +317,7 @@ fn evict_plainly<'a>(
 
 /// Takes our marks off a pod that is back with its ReplicaSet, once that has shed its surplus.
 fn clean_up(pass: &WorkloadPass<'_, '_>, pod: &Pod, mark: &Handover) -> Decision {
-    let patience = pass.agenda.request_for(pod).map_or(mark.policy, |request| request.policy).ready_timeout;
+    let patience = pass.orders.request_for(pod).map_or(mark.policy, |request| request.policy).ready_timeout;
     if pod.is_active() && pass.replicas.has_surplus() {
         let reason = "its ReplicaSet has not removed the surplus pod yet";
         let finding = advice::held(&pod.reference(), &pod.node_name(), reason).at(Severity::Waiting);

@@ -5,10 +5,11 @@ use decant_model::objects::{Kind, Node, Owner, Pod, Workload};
 use decant_model::policy::Downtime;
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use decant_rules::ending::{Ending, former_replica_set};
 use decant_rules::finding::Finding;
-use decant_rules::workload_pods::WorkloadPods;
-use decant_rules::{losses, pod_rules};
+use decant_rules::harm::losses;
+use decant_rules::leaving::ending::{Ending, former_replica_set};
+use decant_rules::leaving::pod_rules;
+use decant_rules::workload::WorkloadPods;
 use serde_json::json;
 
 use super::kept_pod;

@@ -8,5 +8,5 @@ mod scale_back;
 mod states;
 mod writes;
 
-pub(super) use self::states::{decide, evict, next_to_evict};
+pub(super) use self::states::{decide, evict_next, next_to_evict};
 pub(super) use self::writes::begin;

@@ -2,10 +2,10 @@
 
 use decant_model::marks::Surge;
 use decant_model::objects::{Kind, Pod, Stored, Workload};
-use decant_model::time::{Period, Timestamp};
-use decant_rules::advice;
-use decant_rules::scale::{has_original_members, left_raised, stand_in};
-use decant_rules::workload_pods::WorkloadPods;
+use decant_model::time::Period;
+use decant_rules::finding::advice;
+use decant_rules::leaving::scale::{has_original_members, left_raised, stand_in};
+use decant_rules::workload::WorkloadPods;
 
 use super::writes;
 use crate::moves::decision::Decision;
@@ -13,8 +13,6 @@ use crate::moves::min_replicas;
 use crate::moves::pass::WorkloadPass;
 use crate::moves::progress::MoveState;
 
-/// How long an eviction by a Decant that writes no intents may take to show.
-const EVICTION_LAG: Period = Period::seconds(5);
 /// How long the copy of a record can be in our view before the original is.
 const COPY_LAG: Period = Period::seconds(2);
 
@@ -24,9 +22,7 @@ enum ScaleBackState<'a> {
     /// The record still lists pods, and another process could evict one on the strength of that.
     Listed,
     /// An eviction may be under way, and scaling back as well would take two pods.
-    AwaitingEvictions {
-        until: Option<Timestamp>,
-    },
+    AwaitingEvictions,
     /// A StatefulSet's moved member is not available yet.
     AwaitingMember,
     /// This extra member stands in for one that has stayed down past the deadline.
@@ -45,9 +41,8 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, workload: &Workload, surge: &Surge) ->
     if lists_running_pod(replicas, surge) || (lacks_member && !surge.pods.is_empty()) {
         return ScaleBackState::Listed;
     }
-    let until = surge.cancelled.map(|time| EVICTION_LAG.after(time)).filter(|time| *time > pass.now);
-    if until.is_some() || replicas.pods.iter().any(|pod| pass.ledger.has_intent(pod)) {
-        return ScaleBackState::AwaitingEvictions { until };
+    if replicas.pods.iter().any(|pod| pass.ledger.has_intent(pod)) {
+        return ScaleBackState::AwaitingEvictions;
     }
     if lacks_member && surge.deadline > pass.now {
         return ScaleBackState::AwaitingMember;
@@ -90,9 +85,7 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Workload, su
             };
             Decision::write(state, vec![writes::record(workload, &record)], reason, timeout)
         }
-        ScaleBackState::AwaitingEvictions { until } => {
-            Decision::pause(MoveState::CleaningUp, "scaling back").waking_at(until)
-        }
+        ScaleBackState::AwaitingEvictions => Decision::pause(MoveState::CleaningUp, "scaling back"),
         ScaleBackState::AwaitingMember => {
             let reason = "waiting for the moved member before scaling back";
             Decision::pause(MoveState::CleaningUp, reason).waking_at([surge.deadline])

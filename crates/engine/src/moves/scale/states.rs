@@ -4,11 +4,11 @@ use decant_model::marks::{Cause, Surge};
 use decant_model::objects::{Kind, Pod, Workload};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
-use decant_rules::advice;
-use decant_rules::allowance::{self, Extra};
+use decant_rules::budget::allowance::{self, Extra};
+use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
-use decant_rules::workload_pods::{Quorum, WorkloadPods};
+use decant_rules::workload::{Quorum, WorkloadPods};
 
 use super::{scale_back, writes};
 use crate::action::ActionKind;
@@ -21,7 +21,7 @@ use crate::moves::orders::MoveRequest;
 use crate::moves::pass::WorkloadPass;
 use crate::moves::progress::{MoveMethod, MoveState};
 use crate::moves::timers::{Timer, TimerKind};
-use crate::moves::{comeback, ladder};
+use crate::moves::{comeback, fallback};
 
 /// How often to raise a count that something keeps resetting.
 const MOST_ATTEMPTS: u32 = 3;
@@ -67,7 +67,7 @@ impl<'a> SurgeView<'a> {
         let is_to_move = |pod: &&Pod| {
             pod.is_active()
                 && surge.pods.contains(&pod.meta.uid)
-                && !pass.agenda.gives_up(pod)
+                && !pass.orders.gives_up(pod)
                 && pass.cause_holds(pod, &surge.cause)
         };
         let to_move = pass.replicas.pods.iter().copied().filter(is_to_move).collect();
@@ -89,7 +89,7 @@ impl<'a> SurgeView<'a> {
             return SurgeState::Over;
         };
         if surge.cause != Cause::Drain
-            && let Some(request) = to_move.iter().find_map(|pod| pass.agenda.drain_of(pod))
+            && let Some(request) = to_move.iter().find_map(|pod| pass.orders.drain_of(pod))
         {
             return SurgeState::TakenOver(request);
         }
@@ -100,7 +100,7 @@ impl<'a> SurgeView<'a> {
             return SurgeState::Overdue;
         }
         if count < surge.raised {
-            return ladder::refused_raise(pass).map_or(SurgeState::Unraised, SurgeState::Refused);
+            return fallback::refused_raise(pass).map_or(SurgeState::Unraised, SurgeState::Refused);
         }
         // kubectl retries by name, so after our eviction its next try would hit the new member.
         let is_theirs_to_evict = surge.cause != Cause::Drain && workload.kind() == Kind::StatefulSet;
@@ -126,7 +126,7 @@ impl<'a> SurgeView<'a> {
                 && !surge.pods.contains(&pod.meta.uid)
                 && pass.cause_holds(pod, &surge.cause)
         };
-        let alike = pass.agenda.requests.iter().filter(|it| it.cause == surge.cause);
+        let alike = pass.orders.requests.iter().filter(|it| it.cause == surge.cause);
         alike.map(|request| request.pod).filter(joins).map(|pod| pod.meta.uid.clone()).collect()
     }
 
@@ -144,7 +144,7 @@ impl<'a> SurgeView<'a> {
 
 const AWAITING_DRAINER: &str = "the budget is open, and the drain has not evicted the pod";
 
-/// The next step for the record on this workload. Its pods are evicted by [`evict`].
+/// The next step for the record on this workload. Its pods are evicted by [`evict_next`].
 pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Workload) -> Decision {
     let Some(current) = SurgeView::of(pass, workload) else {
         let unreadable = advice::unreadable_mark(&workload.reference(), &workload.meta);
@@ -158,7 +158,7 @@ pub(in crate::moves) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, workload: &'a Wo
         return scale_back::release_copy(pass, workload, surge);
     }
     // Asked for here, so that nothing is undone before the autoscalers have been read.
-    let _ = decant_rules::scale::autoscaler(pass.view, workload);
+    let _ = decant_rules::leaving::scale::autoscaler(pass.view, workload);
     let timeout = surge.policy.ready_timeout;
     let rewrite = |record: Surge, message: &str| {
         let action = writes::record(workload, &record).with_message(message);
@@ -216,10 +216,11 @@ pub(in crate::moves) fn next_to_evict<'a>(pass: &WorkloadPass<'_, 'a>) -> Option
     }
 }
 
-pub(in crate::moves) fn evict<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, surge: &Surge) -> Decision {
+pub(in crate::moves) fn evict_next<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Decision> {
+    let (_, surge) = next_to_evict(pass).filter(|(next, _)| next.meta.uid == pod.meta.uid)?;
     // The extra member may have taken the only room.
     if let Some(hold) = comeback::hold_member(pass, pod, &surge.policy) {
-        return hold.by(MoveMethod::Scale);
+        return Some(hold.by(MoveMethod::Scale));
     }
     let record = pass.replicas.workload.map(|workload| Query::one(workload.key()));
     let eviction = Eviction {
@@ -232,7 +233,7 @@ pub(in crate::moves) fn evict<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, sur
         ..Eviction::new(&surge.policy, Quorum::Serving(surge.raised - 1), "evicted: an extra pod serves")
     };
     let budget_blocker = allowance::blocker(pass.view, pod, &surge.policy, Extra::Later);
-    eviction::decide(pass, pod, eviction).with_findings(budget_blocker).by(MoveMethod::Scale)
+    Some(eviction::decide(pass, pod, eviction).with_findings(budget_blocker).by(MoveMethod::Scale))
 }
 
 /// Only a raise that is known to have been made, and was then undone, counts as an attempt.

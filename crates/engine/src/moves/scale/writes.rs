@@ -1,12 +1,12 @@
 //! The writes of a scale surge.
 
-use decant_model::marks::{self, Cause, RetryAfter, Surge};
+use decant_model::marks::{self, Cause, Surge};
 use decant_model::objects::{Pod, Workload};
 use decant_model::text::count;
 use decant_model::{Name, keys};
 use decant_rules::finding::Finding;
-use decant_rules::method;
-use decant_rules::workload_pods::WorkloadPods;
+use decant_rules::leaving::method;
+use decant_rules::workload::WorkloadPods;
 
 use crate::action::{Action, ActionKind, Patch, Write};
 use crate::fresh_check::{FreshCheck, Precondition, Query};
@@ -23,7 +23,7 @@ pub(in crate::moves) fn begin(
     warnings: Vec<Finding>,
 ) -> Vec<Action> {
     let alike = pass
-        .agenda
+        .orders
         .requests
         .iter()
         .filter(|other| other.cause == request.cause && other.policy == request.policy);
@@ -74,7 +74,7 @@ pub(super) fn raise(pass: &WorkloadPass<'_, '_>, workload: &Workload, surge: &Su
             marks::encode(surge).into()
         }
     };
-    if let Ok(Some(autoscaler)) = decant_rules::scale::autoscaler(pass.view, workload) {
+    if let Ok(Some(autoscaler)) = decant_rules::leaving::scale::autoscaler(pass.view, workload) {
         actions.extend(min_replicas::raise(autoscaler, surge, pass.now));
     }
     // An autoscaler would get there too, but only at its next tick.
@@ -108,13 +108,8 @@ pub(super) fn give_up(
     pods: &[&Pod],
     failure: &Finding,
 ) -> Vec<Action> {
-    let mut actions = Vec::new();
-    for pod in pods.iter().filter(|pod| pass.needs_retry_mark(pod)) {
-        let failures = RetryAfter::on(&pod.meta).map_or(0, |retry| retry.failures);
-        let patch = Patch::default()
-            .annotate(keys::RETRY_AFTER, marks::encode(&RetryAfter::following(failures, pass.now)));
-        actions.push(Action::on_pod(ActionKind::Marked, pod, patch).with_message("will be retried later"));
-    }
+    let to_mark = pods.iter().filter(|pod| pass.needs_retry_mark(pod));
+    let mut actions: Vec<_> = to_mark.map(|pod| Action::retry_later(pod, pass.now)).collect();
     let ended = Surge { pods: Vec::new(), deadline: pass.now, cancelled: Some(pass.now), ..surge.clone() };
     // A drain of ours reports the failure as its pods' own. In any other, nobody would.
     let unreported = (surge.cause != Cause::Drain).then(|| failure.clone());

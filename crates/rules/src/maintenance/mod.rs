@@ -1,0 +1,8 @@
+//! May a node be emptied or go down, and is it back?
+
+pub mod ahead;
+pub mod attachments;
+pub mod going_down;
+pub mod held;
+pub mod not_back;
+pub mod pacing;
