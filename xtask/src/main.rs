@@ -18,7 +18,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::build::{Profile, build, cargo};
 
-const DRAIN_TESTS: [&str; 4] = ["promises::", "hazards::", "cases_drain::", "scaling::"];
+const DRAIN_TESTS: [&str; 4] = ["promises::", "hazards::", "draining::", "scaling::"];
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]

@@ -3,11 +3,11 @@
 mod admission;
 mod audit;
 mod autoscalers;
-mod cases_comeback;
-mod cases_drain;
-mod cases_explain;
-mod cases_room;
 mod chart;
+mod comeback;
+mod draining;
+mod explaining;
+mod room;
 // Its tests wait for over a minute, so its name has them start early.
 mod claims_stranded;
 mod completion;

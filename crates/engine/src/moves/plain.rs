@@ -5,9 +5,7 @@ use decant_model::objects::{Pod, Stored, Workload};
 use decant_model::policy::{Policy, Until};
 use decant_rules::budget::allowance;
 use decant_rules::comeback::parking;
-use decant_rules::comeback::{
-    Outlook, obstacle_besides_parking, obstacle_besides_room, parked_by,
-};
+use decant_rules::comeback::{Outlook, obstacle_besides_parking, obstacle_besides_room, parked_by};
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::fit::Old;
 use decant_rules::harm::consent::Consent;

@@ -236,12 +236,15 @@ impl<'s, 'a> Placement<'s, 'a> {
         let mut objections = Objections::new();
         let mut first_open = None;
         for node in nodes.into_iter().filter(|node| node.meta.name != SOME_NODE) {
+            let is_preferred = !node.cordoned && node.taints.iter().all(|it| needs.tolerates(it));
+            // Early in a roll, nearly every node has the queue's taint.
+            if first_open.is_some() && !is_preferred {
+                continue;
+            }
             match self.objection(filter, node) {
                 Some(objection) => *objections.entry(objection).or_default() += 1,
-                None if !node.cordoned && node.taints.iter().all(|it| needs.tolerates(it)) => {
-                    return Ok(node);
-                }
-                None => first_open = first_open.or(Some(node)),
+                None if is_preferred => return Ok(node),
+                None => first_open = Some(node),
             }
         }
         first_open.ok_or(objections)

@@ -110,9 +110,9 @@ fn old_proxy(view: &ClusterView<'_>, pod: &Pod) -> Option<&'static str> {
     view.cluster.pods_on(pod.node.as_ref()?).any(|other| other.is_old_cilium).then_some("Cilium")
 }
 
-fn as_last_endpoint(
-    view: &ClusterView<'_>,
-    pod: &Pod,
+fn as_last_endpoint<'a>(
+    view: &ClusterView<'a>,
+    pod: &'a Pod,
     service: &Service,
     is_going: impl Fn(&Pod) -> bool,
 ) -> Option<Obstacle> {
@@ -123,8 +123,13 @@ fn as_last_endpoint(
             && !is_going(other)
             && slices.iter().any(|slice| slice.serves(&other.meta.uid))
     };
-    let selected = view.cluster.pods_matching(&pod.meta.namespace, service.selector.as_ref()?);
-    let mut others = selected.into_iter().filter(takes_traffic).peekable();
+    let selector = service.selector.as_ref()?;
+    // Its siblings come first, since a Service can select a whole namespace.
+    let replicas = view.workload_pods(pod);
+    let siblings = replicas.pods.iter().copied().filter(|other| selector.matches(&other.meta.labels));
+    let selected =
+        std::iter::once(()).flat_map(|()| view.cluster.pods_matching(&pod.meta.namespace, selector));
+    let mut others = siblings.chain(selected).filter(takes_traffic).peekable();
     if others.peek().is_none() {
         Some(Obstacle::LastEndpoint)
     } else if service.has_local_traffic && !others.any(|other| other.node == pod.node) {

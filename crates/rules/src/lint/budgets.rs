@@ -4,7 +4,7 @@ use decant_model::filters::Filters;
 use decant_model::objects::{Budget, Kind, Pod, Stored};
 use decant_model::policy::Policy;
 
-use super::{Drainer, ignores, is_ignored_by, with_advice};
+use super::terms::{Drainer, ignores, is_ignored_by, with_advice};
 use crate::budget::report;
 use crate::budget::{faults, named_members};
 use crate::finding::{Code, Finding, Severity};

@@ -7,7 +7,8 @@ use decant_model::policy::Policy;
 use decant_model::text::count;
 use decant_model::{Name, keys};
 
-use super::{Drainer, budgets, is_ignored_by, with_advice};
+use super::budgets;
+use super::terms::{Drainer, is_ignored_by, with_advice};
 use crate::finding::advice;
 use crate::finding::{Code, Finding, Severity};
 use crate::harm::consent::Consent;

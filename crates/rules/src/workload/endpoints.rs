@@ -17,27 +17,16 @@ pub(crate) struct Services<'a> {
     selecting: Option<(Labels, Vec<&'a Service>)>,
     /// By the Service's name, since each member of a StatefulSet has labels of its own.
     endpoints: HashMap<&'a Name, Endpoints<'a>>,
-    /// By UID, so only for pods as the cluster has them. A step counts the same pods several times.
-    answers: HashMap<Name, Option<&'a Service>>,
 }
 
 impl<'a> Services<'a> {
     /// `pods` is how many will be asked about.
     pub fn new(cluster: &'a ClusterState, pods: usize) -> Self {
-        Self { cluster, pods, selecting: None, endpoints: HashMap::default(), answers: HashMap::default() }
+        Self { cluster, pods, selecting: None, endpoints: HashMap::default() }
     }
 
     /// A Service that selects the pod, and whose EndpointSlices do not show it serving.
     pub fn awaiting(&mut self, pod: &Pod) -> Option<&'a Service> {
-        if let Some(answer) = self.answers.get(&pod.meta.uid) {
-            return *answer;
-        }
-        let answer = self.look_up(pod);
-        self.answers.insert(pod.meta.uid.clone(), answer);
-        answer
-    }
-
-    fn look_up(&mut self, pod: &Pod) -> Option<&'a Service> {
         self.selecting.take_if(|(labels, _)| *labels != pod.meta.labels);
         let (_, services) = self.selecting.get_or_insert_with(|| {
             let mut services = self.cluster.services_of(pod);

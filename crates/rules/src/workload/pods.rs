@@ -1,12 +1,14 @@
 //! The pods that stand in for each other: those of one workload.
 
 use std::cell::{OnceCell, RefCell};
+use std::ptr;
 
 use decant_model::marks::{Handover, RetryAfter};
 use decant_model::objects::{Kind, ObjectRef, Owner, Pod, Service, Stored, Trouble, Workload, head_count};
 use decant_model::state::{ClusterState, Scope};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
+use foldhash::HashMap;
 
 use crate::workload::endpoints::Services;
 use crate::workload::per_node;
@@ -26,6 +28,8 @@ pub struct WorkloadPods<'a> {
     now: Timestamp,
     handovers: OnceCell<Vec<(&'a Pod, Handover)>>,
     services: RefCell<Services<'a>>,
+    /// Of each of `pods`, by its address. A step counts the same pods many times.
+    readiness: OnceCell<HashMap<*const Pod, Readiness<'a>>>,
 }
 
 /// How close a pod is to serving. Whatever counts on a pod to carry traffic asks this.
@@ -113,6 +117,7 @@ impl<'a> WorkloadPods<'a> {
             now,
             handovers: OnceCell::new(),
             services,
+            readiness: OnceCell::new(),
         }
     }
 
@@ -174,6 +179,12 @@ impl<'a> WorkloadPods<'a> {
     }
 
     pub fn readiness(&self, pod: &Pod) -> Readiness<'a> {
+        let of_all = || self.pods.iter().map(|&own| (ptr::from_ref(own), self.find_readiness(own))).collect();
+        let known = self.readiness.get_or_init(of_all).get(&ptr::from_ref(pod));
+        known.copied().unwrap_or_else(|| self.find_readiness(pod))
+    }
+
+    fn find_readiness(&self, pod: &Pod) -> Readiness<'a> {
         if !pod.is_ready() || self.is_on_deleted_node(pod) {
             return Readiness::NotReady;
         }
@@ -193,8 +204,8 @@ impl<'a> WorkloadPods<'a> {
     /// Whether it serves, or would if its eviction were called off. Withdrawal takes a pod that carries an intent
     /// out of its Services, and the kubelet may put it back. Neither must change what is decided about it.
     pub fn serves_until_evicted(&self, pod: &Pod) -> bool {
-        let is_leaving = pod.meta.annotations.has(keys::EVICTING) && !self.is_on_deleted_node(pod);
-        self.serves(pod) || (is_leaving && self.is_available(pod))
+        let is_leaving = || pod.meta.annotations.has(keys::EVICTING) && !self.is_on_deleted_node(pod);
+        self.serves(pod) || (is_leaving() && self.is_available(pod))
     }
 
     /// What a pod is doing, to follow its name in a sentence.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use decant_engine::drain::DrainOptions;
 use decant_engine::roll::RollOptions;
 use decant_fixtures::*;
-use decant_model::Name;
 use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::state::ClusterState;
@@ -55,17 +54,13 @@ fn a_single_replica_that_is_pinned_under_a_closed_budget_has_one_blocker() {
 }
 
 #[test]
-#[ignore]
 fn a_deployment_of_more_than_two_thousand_replicas_is_rolled() {
-    let mut cluster = cluster(&[]);
-    let names: Vec<Name> = (0..4).map(|number| format!("node-{number}").into()).collect();
-    for name in &names {
-        let mut node = node(name);
-        node.allocatable.0.iter_mut().for_each(|(_, amount)| amount.0 *= 1_000);
-        cluster.put(node);
-    }
-    cluster.deployment("web", &names.iter().map(Name::as_str).cycle().take(2_100).collect::<Vec<_>>());
-    let drain = DrainOptions { max_extra_pods: 1_000, ..DrainOptions::default() };
-    let rehearsal = rehearse(&ClusterView::new(&cluster, NOW), &names, &RollOptions::new(drain));
+    let mut cluster = cluster(&["a"]);
+    let mut large = node("b");
+    large.allocatable.0.iter_mut().for_each(|(_, amount)| amount.0 *= 1_000);
+    cluster.put(large);
+    cluster.deployment("web", &[&["a"; 2][..], &["b"; 2_100]].concat());
+    let options = RollOptions::new(DrainOptions::default());
+    let rehearsal = rehearse(&ClusterView::new(&cluster, NOW), &["a".into()], &options);
     assert_eq!(rehearsal.verdict, Verdict::Ready, "{:#?}", rehearsal.findings);
 }

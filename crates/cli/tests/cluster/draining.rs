@@ -1,4 +1,4 @@
-//! Situations that users of other tools have reported, each named after its report.
+//! Plain drains of one node. Each case names the report of another tool that it comes from.
 
 use crate::support::*;
 
