@@ -201,8 +201,10 @@ fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
         let mut command = cargo();
         // The tests mostly wait for the cluster, so more of them than cores can run at once.
         command
-            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=8"])
+            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=5"])
             .args(filters);
+        // Several control planes share the cores, and Go would spend a fifth of their time looking for work.
+        command.env("GOMAXPROCS", "1");
         command.envs(rounds.map(|rounds| ("DECANT_ROUNDS", rounds.to_string())));
         command
     };

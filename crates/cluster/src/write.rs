@@ -7,10 +7,11 @@ use decant_engine::batch::{Batch, BatchRun, NextRequest};
 use decant_engine::fresh_check::{Query, refreshed};
 use decant_engine::outcome::{Outcome, Refusal};
 use decant_model::objects::{Budget, Key, Kind, Meta, Object, Pod, Stored};
-use decant_model::state::ClusterState;
+use decant_model::state::{ClusterState, Scope};
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use decant_rules::budget::{self, Answer};
+use futures::future::try_join_all;
 use http::Method;
 use serde_json::{Value, json};
 
@@ -71,22 +72,31 @@ pub async fn dry_run(api: &Api, action: &Action) -> Outcome {
 }
 
 async fn read_afresh(mirror: &Mirror, queries: Vec<Query>) -> Result<Vec<(Query, Vec<Object>)>, ApiError> {
+    // The order matters, but no pod goes straight from one node to another, so those lists can be made at once.
+    let is_of_a_node = |query: &Query| matches!(&query.scope, Scope::Node(name) if !name.is_empty());
+    let rounds: Vec<&[Query]> =
+        queries.chunk_by(|one, next| is_of_a_node(one) && is_of_a_node(next)).collect();
     let mut lists = Vec::new();
-    for query in queries {
-        if query.kind == Kind::CustomOwner {
-            // It cannot be listed. Reading it again puts it in the mirror, which the lists are laid over.
-            for owner in
-                mirror.read(|state| query.find_in(&state.cluster).into_iter().cloned().collect::<Vec<_>>())
-            {
-                mirror.refresh_owner(&owner).await?;
-            }
-            continue;
-        }
-        let mut objects = Vec::new();
-        mirror.api().list(query.kind, &address_of(&query), |page| objects.extend(page)).await?;
-        lists.push((query, objects));
+    for round in rounds {
+        let listed = try_join_all(round.iter().map(|query| list(mirror, query))).await?;
+        lists.extend(listed.into_iter().flatten());
     }
     Ok(lists)
+}
+
+async fn list(mirror: &Mirror, query: &Query) -> Result<Option<(Query, Vec<Object>)>, ApiError> {
+    if query.kind == Kind::CustomOwner {
+        // It cannot be listed. Reading it again puts it in the mirror, which the lists are laid over.
+        for owner in
+            mirror.read(|state| query.find_in(&state.cluster).into_iter().cloned().collect::<Vec<_>>())
+        {
+            mirror.refresh_owner(&owner).await?;
+        }
+        return Ok(None);
+    }
+    let mut objects = Vec::new();
+    mirror.api().list(query.kind, &address_of(query), |page| objects.extend(page)).await?;
+    Ok(Some((query.clone(), objects)))
 }
 
 /// Even one object is read by a list, since every role that can watch it can list it.

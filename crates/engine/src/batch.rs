@@ -123,7 +123,7 @@ impl BatchRun {
         self.read = None;
         // An API server whose lists take this long must still get its writes.
         if !was_used {
-            self.freshness = Period(self.freshness.0.saturating_mul(2));
+            self.freshness = Period(Period::between(asked_at, now).0.saturating_mul(2));
         }
     }
 

@@ -110,12 +110,13 @@ impl Server {
 #[test]
 fn one_read_serves_the_whole_batch_until_it_is_stale() {
     let both = "list web-0 web-1";
-    let cases: [(&str, u64, u64, &[&str]); 4] = [
+    let cases: [(&str, u64, u64, &[&str]); 5] = [
         ("all at once", 0, 0, &[both, "write web-0", "write web-1"]),
         ("just fresh enough", 0, 2000, &[both, "write web-0", "write web-1"]),
         ("a slow write", 0, 2001, &[both, "write web-0", "list web-1", "write web-1"]),
         // Its age counts from the request, and the second try is given longer.
         ("slow lists", 3000, 0, &[both, both, "write web-0", "write web-1"]),
+        ("very slow lists", 6000, 0, &[both, both, "write web-0", "write web-1"]),
     ];
     for (situation, list_millis, write_millis, expected) in cases {
         let server = Server {

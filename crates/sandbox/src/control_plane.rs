@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::flags::{API_SERVER, API_SERVICE, CONTROLLER_MANAGER, CONTROLLERS, Lay
 use crate::kubelet::{self, Behaviours};
 use crate::process::{Guarded, Usage};
 use crate::programs::Programs;
-use crate::{Client, RUNTIME, credentials, wait_for, wait_until};
+use crate::{Client, RUNTIME, Shared, credentials, wait_for, wait_until};
 
 /// Names a `decant` to run in place of Kubernetes' disruption controller.
 pub const DISRUPTION_VARIABLE: &str = "DECANT_SANDBOX_DISRUPTION";
@@ -33,11 +33,10 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// One for the whole process, which tests divide into scenes.
+    /// One that several tests divide into scenes.
     pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Arc<Sandbox>> =
-            LazyLock::new(|| Sandbox::start().expect("the sandbox starts"));
-        Arc::clone(&SHARED)
+        static SHARED: Shared<Sandbox> = Shared::new(|| Sandbox::start().expect("the sandbox starts"));
+        SHARED.get()
     }
 
     pub fn start() -> Result<Arc<Self>> {

@@ -23,6 +23,7 @@ mod registry;
 mod release;
 mod scene;
 mod server;
+mod shared;
 pub mod soak;
 mod storage;
 mod time;
@@ -47,6 +48,7 @@ pub use self::registry::Registry;
 pub use self::release::{CHART, Release, Replica, succeed};
 pub use self::scene::Scene;
 pub use self::server::{Server, base64};
+pub use self::shared::Shared;
 pub use self::storage::local_disk;
 pub use self::time::{time_after, time_now};
 
@@ -81,7 +83,7 @@ fn wait_up_to<T>(patience: Duration, what: &str, mut probe: impl FnMut() -> Opti
         }
         assert!(started.elapsed() < patience, "timed out waiting for {what}");
         std::thread::sleep(
-            (started.elapsed() / 10).clamp(Duration::from_millis(25), Duration::from_millis(250)),
+            (started.elapsed() / 5).clamp(Duration::from_millis(50), Duration::from_millis(250)),
         );
     }
 }

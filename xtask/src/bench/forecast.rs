@@ -11,7 +11,8 @@ use super::verdict;
 use crate::snapshot::large::{self, PODS_PER_NODE};
 
 const RUNS: usize = 3;
-const UPGRADES: [&str; 4] = ["--drainer decant", "--strategy replace", "--drainer kubectl", "--parallel 5"];
+const UPGRADES: [&str; 5] =
+    ["--drainer decant", "--strategy replace", "--drainer kubectl", "--parallel 5", "--parallel 10%"];
 
 pub fn run(decant: &Path) -> Result<()> {
     let folder = tempfile::tempdir()?;

@@ -15,12 +15,13 @@ const MOST_GROWTH: f64 = 15.0;
 const ONE_ZONE: &str = "--selector=topology.kubernetes.io/zone=zone-0";
 
 /// Each with its full number of nodes, and those that are planned.
-const SHAPES: [(&str, Awkward, usize, &str); 5] = [
+const SHAPES: [(&str, Awkward, usize, &str); 6] = [
     ("one Deployment of 4,000, spread over zones", Awkward::Spread, 200, "--all"),
     ("one Deployment of 1,000, anti-affine", Awkward::AntiAffine, 1000, "--all"),
     ("one zone of 1,000 anti-affine Deployments", Awkward::ManyAntiAffine, 400, ONE_ZONE),
     ("10,000 pods and no room", Awkward::Full, 400, "--all"),
     ("one StatefulSet of 600", Awkward::Stateful, 200, "--all"),
+    ("one budget over 2,000 pods", Awkward::OneBudget, 200, "--all"),
 ];
 
 pub fn run(decant: &Path) -> Result<()> {

@@ -24,6 +24,8 @@ pub enum Awkward {
     Full,
     /// One StatefulSet, with 3 members on each node. Members are not alike, so they cannot be folded.
     Stateful,
+    /// Deployments of 10 in one namespace, with 10 pods on each node and one budget over them all.
+    OneBudget,
 }
 
 impl Awkward {
@@ -46,8 +48,17 @@ impl Awkward {
                 let homes = (0..nodes * 3).map(|member| member % nodes);
                 vec![App { shape: Shape::StatefulSet, ..app(0, homes, json!({}), 100) }]
             }
+            Self::OneBudget => {
+                let unbudgeted = |number| App {
+                    namespace: "shop".to_owned(),
+                    max_unavailable: None,
+                    ..app(number, large::scattered(number, nodes), json!({}), 100)
+                };
+                (0..nodes).map(unbudgeted).collect()
+            }
         };
-        objects::write(path, large::nodes(nodes).chain(apps.iter().flat_map(App::objects)))
+        let budget = matches!(self, Self::OneBudget).then(|| budget_over_all(nodes * 10));
+        objects::write(path, large::nodes(nodes).chain(apps.iter().flat_map(App::objects)).chain(budget))
     }
 }
 
@@ -63,4 +74,13 @@ fn app(number: usize, homes: impl Iterator<Item = usize>, mut pod_spec: Value, m
         start_time: Period::seconds(10),
         max_unavailable: Some(1),
     }
+}
+
+fn budget_over_all(pods: usize) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+        "metadata": {"name": "all", "namespace": "shop", "uid": "all"},
+        "spec": {"selector": {}, "maxUnavailable": 1},
+        "status": {"expectedPods": pods, "currentHealthy": pods, "desiredHealthy": pods - 1, "disruptionsAllowed": 1},
+    })
 }

@@ -3,7 +3,7 @@
 //! No claim under a minute old is deleted, so the scenes are all set up at once and grow old together.
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 use crate::support::*;
 
@@ -67,7 +67,7 @@ struct Fixture {
     scenes: Mutex<HashMap<&'static str, Scene>>,
 }
 
-static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
+static FIXTURE: Shared<Fixture> = Shared::new(|| {
     let values = ["controllers={volumes}", "volumes.grace=3s", "volumes.recoveriesPerHour=50"];
     let [attended, unattended] = [(); 2].map(|()| Release::install(Sandbox::start().unwrap(), &values));
     type Recipe = (&'static str, bool, &'static [&'static str], fn(App) -> App);
@@ -90,11 +90,15 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
         (*name, members(Scene::new(sandbox, name), templates, edit))
     });
     let operator = attended.start(DECANT, &[]);
-    Fixture { attended: (attended, operator), unattended, scenes: Mutex::new(scenes.into_iter().collect()) }
+    Arc::new(Fixture {
+        attended: (attended, operator),
+        unattended,
+        scenes: Mutex::new(scenes.into_iter().collect()),
+    })
 });
 
 fn aged(name: &str) -> Scene {
-    let scene = FIXTURE.scenes.lock().unwrap().remove(name).unwrap();
+    let scene = FIXTURE.get().scenes.lock().unwrap().remove(name).unwrap();
     await_age(&scene.get(CLAIM), 62);
     scene
 }
@@ -113,6 +117,7 @@ fn await_recovered(scene: &Scene, old_claim: &Value) {
 /// One test for all its cases, which would otherwise hold every test thread for a minute.
 #[test]
 fn unattended_recovery() {
+    let _in_use = FIXTURE.get();
     let cases = [
         ("parallel", only_the_local_claim_is_replaced as fn(&Scene)),
         ("ordered", an_ordered_member_has_both_its_local_claims_replaced),
@@ -120,8 +125,8 @@ fn unattended_recovery() {
         ("leader", a_leader_is_held_until_another_member_leads),
     ];
     in_parallel(&cases, 4, |(name, case)| case(&aged(name)));
-    assert_eq!(FIXTURE.attended.1.metric("decant_events_total{reason=\"ClaimDeleted\"}"), 5.0);
-    assert_eq!(FIXTURE.attended.1.metric("decant_stranded_claims"), 0.0);
+    assert_eq!(FIXTURE.get().attended.1.metric("decant_events_total{reason=\"ClaimDeleted\"}"), 5.0);
+    assert_eq!(FIXTURE.get().attended.1.metric("decant_stranded_claims"), 0.0);
 }
 
 /// kubernetes/kubernetes#89910
@@ -197,6 +202,7 @@ fn await_only_guard(scene: &Scene, code: &str, claim: &Value) {
 
 #[test]
 fn recovery_by_name_and_under_faults() {
+    let _in_use = FIXTURE.get();
     a_named_claim_is_replaced_only_when_agreed_to(&aged("named"));
     for (name, case) in [
         ("returning", a_node_that_returns_in_time_resets_the_clock as fn(&Scene)),
@@ -210,7 +216,7 @@ fn recovery_by_name_and_under_faults() {
 }
 
 fn start_operator(flags: &[&str]) -> Replica {
-    FIXTURE.unattended.start(DECANT, &[&["--leader-elect=false"], flags].concat())
+    FIXTURE.get().unattended.start(DECANT, &[&["--leader-elect=false"], flags].concat())
 }
 
 fn a_named_claim_is_replaced_only_when_agreed_to(scene: &Scene) {

@@ -1,21 +1,21 @@
 //! Decant in place of Kubernetes' disruption controller.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::*;
 
-fn start(sandbox: std::sync::Arc<Sandbox>) -> (Release, Replica) {
+fn start(sandbox: Arc<Sandbox>) -> (Release, Replica) {
     sandbox.drop_disruption_controller().unwrap();
     let release = Release::install(sandbox, &["controllers={disruption}"]);
     let replica = release.start(DECANT, &[]);
     (release, replica)
 }
 
-static CONTROLLER: LazyLock<(Release, Replica)> = LazyLock::new(|| start(Sandbox::start().unwrap()));
+static CONTROLLER: Shared<(Release, Replica)> = Shared::new(|| Arc::new(start(Sandbox::start().unwrap())));
 
 fn scene(apps: &[App]) -> Scene {
-    on_a_in(Scene::numbered(CONTROLLER.0.sandbox.clone()), apps)
+    on_a_in(Scene::numbered(CONTROLLER.get().0.sandbox.clone()), apps)
 }
 
 #[track_caller]

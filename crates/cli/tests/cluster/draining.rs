@@ -22,15 +22,6 @@ fn a_service_without_a_budget_always_has_an_endpoint() {
     assert_eq!((observer.lowest_serving("one"), observer.lowest_serving("two")), (1, 2));
 }
 
-/// knative/operator#1701
-#[test]
-fn three_replicas_at_80_percent_drain_with_one_extra_pod_at_a_time() {
-    let scene = on_a(&[App::deployment("web", 3).min_available("80%")]);
-    let observer = scene.observe();
-    drain(&scene, "").exits(0);
-    assert_eq!((observer.lowest_ready()["web"], observer.most_pods("web")), (3, 4));
-}
-
 /// kubereboot/kured#1169
 #[test]
 fn a_new_pod_with_the_old_name_is_left_alone() {

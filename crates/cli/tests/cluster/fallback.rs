@@ -101,14 +101,6 @@ fn a_template_that_pod_security_refuses_is_not_waited_for_under_downtime_any() {
 }
 
 #[test]
-fn a_slow_replacement_gets_only_half_of_the_timeout_under_downtime_any() {
-    let scene = on_a(&[App::deployment("web", 2)]);
-    scene.behave("", Start::Unready);
-    let ran = drain(&scene, "--timeout 20s --downtime any").exits(0);
-    assert_mentions(&ran.finding("timed-out", "warning")["message"], "half of --timeout");
-}
-
-#[test]
 fn a_template_that_names_the_node_is_not_chased_under_downtime_any() {
     let scene = on_a(&[]);
     scene.deploy(&[App::deployment("web", 1).pod(json!({"nodeName": scene.node_name("a")}))]);

@@ -1,7 +1,7 @@
 //! The gate, called by the real API server over TLS.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use crate::support::*;
 
@@ -13,12 +13,12 @@ pub fn install() -> Release {
 }
 
 /// The registered gate is a standby's, so every handover here is started by another process.
-static OPERATOR: LazyLock<(Release, Replica, Replica)> = LazyLock::new(|| {
+static OPERATOR: Shared<(Release, Replica, Replica)> = Shared::new(|| {
     let (release, [listen, register]) = (install(), gate_flags());
     let leader = release.start(DECANT, &["--gate-addr=127.0.0.1:0", &register]);
     leader.await_log("leading");
     let standby = release.start(DECANT, &[&listen, &register]);
-    (release, leader, standby)
+    Arc::new((release, leader, standby))
 });
 
 /// Returns once the API server asks the gate about this namespace, and the gate knows the apps.
@@ -34,7 +34,7 @@ pub fn gated(release: &Release, gate: &Replica, apps: &[App]) -> Scene {
 }
 
 pub fn shared(apps: &[App]) -> Scene {
-    gated(&OPERATOR.0, &OPERATOR.2, apps)
+    gated(&OPERATOR.get().0, &OPERATOR.get().2, apps)
 }
 
 /// The gate moves one pod at a time for each user, and these tests share a gate.

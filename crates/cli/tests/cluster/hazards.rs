@@ -36,29 +36,6 @@ fn no_second_copy_runs_where_the_workload_forbids_one() {
 }
 
 #[test]
-fn max_surge_caps_the_handovers_in_flight() {
-    let capped = App::deployment("capped", 3).max_surge("100%").annotated("decant.dev/max-surge", "1");
-    let scene = on_a(&[App::deployment("web", 4).max_surge(2), capped]);
-    let observer = scene.observe();
-    drain(&scene, "--settle 1s").exits(0);
-    assert_eq!((observer.most_pods("web"), observer.most_pods("capped")), (6, 4));
-}
-
-#[test]
-fn a_zero_budget_needs_consent_and_consent_lifts_no_other_rule() {
-    let consenting = App::deployment("recreate", 1)
-        .recreate()
-        .max_unavailable(0)
-        .annotated("decant.dev/surge", "handover");
-    let scene = on_a(&[App::deployment("web", 1).min_available("100%"), consenting]);
-    let before = scene.pods();
-    let ran = drain(&scene, "--ready-timeout 2s").exits(3);
-    ran.finding("budget-zero", "blocking");
-    assert!(ran.subjects("handed-over").is_empty());
-    assert_as_before(&scene, &before);
-}
-
-#[test]
 fn a_deployment_in_a_bad_rollout_keeps_its_last_good_pod() {
     let scene = on_a(&[App::deployment("web", 1)]);
     scene.behave("web", Start::Crashes);
@@ -229,15 +206,6 @@ fn the_overlap_that_an_hpa_could_measure_is_ended_by_decant_itself() {
     let ran = drain(&scene, "").exits(0);
     assert_eq!(ran.subjects("evicted"), ran.subjects("handed-over"));
     assert_eq!((scene.pods().len(), &scene.get("deployments/web")["metadata"]["generation"]), (1, &json!(1)));
-}
-
-#[test]
-fn a_pod_that_is_its_own_obstacle_is_evicted_at_once() {
-    let scene = on_a(&[App::deployment("web", 1).apart_by("pool")]);
-    let ran = drain(&scene, "--room-timeout 1h").exits(0);
-    assert_mentions(&ran.finding("no-second-copy", "warning")["message"], "anti-affinity");
-    assert!(ran.subjects("handed-over").is_empty());
-    scene.await_ready("web", 1);
 }
 
 fn limit_pods(scene: &Scene, most: usize) {

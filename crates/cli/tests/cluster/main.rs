@@ -1,4 +1,4 @@
-//! The built program against a real control plane. One binary, so that the tests share one sandbox.
+//! The built program against a real control plane. One binary, so that the tests can share sandboxes.
 
 mod admission;
 mod audit;

@@ -1,22 +1,22 @@
 //! The operator, with the chart's arguments and ServiceAccount, helping drains that others start.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use crate::support::*;
 
 /// One operator for these tests, in a control plane of its own.
-static OPERATOR: LazyLock<(Release, Replica)> = LazyLock::new(|| {
+static OPERATOR: Shared<(Release, Replica)> = Shared::new(|| {
     let release = Release::install(
         Sandbox::start().unwrap(),
         &["policy.settle=100ms", "policy.withdraw=100ms", "leavingTaints={example.com/retiring}"],
     );
     let replica = release.start(DECANT, &[]);
     replica.await_log("leading");
-    (release, replica)
+    Arc::new((release, replica))
 });
 
 fn silent_scene() -> Scene {
-    Scene::numbered(OPERATOR.0.sandbox.clone())
+    Scene::numbered(OPERATOR.get().0.sandbox.clone())
 }
 
 fn enabled(apps: &[App]) -> Scene {
@@ -80,7 +80,8 @@ fn plain_kubectl_drain_finishes() {
         .for_each(|part| assert_mentions(&table, part));
     for method in ["handover", "scale"] {
         assert!(
-            OPERATOR.1.metric(&format!("decant_moves_total{{method=\"{method}\",outcome=\"moved\"}}")) >= 2.0
+            OPERATOR.get().1.metric(&format!("decant_moves_total{{method=\"{method}\",outcome=\"moved\"}}"))
+                >= 2.0
         );
     }
 }
@@ -242,9 +243,9 @@ fn a_bad_annotation_and_a_forbidden_write_hold_up_nothing_else() {
     wait_until("web to move", || scene.pods_on("a").len() == 2);
     await_scaler(&scene, "misspelt", has_reason("NeedsAttention"));
     wait_until("the refusal to be logged", || {
-        OPERATOR.1.log().iter().any(|line| line["object"].to_string().contains(&guarded))
+        OPERATOR.get().1.log().iter().any(|line| line["object"].to_string().contains(&guarded))
     });
-    assert!(OPERATOR.1.metric("decant_blocked_pods") >= 1.0 && scene.pods().len() == 3);
+    assert!(OPERATOR.get().1.metric("decant_blocked_pods") >= 1.0 && scene.pods().len() == 3);
 }
 
 #[test]

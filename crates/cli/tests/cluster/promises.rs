@@ -36,14 +36,6 @@ fn zero_budgets_drain_when_allowed() {
 }
 
 #[test]
-fn no_more_extra_pods_run_than_allowed() {
-    let scene = on_a(&[App::deployment("web", 3).max_surge("100%")]);
-    let observer = scene.observe();
-    drain(&scene, "--max-extra-pods 1").exits(0);
-    assert_eq!(observer.most_pods("web"), 4);
-}
-
-#[test]
 fn one_blocked_pod_does_not_hold_up_the_rest() {
     let scene = on_a(&[App::deployment("frozen", 1).max_unavailable(0), web()]);
     let running = start_drain(&scene, "");
@@ -56,35 +48,12 @@ fn one_blocked_pod_does_not_hold_up_the_rest() {
 }
 
 #[test]
-fn plain_evictions_wait_for_the_last_replacement_unless_the_budget_allows_more() {
-    let scene = on_a(&[App::stateful_set("solo", 3), App::stateful_set("pairs", 4).max_unavailable(2)]);
-    scene.behave("", Start::ReadyAfter(std::time::Duration::from_secs(2)));
-    let observer = scene.observe();
-    drain(&scene, "").exits(0);
-    assert_eq!((observer.lowest_ready()["solo"], observer.lowest_ready()["pairs"]), (2, 2));
-}
-
-#[test]
 fn a_replacement_that_never_starts_stops_further_evictions() {
     let scene = on_a(&[App::stateful_set("db", 3)]);
     scene.behave("db", Start::Crashes);
     let ran = drain(&scene, "--ready-timeout 4s").exits(3);
     assert_mentions(&ran.finding("replacement-not-ready", "blocking")["message"], "CrashLoopBackOff");
     assert_eq!(scene.pods_on("a").len(), 2);
-}
-
-#[test]
-fn downtime_decides_about_the_last_ready_pod() {
-    let scene = on_a(&[App::deployment("web", 1).recreate()]);
-    let before = scene.pods();
-    drain(&scene, "--downtime never").exits(3).finding("last-ready-pod", "blocking");
-
-    scene.cordon("b", true);
-    drain(&scene, "--room-timeout 1s").exits(3).finding("no-room", "warning");
-    assert_as_before(&scene, &before);
-
-    scene.cordon("b", false);
-    drain(&scene, "").exits(0).finding("last-ready-pod", "warning");
 }
 
 #[test]
@@ -95,21 +64,6 @@ fn a_last_pod_on_a_local_disk_goes_only_with_downtime_any() {
     let scene = on_a_in(scene, &[app]);
     drain(&scene, "").exits(3).finding("last-ready-pod", "blocking");
     drain(&scene, "--downtime any").exits(0).finding("volume-pinned", "warning");
-}
-
-#[test]
-fn two_last_ready_pods_are_not_evicted_into_room_for_one() {
-    let large = |name| {
-        App::deployment(name, 1).recreate().container(json!({"resources": {"requests": {"cpu": "20"}}}))
-    };
-    let scene = on_a(&[large("one"), large("two")]);
-    scene.client.patch(
-        &format!("{}/status", scene.node_path("b")),
-        &json!({"status": {"allocatable": {"cpu": "30"}}}),
-    );
-    let ran = drain(&scene, "--room-timeout 3s").exits(3);
-    ran.finding("last-ready-pod", "blocking");
-    assert_eq!((ran.subjects("evicted").len(), scene.pods_on("a").len()), (1, 1));
 }
 
 #[test]

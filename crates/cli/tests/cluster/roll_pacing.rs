@@ -99,11 +99,12 @@ fn status_says_what_limits_a_roll() {
     let limit = |flags: &[&str], said: &str| {
         let running = pool.roll("", &[flags, &["--exec", HANGS]].concat());
         running.await_output(said);
-        let mark =
-            |node: &str| scene.client.get(&scene.node_path(node))["metadata"]["annotations"].to_string();
-        wait_until("the mark", || NODES.iter().any(|node| mark(node).contains(said)));
         let dump = pool.folder.path().join("nodes.json");
-        let nodes = scene.client.get(&format!("/api/v1/nodes?labelSelector=pool={}", scene.name));
+        // The limit changes as the roll goes on, so the list that shows it is the one to keep.
+        let nodes = wait_for("the mark", || {
+            let nodes = scene.client.get(&format!("/api/v1/nodes?labelSelector=pool={}", scene.name));
+            nodes.to_string().contains(said).then_some(nodes)
+        });
         std::fs::write(&dump, nodes.to_string()).unwrap();
         assert_mentions(run(scene, &format!("status -f {}", dump.display())).stdout, said);
     };
