@@ -209,7 +209,7 @@ fn each_drainer_is_told_what_would_block_it() {
     };
     for (objects, by_kubectl, by_decant) in [
         (vec![with_pod(2, scratch), one_of()], "blocking pod-empty-dir x", "blocking pod-empty-dir x"),
-        (vec![disposable, one_of()], "", ""),
+        (vec![disposable, one_of()], "blocking pod-empty-dir x", ""),
         (vec![bare], "blocking pod-unmanaged x", "blocking pod-unmanaged x"),
         (vec![database("never")], "warning last-ready-pod x", "blocking last-ready-pod x"),
         (vec![database("brief")], "warning last-ready-pod x", "warning last-ready-pod x"),
@@ -278,4 +278,34 @@ fn a_file_with_no_workloads_says_so_and_budgets_points_to_lint() {
 fn a_budget_with_no_namespace_is_shown_by_its_name() {
     let ran = on_file("budgets", &HEALTHY.replace(", namespace: default", ""), &[]).exits(4);
     assert!(ran.stdout.lines().any(|line| line.starts_with("web ")), "{}", ran.stdout);
+}
+
+#[test]
+fn it_goes_by_what_the_api_server_and_the_drainer_would_see() {
+    let one_of = budget("pdb", json!({"maxUnavailable": 1}));
+    let guarded = |workload: Value, drainer| outline(&format!("{workload}\n---\n{one_of}"), drainer);
+    let with_volume = |volume: Value| with_pod(2, json!({"volumes": [volume], "tolerations": [null]}));
+    for volume in [json!({"name": "tmp"}), json!({"name": "tmp", "emptyDir": null})] {
+        assert_eq!(guarded(with_volume(volume), "decant"), ["blocking pod-empty-dir x"]);
+    }
+
+    let term = json!({"labelSelector": {"matchLabels": {"app": "x"}}, "topologyKey": HOSTNAME});
+    let together =
+        json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    assert_eq!(guarded(with_pod(2, together), "kubectl"), ["blocking move-together x"]);
+
+    let metadata = json!({"name": "probe", "annotations": {"helm.sh/hook": "test"}});
+    let test = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{}]}});
+    assert_eq!(outline(&test.to_string(), "kubectl"), [""; 0]);
+}
+
+#[test]
+fn a_second_replica_is_not_advised_for_data_that_has_no_claim() {
+    for volume in [
+        json!({"name": "data", "hostPath": {"path": "/data"}}),
+        json!({"name": "data", "nfs": {"path": "/"}}),
+    ] {
+        let database = with_pod(1, json!({"volumes": [volume]}));
+        assert_mentions(on_file("lint", &database.to_string(), &[]).stdout, "replication");
+    }
 }

@@ -43,7 +43,9 @@ impl Manifests {
         let mut written = BTreeMap::new();
         let mut manifests = Self::default();
         for Document { object, file, line } in dump.documents.unwrap_or_default().all {
-            if let Some((reference, object)) = as_applied(object, namespace) {
+            if let Some((reference, object)) =
+                as_applied(object, namespace).filter(|(_, it)| !is_passing_hook(it))
+            {
                 manifests.origins.insert(reference.clone(), Origin { file, line });
                 written.insert(reference, object);
             }
@@ -85,7 +87,7 @@ impl Manifests {
             "CronJob" => (&object["spec"]["jobTemplate"]["spec"]["template"], Some(owner_of(object, "Job"))),
             kind => (&source["spec"]["template"], Some(owner_of(object, kind))),
         };
-        let Some(mut pod) = ready_pod(template, reference).filter(|_| !is_passing_hook(object)) else {
+        let Some(mut pod) = ready_pod(template, reference) else {
             return;
         };
         // It is mostly found finished, and must not be counted on as a healthy pod.
@@ -198,6 +200,13 @@ fn replica_set_of(deployment: &Workload) -> Workload {
 fn ready_pod(template: &Value, of: &ObjectRef) -> Option<Pod> {
     let mut spec = template["spec"].as_object().filter(|spec| spec.contains_key("containers"))?.clone();
     spec.entry("terminationGracePeriodSeconds").or_insert(json!(30));
+    // The API server takes a volume that has no source for an emptyDir.
+    for volume in spec.get_mut("volumes").and_then(Value::as_array_mut).into_iter().flatten() {
+        if volume.as_object().is_some_and(|it| it.iter().all(|(key, value)| key == "name" || value.is_null()))
+        {
+            volume["emptyDir"] = json!({});
+        }
+    }
     let mut metadata = template["metadata"].as_object().cloned().unwrap_or_default();
     // Controllers add these, and `matchLabelKeys` and `mismatchLabelKeys` mostly name them.
     if let Some(labels) = metadata.get_mut("labels").and_then(Value::as_object_mut) {

@@ -130,6 +130,7 @@ impl PodSpec {
             limits: footprint.limits(),
             footprint,
             empty_dirs: self.volumes.iter().filter_map(empty_dir).collect(),
+            has_inline_storage: self.volumes.iter().any(Volume::is_inline_storage),
             tolerations: self.tolerations.clone(),
             node_selector: self.node_selector.clone().unwrap_or_default(),
             node_affinity: node_affinity
@@ -222,5 +223,23 @@ impl Constraint {
             honours_affinity: self.node_affinity_policy.as_deref() != Some("Ignore"),
             honours_taints: self.node_taints_policy.as_deref() == Some("Honor"),
         }
+    }
+}
+
+impl Volume {
+    /// Every source that is not named here is a host path, a disk or a share.
+    fn is_inline_storage(&self) -> bool {
+        let holds_no_data = [
+            &self.config_map,
+            &self.csi,
+            &self.downward_api,
+            &self.ephemeral,
+            &self.image,
+            &self.projected,
+            &self.secret,
+        ];
+        self.empty_dir.is_none()
+            && self.persistent_volume_claim.is_none()
+            && holds_no_data.iter().all(|source| source.is_none())
     }
 }

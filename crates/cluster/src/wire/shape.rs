@@ -23,7 +23,7 @@ pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-/// Removes fields that are `null` or `[]`. `{}` and `""` stay: as a selector or a label they mean something.
+/// Removes what is `null`, and fields that are `[]`. `{}` and `""` stay: as a selector or a label they mean something.
 pub(crate) fn drop_absent(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -32,7 +32,10 @@ pub(crate) fn drop_absent(value: &mut Value) {
             });
             fields.values_mut().for_each(drop_absent);
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_absent),
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(drop_absent);
+        }
         _ => {}
     }
 }

@@ -10,7 +10,7 @@ use crate::outbox::Outbox;
 /// Once anything has changed.
 const SOONEST: Period = Period::seconds(1);
 /// Even if nothing has, since a mark can run out.
-const LATEST: Period = Period::seconds(60);
+const LATEST: Period = Period::seconds(20);
 
 pub(super) struct FailedSearch {
     time: Timestamp,

@@ -1,4 +1,4 @@
-//! What becomes of a pod whose method is refused or cannot work. It falls back to the next of these, and the user is told why.
+//! What becomes of a pod whose method is refused or cannot work. The user is told why it falls back from one of these to the next:
 //!
 //! 1. A handover or, where the workload has opted in, a scale surge.
 //! 2. A plain eviction, as far as the budget and `--downtime` allow.

@@ -18,7 +18,7 @@ use super::pass::WorkloadPass;
 use super::progress::{MoveMethod, MoveState};
 use super::side_effects;
 
-/// Whether this drain has that last resort, and the pod's budget would let it.
+/// Whether this drain may evict as kubectl does, and the pod's budget would let it.
 pub(super) fn is_open(pass: &WorkloadPass<'_, '_>, pod: &Pod, policy: &Policy) -> bool {
     policy.permits().last_resort && kubectl_would_evict(pass, pod, policy)
 }
@@ -72,7 +72,10 @@ pub(super) fn unless_left_behind<'a>(
     // Its siblings on the node then wait no longer either.
     let take = |cause: Finding| {
         let cause = cause.at(Severity::Warning);
-        evict(pass, pod, policy, &cause).noting([Note::LastResort { node: pod.node_name(), cause }])
+        evict(pass, pod, policy, &cause)
+            .noting([Note::LastResort { node: pod.node_name(), cause }])
+            // The eviction may have to pause for a read, which must not start the wait again.
+            .keeping(pass.stall_timer(&pod.meta, Some(pod)))
     };
     let timed_out =
         |message| Finding::about(Code::TimedOut, Severity::Warning, pass.replicas.object.clone(), message);

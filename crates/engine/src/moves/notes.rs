@@ -24,7 +24,7 @@ pub(super) struct WorkloadNotes {
     /// For each node that we have taken a pod from, the pods that the workload had at the time.
     departures: BTreeMap<Name, HashSet<Name>>,
     /// The pods that have appeared on those nodes since.
-    come_back: HashSet<Name>,
+    returned_pods: HashSet<Name>,
     /// The start and the attempt of the surge whose count we know to have been raised.
     raised: Option<(Timestamp, u32)>,
     /// How often we have withdrawn each pod.
@@ -106,8 +106,8 @@ impl WorkloadNotes {
         present.is_some_and(|present| !present.contains(&pod.meta.uid))
     }
 
-    pub fn come_back(&self) -> usize {
-        self.come_back.len()
+    pub fn returned_pods(&self) -> usize {
+        self.returned_pods.len()
     }
 
     pub fn withdrawals_of(&self, pod: &Pod) -> u32 {
@@ -146,7 +146,7 @@ impl WorkloadNotes {
     pub fn observe(&mut self, replicas: &WorkloadPods<'_>, now: Timestamp) {
         for pod in replicas.pods.iter().filter(|pod| pod.is_active() && !pod.is_handed_over()) {
             if self.has_come_back(pod) {
-                self.come_back.insert(pod.meta.uid.clone());
+                self.returned_pods.insert(pod.meta.uid.clone());
             }
             // Another process may have been the one to hand it back at its deadline.
             if let Some((deadline, Some(failure))) = self.watched.remove(&pod.meta.uid)
@@ -171,7 +171,7 @@ impl WorkloadNotes {
     pub fn prune(&mut self, is_leaving: impl Fn(&Name) -> bool, is_retried: impl Fn(&Name) -> bool) -> bool {
         self.departures.retain(|node, _| is_leaving(node));
         if self.departures.is_empty() {
-            self.come_back.clear();
+            self.returned_pods.clear();
         }
         if self.failure.as_ref().is_some_and(|(node, _)| !is_leaving(node) || is_retried(node)) {
             self.forget_failure();

@@ -20,7 +20,7 @@ use crate::failure::Failure;
 use crate::write_log::WriteLog;
 
 /// A few pods can be scheduled just before the scheduler sees a cordon. More are being bound past it.
-const MOST_COME_BACK: usize = 3;
+const MOST_RETURNED_PODS: usize = 3;
 
 pub(super) struct WorkloadPass<'p, 'a> {
     pub view: &'p ClusterView<'a>,
@@ -83,7 +83,7 @@ impl<'a> WorkloadPass<'_, 'a> {
             self.view.cluster.node_of(pod).is_some_and(|node| pod.needs.tolerates_taints_of(node));
         tolerates_cordon
             || advice::bound_by_template(self.view, pod).is_some()
-            || self.notes.come_back() > MOST_COME_BACK
+            || self.notes.returned_pods() > MOST_RETURNED_PODS
     }
 
     /// No unattended controller starts anything on a node that Decant cordoned, so none needs telling to wait.

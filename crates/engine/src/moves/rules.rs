@@ -14,7 +14,7 @@ enum Rule {
     Final(for<'a> fn(&WorkloadPass<'_, 'a>, &'a Pod) -> Option<Decision>),
     /// If its decision would leave the pod on its node, `--downtime any` evicts the pod instead.
     Step(for<'a> fn(&WorkloadPass<'_, 'a>, &'a Pod) -> Option<Decision>),
-    /// The same, for a reason why a pod that is asked for may not start its move. No replacement starts either.
+    /// The same, for a reason why a pod that is asked for may not take its usual route. No replacement starts either.
     Wait(for<'a> fn(&WorkloadPass<'_, 'a>, &MoveRequest<'a>) -> Option<Decision>),
 }
 
@@ -50,7 +50,7 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Decision 
     let decision = RULES.iter().find_map(|rule| match rule {
         Rule::Final(rule) => rule(pass, pod),
         Rule::Step(rule) => rule(pass, pod).map(or_last_resort),
-        Rule::Wait(rule) => rule(pass, request?).map(or_last_resort),
+        Rule::Wait(rule) => Some(or_last_resort(rule(pass, request?)?.noting(switchover::note(pass, pod)))),
     });
     decision
         .unwrap_or_else(Decision::nothing)

@@ -60,7 +60,7 @@ pub(super) fn by_route<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<
         Route::Evict(reason) => plain::decide(pass, pod, policy, &reason),
     };
     let note = match request.cause {
-        Cause::Drain => switchover::note(pass, pod, policy),
+        Cause::Drain => switchover::note(pass, pod),
         _ => Some(Note::TryingAgain),
     };
     let patience_ends = settled::patience_ends(pass.replicas, settled::start_patience(policy), pass.now);

@@ -28,8 +28,7 @@ pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Deci
         true => awaited(&outage, pod, consent.accept_a_brief_outage()),
         false => outage.without_consent(pod, &consent).at(Severity::Waiting),
     };
-    let wait =
-        Decision::wait(MoveState::Queued, finding, policy.ready_timeout).noting(note(pass, pod, policy));
+    let wait = Decision::wait(MoveState::Queued, finding, policy.ready_timeout).noting(note(pass, pod));
     if !consent.permits.brief_outage {
         return Some(wait);
     }
@@ -38,7 +37,9 @@ pub(super) fn hold<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Deci
     (until > pass.now).then(|| wait.waking_at([until]))
 }
 
-pub(super) fn note<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Note> {
+/// What to remember of a switchover that is awaited, whichever rule holds the pod meanwhile.
+pub(super) fn note<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Note> {
+    let policy = &pass.orders.drain_of(pod)?.policy;
     let outage = at_stake(pass, pod)?;
     let since = awaited_since(pass, pod, policy)?;
     Some(Note::AwaitingSwitchover(Switchover { pod: pod.meta.uid.clone(), outage, since, followed_at: None }))

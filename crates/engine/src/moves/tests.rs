@@ -4,7 +4,7 @@ use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
 use decant_model::marks::{self, Cause, Handover, PreexistingPods, Surge};
-use decant_model::objects::{Kind, Meta, Node, Object, Pod, Quota, Version, Webhook, Webhooks};
+use decant_model::objects::{Kind, Meta, Node, Object, Pod, Quota, Version, Webhook, Webhooks, Workload};
 use decant_model::policy::{Downtime, Policy};
 use decant_model::quantity::{Quantity, Resources};
 use decant_model::state::{ClusterState, Scope};
@@ -23,6 +23,8 @@ use crate::testing::{actions, answer, engine, first_step, kinds, step_at};
 /// Orders about node `a`, and no writes of its own.
 enum NodeA {
     Empty,
+    /// Under `--downtime any`.
+    EmptyAtAnyCost,
     GiveUp,
 }
 
@@ -30,9 +32,10 @@ impl Controller for NodeA {
     fn order_moves<'a>(&mut self, view: &ClusterView<'a>, orders: &mut Orders<'a>) {
         orders.watch(Scope::All);
         match self {
-            Self::Empty => {
+            Self::Empty | Self::EmptyAtAnyCost => {
+                let downtime = if matches!(self, Self::Empty) { Downtime::Brief } else { Downtime::Any };
                 for pod in view.cluster.pods_on("a") {
-                    let policy = Policy { downtime: Downtime::Brief, ..Policy::default() };
+                    let policy = Policy { downtime, ..Policy::default() };
                     orders.request(MoveRequest {
                         pod,
                         cause: Cause::Drain,
@@ -186,6 +189,24 @@ fn a_pause_to_read_does_not_start_a_finished_wait_again() {
     assert_eq!(paused.moves[0].reason, "reading what its move depends on");
     cluster.coverage.record((Kind::PriorityClass, Scope::All), Ok(()));
     assert_eq!(kinds(&step_at(&mut engine, &cluster, 2, &[])), [ActionKind::Declared]);
+}
+
+#[test]
+fn a_pause_to_read_does_not_put_the_last_resort_off() {
+    let mut cluster = cluster(&["b"]);
+    cluster.put(Node { cordoned: true, ..node("a") });
+    cluster.stateful_set("db", &["a", "b"]);
+    cluster.edit_pod("db-0", |pod| Arc::make_mut(&mut pod.needs).may_preempt = true);
+    // A sibling that stays within minReadySeconds is waited for until the wait has stalled.
+    cluster.put(Workload { min_ready: Period::seconds(3600), ..workload("StatefulSet", "db", "db", 2) });
+    cluster.edit_pod("db-1", |pod| pod.ready_since = Some(NOW));
+    let mut engine = engine(NodeA::EmptyAtAnyCost);
+    assert_eq!(stages(&step_at(&mut engine, &cluster, 0, &[])), [Stage::Waiting]);
+
+    leave_unread(&mut cluster, Kind::PriorityClass);
+    assert_eq!(step_at(&mut engine, &cluster, 600, &[]).moves[0].reason, "reading what its move depends on");
+    cluster.coverage.record((Kind::PriorityClass, Scope::All), Ok(()));
+    assert_eq!(kinds(&step_at(&mut engine, &cluster, 601, &[])), [ActionKind::Declared]);
 }
 
 /// The pause puts the pod back in its Services, so the time that proxies have had no longer counts.

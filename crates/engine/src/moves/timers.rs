@@ -47,7 +47,7 @@ impl Timer {
         Self { kind, since: now }
     }
 
-    /// It starts at the first step that asks for it.
+    /// It has no start yet, and gets one in the first step that asks for it.
     pub fn armed(kind: TimerKind) -> Self {
         Self { kind, since: Timestamp::MAX }
     }

@@ -18,6 +18,8 @@ pub struct Needs {
     /// What `requests` and `limits` are the totals of.
     pub footprint: Footprint,
     pub empty_dirs: Vec<EmptyDir>,
+    /// It mounts storage with no claim, such as a `hostPath` or an NFS share.
+    pub has_inline_storage: bool,
     pub tolerations: Vec<Toleration>,
     pub node_selector: Labels,
     pub node_affinity: Option<NodeSelector>,

@@ -98,6 +98,7 @@ fn selected<'a>(view: &ClusterView<'a>, service: &Service) -> Vec<&'a Pod> {
 /// Whether another replica would have data of its own, or none.
 pub fn keeps_data(pod: &Pod) -> bool {
     !pod.claims.is_empty()
+        || pod.needs.has_inline_storage
         || pod.meta.controller.as_ref().is_some_and(|owner| owner.is("apps", "StatefulSet"))
 }
 

@@ -69,6 +69,9 @@ fn for_a_manifest<'a>(
         _ if is_opened_by_decant(view, budget, drainer) => {
             (Severity::Info, "none needed where Decant drains, or its operator runs")
         }
+        _ if counted.pods.iter().all(|pod| pod.meta.controller.is_none()) => {
+            (Severity::Blocking, "run its pods from a Deployment or a StatefulSet")
+        }
         _ if named_members(budget).is_some() => {
             (Severity::Blocking, "select all of the set's members, and use maxUnavailable: 1")
         }

@@ -4,7 +4,7 @@ use decant_model::filters::Filters;
 use decant_model::labels::Selector;
 use decant_model::objects::{Claim, ObjectRef, Pod, PodTerm, Spread, Stored};
 use decant_model::policy::Policy;
-use decant_model::text::count;
+use decant_model::text::{count, join};
 use decant_model::{Name, keys};
 
 use super::budgets;
@@ -82,6 +82,18 @@ fn bare_pod(linted: &Linted<'_, '_>) -> Option<Finding> {
 }
 
 fn empty_dir(linted: &Linted<'_, '_>) -> Option<Finding> {
+    // kubectl reads no annotation that calls the data disposable.
+    if linted.drainer == Drainer::Kubectl {
+        let names = join(linted.pod.needs.empty_dirs.iter().map(|volume| &volume.name), ", ");
+        let message =
+            format!("kubectl drain refuses it without --delete-emptydir-data, for the emptyDir {names}");
+        let advice =
+            format!("if your drains have that flag, list this code in the annotation {}", keys::IGNORE);
+        let is_refused = linted.pod.is_active()
+            && !linted.pod.belongs_to_node()
+            && !linted.pod.needs.empty_dirs.is_empty();
+        return is_refused.then(|| linted.finding(Code::PodEmptyDir, Severity::Blocking, message, &advice));
+    }
     let advice = format!(
         "a drain refuses it without --delete-emptydir-data; if the data may go, name the volumes in the annotation {}",
         keys::DISPOSABLE_VOLUMES
@@ -119,7 +131,7 @@ fn availability(linted: &Linted<'_, '_>) -> Option<Finding> {
     {
         return None;
     }
-    let rules: [Rule; 4] = [pinned, cannot_be_replaced_first, single_replica, no_budget];
+    let rules: [Rule; 5] = [pinned, keeps_together, cannot_be_replaced_first, single_replica, no_budget];
     rules.iter().find_map(|rule| rule(linted).filter(|it| !is_ignored_by(view, pod, it.code)))
 }
 
@@ -131,6 +143,23 @@ fn pinned(linted: &Linted<'_, '_>) -> Option<Finding> {
     let severity =
         if must_leave_together(linted) { Severity::Blocking } else { linted.severity_of_harm(is_accepted) };
     linted.pod.needs.names_one_node().then(|| linted.finding(Code::PodPinned, severity, message, advice))
+}
+
+/// No new pod can start on another node for as long as an old one runs.
+fn keeps_together(linted: &Linted<'_, '_>) -> Option<Finding> {
+    let pod = linted.pod;
+    let attracts_itself = |term: &PodTerm| {
+        term.topology_key == keys::HOSTNAME
+            && term.label_selector.as_ref().is_some_and(|it| it.matches(&pod.meta.labels))
+    };
+    pod.neighbours.as_ref()?.affinity.iter().find(|term| attracts_itself(term))?;
+    let severity = match must_leave_together(linted) {
+        true => Severity::Blocking,
+        false => linted.severity_of_harm(linted.consent().permits.brief_outage),
+    };
+    let message =
+        "its required pod affinity keeps its pods on one node, so a drain must take them all down at once";
+    Some(linted.finding(Code::MoveTogether, severity, message, "make the rule a preference"))
 }
 
 /// Whether a budget would hold the last of its pods, if none can start before all have gone.

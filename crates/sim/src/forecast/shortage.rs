@@ -14,7 +14,7 @@ use decant_rules::remedy::Remedy;
 use decant_rules::room::arrivals::InFlight;
 use decant_rules::room::bystanders::is_placeholder;
 use decant_rules::view::ClusterView;
-use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::{WorkloadPods, colocated};
 use foldhash::HashMap;
 use itertools::Itertools;
 
@@ -125,6 +125,11 @@ impl Shortages {
         drained: &Name,
     ) -> Option<Name> {
         let placement = Placement::new(view, []);
+        // It is kept by a companion that may not follow, and has room already.
+        let has_companions = pod.neighbours.is_some() && !colocated::of(view.cluster, pod).is_empty();
+        if has_companions && placement.find(pod, Old::Gone).node().is_some() {
+            return None;
+        }
         let home = pod.node_name();
         let mut candidates = self.wanted.keys().chain([&home, drained]).filter_map(|name| start.node(name));
         let takes_it = |node: &&Node| placement.fits_on(pod, Old::Gone, &copy(start, node));

@@ -185,7 +185,9 @@ fn of_another<'a>(
 ) -> Vec<Finding> {
     // That drain could not have begun without these.
     let filters = Filters { force: true, delete_emptydir_data: true, ..Filters::default() };
-    let plan = LazyCell::new(|| plan_of(view, node, &DrainOptions { filters, ..DrainOptions::default() }));
+    let policy = Policy { allow_zero_budgets: true, ..Policy::default() };
+    let plan =
+        LazyCell::new(|| plan_of(view, node, &DrainOptions { filters, policy, ..DrainOptions::default() }));
     let hold = |pod: &&'a Pod| {
         let is_opted_out = drainer.is_karpenter() && pod.meta.annotations.has(keys::DO_NOT_DISRUPT);
         match (pod_rules::do_not_disrupt(view, pod).filter(|_| is_opted_out), by_its_budget(view, pod)) {
@@ -195,7 +197,7 @@ fn of_another<'a>(
                 Some(Finding { remedy, ..refusal.at(Severity::Waiting) })
             }
             (None, Some(refusal)) if refusal.blocks() => {
-                let by_decant = plan.as_ref().and_then(|plan| drain_with_decant(plan, pod));
+                let by_decant = plan.as_ref().and_then(|plan| drain_with_decant(view, plan, pod));
                 Some(Finding { remedy: by_decant.unwrap_or(refusal.remedy), ..refusal })
             }
             (None, refusal) => refusal,
@@ -213,7 +215,7 @@ fn by_its_budget<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<Finding> {
 }
 
 /// `None` if Decant could not open the pod's budget either.
-fn drain_with_decant(plan: &NodePlan, pod: &Pod) -> Option<Remedy> {
+fn drain_with_decant(view: &ClusterView<'_>, plan: &NodePlan, pod: &Pod) -> Option<Remedy> {
     let planned =
         plan.pods.iter().find(|it| it.name == pod.meta.name && it.namespace == pod.meta.namespace)?;
     if !matches!(planned.action, PodAction::Handover | PodAction::Scale) {
@@ -227,7 +229,10 @@ fn drain_with_decant(plan: &NodePlan, pod: &Pod) -> Option<Remedy> {
     };
     let consents = [(Code::PodEmptyDir, " --delete-emptydir-data"), (Code::PodUnmanaged, " --force")];
     let flags: String = consents.into_iter().filter(|(code, _)| needs(*code)).map(|(_, flag)| flag).collect();
-    let remedy = Remedy::decant(format!("drain {}{flags}", shell_word(&plan.name)))
+    let has_a_zero_budget =
+        view.cluster.budgets_of(pod).iter().any(|it| it.limit.is_zero() && !it.is_standing());
+    let consent = if has_a_zero_budget { " --allow-zero-budgets" } else { "" };
+    let remedy = Remedy::decant(format!("drain {}{consent}{flags}", shell_word(&plan.name)))
         .note("Decant opens it with an extra pod; the other drain can go on running");
     Some(if flags.is_empty() { remedy } else { remedy.note("these flags accept losses, as kubectl's do") })
 }

@@ -204,3 +204,13 @@ fn a_pod_with_an_empty_dir_that_a_budget_holds_is_offered_the_drain_that_needs_n
     let remedy = status(&ClusterView::new(&cluster, NOW)).nodes[0].findings[0].remedy.to_string();
     assert!(remedy.starts_with("decant drain a --delete-emptydir-data  #"), "{remedy}");
 }
+
+#[test]
+fn a_pod_under_a_zero_budget_is_offered_the_drain_that_needs_no_outage() {
+    let mut cluster = cluster(&["b"]);
+    cluster.put(cordoned());
+    cluster.deployment("web", &["a"]);
+    cluster.budget("web", "max 0");
+    let remedy = status(&ClusterView::new(&cluster, NOW)).nodes[0].findings[0].remedy.to_string();
+    assert!(remedy.starts_with("decant drain a --allow-zero-budgets  #"), "{remedy}");
+}

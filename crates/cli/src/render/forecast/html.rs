@@ -59,12 +59,15 @@ fn blockers(forecast: &Forecast) -> Markup {
     let of_cluster = forecast.findings.iter().filter(|it| it.blocks()).map(|it| (it.object.to_string(), it));
     let blockers: Vec<(String, &Finding)> = of_workloads.chain(of_cluster).collect();
     html! {
-        @if !blockers.is_empty() {
+        @if !blockers.is_empty() || !forecast.without_consent.is_empty() {
             section {
                 h2 { "Blockers" }
                 ul.blockers {
                     @for (name, finding) in blockers {
                         li { b { (printable(&name)) } " " code { (finding.code) } " " (printable(&finding.message)) }
+                    }
+                    @for workload in &forecast.without_consent {
+                        li { b { (printable(&workload.path())) } " must go down, and nobody has accepted that" }
                     }
                 }
             }
