@@ -22,7 +22,7 @@ pub fn read_and_use(bytes: &[u8]) {
         examine(&dump.cluster, dump.taken_at.unwrap_or(NOW));
     }
     if let Ok(manifests) = Manifests::read(&paths, "default") {
-        black_box(lint::findings(&ClusterView::new(&manifests.cluster, NOW)));
+        black_box(lint::findings(&ClusterView::new(&manifests.cluster, NOW), lint::Drainer::Kubectl));
     }
 }
 
@@ -38,7 +38,7 @@ fn examine(cluster: &ClusterState, now: Timestamp) {
 
     black_box(decant_sim::plan::plan(&view, &each_node, &DrainOptions::default()));
     black_box(decant_sim::status::status(&view));
-    black_box(lint::findings(&view));
+    black_box(lint::findings(&view, lint::Drainer::Decant));
     black_box(stranded::stranded_claims(cluster));
     for budget in cluster.all::<Budget>() {
         black_box(report::report(&view, budget));
