@@ -44,6 +44,11 @@ policy:
   # How long proxies get to notice that a pod has left its Services. At most 8s, or 0s for off.
   withdraw: 5s
 
+hooks:
+  # The namespaces in which the operator runs the workloads' hooks. Whoever can edit workloads or pods there can then
+  # run commands in that namespace's pods.
+  namespaces: []
+
 # More flags for `decant operator`, such as --room-timeout=5m.
 extraArgs: []
 

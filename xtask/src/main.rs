@@ -110,6 +110,12 @@ enum Bench {
         #[arg(long, value_name = "N", default_value_t = 10)]
         drains: usize,
     },
+    /// A roll of real etcd and Valkey under a steady writer, beside a loop of kubectl drain; needs root
+    Databases {
+        /// How often each tool rolls each database
+        #[arg(long, value_name = "N", default_value_t = 3)]
+        rolls: usize,
+    },
     /// decant drain beside kubectl drain
     Drain,
     /// decant plan --all on a snapshot of 5,000 nodes, beside jq empty; needs jq
@@ -145,7 +151,7 @@ enum Bench {
 fn main() -> Result<()> {
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     match Task::parse() {
-        Task::Demo { real: true, .. } => real::run(Profile::Dev, demo::real::run),
+        Task::Demo { real: true, .. } => real::run(Profile::Dev, &["a", "b"], demo::real::run),
         Task::Demo { keep, .. } => demo::simulated::run(&build(Profile::Dev)?, keep),
         Task::Test { rounds, real, filter } => {
             if real.is_some() {
@@ -155,8 +161,11 @@ fn main() -> Result<()> {
         }
         Task::Image { push } => image::run(push.as_deref()),
         Task::Bench(Bench::Requests { drains }) => {
-            real::run(Profile::Release, |cluster, decant| bench::requests::run(cluster, decant, drains))
+            real::run(Profile::Release, &["a", "b"], |cluster, decant| {
+                bench::requests::run(cluster, decant, drains)
+            })
         }
+        Task::Bench(Bench::Databases { rolls }) => bench::databases::run(rolls),
         Task::Bench(Bench::Drain) => bench::drain::run(&build(Profile::Release)?),
         Task::Bench(Bench::Plan) => bench::plan::run(&build(Profile::Release)?),
         Task::Bench(Bench::Growth) => bench::growth::run(&build(Profile::Release)?),

@@ -21,7 +21,11 @@ pub fn test(filter: Option<&str>) -> Result<()> {
 }
 
 /// Builds the images, and runs this same command again in an enclosure. There `work` gets a cluster, and a `decant`.
-pub fn run(profile: Profile, work: impl FnOnce(&RealCluster, &Path) -> Result<()>) -> Result<()> {
+pub fn run(
+    profile: Profile,
+    workers: &'static [&'static str],
+    work: impl FnOnce(&RealCluster, &Path) -> Result<()>,
+) -> Result<()> {
     let prepare = |command: &mut Command| {
         command.args(std::env::args_os().skip(1)).env(IMAGES_VARIABLE, image::for_real_nodes(profile)?);
         Ok(())
@@ -29,7 +33,7 @@ pub fn run(profile: Profile, work: impl FnOnce(&RealCluster, &Path) -> Result<()
     match Enclosure::enter(prepare)? {
         Entry::Inside(enclosure) => {
             println!("Starting a cluster with real kubelets, kube-proxy and Traefik...");
-            work(&RealCluster::start(enclosure, &["a", "b"])?, &image::folder(profile)?.join("decant"))
+            work(&RealCluster::start(enclosure, workers)?, &image::folder(profile)?.join("decant"))
         }
         Entry::Ended(status) => std::process::exit(status.code().unwrap_or(1)),
     }

@@ -11,6 +11,7 @@ pub mod customs;
 pub mod dump;
 pub mod event_writer;
 pub mod events;
+mod hooks;
 pub mod mirror;
 mod owners;
 pub mod read;

@@ -31,6 +31,11 @@ pub enum ActionKind {
     Declared,
     /// An intent was taken off again.
     Undeclared,
+    /// The record of a pod's hooks says that a try has begun, or has failed.
+    HooksNoted,
+    HooksSucceeded,
+    /// The gate lets another tool's eviction of a pod through from now on.
+    Released,
     /// A pod's Ready condition was set to false, to take it out of its Services.
     Withdrawn,
     /// A withdrawn pod was given its readiness back.
@@ -67,8 +72,10 @@ pub enum ActionKind {
 impl ActionKind {
     /// Whether it is Decant's own bookkeeping, of which the user hears only what follows.
     pub fn is_silent(self) -> bool {
-        let is_a_record =
-            matches!(self, Self::Declared | Self::Undeclared | Self::Noted | Self::NodeDeclared);
+        let is_a_record = matches!(
+            self,
+            Self::Declared | Self::Undeclared | Self::HooksNoted | Self::Noted | Self::NodeDeclared
+        );
         is_a_record || self.is_only_a_read() || self == Self::ClearedToGoDown
     }
 
@@ -87,6 +94,9 @@ impl ActionKind {
             Self::HandedBack => "the hand-back",
             Self::Declared
             | Self::Undeclared
+            | Self::HooksNoted
+            | Self::HooksSucceeded
+            | Self::Released
             | Self::GaveUp
             | Self::Marked
             | Self::Unmarked
@@ -254,7 +264,7 @@ impl Action {
     /// Whether it could cost a ready pod if it was decided on an old view of this kind.
     pub fn relies_on(&self, kind: Kind) -> bool {
         match self.kind {
-            ActionKind::HandedOver | ActionKind::ScaledBack => true,
+            ActionKind::HandedOver | ActionKind::ScaledBack | ActionKind::Released => true,
             // Giving a move up reads all that it goes by afresh, so that it can end without its watches.
             ActionKind::Withdrawn | ActionKind::Evicted => {
                 !self.check.as_ref().is_some_and(FreshCheck::is_for_ending)

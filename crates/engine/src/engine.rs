@@ -13,6 +13,7 @@ use crate::command::{Command, CommandEnd};
 use crate::controller::{Context, Controller};
 use crate::event::Event;
 use crate::fights::Fight;
+use crate::hook::{HookCall, HookEnd};
 use crate::moves::{MoveProgress, Mover, Orders};
 use crate::observing::Observing;
 use crate::outbox::Outbox;
@@ -33,6 +34,8 @@ pub struct Output {
     pub batches: Vec<Batch>,
     /// Those that should be running now. Any other is to be ended, and each end passed to [`Engine::note_end`].
     pub commands: Vec<Command>,
+    /// The same for the commands in pods, with [`Engine::note_hook_end`].
+    pub hooks: Vec<HookCall>,
     /// The writes that have turned out to be made since the last step.
     pub made: Vec<Arc<Action>>,
     /// The writes that have been turned down since the last step.
@@ -67,7 +70,8 @@ impl<C: Controller> Engine<C> {
         let fights = self.outbox.writes.fights.take_news();
         Output {
             batches,
-            commands: self.outbox.take_commands(),
+            commands: self.outbox.commands.end_step(),
+            hooks: self.outbox.hooks.end_step(),
             made,
             denials,
             fights,
@@ -78,7 +82,11 @@ impl<C: Controller> Engine<C> {
     }
 
     pub fn note_end(&mut self, command: Command, end: CommandEnd) {
-        self.outbox.note_end(command, end);
+        self.outbox.commands.note_end(command, end);
+    }
+
+    pub fn note_hook_end(&mut self, call: HookCall, end: HookEnd) {
+        self.outbox.hooks.note_end(call, end);
     }
 
     /// Takes the outcome of each action of a batch.

@@ -114,6 +114,7 @@ fn is_repeat(earlier: &Action, later: &Action) -> bool {
             Restored | HandedBack | ScaledBack => false,
             // These are expected to recur, and have limits of their own.
             Undeclared | Withdrawn | Rejoined | Evicted | Counted | Tightened => false,
+            HooksNoted | HooksSucceeded | Released => false,
             ClearedToDrain | ClearedToGoDown | Confirmed | ConfirmedMarks => false,
         }
 }

@@ -13,7 +13,7 @@ use decant_rules::budget::allowance;
 use decant_rules::fit::Old;
 use decant_rules::harm::{jobs, outage};
 use decant_rules::leaving::ending::Ending;
-use decant_rules::leaving::scale;
+use decant_rules::leaving::{hooks, scale};
 use decant_rules::maintenance::going_down::{self, Candidate, DownNodes};
 use decant_rules::room::arrivals::{self, InFlight};
 use decant_rules::stranded::{Authority, may_delete};
@@ -54,6 +54,8 @@ pub enum Precondition {
     EndpointsKept,
     /// The pod's Job does not fail for good if the pod leaves in this way.
     JobSurvives(Policy),
+    /// The success of the pod's hooks still counts.
+    HooksSucceeded,
     /// The kubelet has not given the pod its readiness back.
     Withdrawn,
     /// The pod is not ready, so nothing counts on it.
@@ -200,6 +202,7 @@ impl Precondition {
                 outage::emptied_service(fresh, pod, stays_up).is_none()
             }
             (Self::JobSurvives(policy), Object::Pod(pod)) => jobs::fatal_field(fresh, pod, policy).is_none(),
+            (Self::HooksSucceeded, Object::Pod(pod)) => !hooks::are_outstanding(fresh, pod),
             (Self::Withdrawn, Object::Pod(pod)) => pod.is_withdrawn,
             (Self::Unready, Object::Pod(pod)) => !pod.is_ready(),
             (Self::BudgetClosed, Object::Pod(pod)) => {
@@ -245,6 +248,7 @@ impl Precondition {
             Self::ClaimsKept(_) => "one of its claims has been deleted",
             Self::EndpointsKept => "it is the only endpoint of a Service",
             Self::JobSurvives(_) => "its Job would fail for good",
+            Self::HooksSucceeded => "its hooks must run again",
             Self::Withdrawn => "it is back in its Services",
             Self::Unready => "it has become ready",
             Self::BudgetClosed => "its budget has opened or changed",

@@ -1,6 +1,5 @@
-//! Collects what one step asks for: writes, commands, Events, and the time of the next step.
+//! Collects what one step asks for: writes, commands, hooks, Events, and the time of the next step.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use decant_model::Name;
@@ -13,7 +12,9 @@ use crate::batch::{Batch, Lane};
 use crate::command::{Command, CommandEnd, Purpose};
 use crate::event::Event;
 use crate::fights;
+use crate::hook::{HookCall, HookEnd};
 use crate::observing::{Observing, only_reports};
+use crate::runs::Runs;
 use crate::write_log::WriteLog;
 
 /// The longest wait between two tries of a write that a drain is waiting for.
@@ -23,10 +24,8 @@ pub(crate) const LONGEST_RETRY: Period = Period::seconds(5);
 pub struct Outbox {
     pub(crate) writes: WriteLog,
     batches: Vec<Batch>,
-    /// Those that this step has asked about.
-    commands: Vec<Command>,
-    /// How each has ended, for as long as it is asked about.
-    command_ends: BTreeMap<Command, CommandEnd>,
+    pub(crate) commands: Runs<Command, CommandEnd>,
+    pub(crate) hooks: Runs<HookCall, HookEnd>,
     commands_so_far: u64,
     events: Vec<Event>,
     wake_at: Option<Timestamp>,
@@ -49,14 +48,6 @@ impl Outbox {
         (std::mem::take(&mut self.batches), std::mem::take(&mut self.events), self.wake_at.take())
     }
 
-    /// The commands that should be running after this step.
-    pub(crate) fn take_commands(&mut self) -> Vec<Command> {
-        let mut commands = std::mem::take(&mut self.commands);
-        self.command_ends.retain(|command, _| commands.contains(command));
-        commands.retain(|command| !self.command_ends.contains_key(command));
-        commands
-    }
-
     pub(crate) fn new_command(&mut self, node: &Name, purpose: Purpose) -> Command {
         self.commands_so_far += 1;
         Command { number: self.commands_so_far, node: node.clone(), purpose }
@@ -64,18 +55,8 @@ impl Outbox {
 
     /// Keeps a command running, and returns how it has ended. A step that does not call this has it ended.
     pub(crate) fn run(&mut self, command: &Command) -> Option<CommandEnd> {
-        if !self.commands.contains(command) {
-            self.commands.push(command.clone());
-        }
-        self.end_of(command).cloned()
-    }
-
-    pub(crate) fn end_of(&self, command: &Command) -> Option<&CommandEnd> {
-        self.command_ends.get(command)
-    }
-
-    pub(crate) fn note_end(&mut self, command: Command, end: CommandEnd) {
-        self.command_ends.insert(command, end);
+        self.commands.keep(command);
+        self.commands.end_of(command).cloned()
     }
 
     /// Asks for another step no later than this.

@@ -14,6 +14,8 @@ pub struct Filters {
     pub pod_selector: Selector,
     pub force: bool,
     pub delete_emptydir_data: bool,
+    /// It is no part of a stored policy, since whoever can edit a pod could then lend themselves our right to exec.
+    pub hooks: bool,
     pub skip_wait_for_delete: Option<Period>,
     pub wait_for: Vec<Selector>,
     pub last: Vec<Selector>,
@@ -27,4 +29,12 @@ pub struct Accepted {
     pub workloads: BTreeSet<ObjectRef>,
     /// The `emptyDir` volumes that may be lost, each with its workload.
     pub volumes: BTreeSet<(ObjectRef, Name)>,
+    /// Each may have its hooks run.
+    pub hooks: BTreeSet<ObjectRef>,
+}
+
+impl Filters {
+    pub fn runs_hooks_of(&self, workload: &ObjectRef) -> bool {
+        self.hooks || self.accepted.hooks.contains(workload)
+    }
 }

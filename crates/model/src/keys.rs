@@ -50,8 +50,14 @@ keys! {
         "`true` asks for a standing budget. The Deployment's own value wins.";
     RECOVER_VOLUMES = "decant.dev/recover-volumes" on "StatefulSet or StorageClass annotation":
         "`true` lets stranded claims be replaced unattended. The StatefulSet's own value wins.";
-    LEADER_SELECTOR = "decant.dev/leader-selector" on "StatefulSet annotation":
-        "A label selector for the members whose claims are kept until another member matches.";
+    LEADER_SELECTOR = "decant.dev/leader-selector" on "Workload annotation":
+        "A label selector for the leader. It leaves last, and if it is stranded, its claims are kept until another member matches.";
+    BEFORE_EVICTION = "decant.dev/before-eviction" on "Workload annotation":
+        "A command, as a JSON array, that must succeed in a pod before it is withdrawn and evicted.";
+    HEALTH_CHECK = "decant.dev/health-check" on "Workload annotation":
+        "A command, as a JSON array, that must succeed in every other ready member before one leaves.";
+    HOOK_CONTAINER = "decant.dev/hook-container" on "Workload annotation":
+        "The container in which both run, if not the default one.";
 }
 
 keys! {
@@ -64,6 +70,8 @@ keys! {
         "A move failed in someone else's drain, and is not tried again yet. `drain` and `restore` clear it.";
     EVICTION_REQUESTED = "decant.dev/eviction-requested" on "Pod annotation":
         "The gate is holding the pod's eviction, until this deadline at most.";
+    HOOKS = "decant.dev/hooks" on "Pod annotation":
+        "How far its hooks have got, and why they last failed. It goes once the pod is staying.";
     VOLUME_UNSCHEDULABLE = "decant.dev/VolumeUnschedulable" on "Pod condition":
         "One of its claims is stranded on a lost node.";
     OWN_EVICTION = "decant.dev/own-eviction" on "Eviction annotation":
@@ -115,6 +123,7 @@ pub const ARGO_TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const CLUSTER_API_DRAIN: &str = "cluster.x-k8s.io/drain";
 pub const CONTROL_PLANE: [&str; 2] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// Azure's eviction-autoscaler puts it on what it has scaled up.

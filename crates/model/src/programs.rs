@@ -42,6 +42,22 @@ pub const SPOT_LABELS: [(&str, &str); 6] = [
     ("node.kubernetes.io/lifecycle", "spot"),
 ];
 
+/// The labels that database operators put on a leader.
+pub const LEADER_LABELS: [(&str, &str); 9] = [
+    ("cnpg.io/instanceRole", "primary"),
+    ("kubeblocks.io/role", "leader"),
+    ("kubeblocks.io/role", "primary"),
+    ("postgres-operator.crunchydata.com/role", "master"),
+    ("redisfailovers-role", "master"),
+    ("role", "master"),
+    ("role", "primary"),
+    ("spilo-role", "master"),
+    ("vault-active", "true"),
+];
+
+/// A Service that selects one of these roles is for followers, even while it has only one.
+pub const FOLLOWER_ROLES: [&str; 5] = ["follower", "replica", "secondary", "slave", "standby"];
+
 /// Whether a pod with this readiness gate is a target of GKE's NEGs or of AWS's load balancers. Both keep an
 /// unready pod until it terminates.
 pub fn is_load_balancer_gate(condition_type: &str) -> bool {

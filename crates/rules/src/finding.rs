@@ -130,6 +130,14 @@ catalogue! {
         "Required anti-affinity, or a `DoNotSchedule` spread, keeps the workload's pods on separate nodes. With no \
          spare node, a pod that is drained stays Pending until its own node is back."
         => "Make the rule a preference. For a spread, `nodeTaintsPolicy: Honor` stops a cordoned node from counting.";
+    HookFailed "hook-failed":
+        "The workload's `before-eviction` or `health-check` command failed, hung, wrote too much or was forbidden, or \
+         the leader's role did not move after it. The pod stays. It is a `warning` if the pod had to go regardless."
+        => "Read the command's output in the message, and try it with `kubectl exec`.";
+    HooksNotAllowed "hooks-not-allowed":
+        "The workload has hooks, and nobody has allowed Decant to run them. Its pods stay, except under \
+         `--downtime any` or a deadline, where this is a `warning`."
+        => "Read the commands, and allow them with `--hooks`, or with the chart's `hooks.namespaces`.";
     JobInterrupted "job-interrupted":
         "A Job's running pod is evicted, and its work so far is lost. Short of `--downtime any`, that is done only \
          if the Job will try again, or could not be read."

@@ -57,6 +57,10 @@ impl Client {
         RUNTIME.block_on(self.call(Method::POST, path, body))
     }
 
+    pub fn try_patch(&self, path: &str, patch: &Value) -> Result<Value, Refusal> {
+        RUNTIME.block_on(self.call(Method::PATCH, path, patch))
+    }
+
     pub fn try_delete(&self, path: &str) -> Result<Value, Refusal> {
         RUNTIME.block_on(self.call(Method::DELETE, path, &Value::Null))
     }

@@ -2,6 +2,7 @@
 
 use decant_engine::batch::{Batch, BatchRun, NextRequest};
 use decant_engine::controller::Controller;
+use decant_engine::hook::HookEnd;
 use decant_engine::moves::{MoveProgress, Stage};
 use decant_engine::outcome::Refusal;
 use decant_engine::write_log::Denial;
@@ -106,12 +107,20 @@ impl<C: Controller> Simulation<C> {
         output
     }
 
-    /// Makes a step's writes, and returns when the engine is next due.
+    /// Makes a step's writes, has its hooks succeed, and returns when the engine is next due.
     fn perform(&mut self, output: &Output, denials: &[Denial]) -> Option<Timestamp> {
         for batch in &output.batches {
             self.perform_batch(batch, denials);
         }
-        if output.batches.is_empty() { output.wake_at } else { Some(self.cluster.now()) }
+        for call in &output.hooks {
+            self.cluster.run_hook(call);
+            self.engine.note_hook_end(call.clone(), HookEnd::Succeeded);
+        }
+        if output.batches.is_empty() && output.hooks.is_empty() {
+            output.wake_at
+        } else {
+            Some(self.cluster.now())
+        }
     }
 
     fn perform_batch(&mut self, batch: &Batch, denials: &[Denial]) {

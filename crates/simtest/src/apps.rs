@@ -30,6 +30,8 @@ pub struct App {
     pub hindrance: Option<Hindrance>,
     pub placement: Placement,
     pub primary: Option<Primary>,
+    /// The annotations of the hooks that it has.
+    pub hooks: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +57,7 @@ impl App {
             hindrance: None,
             placement: Placement::Anywhere,
             primary: None,
+            hooks: &[],
         }
     }
 
@@ -155,6 +158,9 @@ impl App {
             }
             Shape::RollingDeployment | Shape::StatefulSet => {}
         }
+        for key in self.hooks {
+            workload.meta.annotations = workload.meta.annotations.with(key, Some(r#"["hook"]"#.into()));
+        }
         cluster.put(workload);
         let names: Vec<Name> = self.pods(cluster).iter().map(|pod| pod.meta.name.clone()).collect();
         for name in &names {
@@ -210,6 +216,9 @@ impl fmt::Display for App {
         }
         if let Some(primary) = self.primary {
             write!(f, ", with a primary that {primary:?}")?;
+        }
+        if !self.hooks.is_empty() {
+            write!(f, ", with {}", self.hooks.join(" and "))?;
         }
         let traits = [
             (self.has_service, "behind a Service"),

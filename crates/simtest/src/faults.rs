@@ -43,6 +43,11 @@ pub enum Fault {
     LatePod,
     /// What `--check` looks at is unwell for a while.
     FailingCheck,
+    HookFails,
+    HookHangs,
+    /// A hook writes far more than may be kept, and much of it steers a terminal.
+    HookFloods,
+    HookForbidden,
 }
 
 impl Fault {
@@ -63,13 +68,20 @@ impl Fault {
         Self::FailingCheck,
     ];
 
+    pub const OF_HOOKS: [Self; 4] = [Self::HookFails, Self::HookHangs, Self::HookFloods, Self::HookForbidden];
+
     pub fn random_timed(rng: &mut Rng) -> Self {
         // A failing pod is what makes a stale decision wrong, so it gets a larger share.
         if rng.u8(..4) == 0 { Self::PodFailure } else { Self::TIMED[rng.usize(..Self::TIMED.len())] }
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::OF_WRITES.into_iter().chain([Self::FailedList]).chain(Self::TIMED).chain(Self::OF_NODES)
+        Self::OF_WRITES
+            .into_iter()
+            .chain([Self::FailedList])
+            .chain(Self::TIMED)
+            .chain(Self::OF_NODES)
+            .chain(Self::OF_HOOKS)
     }
 }
 
@@ -83,6 +95,8 @@ pub enum Safeguard {
     ServingCheck,
     /// No process sees Jobs, so any may be retried.
     JobLimits,
+    /// No process sees the workloads' hooks.
+    Hooks,
     /// No drain restores a spread.
     Rebalancing,
     // Each of the rest takes one rule off the list for going down.
@@ -102,7 +116,12 @@ pub enum Safeguard {
 impl Safeguard {
     pub fn rule(self) -> Option<Rule> {
         Some(match self {
-            Self::Intent | Self::FreshRead | Self::ServingCheck | Self::JobLimits | Self::Rebalancing => {
+            Self::Intent
+            | Self::FreshRead
+            | Self::ServingCheck
+            | Self::JobLimits
+            | Self::Hooks
+            | Self::Rebalancing => {
                 return None;
             }
             Self::Ours => Rule::Ours,
@@ -128,6 +147,11 @@ impl Safeguard {
             {
                 let meta = object.meta_mut();
                 meta.annotations = meta.annotations.with(keys::EVICTING, None);
+            }
+            (Self::Hooks, Object::Workload(_)) => {
+                let meta = object.meta_mut();
+                meta.annotations =
+                    meta.annotations.with(keys::BEFORE_EVICTION, None).with(keys::HEALTH_CHECK, None);
             }
             _ => {}
         }

@@ -9,6 +9,7 @@ pub mod faults;
 mod going_down;
 mod harm;
 pub mod hindrance;
+mod hooks;
 pub mod jobs;
 mod machines;
 pub mod occurrence;

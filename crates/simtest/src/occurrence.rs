@@ -10,13 +10,14 @@ use crate::hindrance::Hindrance;
 use crate::upgrade::Runner;
 
 /// The blockers that the scenarios are made to reach.
-const BLOCKERS: [Code; 17] = [
+const BLOCKERS: [Code; 18] = [
     Code::BudgetExhausted,
     Code::BudgetUnreachable,
     Code::BudgetZero,
     Code::ClaimTerminating,
     Code::EvictionRefused,
     Code::ExtraPodLimit,
+    Code::HookFailed,
     Code::LastReadyPod,
     Code::MoveTogether,
     Code::NoSecondCopy,

@@ -5,8 +5,10 @@ use std::ops::Range;
 use decant_engine::action::Action;
 use decant_engine::command::{Command, CommandEnd};
 use decant_engine::drain::DrainOptions;
+use decant_engine::hook::{HookCall, HookEnd};
 use decant_engine::outcome::Outcome;
 use decant_fixtures::*;
+use decant_model::filters::Filters;
 use decant_model::labels::Labels;
 use decant_model::objects::{Meta, Namespace};
 use decant_model::policy::{Downtime, Policy, Until};
@@ -48,6 +50,8 @@ pub struct Scenario {
     pub request_faults: f64,
     /// The share of writes that a timed fault follows at once. Few random times fall in so short a window.
     pub ambushes: f64,
+    /// What befalls every hook, beside the share of them that meet a fault as requests do.
+    pub hook_fault: Option<Fault>,
     /// Answers a write in the API server's place, until the restore.
     pub webhook: Option<Webhook>,
     pub upgrades: Vec<Upgrade>,
@@ -62,6 +66,7 @@ pub enum Incident {
     Upgrade(usize),
     /// With the process that ran it.
     CommandEnds(Name, Command, CommandEnd),
+    HookEnds(Name, HookCall, HookEnd),
     MachineDown(Name),
     MachineUp(Name),
     /// One of the faults that strike a node, on this one.
@@ -93,7 +98,8 @@ impl Scenario {
             room_timeout: Period::seconds(10),
             ..Policy::default()
         };
-        let options = DrainOptions { policy, ..DrainOptions::default() };
+        let filters = Filters { hooks: true, ..Filters::default() };
+        let options = DrainOptions { policy, filters, ..DrainOptions::default() };
         Self {
             seed,
             nodes: &NODES[..4],
@@ -107,6 +113,7 @@ impl Scenario {
             proxy_lag_millis: 4_900,
             request_faults: 0.0,
             ambushes: 0.0,
+            hook_fault: None,
             webhook: None,
             upgrades: Vec::new(),
             script: Vec::new(),
@@ -152,6 +159,7 @@ impl Scenario {
                 .flatten(),
             has_service: rng.bool(),
             is_broken: rng.u8(..8) == 0,
+            hooks: hooks_of_seed(seed, 2),
             ..App::new("db", Shape::StatefulSet, &anywhere(rng, members))
         };
         let quorum = App::placed(
@@ -205,6 +213,7 @@ impl Scenario {
         if rng.u8(..3) == 0 {
             scenario.add_hindrance(rng);
         }
+        scenario.apps[0].hooks = hooks_of_seed(seed, 5);
         scenario
     }
 
@@ -303,7 +312,11 @@ impl Scenario {
     pub fn lone_drain(&self) -> Option<&[&'static str]> {
         let is_steady = self.request_faults == 0.0 && self.ambushes == 0.0 && self.watch_lag_millis <= 20;
         match &self.script[..] {
-            [(_, Incident::Drain(nodes))] if is_steady && self.webhook.is_none() => Some(nodes),
+            [(_, Incident::Drain(nodes))]
+                if is_steady && self.webhook.is_none() && self.hook_fault.is_none() =>
+            {
+                Some(nodes)
+            }
             _ => None,
         }
     }
@@ -334,4 +347,11 @@ impl Scenario {
         }
         cluster
     }
+}
+
+/// One seed in so many has hooks. They are drawn apart from the rest of its scenario.
+fn hooks_of_seed(seed: u64, one_in: u8) -> &'static [&'static str] {
+    const BOTH: &[&str] = &[keys::BEFORE_EVICTION, keys::HEALTH_CHECK];
+    let mut rng = Rng::with_seed(seed.rotate_left(32));
+    if rng.u8(..one_in) == 0 { [&BOTH[..1], &BOTH[1..], BOTH][rng.usize(..3)] } else { &[] }
 }

@@ -54,6 +54,8 @@ fn without_any_one_safeguard_there_is_harm() {
     for (safeguard, harm) in [
         (Safeguard::ServingCheck, "as the primary"),
         (Safeguard::JobLimits, "failed for good"),
+        (Safeguard::Hooks, "before its hook"),
+        (Safeguard::Hooks, "before the health check"),
         (Safeguard::Rebalancing, "lost its spread"),
     ] {
         let does_it = |seed| {

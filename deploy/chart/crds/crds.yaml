@@ -266,6 +266,10 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              hooks:
+                description: As --hooks.
+                nullable: true
+                type: boolean
               last:
                 description: As --last.
                 items:

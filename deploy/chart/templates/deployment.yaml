@@ -53,6 +53,9 @@ spec:
             {{- if .Values.observe }}
             - --observe
             {{- end }}
+            {{- if dig "hooks" "namespaces" list .Values.AsMap }}
+            - --hooks
+            {{- end }}
             {{- with .Values.policy.downtime }}
             - --downtime={{ . }}
             {{- end }}

@@ -62,6 +62,26 @@ metadata:
 ---
 {{ include "decant.grant" (merge (dict "name" (printf "%s-%s" $.Release.Name $role) "rules" (include (printf "decant.rules.%s" $role) $)) $subject) }}
 {{- end }}
+{{- range $namespace := dig "hooks" "namespaces" list .Values.AsMap }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $.Release.Name }}-hooks
+  namespace: {{ quote $namespace }}
+rules:
+  # An exec begins as a GET, and newer API servers ask for both.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $.Release.Name }}-hooks
+  namespace: {{ quote $namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $.Release.Name }}-hooks}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $subject.account }}, namespace: {{ quote $subject.namespace }}}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,6 +1,7 @@
 pub mod accuracy;
 mod bare;
 mod cost;
+pub mod databases;
 pub mod drain;
 mod floor;
 pub mod footprint;

@@ -61,6 +61,8 @@ pub fn run(cluster: &RealCluster, decant: &Path, drains: usize) -> Result<()> {
     let gated = measure(cluster, "kubectl drain, with the gate", &apps, drains, kubectl);
     let deployments = gated.sum(&Way::ROUTED, |app| !app.starts_with(STATEFUL));
     println!("  Deployments: {deployments}; target none: {}", verdict(deployments.failed() == 0));
+    let members = gated.sum(&Way::ROUTED, |app| app.starts_with(STATEFUL));
+    println!("  StatefulSets: {members}; target none: {}", verdict(members.failed() == 0));
     Ok(())
 }
 

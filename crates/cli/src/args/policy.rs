@@ -17,7 +17,11 @@ use super::values::{pod_selector, positive_period, switch, withdrawal};
     mut_arg("delete_emptydir_data", switch),
     mut_arg("ignore_daemonsets", switch)
 )]
-#[command(mut_arg("disable_eviction", switch), mut_arg("allow_zero_budgets", switch))]
+#[command(
+    mut_arg("disable_eviction", switch),
+    mut_arg("allow_zero_budgets", switch),
+    mut_arg("hooks", switch)
+)]
 pub struct PolicyArgs {
     /// The outages to accept: never, brief (those that end when the pod is back) or any [default: never, but a terminal asks]
     #[arg(long, value_name = "WHEN")]
@@ -28,6 +32,9 @@ pub struct PolicyArgs {
     /// Hand over pods under maxUnavailable: 0 or minAvailable: 100%
     #[arg(long)]
     allow_zero_budgets: bool,
+    /// Run the workloads' before-eviction and health-check commands, in their pods; a terminal asks
+    #[arg(long)]
+    hooks: bool,
     /// How long a replacement must have served before the old pod goes
     #[arg(long, value_name = "DURATION", default_value_t = Policy::default().settle)]
     settle: Period,
@@ -106,6 +113,7 @@ impl PolicyArgs {
             pod_selector: self.pod_selector.clone().unwrap_or_default(),
             force: self.force,
             delete_emptydir_data: self.delete_emptydir_data,
+            hooks: self.hooks,
             skip_wait_for_delete: u64::try_from(self.skip_wait_for_delete_timeout)
                 .ok()
                 .filter(|it| *it > 0)

@@ -1,6 +1,6 @@
 //! Asks a person at a terminal for the consent that a drain or a roll lacks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Finding};
 use decant_rules::harm::consent::Consent;
 use decant_rules::harm::{losses, refusal};
+use decant_rules::leaving::hooks::Hooks;
 use decant_rules::remedy::Setting;
 use decant_rules::view::ClusterView;
 use decant_rules::workload::WorkloadPods;
@@ -38,6 +39,8 @@ struct Questions {
     workloads: Vec<(ObjectRef, String)>,
     on_disk: BTreeSet<(ObjectRef, Name)>,
     in_memory: BTreeSet<(ObjectRef, Name)>,
+    /// Each workload with its commands.
+    hooks: BTreeMap<ObjectRef, String>,
 }
 
 impl Asker<'_> {
@@ -49,8 +52,8 @@ impl Asker<'_> {
         let questions = self.mirror.read(|state| {
             self.questions(&ClusterView::new(&state.cluster, Timestamp::now()), blockers, options)
         });
-        let Some(Questions { workloads, on_disk, in_memory }) = questions else { return Ok(false) };
-        if workloads.is_empty() && on_disk.is_empty() && in_memory.is_empty() {
+        let Some(Questions { workloads, on_disk, in_memory, hooks }) = questions else { return Ok(false) };
+        if workloads.is_empty() && on_disk.is_empty() && in_memory.is_empty() && hooks.is_empty() {
             return Ok(false);
         }
 
@@ -60,10 +63,13 @@ impl Asker<'_> {
             all.iter().map(|(workload, volume)| format!("{workload}: {volume}")).collect_vec()
         };
         let disrupted = workloads.iter().map(|(workload, fate)| format!("{workload}: {fate}")).collect_vec();
+        let commands =
+            hooks.iter().map(|(workload, commands)| format!("{workload}: {commands}")).collect_vec();
         for (lines, what, fate) in [
             (disrupted, "workload", "cannot be moved without harm"),
             (volumes(&on_disk), "emptyDir volume", "on disk would be lost"),
             (volumes(&in_memory), "emptyDir volume", "in memory would be lost, as at any reboot"),
+            (commands, "workload", "would have hooks run with your credentials"),
         ] {
             if lines.is_empty() {
                 continue;
@@ -82,6 +88,7 @@ impl Asker<'_> {
         let accepted = Arc::make_mut(&mut options.filters.accepted);
         accepted.workloads.extend(workloads.into_iter().map(|(workload, _)| workload));
         accepted.volumes.extend(on_disk.into_iter().chain(in_memory));
+        accepted.hooks.extend(hooks.into_keys());
         Ok(true)
     }
 
@@ -95,6 +102,13 @@ impl Asker<'_> {
         let DrainOptions { policy, filters, .. } = options;
         let mut questions = Questions::default();
         for blocker in blockers.iter().filter(|it| it.blocks() && it.code != Code::PodEmptyDir) {
+            if blocker.code == Code::HooksNotAllowed {
+                let pods = self.nodes.iter().flat_map(|node| view.cluster.pods_on(node));
+                let mut own = pods.filter(|pod| WorkloadPods::object_of(view.cluster, pod) == blocker.object);
+                let hooks = own.find_map(|pod| Hooks::of(view.cluster, pod).ok()?)?;
+                questions.hooks.insert(blocker.object.clone(), hooks.to_string());
+                continue;
+            }
             let (workload, fate) = match blocker.code {
                 _ if self.has_downtime => return None,
                 Code::PodDoNotDisrupt => {

@@ -8,12 +8,13 @@ use decant_engine::drain_command::DrainCommand;
 use decant_engine::uninstall::Uninstall;
 use decant_model::Name;
 use decant_model::objects::{Kind, Pod};
-use decant_model::state::Scope;
+use decant_model::state::{ClusterState, Scope};
 use decant_model::text::join;
 use decant_model::time::Timestamp;
 use decant_rules::finding::Finding;
 use decant_rules::harm::jobs;
 use decant_rules::leaving::{filters, pod_rules};
+use decant_rules::maintenance::pacing;
 use decant_rules::remedy::{Reader, Terminal};
 use decant_rules::view::ClusterView;
 use itertools::Itertools;
@@ -44,7 +45,7 @@ pub async fn drain(connection: &ConnectionArgs, args: DrainArgs) -> Result<Exit>
         started = Timestamp::now();
         refused = prepare(&mirror, &nodes, &options).await?;
     }
-    let drain = mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options, started));
+    let drain = mirror.read(|state| new_drain(&state.cluster, &args, nodes, options, started));
     if !refused.is_empty() {
         mirror.read(|state| progress.refuse(&drain.nodes(), refused, &state.cluster));
         return Ok(Exit::Blocked);
@@ -63,7 +64,7 @@ async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader:
     let options = DrainOptions { drained_by: Some(drained_by.clone()), ..args.options() };
     let refused = prepare(&mirror, &nodes, &options).await?;
     let mut lines = KubectlLines::new(reader.clone(), options.policy.disable_eviction);
-    let drain = mirror.read(|state| DrainCommand::new(&state.cluster, nodes, options, started));
+    let drain = mirror.read(|state| new_drain(&state.cluster, args, nodes, options, started));
     let (nodes, conclusion) = if refused.is_empty() {
         let conclusion =
             run_until_interrupted(&mirror, drain, &drained_by, &mut lines, &reader, kubectl::to_stderr)
@@ -75,6 +76,20 @@ async fn drain_as_kubectl(connection: &ConnectionArgs, args: &DrainArgs, reader:
     };
     mirror.read(|state| lines.conclude(&nodes, &conclusion, &state.cluster));
     Ok(if conclusion.result == Ended::Blocked { Exit::Error } else { conclusion.result.into() })
+}
+
+/// Nodes that are named keep their order.
+fn new_drain(
+    cluster: &ClusterState,
+    args: &DrainArgs,
+    mut nodes: Vec<Name>,
+    options: DrainOptions,
+    started: Timestamp,
+) -> DrainCommand {
+    if args.targets.selector.is_some() {
+        pacing::sort_by_leaders(&ClusterView::new(cluster, started), &mut nodes);
+    }
+    DrainCommand::new(cluster, nodes, options, started)
 }
 
 /// Reads what the drain depends on, and returns the harm that nobody has accepted.

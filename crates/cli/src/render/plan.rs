@@ -7,6 +7,7 @@ use decant_rules::finding::{Finding, Severity, ranked};
 use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::remedy::Reader;
 use decant_sim::plan::{NodePlan, Plan, PodAction, PodPlan, Verdict};
+use itertools::Itertools;
 
 use super::{BAD, CAUTION, GOOD, finding, first_of, paint, paragraph, some_of, table, unchecked, word};
 
@@ -105,6 +106,7 @@ fn detail(plan: &Plan, wide: bool) -> String {
     if !not_back.is_empty() {
         text += &(paragraph("Would not come back: ", &format!("{}.", not_back.join(", "))) + "\n");
     }
+    text += &leaders_and_hooks(plan);
     if wide {
         let row = |node: &NodePlan, pod: &PodPlan| {
             let codes = join(pod.findings.iter().map(|finding| finding.code), ",");
@@ -137,6 +139,21 @@ fn detail(plan: &Plan, wide: bool) -> String {
             )
         }
     }
+}
+
+fn leaders_and_hooks(plan: &Plan) -> String {
+    let mut text = String::new();
+    let leaders =
+        join(pods(plan).filter(|pod| pod.is_leader).map(|pod| path(&pod.namespace, &pod.name)), ", ");
+    if !leaders.is_empty() {
+        let elections = count(plan.nodes.iter().map(|node| node.elections).sum::<usize>(), "election");
+        text += &paragraph("Leaders: ", &format!("{leaders}. The drain would cause {elections}."));
+    }
+    for pod in pods(plan).filter(|pod| pod.hooks.is_some()).unique_by(|pod| &pod.workload) {
+        let hooks = join(&pod.hooks, "");
+        text += &paragraph("Hooks: ", &format!("{} would run {hooks}.", pod.workload));
+    }
+    if text.is_empty() { text } else { text + "\n" }
 }
 
 fn overview(plan: &Plan, wide: bool, reader: &Reader) -> String {

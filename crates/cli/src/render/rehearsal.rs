@@ -59,6 +59,12 @@ fn outcome(rehearsal: &Rehearsal) -> String {
                 "{turns} can be rolled only if nodes are added, as by a node autoscaler. Without that, the roll stops where room runs out."
             )
         }
+        _ if rehearsal.elections > 0 => {
+            format!(
+                "{turns} can be rolled, with {evictions}, {} and {outages}.",
+                count(rehearsal.elections, "election")
+            )
+        }
         _ => format!("{turns} can be rolled, with {evictions} and {outages}."),
     }
 }

@@ -23,7 +23,10 @@ static OPERATOR: Shared<(Release, Replica, Replica)> = Shared::new(|| {
 
 /// Returns once the API server asks the gate about this namespace, and the gate knows the apps.
 pub fn gated(release: &Release, gate: &Replica, apps: &[App]) -> Scene {
-    let scene = Scene::numbered(release.sandbox.clone());
+    gated_in(Scene::numbered(release.sandbox.clone()), gate, apps)
+}
+
+pub fn gated_in(scene: Scene, gate: &Replica, apps: &[App]) -> Scene {
     label_namespace(&scene, ENABLED, Some("true"));
     let scene = on_a_in(scene, apps);
     gate.await_ready();

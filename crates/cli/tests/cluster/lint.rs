@@ -19,7 +19,7 @@ fn on_file(command: &str, text: &str, flags: &[&str]) -> Ran {
 }
 
 /// Each finding as "severity code object".
-fn outline(text: &str, drainer: &str) -> Vec<String> {
+pub fn outline(text: &str, drainer: &str) -> Vec<String> {
     let ran = on_file("lint", text, &["-o=json", "--fail-on=never", "--drainer", drainer]).exits(0);
     let lint: Value = serde_json::from_str(&ran.stdout).unwrap();
     let line =

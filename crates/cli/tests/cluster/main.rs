@@ -29,6 +29,7 @@ mod gate;
 mod gate_limits;
 mod harm;
 mod hazards;
+mod hooks;
 mod idle;
 mod kubectl_flags;
 mod kubectl_lines;

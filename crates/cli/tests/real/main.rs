@@ -1,5 +1,6 @@
 //! The built program and its image against real nodes. Each test has a cluster of its own.
 
+mod databases;
 mod enclosure;
 mod operator;
 mod requests;

@@ -25,6 +25,8 @@ fn behind_the_gate_kubectl_fails_no_request_though_it_evicts_both_replicas() {
         let slow = json!({"readinessProbe": {"initialDelaySeconds": 6}});
         let apps = [("abrupt", Exit::Abrupt), ("graceful", Exit::Graceful)]
             .map(|(name, exit)| web_app(App::deployment(name, 1), exit).container(slow.clone()));
+        let members = web_app(App::stateful_set("members", 2).max_unavailable(1), Exit::Abrupt);
+        let apps = [&apps[..], &[members]].concat();
         cluster.deploy_on_a(&apps);
         cluster.await_gate();
         let changes = scene.client.changes("/api/v1/namespaces/decant/pods".to_owned());

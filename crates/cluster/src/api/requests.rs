@@ -95,6 +95,11 @@ impl Api {
         }
     }
 
+    /// For the requests that kube makes itself.
+    pub(crate) async fn client(&self) -> kube::Client {
+        kube::Client::clone(&*self.inner.session.client().await)
+    }
+
     /// Stands for the connections that are in use now.
     pub(crate) fn connections(&self) -> u64 {
         *self.inner.session.connections.borrow()

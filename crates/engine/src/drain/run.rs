@@ -77,7 +77,7 @@ pub(crate) struct Drain {
     since: Timestamp,
     /// The pods that this step does not ask for.
     withheld: Vec<Withheld>,
-    /// The pods of which it asks only that their replacements start.
+    /// The pods that it asks for as going last.
     going_last: Vec<ObjectRef>,
     /// Only system-critical pods, and pods that are going nowhere, are left.
     is_down_to_critical: bool,
@@ -161,9 +161,7 @@ impl Drain {
         self.going_last.clear();
         for (pod, withheld) in self.turns(view, moves) {
             self.namespaces.insert(pod.meta.namespace.clone());
-            // A deadline may leave it no time for a replacement once its turn has come.
-            let goes_last = self.terms.deadline.is_some()
-                && withheld.as_ref().is_some_and(|it| it.progress.stage == Stage::Deferred);
+            let goes_last = withheld.as_ref().is_some_and(|it| it.is_asked_for);
             if goes_last {
                 self.going_last.push(pod.reference());
             } else if let Some(withheld) = withheld {
@@ -241,7 +239,7 @@ impl Drain {
             progress.stage = Stage::Deferred;
         }
         let is_awaited = |it: &Withheld| it.is_left_to_finish && it.progress.stage == Stage::Waiting;
-        self.only_awaits_pods = moves.is_empty()
+        self.only_awaits_pods = moves.iter().all(|it| it.stage == Stage::Deferred)
             && self.withheld.iter().any(is_awaited)
             && self.withheld.iter().all(|it| is_awaited(it) || it.progress.stage == Stage::Deferred);
         for Withheld { progress, until, .. } in self.withheld.drain(..) {

@@ -41,6 +41,12 @@ impl DrainOptions {
         Some(Period(timeout.0 / 2).after(started))
     }
 
+    /// For a report, which tells what comes after the consent. A drain that needs none goes without the hooks.
+    pub fn presuming_hooks(mut self) -> Self {
+        self.filters.hooks |= !self.policy.permits().last_resort && self.deadline.is_none();
+        self
+    }
+
     pub(crate) fn deadline_from(&self, started: Timestamp) -> Option<Deadline> {
         Some(Deadline { at: self.deadline?.after(started), action: self.on_deadline })
     }

@@ -6,10 +6,11 @@ use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::harm::losses;
 use decant_rules::leaving::deadline::Deadline;
+use decant_rules::leaving::hooks;
 use decant_rules::leaving::pod_rules::{self, Awaited, Wait};
 use decant_rules::maintenance::ahead::{self, FreeMoves};
 use decant_rules::view::ClusterView;
-use decant_rules::workload::per_node;
+use decant_rules::workload::{colocated, leaders, per_node};
 
 use super::task::DrainOptions;
 use crate::moves::{MoveProgress, Stage};
@@ -42,6 +43,8 @@ pub(super) struct Withheld {
     /// When that may change, with no change in the cluster.
     pub until: Option<Timestamp>,
     pub is_left_to_finish: bool,
+    /// It is asked for all the same, as one that goes last.
+    pub is_asked_for: bool,
 }
 
 impl Withheld {
@@ -58,9 +61,11 @@ enum Reason {
     Unread,
     LeftToFinish(Wait),
     UnacceptedLoss(Vec<Finding>),
+    HooksRefused(Finding),
     Paused,
     GoesLast(&'static str),
     AwaitsSlot,
+    Leads,
 }
 
 impl<'a> Withholding<'_, 'a> {
@@ -70,6 +75,13 @@ impl<'a> Withholding<'_, 'a> {
         let mut until = leave_at;
         let reason = self.reason(pod, is_out_of_time)?;
         let is_left_to_finish = matches!(reason, Reason::LeftToFinish(_));
+        let is_asked_for = match reason {
+            // Its operator may switch over meanwhile, which its move has to see.
+            Reason::Leads => true,
+            // A deadline may leave it no time for a replacement once its turn has come.
+            Reason::GoesLast(_) => self.deadline.is_some(),
+            _ => false,
+        };
         let (stage, words, findings) = match reason {
             Reason::Unread => (Stage::Waiting, "reading what its move depends on", Vec::new()),
             Reason::LeftToFinish(wait) if wait.awaited == Awaited::Consent && leave_at.is_none() => {
@@ -91,6 +103,8 @@ impl<'a> Withholding<'_, 'a> {
                 }
             }
             Reason::UnacceptedLoss(losses) => (Stage::Stuck, "its loss has not been accepted", losses),
+            Reason::HooksRefused(finding) => (Stage::Stuck, "its hooks cannot run", vec![finding]),
+            Reason::Leads => (Stage::Deferred, "it leads its set, so it goes last", Vec::new()),
             Reason::Paused => (Stage::Waiting, "the drain is suspended", Vec::new()),
             Reason::GoesLast(words) => (Stage::Deferred, words, Vec::new()),
             Reason::AwaitsSlot => (Stage::Waiting, "it goes once its node has a slot", Vec::new()),
@@ -99,6 +113,7 @@ impl<'a> Withholding<'_, 'a> {
             progress: MoveProgress::withheld(self.view, pod, stage, words, findings),
             until,
             is_left_to_finish,
+            is_asked_for,
         })
     }
 
@@ -115,13 +130,19 @@ impl<'a> Withholding<'_, 'a> {
         if losses.iter().any(Finding::blocks) {
             return Some(Reason::UnacceptedLoss(losses));
         }
+        let refusal = hooks::refusal(view, pod, &options.filters, &options.policy);
+        if let Some(finding) = refusal.filter(|it| it.blocks() && self.deadline.is_none()) {
+            return Some(Reason::HooksRefused(finding));
+        }
         // Under a deadline its replacement is started meanwhile, so a move in flight is no reason to let it go.
         let may_go_last = !is_out_of_time && (!is_moving || self.deadline.is_some());
         if self.moves == Moves::Paused && !is_moving {
             return Some(Reason::Paused);
         }
         let goes_last = self.why_it_goes_last(pod).filter(|_| may_go_last).map(Reason::GoesLast);
-        goes_last.or_else(|| (!is_moving && self.needs_a_slot(pod)).then_some(Reason::AwaitsSlot))
+        goes_last
+            .or_else(|| (!is_moving && self.needs_a_slot(pod)).then_some(Reason::AwaitsSlot))
+            .or_else(|| (may_go_last && self.leads_and_waits(pod)).then_some(Reason::Leads))
     }
 
     fn needs_a_slot(&self, pod: &'a Pod) -> bool {
@@ -140,6 +161,21 @@ impl<'a> Withholding<'_, 'a> {
 
     fn earliest_end(&self) -> Timestamp {
         self.last_resort_at.map_or(self.patience_ends, |time| time.min(self.patience_ends))
+    }
+
+    /// If another pod blocks the node, the leader has then cost no election. Under a deadline, time matters more.
+    fn leads_and_waits(&self, pod: &'a Pod) -> bool {
+        let view = self.view;
+        let goes_first = |other: &&'a Pod| {
+            self.why_it_goes_last(other).is_none()
+                && !other.is_system_critical()
+                && !leaders::is_leader(view, other)
+        };
+        self.deadline.is_none()
+            && !pod.meta.annotations.has(keys::EVICTING)
+            && leaders::is_leader(view, pod)
+            && colocated::of(view.cluster, pod).is_empty()
+            && self.pods.iter().any(goes_first)
     }
 
     fn why_it_goes_last(&self, pod: &Pod) -> Option<&'static str> {

@@ -22,7 +22,7 @@ impl NodeTurn {
         let Surroundings { view, settings, .. } = *around;
         let Step::Before(command, _) = &self.step else { return };
         let deadline = settings.node_timeout().after(self.since);
-        let failure = match outbox.end_of(command).cloned() {
+        let failure = match outbox.commands.end_of(command).cloned() {
             None if deadline > view.now => {
                 outbox.run(command);
                 outbox.wake_by(deadline);

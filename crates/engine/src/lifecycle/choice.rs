@@ -2,9 +2,10 @@
 //!
 //! 1. control-plane nodes first, and then one group of `by` after another;
 //! 2. only a node that could go down once it is empty, and whose pods have room beside the nodes that are out;
-//! 3. a node that has been emptied ahead, or for which `--before` has run;
-//! 4. a node that shares no budget and no `maxSurge` with one that is draining;
-//! 5. the order of the run, in which the fewest pods move twice.
+//! 3. a leader's node after its followers' nodes;
+//! 4. a node that has been emptied ahead, or for which `--before` has run;
+//! 5. a node that shares no budget and no `maxSurge` with one that is draining;
+//! 6. the order of the run, in which the fewest pods move twice.
 
 use decant_model::Name;
 use decant_model::marks::{Declaration, NodeStage, Turn};
@@ -115,7 +116,7 @@ pub(super) fn to_empty_ahead(
             view.need_for(pod).is_none() && ahead::is_free(view, pod, policy, maintenance.free_moves)
         })
     };
-    let next_round = ranked(around, maintenance, nodes, queued.collect()).into_iter().take(due);
+    let next_round = ranked(around, maintenance, nodes, queued.collect()).take(due);
     let tried = if maintenance.order == Order::Free { MOST_SEARCHED } else { 1 };
     next_round.filter(has_a_free_move).take(tried).find(may_begin).map(|(place, _)| place)
 }
@@ -125,7 +126,7 @@ fn ranked<'n>(
     maintenance: &Maintenance,
     nodes: &[NodeTurn],
     mut candidates: Vec<(usize, &'n NodeTurn)>,
-) -> Vec<(usize, &'n NodeTurn)> {
+) -> impl Iterator<Item = (usize, &'n NodeTurn)> {
     let cluster = around.view.cluster;
     match maintenance.order {
         Order::Fixed => candidates.truncate(1),
@@ -143,7 +144,15 @@ fn ranked<'n>(
             candidates[..compared].sort_by_cached_key(|(_, node)| is_untouched(node).then(|| shared(node)));
         }
     }
-    candidates
+    let is_to_come = |name: &Name| {
+        nodes.iter().any(|it| it.name == *name && (it.is_queued() || it.is_before_maintenance()))
+    };
+    let is_too_early = move |(_, node): &(usize, &NodeTurn)| {
+        maintenance.order == Order::Free && pacing::leads_too_early(around.view, &node.name, is_to_come)
+    };
+    // Looking for leaders is dear, and the first node mostly has none.
+    let in_good_time = candidates.clone().into_iter().filter(move |it| !is_too_early(it));
+    in_good_time.chain(candidates.into_iter().filter(is_too_early))
 }
 
 pub(super) fn would_move_twice(around: &Surroundings<'_, '_>, nodes: &[NodeTurn], turn: &NodeTurn) -> bool {

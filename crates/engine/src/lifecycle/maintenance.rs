@@ -197,7 +197,7 @@ impl NodeTurn {
         let Step::RunningCommand(command) = &self.step else { return };
         let is_late = maintenance.node_timeout.after(self.since) <= view.now;
         // Once it is late and no longer asked for, it is ended.
-        let end = outbox.end_of(command).cloned();
+        let end = outbox.commands.end_of(command).cloned();
         if end.is_some() || !is_late {
             outbox.run(command);
         }

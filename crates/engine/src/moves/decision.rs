@@ -7,6 +7,7 @@ use super::notes::Note;
 use super::progress::{MoveMethod, MoveState};
 use super::timers::Timer;
 use crate::action::{Action, ActionKind};
+use crate::hook::HookCall;
 
 pub(super) struct Decision {
     pub state: MoveState,
@@ -16,6 +17,8 @@ pub(super) struct Decision {
     pub timers: Vec<Timer>,
     pub wake_at: Vec<Timestamp>,
     pub notes: Vec<Note>,
+    /// The hooks to keep running, or whose ends to remember. Any other is cut off.
+    pub hooks: Vec<HookCall>,
     /// Our intent to evict the pod stays. Without this it is removed.
     pub keeps_intent: bool,
     /// A withdrawn pod stays so. Without this it is given its readiness back.
@@ -47,6 +50,7 @@ impl Decision {
             timers: Vec::new(),
             wake_at: Vec::new(),
             notes: Vec::new(),
+            hooks: Vec::new(),
             keeps_intent: false,
             keeps_withdrawal: false,
         }
@@ -116,6 +120,10 @@ impl Decision {
     pub fn noting(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
         self.notes.extend(notes);
         self
+    }
+
+    pub fn running(self, hooks: Vec<HookCall>) -> Self {
+        Self { hooks, ..self }
     }
 
     pub fn keeping_intent(self) -> Self {

@@ -1,15 +1,15 @@
-//! How every method ends: declare the intent, withdraw the pod, read afresh, evict.
+//! How every method ends: declare the intent, run the hooks, withdraw the pod, read afresh, evict.
 //!
 //! A process writes its intent before it reads, and evicts only if the read leaves slack with every other
 //! intent counted as a pod gone. Of two processes, at least one therefore sees the other's intent, with no
 //! lock and no budget. The later intent is dropped, and the earlier waits to see that.
 
 use decant_model::keys;
-use decant_model::marks::{self, Intent};
+use decant_model::marks::Intent;
 use decant_model::objects::{Budget, Kind, Pod, Stored};
 use decant_model::policy::Policy;
 use decant_model::time::{Period, Timestamp};
-use decant_rules::budget::allowance;
+use decant_rules::budget::allowance::{self, Extra};
 use decant_rules::budget::faults;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::harm::losses;
@@ -18,11 +18,13 @@ use decant_rules::remedy::Remedy;
 use decant_rules::workload::Quorum;
 
 use super::decision::Decision;
-use super::harm;
+use super::hooks::{self, Clearance};
+use super::intent::declare;
 use super::pass::WorkloadPass;
 use super::progress::MoveState;
 use super::withdrawal::{self, Clocks, WithdrawalState};
-use crate::action::{Action, ActionKind, Patch};
+use super::{harm, release};
+use crate::action::{Action, ActionKind};
 use crate::failure::Failure;
 use crate::fresh_check::{FreshCheck, Precondition, Query};
 use crate::outbox::LONGEST_RETRY;
@@ -43,6 +45,7 @@ pub(super) struct Eviction<'e> {
     pub patience: Period,
     /// From then on it is evicted even if proxies have not had their time.
     pub withdraw_until: Timestamp,
+    pub skips_hooks: bool,
 }
 
 impl<'e> Eviction<'e> {
@@ -56,6 +59,7 @@ impl<'e> Eviction<'e> {
             check: FreshCheck::default(),
             patience: policy.ready_timeout,
             withdraw_until: Timestamp::MAX,
+            skips_hooks: false,
         }
     }
 }
@@ -86,8 +90,26 @@ enum EvictionState {
     Undeclarable(Finding),
 }
 
+impl EvictionState {
+    /// Whether nothing stands in the way but what Decant itself has still to do.
+    fn is_its_turn(&self) -> bool {
+        matches!(
+            self,
+            Self::Dispensable
+                | Self::Unready
+                | Self::Undeclared
+                | Self::Expiring(_)
+                | Self::Declared(_)
+                | Self::Undeclarable(_)
+        )
+    }
+}
+
 fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>) -> EvictionState {
-    if !eviction.policy.permits().lasting_outage
+    // Whoever has asked the gate for an eviction has accepted its harm.
+    let is_ours = release::preparation(pass, pod).is_none();
+    if is_ours
+        && !eviction.policy.permits().lasting_outage
         && let Some(loss) = losses::terminating_claim(pass.view, pod)
     {
         return EvictionState::WouldLoseData(loss);
@@ -108,7 +130,7 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>)
     if let Some(finding) = shortage(pass, pod, eviction, |other| pass.ledger.is_ahead(other, pod)) {
         return EvictionState::Outranked(finding);
     }
-    if let Some(finding) = harm::last_endpoint(pass, pod, eviction.policy) {
+    if is_ours && let Some(finding) = harm::last_endpoint(pass, pod, eviction.policy) {
         return EvictionState::LastEndpoint(finding);
     }
     let denial = |kind| pass.failure_on(pod, kind).filter(|failure| failure.is_denial());
@@ -128,10 +150,18 @@ fn state<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: &Eviction<'_>)
     }
 }
 
-pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Eviction<'_>) -> Decision {
+pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, mut eviction: Eviction<'_>) -> Decision {
     let patience = eviction.patience;
     let refusal = withdrawal::note_refusal(pass, pod);
-    let decision = match state(pass, pod, &eviction) {
+    let state = state(pass, pod, &eviction);
+    if state.is_its_turn() && !eviction.skips_hooks {
+        match hooks::decide(pass, pod, || slack_check(pass, pod, &eviction)) {
+            Clearance::Granted(precondition) => eviction.check.preconditions.extend(precondition),
+            Clearance::Overridden(warning) => eviction.warnings.push(warning),
+            Clearance::NotYet(decision) => return *decision,
+        }
+    }
+    let decision = match state {
         EvictionState::WouldLoseData(loss) => Decision::stuck(MoveState::Queued, loss),
         EvictionState::Dispensable => {
             let risk = withdrawal::risk_without_intent(pass, pod, eviction.policy);
@@ -147,6 +177,12 @@ pub(super) fn decide<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, eviction: Ev
             let is_under_way = Intent::on(pod).is_some_and(|intent| intent.leaves_time_to_evict(pass.now));
             let wait = Decision::wait(MoveState::Declaring, finding, patience);
             if is_under_way { wait.keeping_intent() } else { wait }
+        }
+        EvictionState::BudgetClosed if release::preparation(pass, pod).is_some() => {
+            match allowance::blocker(pass.view, pod, eviction.policy, Extra::None) {
+                Some(finding) => Decision::wait(MoveState::Queued, finding, patience),
+                None => Decision::pause(MoveState::Queued, "its budget is closed"),
+            }
         }
         EvictionState::BudgetClosed => request_despite_closed_budget(pass, pod, eviction),
         EvictionState::Outranked(finding) | EvictionState::LastEndpoint(finding) => {
@@ -237,6 +273,9 @@ fn send<'a>(
     check: Option<FreshCheck>,
 ) -> Decision {
     let Eviction { policy, message, mut warnings, patience, is_replaced_first, .. } = eviction;
+    if release::preparation(pass, pod).is_some() {
+        return release::decide(pass, pod, check, warnings);
+    }
     let is_expected_to_fail = check.as_ref().is_some_and(FreshCheck::expects_refusal);
     let outage = harm::outage(pass, pod).filter(|_| !is_expected_to_fail);
     warnings.extend(outage.as_ref().map(|outage| outage.warning(pod)));
@@ -313,9 +352,4 @@ fn undeclarable(pass: &WorkloadPass<'_, '_>, failure: &Failure) -> Finding {
     );
     let remedy = Remedy::advice("allow that annotation, and patch on pods");
     Finding::new(Code::WriteFailed, Severity::Warning, pass.replicas.object.clone(), message, remedy)
-}
-
-fn declare(pod: &Pod, intent: &Intent) -> Action {
-    let patch = Patch::default().annotate(keys::EVICTING, marks::encode(intent));
-    Action::on_pod(ActionKind::Declared, pod, patch).with_message("intent declared")
 }

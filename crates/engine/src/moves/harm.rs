@@ -9,6 +9,7 @@ use decant_rules::harm::jobs;
 use decant_rules::harm::outage::{self, Cause, Outage};
 
 use super::pass::WorkloadPass;
+use super::release;
 use crate::fresh_check::{FreshCheck, Precondition, Query};
 
 pub(super) fn outage<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Outage> {
@@ -36,7 +37,9 @@ pub(super) fn with_endpoints_kept<'a>(
     policy: &Policy,
     check: FreshCheck,
 ) -> FreshCheck {
-    let is_guarded = pass.replicas.is_replicated && !pass.consent(pod, policy).permits.brief_outage;
+    let is_guarded = pass.replicas.is_replicated
+        && release::preparation(pass, pod).is_none()
+        && !pass.consent(pod, policy).permits.brief_outage;
     if is_guarded { check.requiring(Precondition::EndpointsKept) } else { check }
 }
 

@@ -5,7 +5,7 @@
 //! makes Decant wait longer and loses no move.
 //!
 //! Start at `rules`, the one list that decides for each pod. A pod that no reason in `queued` holds back is started
-//! by `start`, and goes by `handover`, `scale` or `plain`. All three end in `eviction`, which waits for `withdrawal`.
+//! by `start`, and goes by `handover`, `scale` or `plain`. All three end in `eviction`, which waits for `hooks` and `withdrawal`.
 //! `resolution` weighs a decision against earlier failures, and `workload` applies it.
 
 mod comeback;
@@ -16,6 +16,8 @@ mod exit;
 mod fallback;
 mod handover;
 mod harm;
+mod hooks;
+mod intent;
 mod last_resort;
 mod ledger;
 mod min_replicas;
@@ -25,8 +27,10 @@ mod orders;
 mod out_of_time;
 mod pass;
 mod plain;
+mod preparation;
 mod progress;
 mod queued;
+mod release;
 mod resolution;
 mod rules;
 mod scale;

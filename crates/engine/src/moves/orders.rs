@@ -26,7 +26,7 @@ pub struct MoveRequest<'a> {
     pub deadline: Option<Deadline>,
     /// When it stops waiting for anything but its budget, so that its drain ends within `--timeout`.
     pub last_resort_at: Option<Timestamp>,
-    /// Its replacement may start, but the pod stays until it is asked for without this, or its time runs out.
+    /// The pod stays until it is asked for without this, or its time runs out. Under a deadline its replacement may start.
     pub goes_last: bool,
 }
 

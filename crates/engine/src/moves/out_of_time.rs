@@ -8,6 +8,7 @@ use decant_rules::budget::allowance::{self, Extra};
 use decant_rules::finding::Finding;
 use decant_rules::harm::jobs;
 use decant_rules::leaving::deadline;
+use decant_rules::leaving::hooks;
 use decant_rules::leaving::pod_rules;
 use decant_rules::leaving::replacement::ReplacementStatus;
 use decant_rules::workload::Quorum;
@@ -56,6 +57,7 @@ pub(super) fn evict<'a>(
         warnings: overrides(pass, request, is_deleted),
         is_replaced_first: is_replaced(pass, pod),
         withdraw_until: deadline.withdraw_until(pass.view, pod, &policy),
+        skips_hooks: true,
         // Its budget may yet open, but once the node is gone there is nothing to wait for.
         patience: if deadline.at > pass.now { Period::FOREVER } else { Period::ZERO },
         ..Eviction::new(&policy, Quorum::NONE, format!("{verb} in time for the deadline"))
@@ -84,6 +86,9 @@ fn overrides<'a>(pass: &WorkloadPass<'_, 'a>, request: &MoveRequest<'a>, is_dele
     }
     if pod_rules::wait(pass.view, pod, &request.filters, &request.policy).is_some() {
         set_aside.push("it was to be left to finish".to_owned());
+    }
+    if hooks::are_outstanding(pass.view, pod) {
+        set_aside.push("its hooks had not succeeded".to_owned());
     }
 
     let mut findings = Vec::from_iter(jobs::interruption(pass.view, pod, &request.policy));

@@ -17,6 +17,8 @@ use super::timers::{Timer, TimerKind, Timers};
 use super::workload_orders::WorkloadOrders;
 use crate::action::ActionKind;
 use crate::failure::Failure;
+use crate::hook::{HookCall, HookEnd};
+use crate::runs::Runs;
 use crate::write_log::WriteLog;
 
 /// A few pods can be scheduled just before the scheduler sees a cordon. More are being bound past it.
@@ -30,6 +32,7 @@ pub(super) struct WorkloadPass<'p, 'a> {
     pub notes: &'p WorkloadNotes,
     pub ledger: &'p Ledger<'a>,
     pub writes: &'p WriteLog,
+    pub hooks: &'p Runs<HookCall, HookEnd>,
     pub timers: &'p Timers,
     /// This process, as its intents name it.
     pub identity: &'p Name,

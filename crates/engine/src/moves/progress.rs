@@ -40,6 +40,8 @@ pub enum MoveState {
     Settling,
     /// The intent to evict is being written, or waits for other intents.
     Declaring,
+    /// Its hooks are running or are to be tried again, or its role has yet to pass on.
+    RunningHooks,
     /// It is being taken out of its Services, and `--withdraw` is running.
     Withdrawing,
     Evicting,
@@ -53,11 +55,12 @@ pub enum MoveState {
 }
 
 impl MoveState {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Queued,
         Self::Starting,
         Self::Settling,
         Self::Declaring,
+        Self::RunningHooks,
         Self::Withdrawing,
         Self::Evicting,
         Self::Terminating,

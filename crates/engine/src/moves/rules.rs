@@ -7,7 +7,9 @@ use super::decision::Decision;
 use super::orders::MoveRequest;
 use super::pass::WorkloadPass;
 use super::progress::MoveState;
-use super::{exit, handover, last_resort, out_of_time, queued, scale, start, switchover, tidy};
+use super::{
+    exit, handover, hooks, last_resort, out_of_time, preparation, queued, scale, start, switchover, tidy,
+};
 
 enum Rule {
     /// Its decision stands.
@@ -23,8 +25,10 @@ const RULES: &[Rule] = &[
     Rule::Final(exit::while_terminating),
     Rule::Final(exit::once_evicted),
     Rule::Final(tidy::foreign_intent),
+    Rule::Final(preparation::once_released),
     // It can wait no longer.
     Rule::Final(out_of_time),
+    Rule::Final(hooks::see_through),
     Rule::Final(last_resort::once_taken),
     // Its move is under way, or over.
     Rule::Final(scale::evict_next),
@@ -33,6 +37,8 @@ const RULES: &[Rule] = &[
     Rule::Final(tidy::old_marks),
     // It is asked for, and has yet to move.
     Rule::Step(goes_last),
+    Rule::Step(hooks::before_the_budget),
+    Rule::Final(preparation::decide),
     Rule::Step(switchover::hold),
     Rule::Wait(queued::came_back),
     Rule::Wait(queued::is_a_replacement),
@@ -65,7 +71,9 @@ fn out_of_time<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Decision
 fn goes_last<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Decision> {
     let request = pass.orders.request_for(pod).filter(|request| request.goes_last)?;
     let wait = || Decision::pause(MoveState::Queued, "it goes once the node's other pods have ended");
-    Some(only_its_replacement(pass, request).unwrap_or_else(wait))
+    // A deadline may leave it no time for a replacement once its turn has come.
+    let start = request.deadline.and_then(|_| only_its_replacement(pass, request));
+    Some(start.unwrap_or_else(wait).noting(switchover::note(pass, pod)))
 }
 
 /// The write that starts the pod's replacement, unless there is a reason to wait.

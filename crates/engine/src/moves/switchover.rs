@@ -6,6 +6,7 @@ use decant_model::time::Timestamp;
 use decant_rules::budget::allowance;
 use decant_rules::finding::{Finding, Severity};
 use decant_rules::harm::outage::{Cause, Outage};
+use decant_rules::leaving::hooks;
 use decant_rules::remedy::Remedy;
 use decant_rules::workload::roles;
 
@@ -45,10 +46,11 @@ pub(super) fn note<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod) -> Option<Note
     Some(Note::AwaitingSwitchover(Switchover { pod: pod.meta.uid.clone(), outage, since, followed_at: None }))
 }
 
-/// `None` unless the pod's Service may yet get another endpoint: from its operator, or in a sibling that has just
+/// `None` unless the pod's Service may yet get another endpoint: from its operator or its hook, or in a sibling that has just
 /// been moved.
 fn awaited_since<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, policy: &Policy) -> Option<Timestamp> {
     let may_follow = roles::has_an_operator(pass.view, pod)
+        || hooks::may_switch_over(pass.view, pod)
         || pass.notes.serving_target > 0
         || !pass.consent(pod, policy).permits.brief_outage;
     pass.notes.awaited_switchover(pod).map(|earlier| earlier.since).or(may_follow.then_some(pass.now))

@@ -93,16 +93,23 @@ fn undeclare(pod: &Pod) -> Action {
         .with_message("intent removed")
 }
 
-/// Removes a retry-after mark once its node is staying, a request once it is old, and both if a person takes over.
+/// Removes a retry-after mark and the record of hooks once the node is staying, a request once it is old, and all of
+/// them if a person takes over.
 pub(super) fn old_marks(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Decision> {
     let is_given_up = pass.orders.gives_up(pod);
     let requested = Requested::on(pod);
+    let is_staying = || requested.is_none() && !pass.view.is_on_leaving_node(pod);
     let mut patch = Patch::default();
+    if pod.meta.annotations.has(keys::HOOKS)
+        && pass.orders.request_for(pod).is_none()
+        && (is_given_up || is_staying())
+    {
+        patch = patch.unannotate(keys::HOOKS);
+    }
     if pod.meta.annotations.has(keys::RETRY_AFTER) {
         let is_our_own_failure = pass.notes.failure().is_some();
         let is_taken_over = !is_our_own_failure && (is_given_up || pass.orders.drain_of(pod).is_some());
-        let is_staying = requested.is_none() && !pass.view.is_on_leaving_node(pod);
-        if is_taken_over || is_staying {
+        if is_taken_over || is_staying() {
             patch = patch.unannotate(keys::RETRY_AFTER);
         }
     }

@@ -8,7 +8,7 @@ use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::{ClusterView, Decided};
-use decant_rules::workload::WorkloadPods;
+use decant_rules::workload::{WorkloadPods, leaders};
 use itertools::{Itertools, chain};
 
 use super::decision::Decision;
@@ -73,14 +73,17 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         self.outbox.send(self.lane, self.actions);
     }
 
-    /// Moves in flight come before new ones.
+    /// Moves in flight come before new ones, and followers before their leader.
     fn pods_to_decide(&self) -> Vec<&'a Pod> {
         let pass = self.pass();
         let next_in_surge = scale::next_to_evict(&pass).map(|(pod, _)| pod);
         let misplaced = handover::misplaced_replacement(&pass).map(|(pod, _)| pod);
         let marked = self.orders.marked.iter().copied();
         let requested = self.orders.requests.iter().map(|request| request.pod);
-        chain!(next_in_surge, marked, misplaced, requested).unique_by(|pod| &pod.meta.uid).collect()
+        let mut pods =
+            chain!(next_in_surge, marked, misplaced, requested).unique_by(|pod| &pod.meta.uid).collect_vec();
+        pods.sort_by_cached_key(|pod| leaders::is_leader(self.view, pod));
+        pods
     }
 
     fn pass(&self) -> WorkloadPass<'_, 'a> {
@@ -92,6 +95,7 @@ impl<'a> WorkloadReconciler<'_, 'a> {
             notes: self.notes,
             ledger: &self.totals.ledger,
             writes: &self.outbox.writes,
+            hooks: &self.outbox.hooks,
             timers: self.timers,
             identity: self.identity,
             is_surging: self.is_surging,
@@ -111,6 +115,9 @@ impl<'a> WorkloadReconciler<'_, 'a> {
         }
         for time in &decision.wake_at {
             self.outbox.wake_if_due_later(*time);
+        }
+        for call in &decision.hooks {
+            self.outbox.hooks.keep(call);
         }
         for note in std::mem::take(&mut decision.notes) {
             self.notes.take(note);

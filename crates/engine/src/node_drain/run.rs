@@ -269,10 +269,13 @@ fn choose(
     report: &mut Report,
 ) -> Result<(), Hold> {
     let mut names = admission::choose_nodes(view.cluster, spec)?;
-    if spec.return_when.is_some() {
-        if spec.node_names.is_none() {
+    if spec.node_names.is_none() {
+        if spec.return_when.is_some() {
             pacing::sort_by_second_moves(view, &mut names, &settings.drain.filters);
         }
+        pacing::sort_by_leaders(view, &mut names);
+    }
+    if spec.return_when.is_some() {
         pacing::sort_for_maintenance(view.cluster, &mut names, spec.by.as_deref());
     } else {
         pacing::sort(view.cluster, &mut names, spec.by.as_deref());

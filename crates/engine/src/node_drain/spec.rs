@@ -74,6 +74,7 @@ fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
             pod_selector: spec.pod_selector.as_ref().unwrap_or(&filters.pod_selector).clone(),
             force: spec.force.unwrap_or(filters.force),
             delete_emptydir_data: spec.delete_empty_dir_data.unwrap_or(filters.delete_emptydir_data),
+            hooks: spec.hooks.unwrap_or(filters.hooks),
             skip_wait_for_delete: spec
                 .skip_wait_for_delete_timeout
                 .or(filters.skip_wait_for_delete)

@@ -45,6 +45,7 @@ impl Roll {
         }
         if options.selector.is_some() {
             pacing::sort_by_second_moves(view, &mut names, &options.drain.filters);
+            pacing::sort_by_leaders(view, &mut names);
         }
         pacing::sort_for_maintenance(cluster, &mut names, options.by.as_deref());
         let (marks, mut resumption) = resume::marks(cluster, &names, options, identity, now);

@@ -139,7 +139,7 @@ impl SurgeController {
     ) {
         let cluster = view.cluster;
         let options = &self.options;
-        let needs_help = |pod: &&Pod| {
+        let needs_help = |pod: &&'a Pod| {
             filters::skip_reason(view, pod, &options.filters).is_none()
                 && !gate::is_requested(view, options, pod)
                 && matches!(budget::predict(cluster, pod), Answer::Exhausted | Answer::Overlap)

@@ -1,8 +1,8 @@
 //! The gate's answer to an eviction, and the moves that its refusals ask for.
 //!
-//! Any replica answers. It leaves a mark on the pod, and the leader starts the handover from that.
+//! Any replica answers. It leaves a mark on the pod, and the leader starts the move from that.
 
-use decant_model::marks::{self, Cause, Handover, Intent, Requested};
+use decant_model::marks::{self, Cause, Handover, Intent, Preparation, Requested};
 use decant_model::objects::{Kind, Node, Pod, Scaler, Stored};
 use decant_model::policy::Policy;
 use decant_model::state::ClusterState;
@@ -23,6 +23,7 @@ use decant_rules::workload::roles;
 use serde_json::json;
 
 use super::consent::{Consent, SurgeOptions, consent, is_own};
+use super::in_place;
 use crate::action::{Action, ActionKind, Write};
 use crate::moves::MoveRequest;
 
@@ -39,8 +40,10 @@ const SPOT_HOLD: Period = Period::seconds(30);
 pub struct Hold {
     /// What the caller is told.
     pub message: String,
-    /// The write that asks for the handover, unless one has.
+    /// The write that asks for the move, unless one has.
     pub record: Option<Action>,
+    /// The eviction is left to the caller, who should ask again soon, since a withdrawal does not last.
+    pub is_left_to_caller: bool,
 }
 
 /// Who asks for an eviction, and how.
@@ -54,7 +57,8 @@ pub struct Caller {
 
 impl Hold {
     fn until(reason: &str, record: Option<Action>) -> Self {
-        Self { message: format!("Decant is replacing this pod first, and then evicts it: {reason}"), record }
+        let message = format!("Decant is replacing this pod first, and then evicts it: {reason}");
+        Self { message, record, is_left_to_caller: false }
     }
 }
 
@@ -100,30 +104,29 @@ pub fn hold<'a>(
     if let Some(mark) = Handover::on(pod) {
         let is_live = mark.returned.is_none() && HAND_BACK.after(mark.deadline) > now;
         // The operator has begun it for the node's marker alone, and may do more once the eviction is asked for.
-        let record =
-            matches!(mark.cause, Cause::Marker(_)).then(|| record(view, options, pod, caller)).flatten();
-        return awaited(view, pod, &mark).filter(|_| is_live).map(|reason| Hold::until(&reason, record));
+        let record = matches!(mark.cause, Cause::Marker(_))
+            .then(|| record(view, options, pod, caller, None))
+            .flatten();
+        return awaited(view, pod, &mark)
+            .or_else(|| in_place::awaited_hooks(view, options, pod))
+            .filter(|_| is_live)
+            .map(|reason| Hold::until(&reason, record));
     }
     let requested = Requested::on(pod);
-    let has_failed = view.workload_pods(pod).retry_at().is_some();
-    if requested.as_ref().is_some_and(|it| it.deadline <= now) || has_failed || !may_hand_over(view, pod) {
+    if requested.as_ref().is_some_and(|it| it.deadline <= now) {
         return None;
     }
-    let reason = match route::choose(view, pod, &options.policy) {
-        Route::Handover { .. } if lacks_consent(view, options, pod) => return None,
-        Route::Handover { .. } => "its replacement is about to be started".to_owned(),
-        Route::Wait(finding) => format!("{}: {}", finding.object, finding.message),
-        // It had room when it was first asked for, or will have once the other moves end.
-        Route::Evict(EvictReason::Obstacle(it))
-            if it.code == Code::QuotaExceeded
-                && (requested.is_some() || quota::will_be_freed(view, &pod.meta.namespace)) =>
-        {
-            format!("waiting for room in {}", it.object)
-        }
-        Route::Evict(EvictReason::Unsettled(_)) if is_kept_for_last(view, pod) => {
-            "it is the last ready pod, and its siblings have found no room".to_owned()
-        }
-        _ => return None,
+    let is_prepared_in_place = requested.as_ref().is_some_and(|it| it.preparation.is_some());
+    let hold = match awaited_handover(view, options, pod).filter(|_| !is_prepared_in_place) {
+        Some(reason) => Hold::until(&reason, record(view, options, pod, caller, None)),
+        None => Hold {
+            message: format!(
+                "Decant is preparing this pod, and then lets you evict it: {}",
+                in_place::awaited(view, options, pod)?
+            ),
+            record: record(view, options, pod, caller, Some(Preparation::UnderWay)),
+            is_left_to_caller: true,
+        },
     };
     if requested.is_none()
         && !view.is_on_leaving_node(pod)
@@ -131,9 +134,32 @@ pub fn hold<'a>(
     {
         let message =
             format!("Decant is moving {} for this user; ask again once that has gone", other.reference());
-        return Some(Hold { message, record: None });
+        return Some(Hold { message, record: None, is_left_to_caller: false });
     }
-    Some(Hold::until(&reason, record(view, options, pod, caller)))
+    Some(hold)
+}
+
+/// What a handover that has yet to begin waits for. `None` if there will be none.
+fn awaited_handover<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> Option<String> {
+    if view.workload_pods(pod).retry_at().is_some() || !may_hand_over(view, pod) {
+        return None;
+    }
+    Some(match route::choose(view, pod, &options.policy) {
+        Route::Handover { .. } if lacks_consent(view, options, pod) => return None,
+        Route::Handover { .. } => "its replacement is about to be started".to_owned(),
+        Route::Wait(finding) => format!("{}: {}", finding.object, finding.message),
+        // It had room when it was first asked for, or will have once the other moves end.
+        Route::Evict(EvictReason::Obstacle(it))
+            if it.code == Code::QuotaExceeded
+                && (Requested::on(pod).is_some() || quota::will_be_freed(view, &pod.meta.namespace)) =>
+        {
+            format!("waiting for room in {}", it.object)
+        }
+        Route::Evict(EvictReason::Unsettled(_)) if is_kept_for_last(view, pod) => {
+            "it is the last ready pod, and its siblings have found no room".to_owned()
+        }
+        _ => return None,
+    })
 }
 
 /// Of a workload that lacks room, one pod is held as a single replica would be. It is chosen by its name, since a
@@ -146,7 +172,13 @@ fn is_kept_for_last<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> bool {
 }
 
 /// The write that notes the request on the pod, unless one has.
-fn record(view: &ClusterView<'_>, options: &SurgeOptions, pod: &Pod, caller: &Caller) -> Option<Action> {
+fn record(
+    view: &ClusterView<'_>,
+    options: &SurgeOptions,
+    pod: &Pod,
+    caller: &Caller,
+    preparation: Option<Preparation>,
+) -> Option<Action> {
     if Requested::on(pod).is_some() {
         return None;
     }
@@ -158,6 +190,7 @@ fn record(view: &ClusterView<'_>, options: &SurgeOptions, pod: &Pod, caller: &Ca
         grace_period: caller.grace_period,
         by: caller.name.clone(),
         evict_by: is_urgent.then(|| SPOT_HOLD.after(view.now)),
+        preparation,
     });
     // Guarded by UID alone: some callers ask only once, and a change of the pod must not lose their request.
     let patch = json!({"metadata": {"uid": pod.meta.uid, "annotations": {keys::EVICTION_REQUESTED: mark}}});
@@ -200,8 +233,10 @@ fn awaited<'a>(view: &ClusterView<'a>, pod: &'a Pod, mark: &Handover) -> Option<
     (needs_withdrawal && is_leader_due).then(|| "it is being taken out of its Services".to_owned())
 }
 
-pub(super) fn is_requested(view: &ClusterView<'_>, options: &SurgeOptions, pod: &Pod) -> bool {
-    Requested::on(pod).is_some_and(|it| it.deadline > view.now) && covers(view.cluster, options, pod)
+pub(super) fn is_requested<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> bool {
+    Requested::on(pod).is_some_and(|it| it.deadline > view.now)
+        && covers(view.cluster, options, pod)
+        && !in_place::awaits_a_surge(view, options, pod)
 }
 
 /// Whoever asked has already accepted what an eviction loses, so no filter applies.
@@ -223,7 +258,10 @@ pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Ve
             goes_last: false,
         })
     };
-    pods.filter(|pod| is_requested(view, options, pod) && may_hand_over(view, pod))
-        .filter_map(request)
-        .collect()
+    let is_prepared_in_place = |pod| Requested::on(pod).is_some_and(|it| it.preparation.is_some());
+    pods.filter(|pod| {
+        is_requested(view, options, pod) && (is_prepared_in_place(*pod) || may_hand_over(view, pod))
+    })
+    .filter_map(request)
+    .collect()
 }

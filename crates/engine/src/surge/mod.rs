@@ -4,6 +4,7 @@ mod consent;
 mod controller;
 mod flights;
 pub mod gate;
+mod in_place;
 mod protect;
 mod scaler;
 mod settings;

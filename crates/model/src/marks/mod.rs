@@ -3,6 +3,7 @@
 mod codec;
 mod declaration;
 mod drained_by;
+mod hook_run;
 mod records;
 mod roll;
 mod turn;
@@ -10,6 +11,7 @@ mod turn;
 pub use self::codec::{decode, encode};
 pub use self::declaration::{Declaration, Declarer};
 pub use self::drained_by::DrainedBy;
+pub use self::hook_run::{HeldRole, HookRun, HookStage};
 pub use self::records::*;
 pub use self::roll::{Closing, RollLimit, RollMark};
 pub use self::turn::{NodeStage, Turn};

@@ -12,8 +12,15 @@ use crate::{Name, keys};
 
 /// Whether the object carries a mark that some process must see to its end.
 pub fn is_marked(meta: &Meta) -> bool {
-    const KEYS: [&str; 6] =
-        [keys::MOVE, keys::EVICTING, keys::RETRY_AFTER, keys::SCALE, keys::FLOOR, keys::EVICTION_REQUESTED];
+    const KEYS: [&str; 7] = [
+        keys::MOVE,
+        keys::EVICTING,
+        keys::RETRY_AFTER,
+        keys::SCALE,
+        keys::FLOOR,
+        keys::EVICTION_REQUESTED,
+        keys::HOOKS,
+    ];
     meta.annotations.iter().any(|(key, _)| KEYS.contains(&key.as_str()))
 }
 
@@ -256,6 +263,20 @@ pub struct Requested {
     /// Its node may be taken away with no further notice, so it must be evicted by then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evict_by: Option<Timestamp>,
+    /// Set if no replacement starts first. Decant then only prepares the pod, and whoever asked evicts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preparation: Option<Preparation>,
+}
+
+/// How far a pod is on its way to someone else's eviction.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Preparation {
+    UnderWay,
+    /// Proxies have had their time. It may go until its kubelet gives it its readiness back.
+    Withdrawn,
+    /// It may go as it is, since this time.
+    Released(Timestamp),
 }
 
 impl Requested {

@@ -91,6 +91,8 @@ pub struct DrainSpec {
     pub force: Option<bool>,
     /// As --delete-emptydir-data.
     pub delete_empty_dir_data: Option<bool>,
+    /// As --hooks.
+    pub hooks: Option<bool>,
     /// As --grace-period.
     #[schemars(range(min = 0))]
     pub grace_period_seconds: Option<i64>,

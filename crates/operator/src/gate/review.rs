@@ -23,12 +23,13 @@ use crate::metrics::Metrics;
 use crate::settings::Settings;
 
 /// With an old view of one of these, it admits everything.
-const READS: [Kind; 7] = [
+const READS: [Kind; 8] = [
     Kind::Namespace,
     Kind::Node,
     Kind::Pod,
     Kind::Deployment,
     Kind::ReplicaSet,
+    Kind::StatefulSet,
     Kind::Service,
     Kind::EndpointSlice,
 ];
@@ -79,9 +80,13 @@ impl Reviewer {
         let mut response = json!({"uid": uid, "allowed": true});
         let hold = self.mirror.read(|state| self.hold(state, request));
         let is_held = hold.is_some();
-        if let Some(gate::Hold { message, record }) = hold {
+        if let Some(gate::Hold { message, record, is_left_to_caller }) = hold {
             let message = printable(&message);
             response = json!({"uid": uid, "allowed": false, "status": {"code": 429, "reason": "TooManyRequests", "message": message}});
+            if is_left_to_caller {
+                // The API server makes a Retry-After header of it, which client-go obeys.
+                response["status"]["details"] = json!({"retryAfterSeconds": 1});
+            }
             record.into_iter().for_each(|action| drop(tokio::spawn(Arc::clone(self).record(action))));
         }
         Some(Answer {
@@ -116,9 +121,10 @@ impl Reviewer {
         if self.only_observes {
             let subject = state.cluster.workload_of(pod).map_or(pod.key(), Workload::key);
             let message = format!(
-                "{}: Decant only observes, and would hold its eviction by {} until a replacement serves",
+                "{}: Decant only observes, and would hold its eviction by {} until {}",
                 pod.reference(),
-                caller.name
+                caller.name,
+                if hold.is_left_to_caller { "the pod is prepared" } else { "a replacement serves" }
             );
             let event = ApiEvent::of(&state.cluster, &Event::normal(subject, Reason::Observed, message))?;
             tokio::spawn(Arc::clone(self).tell(event));
@@ -139,7 +145,7 @@ impl Reviewer {
 
     async fn record(self: Arc<Self>, action: Action) {
         if let Some(error) = write::alone(&self.api, &action).await.error() {
-            warn!(object = %action.object, error, "cannot ask for a handover, so its eviction will be let through");
+            warn!(object = %action.object, error, "cannot ask for its move, so its eviction will be let through");
             let now = Timestamp::now();
             self.unrecorded(now).insert(action.uid, OPEN_AFTER_FAILURE.after(now));
         }

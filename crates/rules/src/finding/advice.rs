@@ -10,6 +10,7 @@ use crate::finding::{Code, Finding, Severity};
 use crate::leaving::method;
 use crate::remedy::{Remedy, Setting};
 use crate::view::ClusterView;
+use crate::workload::leaders;
 
 /// What is worth knowing before the pod moves, though it stops nothing.
 pub fn notes<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Vec<Finding> {
@@ -21,6 +22,7 @@ pub fn notes<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Vec<Finding> {
     notes.extend(no_readiness_probe(view, pod));
     let scaled = replicas.workload.filter(|workload| workload.meta.annotations.is(keys::SURGE, "scale"));
     notes.extend(scaled.and_then(method::empty_member));
+    notes.extend(replicas.workload.and_then(|workload| leaders::selector(workload).err()));
     notes
 }
 

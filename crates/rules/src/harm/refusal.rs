@@ -12,9 +12,9 @@ use crate::finding::{Code, Finding, Severity};
 use crate::harm::consent::{self, Consent};
 use crate::harm::losses;
 use crate::harm::outage::{self, Cause, Outage};
-use crate::leaving::filters;
 use crate::leaving::pod_rules::{self, Awaited};
 use crate::leaving::route::{self, EvictReason, Route};
+use crate::leaving::{filters, hooks};
 use crate::remedy::{Remedy, Setting};
 use crate::room::arrivals::InFlight;
 use crate::room::quota;
@@ -31,6 +31,7 @@ pub fn of<'a>(view: &ClusterView<'a>, pod: &'a Pod, filters: &Filters, policy: &
         return Vec::new();
     }
     let mut refusals = losses::of(view, pod, filters, policy);
+    refusals.extend(hooks::refusal(view, pod, filters, policy));
     refusals.retain(Finding::blocks);
     if !pod.meta.annotations.has(keys::MOVE) {
         let marked = wait.filter(|wait| wait.awaited == Awaited::Consent);
@@ -86,7 +87,7 @@ fn outage<'a>(view: &ClusterView<'a>, pod: &'a Pod, filters: &Filters, policy: &
     [refusal].into_iter().chain(obstacle.map(|it| it.finding.at(Severity::Warning))).collect()
 }
 
-/// With why the pod cannot be replaced first. It leaves out whatever waiting, or an operator, may prevent.
+/// With why the pod cannot be replaced first. It leaves out whatever waiting, a hook or an operator may prevent.
 fn certain_outage<'a>(
     view: &ClusterView<'a>,
     pod: &'a Pod,
@@ -97,7 +98,7 @@ fn certain_outage<'a>(
     if roles::has_an_operator(view, pod) && (role.is_some() || allowance::would_refuse(view, pod, policy)) {
         return None;
     }
-    if let Some(service) = role {
+    if let Some(service) = role.filter(|_| !hooks::may_switch_over(view, pod)) {
         let cause = Cause::NoEndpoint(service.meta.name.clone());
         return Some((Outage { workload: replicas.object.clone(), cause }, None));
     }
@@ -110,7 +111,8 @@ fn certain_outage<'a>(
     let outage = outage::of(view, pod, |other| {
         (other.is_ready() || is_starting(other))
             && companions.iter().all(|companion| companion.key() != other.key())
-    })?;
+    });
+    let outage = outage.filter(|it| role.is_none() || !matches!(it.cause, Cause::NoEndpoint(_)))?;
     match route::choose(view, pod, policy) {
         Route::Evict(EvictReason::Obstacle(cause))
             if cause.code == Code::QuotaExceeded && quota::will_be_freed(view, &pod.meta.namespace) =>

@@ -1,6 +1,6 @@
 //! A pod's move as its marks show it, whichever process began it. The gate, `status` and the metrics all ask here.
 
-use decant_model::marks::{Cause, Handover, Intent, Surge};
+use decant_model::marks::{Cause, Handover, HookRun, HookStage, Intent, Surge};
 use decant_model::objects::Pod;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
@@ -25,6 +25,7 @@ pub enum Flight {
 pub enum FlightState {
     Starting,
     Settling,
+    RunningHooks,
     Withdrawing,
     Evicting,
     CleaningUp,
@@ -103,6 +104,9 @@ pub fn of_eviction(view: &ClusterView<'_>, pod: &Pod) -> Option<FlightState> {
     Some(match Intent::on(pod)? {
         intent if intent.expires <= view.now => FlightState::Abandoned,
         _ if pod.is_withdrawn => FlightState::Withdrawing,
+        _ if HookRun::on(pod).is_some_and(|run| run.stage != HookStage::Succeeded) => {
+            FlightState::RunningHooks
+        }
         _ => FlightState::Evicting,
     })
 }

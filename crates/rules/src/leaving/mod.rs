@@ -4,6 +4,7 @@ pub mod deadline;
 pub mod ending;
 pub mod filters;
 pub mod flight;
+pub mod hooks;
 pub mod method;
 pub mod pod_rules;
 pub mod replacement;

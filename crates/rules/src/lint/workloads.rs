@@ -13,10 +13,12 @@ use crate::finding::advice;
 use crate::finding::{Code, Finding, Severity};
 use crate::harm::consent::Consent;
 use crate::harm::{losses, outage};
+use crate::leaving::hooks::Hooks;
 use crate::leaving::method;
 use crate::leaving::pod_rules::{self, Awaited};
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
+use crate::workload::leaders;
 
 /// One pod, which stands for its workload.
 struct Linted<'v, 'a> {
@@ -27,8 +29,10 @@ struct Linted<'v, 'a> {
 
 type Rule = fn(&Linted<'_, '_>) -> Option<Finding>;
 
-const RULES: [Rule; 8] = [
+const RULES: [Rule; 10] = [
     bad_annotation,
+    bad_hook,
+    bad_leader_selector,
     bare_pod,
     empty_dir,
     never_finishes,
@@ -75,6 +79,24 @@ impl Linted<'_, '_> {
 fn bad_annotation(linted: &Linted<'_, '_>) -> Option<Finding> {
     let of_surge = method::wish(linted.view.cluster.workload_of(linted.pod)?).err();
     Some(with_advice(of_surge.or_else(|| linted.consent().fault)?, "correct it"))
+}
+
+fn bad_hook(linted: &Linted<'_, '_>) -> Option<Finding> {
+    let Linted { view, pod, .. } = *linted;
+    let is_in_template = |key: &&str| pod.meta.annotations.has(key);
+    if let Some(key) =
+        [keys::BEFORE_EVICTION, keys::HEALTH_CHECK, keys::HOOK_CONTAINER].into_iter().find(is_in_template)
+    {
+        let message = format!("the annotation {key} is on its pods, where it does not count");
+        let advice = "put it in the workload's own metadata.annotations";
+        return Some(linted.finding(Code::BadAnnotation, Severity::Warning, message, advice));
+    }
+    let fault = Hooks::of(view.cluster, pod).err()?;
+    Some(with_advice(fault.at(linted.severity_of_harm(false)), "correct it"))
+}
+
+fn bad_leader_selector(&Linted { view, pod, .. }: &Linted<'_, '_>) -> Option<Finding> {
+    Some(with_advice(leaders::selector(view.cluster.workload_of(pod)?).err()?, "correct it"))
 }
 
 fn bare_pod(linted: &Linted<'_, '_>) -> Option<Finding> {

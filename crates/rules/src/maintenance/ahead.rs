@@ -15,7 +15,7 @@ use crate::leaving::route::{self, EvictReason, Route};
 use crate::maintenance::going_down::DownNodes;
 use crate::room::arrivals::InFlight;
 use crate::view::ClusterView;
-use crate::workload::roles;
+use crate::workload::{leaders, roles};
 
 /// Which moves cost nothing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,7 +54,8 @@ pub fn leaves_two_nodes(view: &ClusterView<'_>, node: &Node, closing: &[Name]) -
 
 /// Whether the pod may leave before its node has a slot.
 pub fn is_free<'a>(view: &ClusterView<'a>, pod: &'a Pod, policy: &Policy, moves: FreeMoves) -> bool {
-    if !pod.is_ready() || roles::service_of(view, pod).is_some() || has_a_sibling_in_a_slot(view, pod) {
+    let has_a_role = || leaders::is_leader(view, pod) || roles::service_of(view, pod).is_some();
+    if !pod.is_ready() || has_a_role() || has_a_sibling_in_a_slot(view, pod) {
         return false;
     }
     match route::choose(view, pod, policy) {

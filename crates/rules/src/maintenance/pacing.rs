@@ -11,7 +11,7 @@ use crate::harm::outage;
 use crate::leaving::{filters, method};
 use crate::room::arrivals::{self, InFlight};
 use crate::view::ClusterView;
-use crate::workload::WorkloadPods;
+use crate::workload::{WorkloadPods, leaders};
 
 /// The pods that a drain has still to find another node for.
 pub fn to_move<'a>(view: &ClusterView<'a>, node: &Name, filters: &Filters) -> Vec<&'a Pod> {
@@ -36,6 +36,22 @@ pub fn sort_by_second_moves(view: &ClusterView<'_>, names: &mut [Name], filters:
         pods.retain(|pod| parking::by_volume(view, pod).is_none());
         (pods.iter().filter(|pod| is_an_outage(pod)).count(), pods.len())
     });
+}
+
+/// Puts the leaders' nodes last, and otherwise leaves the nodes in their order.
+pub fn sort_by_leaders(view: &ClusterView<'_>, names: &mut [Name]) {
+    names.sort_by_cached_key(|name| {
+        view.cluster.pods_on(name).filter(|pod| leaders::is_leader(view, pod)).count()
+    });
+}
+
+/// Whether the node has a leader whose successor might have to leave in its turn.
+pub fn leads_too_early(view: &ClusterView<'_>, node: &Name, is_to_come: impl Fn(&Name) -> bool) -> bool {
+    let is_yet_to_move = |other: &&Pod| {
+        other.is_active() && other.node.as_ref().is_some_and(|it| it != node && is_to_come(it))
+    };
+    let mut leaders = view.cluster.pods_on(node).filter(|pod| leaders::is_leader(view, pod));
+    leaders.any(|leader| view.workload_pods(leader).pods.iter().any(is_yet_to_move))
 }
 
 /// The UIDs of the workloads and the budgets that the node's drain draws on.

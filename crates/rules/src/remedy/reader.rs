@@ -65,6 +65,9 @@ impl Reader {
         match self {
             Self::Terminal(_) => setting.flag(),
             Self::NodeDrain(_) => format!("spec.{field}: {value}"),
+            Self::Operator if setting == Setting::Hooks => {
+                "its namespace in the chart value hooks.namespaces".to_owned()
+            }
             Self::Operator => format!("the chart value policy.{field}={value}"),
         }
     }

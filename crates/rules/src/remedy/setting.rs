@@ -9,6 +9,7 @@ pub enum Setting {
     DeleteEmptyDirData,
     Downtime(Downtime),
     Force,
+    Hooks,
     MaxExtraPods(i32),
     Until(Until),
 }
@@ -20,6 +21,7 @@ impl Setting {
             Self::DeleteEmptyDirData => "--delete-emptydir-data".to_owned(),
             Self::Downtime(downtime) => format!("--downtime={downtime}"),
             Self::Force => "--force".to_owned(),
+            Self::Hooks => "--hooks".to_owned(),
             Self::MaxExtraPods(pods) => format!("--max-extra-pods={pods}"),
             Self::Until(until) => format!("--until={until}"),
         }
@@ -32,6 +34,7 @@ impl Setting {
             Self::DeleteEmptyDirData => ("deleteEmptyDirData", json!(true)),
             Self::Downtime(downtime) => ("downtime", json!(downtime)),
             Self::Force => ("force", json!(true)),
+            Self::Hooks => ("hooks", json!(true)),
             Self::MaxExtraPods(pods) => ("maxExtraPods", json!(pods)),
             Self::Until(until) => ("until", json!(until)),
         }

@@ -14,7 +14,7 @@ use crate::finding::{Finding, Severity};
 use crate::fit::Old;
 use crate::harm::losses;
 use crate::leaving::route::{self, Route};
-use crate::leaving::{filters, pod_rules};
+use crate::leaving::{filters, hooks, pod_rules};
 use crate::room::arrivals::{self, InFlight};
 use crate::view::ClusterView;
 use crate::workload::WorkloadPods;
@@ -76,6 +76,7 @@ fn objection<'a>(view: &ClusterView<'a>, pod: &'a Pod, mover: &Mover<'_, 'a>) ->
         .map(|wait| wait.finding)
         .or_else(|| pod_rules::do_not_disrupt(view, pod))
         .or_else(|| losses::of(view, pod, filters, policy).into_iter().find(Finding::blocks))
+        .or_else(|| hooks::refusal(view, pod, filters, policy))
         .or_else(by_its_route)
 }
 

@@ -1,6 +1,5 @@
 //! Everything that can keep a stranded claim from being deleted. Each guard stands alone.
 
-use decant_model::labels::Selector;
 use decant_model::objects::{Kind, Namespace, Object, Pod, StorageClass, Stored, Workload};
 use decant_model::quantity::tally;
 use decant_model::state::{ClusterState, Scope, Source};
@@ -13,6 +12,7 @@ use super::progress;
 use super::records::{self, Leadership, Missing, Recovery};
 use crate::finding::{Code, Finding, Severity};
 use crate::remedy::Remedy;
+use crate::workload::leaders;
 
 /// A younger claim may be the replacement of one that was just deleted, seen beside stale objects.
 const YOUNGEST: Period = Period::seconds(60);
@@ -195,15 +195,9 @@ impl Case<'_> {
 
     fn leader(&self) -> Option<Finding> {
         let text = self.set.meta.annotations.get(keys::LEADER_SELECTOR)?;
-        let Some(selector) = text.parse::<Selector>().ok().filter(|it| !it.is_empty()) else {
-            let message =
-                format!("its annotation {} is {text:?}, but must be a label selector", keys::LEADER_SELECTOR);
-            return self.on_set(
-                Code::BadAnnotation,
-                Severity::Blocking,
-                message,
-                Remedy::edit(&self.set.reference()),
-            );
+        let selector = match leaders::selector(self.set) {
+            Ok(selector) => selector?,
+            Err(fault) => return Some(fault.at(Severity::Blocking)),
         };
         let past = match Leadership::on(&self.stranded.claim.meta).filter(|it| it.selector == *text) {
             _ if self.ready_members().any(|pod| selector.matches(&pod.meta.labels)) => return None,

@@ -2,6 +2,7 @@
 
 pub mod colocated;
 mod endpoints;
+pub mod leaders;
 pub mod next_pod;
 pub mod per_node;
 mod pods;

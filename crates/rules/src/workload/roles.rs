@@ -13,16 +13,19 @@ pub const STANDBY_START: Period = Period::seconds(120);
 
 /// A Service that selects only this pod, by a label that its replacement would not start with.
 pub fn service_of<'a>(view: &ClusterView<'a>, pod: &'a Pod) -> Option<&'a Service> {
-    let replicas = view.workload_pods(pod);
-    if !replicas.is_replicated || !pod.is_ready() {
+    if !pod.is_ready() {
         return None;
     }
     let template = next_pod::creator(view.cluster, pod).and_then(|owner| owner.template_labels.as_ref());
     let selects_a_role = |service: &Service| match template {
         Some(labels) => service.selector.as_ref().is_some_and(|selector| !selector.matches(labels)),
-        None => replicas.pods.iter().any(|other| other.is_active() && !outage::selects(service, other)),
+        None => view
+            .workload_pods(pod)
+            .pods
+            .iter()
+            .any(|other| other.is_active() && !outage::selects(service, other)),
     };
-    if !outage::shared_services(view, pod).any(selects_a_role) {
+    if !outage::shared_services(view, pod).any(selects_a_role) || !view.workload_pods(pod).is_replicated {
         return None;
     }
     outage::emptied_service(view, pod, Pod::is_ready).filter(|service| selects_a_role(service))

@@ -5,6 +5,7 @@
 
 mod cgroups;
 mod cluster;
+mod database;
 mod enclosure;
 mod http;
 mod load;
@@ -12,11 +13,14 @@ mod network;
 mod node;
 mod operator;
 mod programs;
+mod shell;
 mod tally;
 mod web_app;
 
 pub use self::cluster::{IMAGES_VARIABLE, RealCluster};
+pub use self::database::{Database, Program, Writes};
 pub use self::enclosure::{Enclosure, Entry};
 pub use self::load::Load;
+pub use self::shell::shell_app;
 pub use self::tally::{Count, Tally, Way};
 pub use self::web_app::{Exit, IMAGE_PREFIX, web_app};

@@ -88,6 +88,7 @@ impl SimCluster {
         if pod.node.is_none() || pod.phase == Phase::Finished {
             return self.remove(key);
         }
+        self.note_election(key);
         let grace = pod.grace_seconds.map_or(DEFAULT_GRACE, |seconds| Period::seconds(seconds.into()));
         pod.meta.deleted = Some(grace.after(self.now));
         self.put(pod);

@@ -25,4 +25,4 @@ mod under_way;
 pub(crate) use self::api::DEFAULT_GRACE;
 pub use self::creations::Setback;
 pub use self::reaction::{Reaction, Timing};
-pub use self::store::{Change, SimCluster};
+pub use self::store::{Change, Election, SimCluster};

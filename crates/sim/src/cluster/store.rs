@@ -1,7 +1,7 @@
 //! The simulated cluster's objects and its clock.
 
 use decant_model::Name;
-use decant_model::objects::{Key, Object, Stored, Version, Workload};
+use decant_model::objects::{Key, Object, ObjectRef, Stored, Version, Workload};
 use decant_model::state::ClusterState;
 use decant_model::time::Timestamp;
 use foldhash::HashSet;
@@ -20,10 +20,18 @@ pub struct SimCluster {
     pub(super) turned_away: HashSet<Name>,
     /// Without it, the scheduler takes the first node that passes its filters.
     pub(super) scoring: Option<Scoring>,
+    pub(super) elections: Vec<Election>,
     timetable: Timetable,
     timing: Box<dyn Timing>,
     revision: u64,
     changes: Vec<Change>,
+}
+
+/// A leader was evicted, or passed its role on.
+#[derive(Clone, Debug)]
+pub struct Election {
+    pub leader: ObjectRef,
+    pub node: Name,
 }
 
 /// One write to the store, as a watch would tell it.
@@ -44,6 +52,7 @@ impl SimCluster {
             awaiting_room: Vec::new(),
             turned_away: HashSet::default(),
             scoring: None,
+            elections: Vec::new(),
             timetable: Timetable::default(),
             timing: Box::new(timing),
             revision: 0,

@@ -7,7 +7,7 @@ use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::harm::losses;
 use decant_rules::leaving::pod_rules::Awaited;
-use decant_rules::leaving::{filters, pod_rules};
+use decant_rules::leaving::{filters, hooks, pod_rules};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 
@@ -61,6 +61,7 @@ fn of_pod<'a>(view: &ClusterView<'a>, pod: &'a Pod, options: &ForecastOptions) -
     let mut findings = losses::of(view, pod, &drain.filters, &drain.policy);
     if is_decant {
         findings.extend(advice::notes(view, pod));
+        findings.extend(hooks::refusal(view, pod, &drain.filters, &drain.policy));
         let wait = pod_rules::wait(view, pod, &drain.filters, &drain.policy);
         findings.extend(
             wait.filter(|it| it.awaited == Awaited::Consent).map(|it| it.finding.at(Severity::Blocking)),

@@ -18,6 +18,7 @@ pub(super) struct History {
     pub ready: i32,
     pub lowest_ready: i32,
     pub moves: usize,
+    pub elections: usize,
     pub outages: Vec<Outage>,
     /// The one that it is in, unless that is for want of any ready pod.
     pub short_of: Option<outage::Outage>,
@@ -45,6 +46,7 @@ impl History {
             ready: 0,
             lowest_ready: 0,
             moves: 0,
+            elections: 0,
             outages: Vec::new(),
             short_of: None,
             is_set_aside: false,

@@ -41,8 +41,16 @@ enum Step {
 }
 
 impl NodeLoop {
-    pub fn new(cluster: &mut ClusterState, nodes: &[Name], options: &ForecastOptions) -> Self {
+    pub fn new(
+        cluster: &mut ClusterState,
+        nodes: &[Name],
+        options: &ForecastOptions,
+        now: Timestamp,
+    ) -> Self {
         let mut queued = nodes.to_vec();
+        if options.drainer == Drainer::Decant && options.roll.selector.is_some() {
+            pacing::sort_by_leaders(&ClusterView::new(cluster, now), &mut queued);
+        }
         pacing::sort(cluster, &mut queued, options.roll.by.as_deref());
         // As a drain of several nodes does, so that most pods move once.
         for name in nodes.iter().filter(|_| options.drainer == Drainer::Decant) {

@@ -83,8 +83,9 @@ impl ForecastOptions {
         }
     }
 
-    /// Outages can be listed only if they are played.
-    pub(super) fn with_brief_outages(mut self) -> Self {
+    /// Outages, and what follows a hook, can be listed only if they are played.
+    pub(super) fn with_outages_and_hooks(mut self) -> Self {
+        self.roll.drain = self.roll.drain.presuming_hooks();
         let policy = &mut self.roll.drain.policy;
         policy.downtime = policy.downtime.max(Downtime::Brief);
         self

@@ -38,10 +38,15 @@ pub(super) fn play(setting: &Setting<'_>, given: &ForecastOptions, seed: u64) ->
     }
     // What is lost without consent is told beside the play, which goes on to what comes next.
     let options = given.clone().with_kubectl_consent();
-    let options = &if given.drainer == Drainer::Decant { options.with_brief_outages() } else { options };
+    let options = &if given.drainer == Drainer::Decant { options.with_outages_and_hooks() } else { options };
     if (options.drainer, options.strategy) != (Drainer::Decant, Strategy::InPlace) {
-        let (mut play, _) =
-            run(NodeLoop::new(&mut state, setting.nodes, options), state, setting, options, seed);
+        let (mut play, _) = run(
+            NodeLoop::new(&mut state, setting.nodes, options, setting.now),
+            state,
+            setting,
+            options,
+            seed,
+        );
         certain::add_to(&mut play.record, setting, setting.nodes, given);
         return play;
     }
@@ -66,7 +71,7 @@ pub(crate) fn play_without_delays(
     // A real roll does not start until its losses are accepted. This also tells what comes next.
     let is_a_loss = |refusal: Finding| matches!(refusal.code, Code::PodEmptyDir | Code::PodUnmanaged);
     let loses_data = nodes.iter().flat_map(|node| refusals(view, node, &options.roll.drain)).any(is_a_loss);
-    let presumed = options.clone().with_brief_outages();
+    let presumed = options.clone().with_outages_and_hooks();
     let mut roll_options = if loses_data { presumed.with_kubectl_consent().roll } else { presumed.roll };
     roll_options.drain.timeout = None;
     let (mut play, roll) =
@@ -121,6 +126,7 @@ fn run<U: Upgrade>(
     {
         record.observe(&simulation.cluster, &changes);
     }
+    record.note_elections(&simulation.cluster);
     record.note_broken_spreads(&simulation.cluster);
     (Play { record, lacking: start.lacking().into_iter().collect() }, simulation.engine.controller)
 }

@@ -146,6 +146,20 @@ impl Record {
         }
     }
 
+    pub fn note_elections(&mut self, cluster: &SimCluster) {
+        for election in cluster.elections() {
+            if let Some(history) =
+                self.positions.get(&election.leader).and_then(|at| self.workloads.get_mut(*at))
+            {
+                history.elections += 1;
+            }
+        }
+    }
+
+    pub fn elections(&self) -> usize {
+        self.workloads.iter().map(|history| history.elections).sum()
+    }
+
     /// Names the spread constraints that were met at the start, and are not at the end.
     pub fn note_broken_spreads(&mut self, cluster: &SimCluster) {
         let (start, end) =

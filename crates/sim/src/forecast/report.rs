@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use decant_model::Name;
 use decant_model::objects::ObjectRef;
 use decant_rules::finding::Finding;
+use decant_rules::leaving::hooks::Hooks;
 use serde::Serialize;
 
 use super::options::{Drainer, Strategy};
@@ -58,6 +59,14 @@ pub struct WorkloadForecast {
     pub owner: Name,
     /// How often one of its pods is evicted.
     pub moves: usize,
+    /// The pod that leads it now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leader: Option<Name>,
+    /// How often its leader is evicted, or switches over.
+    pub elections: usize,
+    /// Those that would run before each of its pods leaves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<Hooks>,
     /// How many of its pods are ready now.
     pub ready: i32,
     pub lowest_ready: i32,

@@ -6,7 +6,9 @@ use decant_model::Name;
 use decant_model::objects::Pod;
 use decant_model::state::ClusterState;
 use decant_model::time::Period;
-use decant_rules::workload::WorkloadPods;
+use decant_rules::leaving::hooks::Hooks;
+use decant_rules::view::ClusterView;
+use decant_rules::workload::{WorkloadPods, leaders};
 
 use super::findings;
 use super::history::{History, Outage};
@@ -26,12 +28,21 @@ pub(super) fn workloads(
     plays: &Plays,
 ) -> Vec<WorkloadForecast> {
     let likeliest = plays.likeliest();
+    let view = ClusterView::new(setting.cluster, setting.now);
+    let runs_hooks = match options.drainer {
+        Drainer::Kubectl => false,
+        Drainer::KubectlWithOperator => options.operator.has_gate && options.operator.filters.hooks,
+        Drainer::Decant => options.roll.drain.clone().presuming_hooks().filters.hooks,
+    };
     let row = |Worst { history, fate }: Worst<'_>| {
         let start = start_time(setting, history).map_or(Period::ZERO, StartTime::period);
         WorkloadForecast {
             workload: history.object.clone(),
             owner: owner(setting.cluster, &history.sample, options.owner_label.as_ref()),
             moves: history.moves,
+            leader: leader(&view, history),
+            elections: history.elections,
+            hooks: Hooks::of(setting.cluster, &history.sample).ok().flatten().filter(|_| runs_hooks),
             ready: history.ready_at_start,
             lowest_ready: history.lowest_ready,
             fate,
@@ -49,6 +60,11 @@ pub(super) fn workloads(
         (Reverse((row.fate.stays_down, row.fate.down_seconds, gravest)), row.workload.path())
     });
     rows
+}
+
+fn leader(view: &ClusterView<'_>, history: &History) -> Option<Name> {
+    let replicas = WorkloadPods::named(view.cluster, &history.object, view.now)?;
+    replicas.pods.iter().find(|pod| leaders::is_leader(view, pod)).map(|pod| pod.meta.name.clone())
 }
 
 fn is_touched(history: &History) -> bool {

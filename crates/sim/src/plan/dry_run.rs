@@ -64,7 +64,7 @@ impl Participant<DrainCommand> for Notes {
 impl DryRun {
     /// What the drain asks for and cannot find is noted in `start`.
     pub fn of(start: &ClusterView<'_>, nodes: &[Name], options: &DrainOptions, denials: &[Denial]) -> Self {
-        let options = DrainOptions { timeout: None, ..options.clone() };
+        let options = DrainOptions { timeout: None, ..options.clone().presuming_hooks() };
         let state = starting_point::of(start.cluster, nodes);
         let drain = DrainCommand::new(&state, nodes.to_vec(), options, start.now)
             .simulated()

@@ -15,6 +15,7 @@ use decant_rules::finding::advice;
 use decant_rules::finding::{Code, Finding, Severity, ranked};
 use decant_rules::fit::{Old, Placement};
 use decant_rules::harm::{losses, refusal};
+use decant_rules::leaving::hooks::Hooks;
 use decant_rules::leaving::route::{self, Route};
 use decant_rules::leaving::{filters, pod_rules};
 use decant_rules::maintenance::not_back::NotBack;
@@ -22,7 +23,7 @@ use decant_rules::room::arrivals::InFlight;
 use decant_rules::room::{lack, quota};
 use decant_rules::view::ClusterView;
 use decant_rules::workload::WorkloadPods;
-use decant_rules::workload::settled;
+use decant_rules::workload::{leaders, settled};
 use itertools::Itertools;
 
 use super::dry_run::DryRun;
@@ -84,6 +85,7 @@ fn node<'f>(
         outages,
         not_back,
         pods_with_nowhere_to_go: short + stranded,
+        elections: run.cluster().elections().iter().filter(|it| it.node == *name).count(),
         pods,
     }
 }
@@ -105,7 +107,11 @@ fn pins(view: &ClusterView<'_>, pod: &Pod) -> Vec<ObjectRef> {
 
 fn pod<'a>(view: &ClusterView<'a>, pod: &'a Pod, options: &DrainOptions, run: &DryRun) -> PodPlan {
     let workload = WorkloadPods::object_of(view.cluster, pod);
+    let hooks = Hooks::due(view.cluster, pod).ok().flatten();
+    let hooks = hooks.filter(|_| options.clone().presuming_hooks().filters.hooks).map(Box::new);
     let plan = |action, findings| PodPlan {
+        is_leader: leaders::is_leader(view, pod),
+        hooks: hooks.filter(|_| action != PodAction::Skip),
         namespace: pod.meta.namespace.clone(),
         name: pod.meta.name.clone(),
         workload,

@@ -8,6 +8,7 @@ use decant_model::objects::ObjectRef;
 use decant_model::state::ClusterState;
 use decant_rules::finding;
 use decant_rules::finding::Finding;
+use decant_rules::leaving::hooks::Hooks;
 use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::remedy::Reader;
 use rayon::prelude::*;
@@ -40,6 +41,8 @@ pub struct NodePlan {
     /// How many pods would leave, and have no replacement that starts.
     #[serde(rename = "podsWithNowhereToGo")]
     pub pods_with_nowhere_to_go: i32,
+    /// How often a leader on it would be evicted, or switch over.
+    pub elections: usize,
     pub pods: Vec<PodPlan>,
 }
 
@@ -49,6 +52,11 @@ pub struct PodPlan {
     pub name: Name,
     pub workload: ObjectRef,
     pub action: PodAction,
+    #[serde(rename = "leader", skip_serializing_if = "std::ops::Not::not")]
+    pub is_leader: bool,
+    /// Those that would run before it leaves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks: Option<Box<Hooks>>,
     pub findings: Vec<Finding>,
 }
 

@@ -57,7 +57,11 @@ fn is_about_room(finding: &Finding) -> bool {
 fn is_unaccepted_loss(finding: &Finding) -> bool {
     matches!(
         finding.code,
-        Code::PodEmptyDir | Code::PodUnmanaged | Code::ClaimTerminating | Code::PodDoNotDisrupt
+        Code::PodEmptyDir
+            | Code::PodUnmanaged
+            | Code::ClaimTerminating
+            | Code::PodDoNotDisrupt
+            | Code::HooksNotAllowed
     ) || finding.remedy.is_to_set(Setting::Downtime(Downtime::Brief))
 }
 
@@ -82,6 +86,7 @@ fn play(view: &ClusterView<'_>, nodes: &[Name], options: &ForecastOptions) -> Re
         unchecked: Default::default(),
         nodes,
         outages: record.gone_down().cloned().collect(),
+        elections: record.elections(),
         findings,
     }
 }

@@ -21,6 +21,8 @@ pub struct Rehearsal {
     pub nodes: Vec<RehearsedNode>,
     /// The workloads that would have an outage, however short.
     pub outages: BTreeSet<ObjectRef>,
+    /// How often a leader would be evicted, or switch over.
+    pub elections: usize,
     pub findings: Vec<Finding>,
 }
 

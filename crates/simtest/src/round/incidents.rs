@@ -39,6 +39,7 @@ impl Round {
             }
             Incident::Upgrade(number) => self.start_upgrade(number),
             Incident::CommandEnds(process, command, end) => self.end_command(process, command, end),
+            Incident::HookEnds(process, call, end) => self.end_hook(process, call, end),
             Incident::MachineDown(node) => self.take_down(&node),
             Incident::MachineUp(node) => self.boot_machine(&node),
             Incident::Strike(fault, node) => self.strike_node(fault, &node.into()),

@@ -1,5 +1,6 @@
 //! Plays one scenario: its script until every drain has ended, and then a restore.
 
+mod hooks;
 mod incidents;
 mod maintenance;
 mod node_faults;
@@ -13,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use decant_engine::drain::{Conclusion, DrainPhase, Ended, Restore, Task as _};
 use decant_fixtures::*;
 use decant_model::Name;
-use decant_model::objects::Object;
+use decant_model::objects::{Object, Pod, Stored};
 use decant_model::text::join;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::view::ClusterView;
@@ -26,6 +27,7 @@ pub use self::trace::Tracing;
 use crate::comebacks::Comebacks;
 use crate::faults::{Fault, Safeguard, Unsteady};
 use crate::harm::Harm;
+use crate::hooks::Hooks;
 use crate::machines::{Machines, Reading};
 use crate::occurrence::Occurrence;
 use crate::primary::Primary;
@@ -49,6 +51,8 @@ pub struct Report {
     pub steps: usize,
     /// What became of the nodes, in order.
     pub node_trace: Vec<String>,
+    /// How often a leader was evicted, or switched over.
+    pub elections: usize,
     pub occurrences: Vec<Occurrence>,
     pub trace: Vec<String>,
 }
@@ -67,6 +71,7 @@ struct Round {
     promises: Promises,
     comebacks: Comebacks,
     harm: Harm,
+    hooks: Hooks,
     upgrades: Vec<UpgradeState>,
     machines: Machines,
     /// By process and node.
@@ -94,6 +99,7 @@ pub fn play(scenario: Scenario, without: Option<Safeguard>, tracing: Tracing) ->
         drains: round.drains,
         steps,
         node_trace,
+        elections: round.cluster.elections().len(),
         occurrences: round.occurrences,
         trace: round.trace.lines,
     }
@@ -127,6 +133,7 @@ impl Round {
             comebacks: Comebacks::new(scenario.clone()),
             upgrades: vec![UpgradeState::NotStarted; scenario.upgrades.len()],
             harm: Harm::default(),
+            hooks: Hooks::default(),
             machines: Machines::default(),
             readings: BTreeMap::new(),
             finished: BTreeSet::new(),
@@ -267,6 +274,7 @@ impl Round {
                     &about_nodes.cloned().collect::<Vec<_>>(),
                 );
             }
+            self.start_hooks(&process.name, &output.hooks);
             self.start_commands(&process, &output.commands)?;
         }
         if self.take_kill() {
@@ -310,6 +318,7 @@ impl Round {
             self.promises.note_change(change, now);
             self.comebacks.note_change(change, now);
             self.check_upgrades(change)?;
+            change.new.iter().filter_map(Pod::within).try_for_each(Hooks::check_record)?;
             let is_cordoned =
                 |object: &Option<Object>| matches!(object, Some(Object::Node(node)) if node.cordoned);
             let has_an_operator =

@@ -132,6 +132,7 @@ impl Round {
         if matches!(action.kind, ActionKind::Withdrawn | ActionKind::Evicted) {
             let is_disturbed = |app: &App| self.promises.is_disturbed_since(app, listed_at);
             self.harm.check_eviction(&self.scenario, cluster, action, listed_at, is_disturbed)?;
+            self.hooks.check_eviction(&self.scenario, &self.cluster, action, listed_at)?;
         }
         match action.kind {
             ActionKind::Withdrawn => self.promises.check_eviction(cluster, action, listed_at),

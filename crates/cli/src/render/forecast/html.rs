@@ -18,6 +18,7 @@ pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
         (header(forecast, as_of))
         (blockers(forecast))
         section { h2 { "Timeline" } (timeline::draw(forecast)) }
+        (leaders_and_hooks(forecast))
         @for owner in by_owner(forecast) { (owner_section(forecast, &owner)) }
         @if !forecast.findings.is_empty() {
             section { h2 { "The cluster" } @for it in &forecast.findings { (finding(it, None)) } }
@@ -71,6 +72,15 @@ fn blockers(forecast: &Forecast) -> Markup {
                     }
                 }
             }
+        }
+    }
+}
+
+fn leaders_and_hooks(forecast: &Forecast) -> Markup {
+    let sentences = words::leaders_and_hooks(forecast);
+    html! {
+        @if !sentences.is_empty() {
+            section { h2 { "Leaders and hooks" } ul { @for it in &sentences { li { (printable(it)) } } } }
         }
     }
 }

@@ -25,6 +25,11 @@ pub fn report(forecast: &Forecast, as_of: Timestamp) -> String {
         blocks.push("### Nodes to add".to_owned());
         blocks.push(list(forecast.shortfall.iter().map(|it| prose(&words::nodes_to_add(it)))));
     }
+    let leaders_and_hooks = words::leaders_and_hooks(forecast);
+    if !leaders_and_hooks.is_empty() {
+        blocks.push("### Leaders and hooks".to_owned());
+        blocks.push(list(leaders_and_hooks.iter().map(|it| prose(it))));
+    }
     for owner in by_owner(forecast) {
         blocks.extend(section(forecast, &owner));
     }

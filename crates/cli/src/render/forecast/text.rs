@@ -17,6 +17,7 @@ pub fn report(forecast: &Forecast, wide: bool) -> String {
         workloads(forecast, wide),
         shortfall(forecast),
         causes(forecast, wide),
+        words::leaders_and_hooks(forecast).iter().map(|sentence| paragraph("", sentence)).join(""),
         movement(forecast, wide),
         assumptions(forecast),
     ];

@@ -156,6 +156,20 @@ pub(super) fn movement(forecast: &Forecast) -> String {
     format!("{} in {}{extra_pods}.", count(evictions(forecast), "eviction"), count(moving, "workload"))
 }
 
+/// A sentence for each workload that has a leader, and one for each whose hooks would run.
+pub(super) fn leaders_and_hooks(forecast: &Forecast) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for it in &forecast.workloads {
+        let workload = it.workload.path();
+        let elections = count(it.elections, "election");
+        sentences.extend(
+            it.leader.as_ref().map(|pod| format!("{workload} is led by {pod}, and has {elections}.")),
+        );
+        sentences.extend(it.hooks.as_ref().map(|hooks| format!("{workload} would run {hooks}.")));
+    }
+    sentences
+}
+
 /// "down 45s", with a question mark if it depends on placement.
 pub(super) fn fate(fate: &Fate) -> String {
     let down = match fate.stays_down {

@@ -98,9 +98,9 @@ fn state<'p, 'a>(
     }
 }
 
-fn failure(
-    pass: &WorkloadPass<'_, '_>,
-    pod: &Pod,
+fn failure<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
     mark: &Handover,
     replacement: ReplacementStatus<'_>,
 ) -> Finding {
@@ -242,7 +242,8 @@ pub(in crate::moves) fn evict_misplaced<'a>(pass: &WorkloadPass<'_, 'a>, pod: &'
         true => "evicted: it landed on a node that is leaving",
         false => "evicted: the pod that it was to replace is staying",
     };
-    let eviction = beside_full_deployment(pass, &policy, message);
+    // It has had no time to take on work, and a hook may be the very reason why its move is being undone.
+    let eviction = Eviction { skips_hooks: true, ..beside_full_deployment(pass, &policy, message) };
     Some(eviction::decide(pass, pod, eviction).by(MoveMethod::Evict))
 }
 

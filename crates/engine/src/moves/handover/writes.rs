@@ -99,9 +99,9 @@ pub(super) fn take_over(pod: &Pod, mark: &Handover, request: &MoveRequest<'_>, n
 }
 
 /// With a `failure`, the workload is not tried again soon.
-pub(super) fn hand_back(
-    pass: &WorkloadPass<'_, '_>,
-    pod: &Pod,
+pub(super) fn hand_back<'a>(
+    pass: &WorkloadPass<'_, 'a>,
+    pod: &'a Pod,
     mark: &Handover,
     failure: Option<&Finding>,
 ) -> Action {
