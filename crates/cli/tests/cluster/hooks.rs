@@ -44,6 +44,7 @@ fn a_hook_that_is_forbidden_keeps_its_pod_at_once_and_a_handover_is_undone() {
     let (before, observer) = (scene.pods(), scene.observe());
     let user = format!("{}-user", scene.name);
     grant(&scene, &user, &["list", "watch", "patch", "delete", "update"], &["*"]);
+    grant(&scene, &user, &["get"], &["pods", "nodes", "deployments", "replicasets", "poddisruptionbudgets"]);
     grant(&scene, &user, &["create"], &["pods/eviction", "events"]);
     let failure = drain(&scene, &format!("--hooks --as {user}")).exits(3).finding("hook-failed", "blocking");
     assert_mentions(&failure["message"], "was forbidden");

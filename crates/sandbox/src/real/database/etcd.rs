@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::exchange;
+use super::connection::exchange;
 use crate::App;
 use crate::real::shell::shell_app;
 

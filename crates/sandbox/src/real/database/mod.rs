@@ -3,14 +3,12 @@
 //! Each of three nodes has one member, with its data and its address, so a member that is evicted starts again once
 //! its node is back. The hooks are those that the manual prints.
 
+mod connection;
 mod etcd;
 mod valkey;
 mod writer;
 
-use std::io::{Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -23,8 +21,6 @@ use crate::{Scene, merge, name_of, wait_until};
 const MANUAL: &str = include_str!("../../../../../docs/databases.md");
 const VALKEY: &str = "valkey-server=9.1.0";
 const WORKERS: [&str; 3] = ["a", "b", "c"];
-/// How long a client waits for an answer.
-const TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Program {
@@ -149,15 +145,4 @@ impl<'c> Database<'c> {
         self.scene.client.delete(&self.scene.path(&format!("statefulsets/{}", self.program.name())));
         wait_until("its pods to go", || self.scene.pods_of(self.program.name()).is_empty());
     }
-}
-
-/// One request on a connection of its own, and all of the answer.
-fn exchange(host: &str, port: u16, request: &str) -> Option<String> {
-    let address = (host, port).to_socket_addrs().ok()?.next()?;
-    let mut stream = TcpStream::connect_timeout(&address, TIMEOUT).ok()?;
-    stream.set_read_timeout(Some(TIMEOUT)).ok()?;
-    stream.write_all(request.as_bytes()).ok()?;
-    let mut answer = String::new();
-    stream.read_to_string(&mut answer).ok()?;
-    Some(answer)
 }
