@@ -18,7 +18,7 @@ const MAINTENANCE: Duration = Duration::from_secs(5);
 pub fn run(rolls: usize) -> Result<()> {
     Program::Valkey.prefix()?;
     real::run(Profile::Release, &NODES, |cluster, decant| {
-        for program in [Program::Etcd, Program::Valkey] {
+        for program in [Program::Valkey, Program::Etcd] {
             let mut database = Database::start(cluster, program)?;
             println!("\n{}", program.name());
             println!("  TOOL     SECONDS  ELECTIONS  WRITES  FAILED  LOST  SECONDS WITHOUT A LEADER");

@@ -1,10 +1,12 @@
 //! Valkey with Sentinel, and a client that asks the Sentinels for the primary before each write.
 
+use std::io::read_to_string;
+use std::net::Shutdown;
 use std::path::Path;
 
 use serde_json::json;
 
-use super::connection::exchange;
+use super::connection::{exchange, send};
 use crate::App;
 use crate::real::shell::shell_app;
 
@@ -36,8 +38,8 @@ pub fn app(prefix: &Path, members: &[String]) -> App {
         .container(json!({"readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 1}}))
 }
 
-fn call(host: &str, port: u16, command: &str) -> Option<String> {
-    exchange(host, port, &format!("{command}\r\nQUIT\r\n"))
+fn call(host: &str, command: &str) -> Option<String> {
+    exchange(host, PORT, &format!("{command}\r\nQUIT\r\n"))
 }
 
 /// One Sentinel's idea of the primary.
@@ -45,7 +47,10 @@ struct Primary(String);
 
 impl Primary {
     fn known_to(member: &str) -> Option<Self> {
-        call(member, SENTINEL_PORT, "SENTINEL PRIMARY main").map(Self)
+        let stream = send(member, SENTINEL_PORT, "SENTINEL PRIMARY main\r\n")?;
+        // A Sentinel has no QUIT.
+        stream.shutdown(Shutdown::Write).ok()?;
+        read_to_string(stream).ok().map(Self)
     }
 
     fn field(&self, name: &str) -> Option<&str> {
@@ -67,15 +72,15 @@ pub fn is_healthy(members: &[String]) -> bool {
             it.field("num-slaves") == Some("2") && it.field("num-other-sentinels") == Some("2")
         })
     };
-    let replication = leader(members).and_then(|leader| call(&leader, PORT, "INFO replication"));
+    let replication = leader(members).and_then(|leader| call(&leader, "INFO replication"));
     members.iter().all(knows_all) && replication.is_some_and(|it| it.matches("state=online").count() == 2)
 }
 
 pub fn write(members: &[String], key: &str) -> bool {
-    let answer = leader(members).and_then(|leader| call(&leader, PORT, &format!("SET {key} 1")));
+    let answer = leader(members).and_then(|leader| call(&leader, &format!("SET {key} 1")));
     answer.is_some_and(|answer| answer.starts_with("+OK"))
 }
 
 pub fn keys(members: &[String]) -> Option<String> {
-    call(&leader(members)?, PORT, "KEYS *").filter(|answer| answer.starts_with('*'))
+    call(&leader(members)?, "KEYS *").filter(|answer| answer.starts_with('*'))
 }
