@@ -147,7 +147,7 @@ fn leaders_and_hooks(plan: &Plan) -> String {
         join(pods(plan).filter(|pod| pod.is_leader).map(|pod| path(&pod.namespace, &pod.name)), ", ");
     if !leaders.is_empty() {
         let elections = count(plan.nodes.iter().map(|node| node.elections).sum::<usize>(), "election");
-        text += &paragraph("Leaders: ", &format!("{leaders}. The drain would cause {elections}."));
+        text += &paragraph("Leaders: ", &format!("{leaders}, with {elections}."));
     }
     for pod in pods(plan).filter(|pod| pod.hooks.is_some()).unique_by(|pod| &pod.workload) {
         let hooks = join(&pod.hooks, "");
@@ -181,6 +181,7 @@ fn overview(plan: &Plan, wide: bool, reader: &Reader) -> String {
         )
     );
     text.push('\n');
+    text += &leaders_and_hooks(plan);
     if nodes.iter().any(|node| !node.pinned_by.is_empty()) {
         text += &paragraph(
             "",

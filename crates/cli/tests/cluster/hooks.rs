@@ -30,6 +30,7 @@ fn hooks_that_nobody_has_allowed_stop_a_drain_before_its_cordon_and_reports_say_
         (&json!(true), &json!(["step", "down now"]))
     );
     assert_eq!(plan["nodes"][0]["elections"], 1);
+    assert_mentions(run(&scene, "plan @a --hooks").stdout, "db-0, with 1 election");
     let forecast = &report(&scene, "forecast @a --hooks --plays 1", 0)["workloads"][0];
     assert_eq!((&forecast["leader"], &forecast["elections"]), (&json!("db-0"), &json!(1)));
 

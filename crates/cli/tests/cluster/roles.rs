@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use decant_model::time::{Period, Timestamp};
+
 use crate::roll_pool::*;
 use crate::support::*;
 
@@ -87,6 +89,8 @@ fn a_member_that_has_long_been_down_leaves_none_to_spare() {
     let status = json!({"conditions": [condition("Ready"), condition("ContainersReady")]});
     scene.patch(&format!("pods/{}/status", name_of(&scene.pods_on("b")[0])), json!({"status": status}));
     let observer = scene.observe();
+    let still_starting_until = Period::seconds(1).after(Timestamp::now());
+    wait_until("the member to be too old to count as starting", || Timestamp::now() > still_starting_until);
 
     let refusal = default_drain(&scene, "--ready-timeout 1s").exits(3).finding("no-majority", "blocking");
     assert_mentions(&refusal["message"], "majority of 2");
