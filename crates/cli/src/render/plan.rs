@@ -143,8 +143,12 @@ fn detail(plan: &Plan, wide: bool) -> String {
 
 fn leaders_and_hooks(plan: &Plan) -> String {
     let mut text = String::new();
-    let leaders =
-        join(pods(plan).filter(|pod| pod.is_leader).map(|pod| path(&pod.namespace, &pod.name)), ", ");
+    let leaders = join(
+        pods(plan)
+            .filter(|pod| pod.is_leader && pod.action != PodAction::Skip)
+            .map(|pod| path(&pod.namespace, &pod.name)),
+        ", ",
+    );
     if !leaders.is_empty() {
         let elections = count(plan.nodes.iter().map(|node| node.elections).sum::<usize>(), "election");
         text += &paragraph("Leaders: ", &format!("{leaders}, with {elections}."));

@@ -274,6 +274,9 @@ fn awaited_sibling(replicas: &WorkloadPods<'_>) -> Finding {
         (None, Some(failure)) => {
             (replicas.object.clone(), format!("it cannot create a replacement ({failure})"))
         }
+        (None, None) if !is_to_be_created => {
+            (replicas.object.clone(), "another of its pods is leaving".to_owned())
+        }
         (None, None) => (replicas.object.clone(), "a replacement is still to be created".to_owned()),
     };
     let message = format!("{detail}, and the next pod waits for that");

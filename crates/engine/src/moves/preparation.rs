@@ -13,17 +13,15 @@ use super::progress::{MoveMethod, MoveState};
 use super::{intent, release};
 use crate::action::ActionKind;
 
-/// How long its siblings wait for a released pod to be evicted. Some tools ask only once.
-const DRAINER_PATIENCE: Period = Period::seconds(30);
-
 /// The rule for a pod that the gate has been told to let through.
 pub(super) fn once_released(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Decision> {
     pass.orders.request_for(pod)?;
     match release::preparation(pass, pod)? {
-        Preparation::Released(since) if DRAINER_PATIENCE.after(since) > pass.now => {
+        // Its siblings do not wait for ever, since some tools ask only once.
+        Preparation::Released(since) if Preparation::DRAINER_PATIENCE.after(since) > pass.now => {
             let wait = Decision::pause(MoveState::Evicting, release::AWAITING_DRAINER);
             let wait = intent::holding(pass, pod, Period::FOREVER, wait).keeping_withdrawal();
-            Some(wait.waking_at([DRAINER_PATIENCE.after(since)]))
+            Some(wait.waking_at([Preparation::DRAINER_PATIENCE.after(since)]))
         }
         Preparation::Released(_) => Some(Decision::nothing()),
         // The next withdrawal must not be taken for this one.

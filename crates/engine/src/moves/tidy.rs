@@ -93,7 +93,7 @@ fn undeclare(pod: &Pod) -> Action {
         .with_message("intent removed")
 }
 
-/// Removes a retry-after mark and the record of hooks once the node is staying, a request once it is old, and all of
+/// Removes a retry-after mark and the record of hooks once the node is staying, a request once it is over, and all of
 /// them if a person takes over.
 pub(super) fn old_marks(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Decision> {
     let is_given_up = pass.orders.gives_up(pod);
@@ -113,7 +113,10 @@ pub(super) fn old_marks(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Decisi
             patch = patch.unannotate(keys::RETRY_AFTER);
         }
     }
-    if requested.is_some_and(|requested| is_given_up || requested.forgotten_at() <= pass.now) {
+    let is_over = |requested: Requested| {
+        requested.forgotten_at() <= pass.now || requested.is_called_off(pass.view.is_on_leaving_node(pod))
+    };
+    if requested.is_some_and(|requested| is_given_up || is_over(requested)) {
         patch = patch.unannotate(keys::EVICTION_REQUESTED);
     }
     if patch.is_empty() {

@@ -197,7 +197,7 @@ pub(super) fn risk_without_intent<'a>(
 }
 
 fn not_withdrawn(workload: &ObjectRef, cause: &str) -> Finding {
-    let message = format!("a pod was evicted while still in its Services: {cause}");
+    let message = format!("a pod was let go while still in its Services: {cause}");
     let remedy = withdrawal::add_pre_stop(workload);
     Finding::new(Code::NotWithdrawn, Severity::Warning, workload.clone(), message, remedy)
 }

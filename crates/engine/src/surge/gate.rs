@@ -60,6 +60,11 @@ impl Hold {
         let message = format!("Decant is replacing this pod first, and then evicts it: {reason}");
         Self { message, record, is_left_to_caller: false }
     }
+
+    fn in_place(reason: &str, record: Option<Action>) -> Self {
+        let message = format!("Decant is preparing this pod, and then lets you evict it: {reason}");
+        Self { message, record, is_left_to_caller: true }
+    }
 }
 
 pub(super) fn covers(cluster: &ClusterState, options: &SurgeOptions, pod: &Pod) -> bool {
@@ -107,10 +112,12 @@ pub fn hold<'a>(
         let record = matches!(mark.cause, Cause::Marker(_))
             .then(|| record(view, options, pod, caller, None))
             .flatten();
-        return awaited(view, pod, &mark)
-            .or_else(|| in_place::awaited_hooks(view, options, pod))
+        return awaited(view, options, pod, &mark)
             .filter(|_| is_live)
             .map(|reason| Hold::until(&reason, record));
+    }
+    if let Some(renewed) = in_place::renewed(view, options, pod) {
+        return Some(Hold::in_place("its earlier preparation is out of date", Some(note(pod, &renewed))));
     }
     let requested = Requested::on(pod);
     if requested.as_ref().is_some_and(|it| it.deadline <= now) {
@@ -119,14 +126,10 @@ pub fn hold<'a>(
     let is_prepared_in_place = requested.as_ref().is_some_and(|it| it.preparation.is_some());
     let hold = match awaited_handover(view, options, pod).filter(|_| !is_prepared_in_place) {
         Some(reason) => Hold::until(&reason, record(view, options, pod, caller, None)),
-        None => Hold {
-            message: format!(
-                "Decant is preparing this pod, and then lets you evict it: {}",
-                in_place::awaited(view, options, pod)?
-            ),
-            record: record(view, options, pod, caller, Some(Preparation::UnderWay)),
-            is_left_to_caller: true,
-        },
+        None => Hold::in_place(
+            &in_place::awaited(view, options, pod)?,
+            record(view, options, pod, caller, Some(Preparation::UnderWay)),
+        ),
     };
     if requested.is_none()
         && !view.is_on_leaving_node(pod)
@@ -185,16 +188,23 @@ fn record(
     let may_go_unannounced =
         |node: &Node| deadline::may_be_reclaimed(view, node) && !options.has_notice(node);
     let is_urgent = view.cluster.node_of(pod).is_some_and(may_go_unannounced);
-    let mark = marks::encode(&Requested {
+    let requested = Requested {
         deadline: options.policy.ready_timeout.after(view.now),
         grace_period: caller.grace_period,
         by: caller.name.clone(),
         evict_by: is_urgent.then(|| SPOT_HOLD.after(view.now)),
         preparation,
-    });
+        is_for_a_drain: view.is_on_leaving_node(pod),
+        is_second: false,
+    };
+    Some(note(pod, &requested))
+}
+
+fn note(pod: &Pod, requested: &Requested) -> Action {
+    let mark = marks::encode(requested);
     // Guarded by UID alone: some callers ask only once, and a change of the pod must not lose their request.
     let patch = json!({"metadata": {"uid": pod.meta.uid, "annotations": {keys::EVICTION_REQUESTED: mark}}});
-    Some(Action::on(ActionKind::Marked, Kind::Pod, &pod.meta, Write::Patch(patch)))
+    Action::on(ActionKind::Marked, Kind::Pod, &pod.meta, Write::Patch(patch))
 }
 
 /// Another pod that is being moved for this caller, though its node is staying. One that has no room does not count.
@@ -217,13 +227,21 @@ fn other_move<'a>(view: &ClusterView<'a>, pod: &Pod, caller: &Caller) -> Option<
 }
 
 /// What a handed-over pod's eviction should still wait for. A standby has no timers, so this goes by the pods' own times.
-fn awaited<'a>(view: &ClusterView<'a>, pod: &'a Pod, mark: &Handover) -> Option<String> {
+fn awaited<'a>(
+    view: &ClusterView<'a>,
+    options: &SurgeOptions,
+    pod: &'a Pod,
+    mark: &Handover,
+) -> Option<String> {
     let settled_at = match flight::settled_at(view, pod, mark) {
         Ok(time) => time,
         Err(replacement) => return Some(replacement.describe(&view.workload_pods(pod))),
     };
     if settled_at > view.now {
         return Some(settling_reason(mark));
+    }
+    if let Some(reason) = in_place::awaited_hooks(view, options, pod) {
+        return Some(reason);
     }
     // Only the leader knows how long proxies have had, so the eviction is left to it.
     let needs_withdrawal =
@@ -234,7 +252,8 @@ fn awaited<'a>(view: &ClusterView<'a>, pod: &'a Pod, mark: &Handover) -> Option<
 }
 
 pub(super) fn is_requested<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> bool {
-    Requested::on(pod).is_some_and(|it| it.deadline > view.now)
+    Requested::on(pod)
+        .is_some_and(|it| it.deadline > view.now && !it.is_called_off(view.is_on_leaving_node(pod)))
         && covers(view.cluster, options, pod)
         && !in_place::awaits_a_surge(view, options, pod)
 }

@@ -7,6 +7,7 @@ use decant_rules::leaving::hooks::Hooks;
 use decant_rules::leaving::method;
 use decant_rules::leaving::withdrawal::{self, Obstacle, Withdrawal};
 use decant_rules::view::ClusterView;
+use decant_rules::workload::leaders;
 
 use super::consent::SurgeOptions;
 
@@ -33,7 +34,39 @@ pub(super) fn awaited<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &
     } else {
         closed_budget().or(own_hooks)
     };
-    Some(reason.unwrap_or_else(|| "it is being taken out of its Services".to_owned()))
+    let has_led = HookRun::on(pod).is_some_and(|run| run.role.is_some());
+    let last_step = if has_led && leaders::is_leader(view, pod) {
+        "its hook has succeeded, and it is still the leader"
+    } else {
+        "it is being taken out of its Services"
+    };
+    Some(reason.unwrap_or_else(|| last_step.to_owned()))
+}
+
+/// The request with which the pod's preparation begins again, if the last one no longer holds.
+pub(super) fn renewed<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> Option<Requested> {
+    let earlier = Requested::on(pod)?;
+    let open_since = match earlier.preparation? {
+        Preparation::Released(since) => since.min(earlier.deadline),
+        Preparation::UnderWay | Preparation::Withdrawn => earlier.deadline,
+    };
+    let again = Requested { preparation: Some(Preparation::UnderWay), ..earlier.clone() };
+    let awaits_hooks = awaited_hooks(view, options, pod).is_some();
+
+    // That drain was interrupted, and this is the next. It could also be one that asks seldom, which must get through.
+    let was_abandoned = Preparation::DRAINER_PATIENCE.after(open_since) <= view.now && !earlier.is_second;
+    if was_abandoned
+        && view.is_on_leaving_node(pod)
+        && (awaits_hooks || gains_from_withdrawal(view, options, pod))
+    {
+        let deadline = options.policy.ready_timeout.after(view.now);
+        return Some(Requested { deadline, is_for_a_drain: true, is_second: true, ..again });
+    }
+
+    // As when the pod has come to lead since.
+    let has_lost_its_success =
+        awaits_hooks && HookRun::on(pod).is_some_and(|run| run.stage == HookStage::Succeeded);
+    (has_lost_its_success && earlier != again && earlier.deadline > view.now).then_some(again)
 }
 
 /// `None` if the pod has none, they have succeeded, or the operator may not run them.

@@ -1,7 +1,9 @@
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
-use decant_model::marks::{self, Cause, Handover, Intent, Requested, RetryAfter, Surge};
+use decant_model::marks::{
+    self, Cause, Handover, HookRun, HookStage, Intent, Preparation, Requested, RetryAfter, Surge,
+};
 use decant_model::objects::{
     Budget, Meta, Namespace, Node, Pod, Scaler, Stored, Taint, Target, Trouble, Workload,
 };
@@ -12,8 +14,8 @@ use decant_rules::view::ClusterView;
 
 use super::consent::SurgeOptions;
 use super::controller::SurgeController;
-use super::gate;
 use super::protect::Protect;
+use super::{gate, in_place};
 use crate::action::{ActionKind, Write};
 use crate::batch::Lane;
 use crate::testing::{actions, engine, first_step, kinds, step_at};
@@ -315,6 +317,61 @@ fn the_gate_holds_only_what_a_handover_can_help_and_only_until_its_deadline() {
             &gate::Caller::default(),
         );
         assert_eq!(hold.map(|hold| hold.record.is_some()), expected, "{situation}");
+    }
+}
+
+/// `web-0` is on a cordoned node, has a hook that has succeeded, and was released to its drain a moment ago.
+fn released(edit: impl FnOnce(&mut Requested)) -> ClusterState {
+    let mut cluster = enabled();
+    cluster.put(Node { cordoned: true, ..node("a") });
+    cluster.put(Workload { max_surge: None, ..web(keys::BEFORE_EVICTION, r#"["sync"]"#) });
+    let mut requested = Requested {
+        deadline: Period::seconds(60).after(NOW),
+        preparation: Some(Preparation::Released(NOW)),
+        is_for_a_drain: true,
+        ..Requested::default()
+    };
+    edit(&mut requested);
+    let run = HookRun { stage: HookStage::Succeeded, at: NOW, ..HookRun::default() };
+    let marks = [(keys::EVICTION_REQUESTED, marks::encode(&requested)), (keys::HOOKS, marks::encode(&run))];
+    cluster.edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter(marks));
+    cluster
+}
+
+#[test]
+fn a_preparation_begins_again_once_for_a_new_drain_and_whenever_its_hooks_no_longer_count() {
+    let mut options = options();
+    options.filters.hooks = true;
+    let minutes = |number: u64| Period::seconds(60 * number).after(NOW);
+    let mut staying = released(|_| {});
+    staying.put(node("a"));
+    let long_hold = |it: &mut Requested| (it.deadline, it.is_second) = (minutes(20), true);
+    // With the deadline of the new request, if there is one.
+    for (situation, cluster, now, expected) in [
+        ("just released", released(|_| {}), NOW, None),
+        ("nothing to do again", released(|_| {}), minutes(5), None),
+        ("a new drain", released(|_| {}), minutes(10), Some(minutes(20))),
+        ("a drain that asks seldom", released(|it| it.is_second = true), minutes(10), None),
+        ("no drain, as from the descheduler", staying, minutes(10), None),
+        ("a success that has lapsed", released(long_hold), minutes(11), Some(minutes(20))),
+    ] {
+        let view = ClusterView::new(&cluster, now);
+        let renewed = in_place::renewed(&view, &options, cluster.pod("web-0"));
+        assert_eq!(renewed.map(|it| it.deadline), expected, "{situation}");
+        let hold = gate::hold(&view, &options, cluster.pod("web-0"), &gate::Caller::default());
+        assert_eq!(hold.is_some_and(|hold| hold.record.is_some()), expected.is_some(), "{situation}");
+    }
+}
+
+#[test]
+fn an_uncordon_calls_off_a_preparation_that_a_drain_asked_for() {
+    for is_for_a_drain in [true, false] {
+        let mut cluster = released(|it| {
+            (it.preparation, it.is_for_a_drain) = (Some(Preparation::UnderWay), is_for_a_drain)
+        });
+        cluster.put(node("a"));
+        let output = first_step(SurgeController::new(options()), &cluster, &[]);
+        assert_eq!(kinds(&output).contains(&ActionKind::Unmarked), is_for_a_drain);
     }
 }
 

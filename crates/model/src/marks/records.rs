@@ -266,6 +266,12 @@ pub struct Requested {
     /// Set if no replacement starts first. Decant then only prepares the pod, and whoever asked evicts it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preparation: Option<Preparation>,
+    /// Its node was leaving when it was asked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_a_drain: bool,
+    /// It has taken the place of an earlier request, which nobody followed up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_second: bool,
 }
 
 /// How far a pod is on its way to someone else's eviction.
@@ -279,9 +285,19 @@ pub enum Preparation {
     Released(Timestamp),
 }
 
+impl Preparation {
+    /// A drain that is still running asks again within this time.
+    pub const DRAINER_PATIENCE: Period = Period::seconds(30);
+}
+
 impl Requested {
     pub fn on(pod: &Pod) -> Option<Self> {
         decode(&pod.meta, keys::EVICTION_REQUESTED)
+    }
+
+    /// Whether the pod is being prepared for a drain that is over.
+    pub fn is_called_off(&self, is_node_leaving: bool) -> bool {
+        self.preparation.is_some() && self.is_for_a_drain && !is_node_leaving
     }
 
     /// It outlasts its deadline, so that a drain that is still retrying is not held all over again.

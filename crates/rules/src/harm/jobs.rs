@@ -8,6 +8,7 @@ use decant_model::state::Scope;
 use decant_model::text::shell_word;
 
 use crate::finding::{Code, Finding, Severity};
+use crate::leaving::hooks::Hooks;
 use crate::remedy::Remedy;
 use crate::view::ClusterView;
 
@@ -53,8 +54,13 @@ pub fn interruption(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> Optio
         return None;
     }
     let is_known = view.cluster.job_of(pod).is_some_and(|job| job.backoff_limit.is_some());
+    let checkpoints =
+        || Hooks::of(view.cluster, pod).ok().flatten().is_some_and(|it| it.before_eviction.is_some());
     let message = match fatal_field(view, pod, policy) {
         Some(field) => format!("a running pod of it is ended, and by its {field} it then fails for good"),
+        None if is_known && checkpoints() => {
+            "a running pod of it is ended, and loses what its hook has not saved".to_owned()
+        }
         None if is_known => "a running pod of it is ended, and its work so far is lost".to_owned(),
         None => "a running pod of it is ended; it could not be read, so whether it fails for good is unknown"
             .to_owned(),

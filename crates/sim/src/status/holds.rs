@@ -6,7 +6,7 @@ use std::sync::Arc;
 use decant_engine::drain::DrainOptions;
 use decant_model::filters::{Accepted, Filters};
 use decant_model::keys;
-use decant_model::marks::{Handover, Intent, NodeStage, Surge};
+use decant_model::marks::{Handover, HookRun, Intent, NodeStage, Surge};
 use decant_model::objects::{Node, ObjectRef, Phase, Pod, Stored, StoredFinding};
 use decant_model::policy::Policy;
 use decant_model::text::{count, join, shell_word};
@@ -46,6 +46,7 @@ pub(super) fn pods_to_go<'a>(view: &ClusterView<'a>, node: &Node, drainer: &Drai
 pub(super) fn of(view: &ClusterView<'_>, node: &Node, drainer: &Drainer<'_>) -> Vec<Finding> {
     let pods = pods_to_go(view, node, drainer);
     let mut findings: Vec<Finding> = pods.iter().filter_map(|pod| slow_to_stop(view, pod)).collect();
+    findings.extend(pods.iter().filter_map(|pod| failing_hook(view, pod)));
     match drainer {
         Drainer::NodeDrain(_, status) => findings.extend(status.findings.iter().filter_map(from_status)),
         Drainer::Roll(mark) if mark.turn.stage == NodeStage::Draining => {
@@ -129,6 +130,12 @@ fn refusing_webhooks(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
     Some(Finding::new(Code::EvictionRefused, Severity::Blocking, pod.reference(), message, remedy))
 }
 
+fn failing_hook(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
+    let run = HookRun::on(pod).filter(|run| !run.failure.is_empty() && pod.is_active())?;
+    let workload = WorkloadPods::object_of(view.cluster, pod);
+    Some(Finding::about(Code::HookFailed, Severity::Waiting, workload, run.failure))
+}
+
 fn slow_to_stop(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
     let grace_ends = pod.meta.deleted?;
     advice::stuck_terminating(view, pod).or_else(|| {
@@ -162,12 +169,12 @@ fn plan_of(view: &ClusterView<'_>, node: &Node, options: &DrainOptions) -> Optio
 }
 
 /// Its flags are known only from its moves. It would not have cordoned the node without consent for any data,
-/// and for the harm that is certain.
+/// for hooks, and for the harm that is certain.
 fn of_decant(view: &ClusterView<'_>, node: &Node, is_roll: bool) -> Vec<Finding> {
     let pods = || view.cluster.pods_on(&node.meta.name);
     let stored = pods().find_map(Handover::on).map(|mark| mark.policy);
     let policy = Policy { node_returns: is_roll, ..stored.unwrap_or_default() };
-    let mut filters = Filters { force: true, delete_emptydir_data: true, ..Filters::default() };
+    let mut filters = Filters { force: true, delete_emptydir_data: true, hooks: true, ..Filters::default() };
     let asked_about = pods().filter(|pod| !refusal::of(view, pod, &filters, &policy).is_empty());
     let workloads = asked_about.map(|pod| WorkloadPods::object_of(view.cluster, pod)).collect();
     filters.accepted = Arc::new(Accepted { workloads, ..Accepted::default() });

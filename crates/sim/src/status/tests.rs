@@ -3,7 +3,7 @@ use std::sync::Arc;
 use decant_fixtures::*;
 use decant_model::keys;
 use decant_model::labels::Labels;
-use decant_model::marks::{Declaration, Declarer, Intent, NodeStage, RollMark, Turn, encode};
+use decant_model::marks::{Declaration, Declarer, HookRun, Intent, NodeStage, RollMark, Turn, encode};
 use decant_model::objects::{EmptyDir, Kind, Meta, Node, Taint, Webhook, Webhooks};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
@@ -213,4 +213,20 @@ fn a_pod_under_a_zero_budget_is_offered_the_drain_that_needs_no_outage() {
     cluster.budget("web", "max 0");
     let remedy = status(&ClusterView::new(&cluster, NOW)).nodes[0].findings[0].remedy.to_string();
     assert!(remedy.starts_with("decant drain a --allow-zero-budgets  #"), "{remedy}");
+}
+
+#[test]
+fn a_drain_is_taken_to_have_leave_to_run_hooks_and_one_that_fails_is_named() {
+    let mut cluster = cluster(&["b"]);
+    cluster.put(ours(None));
+    cluster.deployment("web", &["a"]);
+    let mut web = cluster.workload_of(cluster.pod("web-0")).unwrap().clone();
+    web.meta.annotations = Labels::from_iter([(keys::BEFORE_EVICTION, r#"["sync"]"#)]);
+    cluster.put(web);
+    assert!(outline(&cluster).starts_with("Ready"), "{}", outline(&cluster));
+
+    let run = HookRun { failure: "it exited with status 1".to_owned(), ..HookRun::default() };
+    cluster.edit_pod("web-0", |pod| pod.meta.annotations = Labels::from_iter([(keys::HOOKS, encode(&run))]));
+    cluster.put(cordoned());
+    assert_eq!(outline(&cluster), "Waiting by kubectl: hook-failed [kubectl -n]");
 }

@@ -2,12 +2,13 @@
 
 use decant_model::marks::{Cause, HookRun, HookStage, Requested};
 use decant_model::objects::Pod;
-use decant_model::policy::Policy;
+use decant_model::policy::{Downtime, Policy};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::budget::allowance;
 use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::leaving::hooks::Hooks;
 use decant_rules::leaving::route::{self, EvictReason, Route};
+use decant_rules::remedy::Setting;
 use decant_rules::workload::{Quorum, leaders, roles, settled};
 
 use super::attempt::Attempt;
@@ -104,7 +105,13 @@ fn after_success<'p, 'a>(pass: &WorkloadPass<'_, 'a>, pod: &'a Pod, run: &HookRu
     match (until > pass.now, may_cause_election) {
         (true, _) => HookState::AwaitingSuccessor { finding, until },
         (false, true) => HookState::Overridden(finding),
-        (false, false) => HookState::Refused(finding.at(Severity::Blocking)),
+        (false, false) => {
+            let remedy = finding
+                .remedy
+                .clone()
+                .naming("or accept an election with", Setting::Downtime(Downtime::Brief));
+            HookState::Refused(Finding { remedy, ..finding.at(Severity::Blocking) })
+        }
     }
 }
 
