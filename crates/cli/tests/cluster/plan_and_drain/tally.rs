@@ -21,7 +21,8 @@ impl Tally {
         let mut tally = Self(BTreeMap::new());
         tally.add(RESULTS, 0, [Ended::Done, Ended::Blocked]);
         tally.add(METHODS, 0, [MoveMethod::Handover, MoveMethod::Scale, MoveMethod::Evict]);
-        tally.add(STATES, 0, MoveState::ALL);
+        // No container runs here, so hooks are left to the simulator and the real nodes.
+        tally.add(STATES, 0, MoveState::ALL.into_iter().filter(|state| *state != MoveState::RunningHooks));
         tally.add(CODES, 0, BLOCKERS);
         for trial in trials {
             tally.add(RESULTS, 1, [trial.result]);
