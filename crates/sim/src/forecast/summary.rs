@@ -9,6 +9,7 @@ use decant_model::time::Period;
 use decant_rules::leaving::hooks::Hooks;
 use decant_rules::view::ClusterView;
 use decant_rules::workload::{WorkloadPods, leaders};
+use itertools::Itertools;
 
 use super::findings;
 use super::history::{History, Outage};
@@ -105,12 +106,15 @@ pub(super) fn nodes(cluster: &ClusterState, record: &Record) -> Vec<NodeForecast
             end: whole_seconds(record.started, stretch.end),
         },
     };
-    let node = |(name, stretches): &(Name, Vec<Stretch>)| NodeForecast {
+    // A node that was emptied ahead and then put back in the queue has more than one turn.
+    let turns = &record.timeline.turns;
+    let stretches_of = turns.iter().map(|(name, stretches)| (name, stretches)).into_group_map();
+    let node = |name: &Name| NodeForecast {
         name: name.clone(),
         zone: cluster.node(name).and_then(|node| node.zone()).cloned().unwrap_or_default(),
-        phases: stretches.iter().map(phase).collect(),
+        phases: stretches_of.get(name).into_iter().flatten().copied().flatten().map(phase).collect(),
     };
-    record.timeline.turns.iter().map(node).collect()
+    turns.iter().map(|(name, _)| name).unique().map(node).collect()
 }
 
 pub(super) fn comparison(drainer: Drainer, plays: &Plays) -> Comparison {
