@@ -123,8 +123,7 @@ pub fn hold<'a>(
     if requested.as_ref().is_some_and(|it| it.deadline <= now) {
         return None;
     }
-    let is_prepared_in_place = requested.as_ref().is_some_and(|it| it.preparation.is_some());
-    let hold = match awaited_handover(view, options, pod).filter(|_| !is_prepared_in_place) {
+    let hold = match awaited_handover(view, options, pod) {
         Some(reason) => Hold::until(&reason, record(view, options, pod, caller, None)),
         None => Hold::in_place(
             &in_place::awaited(view, options, pod)?,
@@ -142,9 +141,14 @@ pub fn hold<'a>(
     Some(hold)
 }
 
+fn is_prepared_in_place(pod: &Pod) -> bool {
+    Requested::on(pod).is_some_and(|it| it.preparation.is_some())
+}
+
 /// What a handover that has yet to begin waits for. `None` if there will be none.
 fn awaited_handover<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &'a Pod) -> Option<String> {
-    if view.workload_pods(pod).retry_at().is_some() || !may_hand_over(view, pod) {
+    if is_prepared_in_place(pod) || view.workload_pods(pod).retry_at().is_some() || !may_hand_over(view, pod)
+    {
         return None;
     }
     Some(match route::choose(view, pod, &options.policy) {
@@ -277,9 +281,8 @@ pub(super) fn requests<'a>(view: &ClusterView<'a>, options: &SurgeOptions) -> Ve
             goes_last: false,
         })
     };
-    let is_prepared_in_place = |pod| Requested::on(pod).is_some_and(|it| it.preparation.is_some());
     pods.filter(|pod| {
-        is_requested(view, options, pod) && (is_prepared_in_place(*pod) || may_hand_over(view, pod))
+        is_requested(view, options, pod) && (is_prepared_in_place(pod) || may_hand_over(view, pod))
     })
     .filter_map(request)
     .collect()

@@ -29,12 +29,9 @@ pub(super) fn awaited<'a>(view: &ClusterView<'a>, options: &SurgeOptions, pod: &
         Some(format!("{}: {}", finding.object, finding.message))
     };
     let own_hooks = awaited_hooks(view, options, pod);
-    let reason = if HookRun::on(pod).is_some() {
-        own_hooks.or_else(closed_budget)
-    } else {
-        closed_budget().or(own_hooks)
-    };
-    let has_led = HookRun::on(pod).is_some_and(|run| run.role.is_some());
+    let run = HookRun::on(pod);
+    let reason = if run.is_some() { own_hooks.or_else(closed_budget) } else { closed_budget().or(own_hooks) };
+    let has_led = run.is_some_and(|run| run.role.is_some());
     let last_step = if has_led && leaders::is_leader(view, pod) {
         "its hook has succeeded, and it is still the leader"
     } else {
