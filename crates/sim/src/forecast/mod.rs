@@ -127,4 +127,6 @@ mod pacing_tests;
 #[cfg(test)]
 mod report_tests;
 #[cfg(test)]
+mod shortfall_tests;
+#[cfg(test)]
 mod tests;

@@ -1,26 +1,26 @@
+//! What a forecast says becomes of each workload, and how long it takes.
+
 use std::sync::Arc;
 
 use decant_engine::drain::DrainOptions;
 use decant_engine::roll::RollOptions;
 use decant_fixtures::*;
 use decant_model::labels::Labels;
-use decant_model::objects::{Kind, Node, Phase, Pod, Trouble, Workload};
+use decant_model::objects::{Kind, Node, Pod, Workload};
 use decant_model::policy::Downtime;
 use decant_model::state::{ClusterState, Scope};
 use decant_model::text::join;
 use decant_model::time::Period;
 use decant_model::{Name, keys};
-use decant_rules::finding::Code;
 use decant_rules::view::ClusterView;
-use proptest::prelude::*;
 
-use super::{Drainer, Forecast, ForecastOptions, Shortfall, Strategy, WorkloadForecast, forecast};
+use super::{Drainer, Forecast, ForecastOptions, Strategy, WorkloadForecast, forecast};
 use crate::verdict::Verdict;
 
 const NODES: [&str; 3] = ["a", "b", "c"];
 
 /// One play, with the default times: 5m for a node, 30s to start and 2s to stop.
-fn options(drainer: Drainer) -> ForecastOptions {
+pub(super) fn options(drainer: Drainer) -> ForecastOptions {
     ForecastOptions {
         drainer,
         plays: Some(1),
@@ -28,7 +28,7 @@ fn options(drainer: Drainer) -> ForecastOptions {
     }
 }
 
-fn of_all_nodes(cluster: &ClusterState, options: &ForecastOptions) -> Forecast {
+pub(super) fn of_all_nodes(cluster: &ClusterState, options: &ForecastOptions) -> Forecast {
     let nodes: Vec<Name> = cluster.all::<Node>().map(|node| node.meta.name.clone()).collect();
     forecast(&ClusterView::new(cluster, NOW), &nodes, options)
 }
@@ -52,18 +52,18 @@ fn outline(row: &WorkloadForecast) -> String {
     join(std::iter::once(fate).chain(row.findings.iter().map(|it| it.code.to_string())), "; ")
 }
 
-fn edit_pods(cluster: &mut ClusterState, app: &str, edit: impl Fn(&mut Pod)) {
+pub(super) fn edit_pods(cluster: &mut ClusterState, app: &str, edit: impl Fn(&mut Pod)) {
     let pods = cluster.all::<Pod>().filter(|pod| pod.meta.labels == labels(app));
     for name in pods.map(|pod| pod.meta.name.clone()).collect::<Vec<_>>() {
         cluster.edit_pod(&name, &edit);
     }
 }
 
-fn request(cluster: &mut ClusterState, app: &str, cpu: i64) {
+pub(super) fn request(cluster: &mut ClusterState, app: &str, cpu: i64) {
     edit_pods(cluster, app, |pod| Arc::make_mut(&mut pod.needs).requests = cpus(cpu));
 }
 
-fn zoned_cluster(nodes: &[&str]) -> ClusterState {
+pub(super) fn zoned_cluster(nodes: &[&str]) -> ClusterState {
     let mut cluster = cluster(&[]);
     for name in nodes {
         let mut node = node(name);
@@ -73,7 +73,7 @@ fn zoned_cluster(nodes: &[&str]) -> ClusterState {
     cluster
 }
 
-fn keep_in_zone(cluster: &mut ClusterState, app: &str) {
+pub(super) fn keep_in_zone(cluster: &mut ClusterState, app: &str) {
     edit_pods(cluster, app, |pod| {
         let zone = pod.node_name()[..1].to_owned();
         Arc::make_mut(&mut pod.needs).node_selector = Labels::from_iter([(keys::ZONE, zone)]);
@@ -419,93 +419,5 @@ fn without_the_budgets_nothing_is_called_ready() {
     for drainer in Drainer::ALL {
         let forecast = of_all_nodes(&cluster, &options(drainer));
         assert_eq!((forecast.verdict, forecast.unchecked.len()), (Verdict::Unknown, 1), "{drainer:?}");
-    }
-}
-
-#[test]
-fn nodes_are_asked_for_in_the_zone_that_lacks_room() {
-    let mut cluster = zoned_cluster(&["a1", "a2", "b1", "b2"]);
-    cluster.deployment("big", &["a1", "a2"]);
-    request(&mut cluster, "big", 3);
-    keep_in_zone(&mut cluster, "big");
-    for drainer in Drainer::ALL {
-        let forecast = of_all_nodes(&cluster, &options(drainer));
-        assert_eq!(
-            forecast.shortfall,
-            [Shortfall { zone: "a".into(), nodes: 1, like: "a1".into() }],
-            "{drainer:?}"
-        );
-        assert!(lacks_room(&forecast));
-    }
-}
-
-#[test]
-fn pods_that_are_pending_already_take_their_share_of_the_new_nodes() {
-    let mut cluster = cluster(&["a"]);
-    cluster.deployment("web", &["a"]);
-    cluster.deployment("batch", &["a"; 9]);
-    request(&mut cluster, "web", 3);
-    request(&mut cluster, "batch", 3);
-    edit_pods(&mut cluster, "batch", |pod| {
-        let trouble = Some(Box::new(Trouble::Unschedulable("no room".into())));
-        *pod = Pod { node: None, phase: Phase::Pending, ready_since: None, trouble, ..pod.clone() };
-    });
-    assert_eq!(of_all_nodes(&cluster, &options(Drainer::Kubectl)).shortfall[0].nodes, 9 + 1);
-}
-
-fn lacks_room(forecast: &Forecast) -> bool {
-    let mut findings = forecast.workloads.iter().flat_map(|it| &it.findings).chain(&forecast.findings);
-    findings.any(|finding| finding.code == Code::NoRoom)
-}
-
-/// Apps are added until the nodes are nearly full.
-fn crowded_cluster(random: &mut fastrand::Rng) -> ClusterState {
-    let nodes = &["a1", "b1", "a2", "c1", "b2"][..random.usize(2..=5)];
-    let mut cluster = zoned_cluster(nodes);
-    let mut free = vec![4; nodes.len()];
-    for number in 0..random.usize(2..10) {
-        let (app, cpu) = (format!("app{number}"), random.i64(1..=3));
-        let is_zonal = random.u8(..3) == 0;
-        let first = random.usize(..nodes.len());
-        let mut homes = Vec::new();
-        for position in (first..nodes.len()).take(random.usize(1..=3)) {
-            if free[position] >= cpu && (!is_zonal || nodes[position][..1] == nodes[first][..1]) {
-                free[position] -= cpu;
-                homes.push(nodes[position]);
-            }
-        }
-        if random.bool() {
-            cluster.deployment(&app, &homes)
-        } else {
-            cluster.stateful_set(&app, &homes)
-        }
-        request(&mut cluster, &app, cpu);
-        if is_zonal {
-            keep_in_zone(&mut cluster, &app);
-        }
-        if let Some(limit) = random.choice([None, Some("max 1"), Some("min 1")]).flatten() {
-            cluster.budget(&app, limit);
-        }
-    }
-    cluster
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 60, ..seeded() })]
-
-    #[test]
-    fn adding_the_nodes_asked_for_ends_the_lack_of_room(seed: u64) {
-        let random = &mut fastrand::Rng::with_seed(seed);
-        let cluster = crowded_cluster(random);
-        let mut options = options(random.choice(Drainer::ALL).unwrap());
-        options.plays = Some(3);
-        options.strategy = if random.u8(..4) == 0 { Strategy::Replace } else { Strategy::InPlace };
-        options.roll.drain.parallel = random.usize(1..=2);
-
-        let before = of_all_nodes(&cluster, &options);
-        prop_assert_eq!(lacks_room(&before), !before.shortfall.is_empty(), "{:#?}", before);
-        options.added = before.shortfall.iter().map(|it| (it.like.clone(), it.nodes)).collect();
-        let after = of_all_nodes(&cluster, &options);
-        prop_assert!(!lacks_room(&after) && after.shortfall.is_empty(), "{before:#?}\n{after:#?}");
     }
 }
