@@ -12,7 +12,7 @@ replicas: 2
 # Keep a drain from evicting every replica at once. Turn it off if you have a budget of your own for them.
 podDisruptionBudget: true
 
-# Out of surge, drains, volumes, idle, gate, protect and disruption.
+# Out of surge, drains, volumes, idle, policies, gate, protect and disruption.
 controllers: [surge, drains, gate]
 # Act in every namespace that is not labelled decant.dev/enabled=false. Otherwise only in those labelled true.
 allNamespaces: false
@@ -48,6 +48,29 @@ hooks:
   # The namespaces in which the operator runs the workloads' hooks. Whoever can edit workloads or pods there can then
   # run commands in that namespace's pods.
   namespaces: []
+
+notify:
+  # A Secret in the release's namespace. Its key `url` gets a JSON message as a node starts, ends or needs a person.
+  secretName: ""
+
+# A DaemonSet that reports which nodes need a reboot, and reboots one when a MaintenancePolicy orders it.
+agent:
+  enabled: false
+  # The node needs a reboot while this file exists on it.
+  sentinelFile: /var/run/reboot-required
+  # Or while this command exits with 0 on the host. It makes the agent's pods privileged.
+  sentinelCommand: ""
+  period: 1m
+  # The signal to process 1 that reboots the machine. This is systemd's.
+  rebootSignal: 39
+  # Or a command on the host, such as /bin/systemctl reboot. It makes the agent's pods privileged.
+  rebootCommand: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{operator: Exists}]
+  priorityClassName: ""
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+  extraArgs: []
 
 # More flags for `decant operator`, such as --room-timeout=5m.
 extraArgs: []

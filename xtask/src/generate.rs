@@ -96,7 +96,7 @@ fn resources() -> String {
     };
     let sections = decant_operator::definitions().map(section).concat();
     format!(
-        "{NOTICE}\n\n# Custom resources\n\nBoth are in `decant.dev/v1alpha1`. `decant crds` prints their definitions.\n{sections}"
+        "{NOTICE}\n\n# Custom resources\n\nAll are in `decant.dev/v1alpha1`. `decant crds` prints their definitions.\n{sections}"
     )
 }
 
@@ -153,7 +153,7 @@ fn subcommands(path: &str, parent: &clap::Command) -> String {
             subcommands(&path, command)
         )
     };
-    parent.get_subcommands().map(section).collect()
+    parent.get_subcommands().filter(|command| !command.is_hide_set()).map(section).collect()
 }
 
 fn examples(command: &clap::Command) -> String {

@@ -34,7 +34,7 @@ pub fn main() -> ExitCode {
         Err(exit) => return exit,
     };
     match cli.command {
-        Command::Operator(_) => log::start_json(cli.connection.verbosity),
+        Command::Operator(_) | Command::Agent(_) => log::start_json(cli.connection.verbosity),
         _ => log::start_plain(cli.connection.verbosity),
     }
     warnings.iter().for_each(|warning| log::warn(warning));

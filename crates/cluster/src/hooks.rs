@@ -1,14 +1,11 @@
 //! Runs the engine's hooks in their pods, through the API server.
 
-use std::collections::BTreeMap;
-
 use decant_engine::hook::{HookCall, HookEnd};
 use decant_model::keys;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{AttachParams, ListParams};
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::task::{AbortHandle, JoinSet};
 
 use crate::api::Api;
 
@@ -17,40 +14,12 @@ const MOST_OUTPUT: usize = 1 << 20;
 /// In bytes. The end of the output is where a program says what went wrong.
 const QUOTED_OUTPUT: usize = 300;
 
-/// Dropping it cuts them all off.
-#[derive(Default)]
-pub(crate) struct RunningHooks {
-    started: BTreeMap<HookCall, AbortHandle>,
-    tasks: JoinSet<(HookCall, HookEnd)>,
+/// If this is dropped, the connection is closed, and the hook's process may run on in the container.
+pub(crate) async fn run(api: Api, call: HookCall) -> HookEnd {
+    try_to_run(&api, &call).await.unwrap_or_else(|end| end)
 }
 
-impl RunningHooks {
-    /// Starts those that are new, and closes the connection of any other. Its process may run on in the container.
-    pub fn keep_running(&mut self, api: &Api, calls: &[HookCall]) {
-        for (_, task) in self.started.extract_if(.., |call, _| !calls.contains(call)) {
-            task.abort();
-        }
-        for call in calls {
-            self.started.entry(call.clone()).or_insert_with(|| {
-                let (api, call) = (api.clone(), call.clone());
-                self.tasks.spawn(async move {
-                    let end = run(&api, &call).await.unwrap_or_else(|end| end);
-                    (call, end)
-                })
-            });
-        }
-    }
-
-    pub async fn next_end(&mut self) -> Option<(HookCall, HookEnd)> {
-        loop {
-            if let Ok(ended) = self.tasks.join_next().await? {
-                return Some(ended);
-            }
-        }
-    }
-}
-
-async fn run(api: &Api, call: &HookCall) -> Result<HookEnd, HookEnd> {
+async fn try_to_run(api: &Api, call: &HookCall) -> Result<HookEnd, HookEnd> {
     let pods = kube::Api::<Pod>::namespaced(api.client().await, &call.pod.namespace);
     // An exec goes by name alone, so this is as close as it gets to a precondition on the UID.
     let by_name = ListParams::default().fields(&format!("metadata.name={}", call.pod.name));

@@ -19,5 +19,6 @@ mod rivals;
 pub mod run_loop;
 pub mod scope;
 mod surge;
+pub mod tasks;
 pub mod wire;
 pub mod write;

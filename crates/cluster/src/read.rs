@@ -64,9 +64,9 @@ pub async fn once(api: &Api, kinds: &[Kind], namespace: &Name) -> Result<Cluster
         results.push((result, (kind, scope)));
     }
     for (result, source) in results {
-        // Only the operator needs its CRD.
-        let is_not_installed =
-            source.0 == Kind::NodeDrain && result.as_ref().is_err_and(|it| it.code() == Some(404));
+        // Only the operator needs its CRDs.
+        let is_not_installed = matches!(source.0, Kind::NodeDrain | Kind::MaintenancePolicy)
+            && result.as_ref().is_err_and(|it| it.code() == Some(404));
         cluster.coverage.record(source, if is_not_installed { Ok(()) } else { tolerate_denial(result)? });
     }
     Ok(cluster)

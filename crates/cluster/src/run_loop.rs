@@ -18,9 +18,9 @@ use futures::FutureExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::hooks::RunningHooks;
 use crate::mirror::{Mirror, State};
-use crate::{rivals, write};
+use crate::tasks::Tasks;
+use crate::{hooks, rivals, write};
 
 /// A step is followed by a rest of twice its length, up to this, so that a burst of changes is decided on once.
 const LONGEST_REST: Duration = Duration::from_millis(100);
@@ -54,7 +54,7 @@ pub async fn run<C: Controller, O: Observer<C>>(
     let mut interrupt = pin!(interrupt.fuse());
     let mut changes = mirror.changes();
     let mut writes = JoinSet::new();
-    let mut hooks = RunningHooks::default();
+    let mut hooks = Tasks::default();
     let mut lookups = JoinSet::new();
     let mut named_fights = Vec::new();
     let journal = mirror.journal();
@@ -77,7 +77,7 @@ pub async fn run<C: Controller, O: Observer<C>>(
         }
         let rested_at = Instant::now() + (started.elapsed() * 2).min(LONGEST_REST);
         mirror.follow(lacking);
-        hooks.keep_running(mirror.api(), &output.hooks);
+        hooks.keep_running(&output.hooks, |call| hooks::run(mirror.api().clone(), call));
         for batch in output.batches {
             let mirror = mirror.clone();
             writes.spawn(answer(batch, async move |batch| write::perform(&mirror, batch).await));
@@ -91,7 +91,7 @@ pub async fn run<C: Controller, O: Observer<C>>(
             Some(fight) = lookups.join_next() => named_fights.extend(fight.ok()),
             _ = changes.changed() => {}
             (command, end) = observer.next_command_end() => engine.note_end(command, end),
-            Some((call, end)) = hooks.next_end() => engine.note_hook_end(call, end),
+            (call, end) = hooks.next_end() => engine.note_hook_end(call, end),
             () = sleep(pause.0) => {}
         }
         rest_until(rested_at).await;

@@ -63,6 +63,8 @@ pub enum ActionKind {
     ClearedToDrain,
     /// A fresh read agreed that a node may go down, and it was declared to be down.
     ClearedToGoDown,
+    /// A node's agent was told to reboot it.
+    RebootOrdered,
     /// A fresh read agreed that a node is empty.
     Confirmed,
     /// A fresh read agreed on the marks that a node has.
@@ -103,6 +105,7 @@ impl ActionKind {
             | Self::Noted
             | Self::NodeDeclared
             | Self::ClearedToGoDown => "the change of its annotations",
+            Self::RebootOrdered => "the order to reboot",
             Self::Withdrawn | Self::Rejoined => "the change of its Ready condition",
             Self::Evicted => "the eviction",
             Self::ScaledUp | Self::ScaledBack => "the change of its replica count",

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use decant_model::Name;
+use decant_model::objects::Check;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Command {
@@ -17,6 +18,8 @@ pub enum Purpose {
     /// The node's maintenance, with its script. It runs on if this process is killed.
     Exec(String),
     Check(String),
+    /// A NodeDrain's checks. It succeeds if they all pass.
+    Query(Vec<Check>),
     /// It runs before the node's drain.
     Before(String),
     /// It ends once no `Exec` that another process on this machine has started is running for the node.
@@ -26,7 +29,7 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq)]
 pub enum CommandEnd {
     Exited(i32),
-    /// It could not be started, or a signal ended it.
+    /// It could not be started, a signal ended it, or a query did not pass.
     Broke(String),
 }
 

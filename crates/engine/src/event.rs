@@ -55,6 +55,11 @@ reasons! {
     NodeBlocked: "NodeBlocked",
     NodeStopped: "NodeStopped",
     NodeReturned: "NodeReturned",
+    // MaintenancePolicies.
+    PolicyStarted: "PolicyStarted",
+    PolicyBlocked: "PolicyBlocked",
+    NodePassedOver: "NodePassedOver",
+    NodeRecurring: "NodeRecurring",
     // Standing budgets.
     Protected: "Protected",
     NotProtected: "NotProtected",

@@ -114,7 +114,7 @@ fn is_repeat(earlier: &Action, later: &Action) -> bool {
             Restored | HandedBack | ScaledBack => false,
             // These are expected to recur, and have limits of their own.
             Undeclared | Withdrawn | Rejoined | Evicted | Counted | Tightened => false,
-            HooksNoted | HooksSucceeded | Released => false,
+            HooksNoted | HooksSucceeded | Released | RebootOrdered => false,
             ClearedToDrain | ClearedToGoDown | Confirmed | ConfirmedMarks => false,
         }
 }

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod action;
+pub mod agent;
 pub mod batch;
 pub mod command;
 pub mod controller;
@@ -26,6 +27,7 @@ mod observing;
 pub mod operator;
 pub mod outbox;
 pub mod outcome;
+pub mod policies;
 pub mod rebalance;
 mod rebalancer;
 pub mod roll;

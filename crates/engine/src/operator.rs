@@ -8,6 +8,7 @@ use crate::idle::Idle;
 use crate::moves::{MoveProgress, Orders};
 use crate::node_drain::NodeDrains;
 use crate::outbox::Outbox;
+use crate::policies::Policies;
 use crate::surge::{Protect, SurgeController};
 use crate::volumes::Volumes;
 
@@ -17,6 +18,7 @@ pub struct Controllers {
     pub drains: Option<NodeDrains>,
     pub volumes: Option<Volumes>,
     pub idle: Option<Idle>,
+    pub policies: Option<Policies>,
     pub protect: Option<Protect>,
     pub disruption: Option<Disruption>,
     pub only_observes: bool,
@@ -33,9 +35,16 @@ impl Controllers {
         fn if_on(controller: &mut Option<impl Controller>) -> Option<&mut dyn Controller> {
             Some(controller.as_mut()?)
         }
-        let Self { surge, drains, volumes, idle, protect, disruption, only_observes: _ } = self;
-        let all =
-            [if_on(surge), if_on(drains), if_on(volumes), if_on(idle), if_on(protect), if_on(disruption)];
+        let Self { surge, drains, volumes, idle, policies, protect, disruption, only_observes: _ } = self;
+        let all = [
+            if_on(surge),
+            if_on(drains),
+            if_on(volumes),
+            if_on(idle),
+            if_on(policies),
+            if_on(protect),
+            if_on(disruption),
+        ];
         all.into_iter().flatten()
     }
 }

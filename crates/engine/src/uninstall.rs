@@ -16,6 +16,7 @@ use crate::drain::{Conclusion, Ended, NodeState, Restore, Task, node_writes};
 use crate::moves::{MoveProgress, Orders};
 use crate::node_drain::{conditions, finalizer};
 use crate::outbox::Outbox;
+use crate::policies;
 use crate::surge::is_discovered;
 use crate::volumes::flag;
 
@@ -58,7 +59,10 @@ fn removal(object: &Object, now: Timestamp) -> Option<Action> {
         Object::Budget(budget) if budget.is_standing() => deletion(),
         Object::Scaler(scaler) if is_discovered(scaler) => deletion(),
         Object::NodeDrain(drain) => finalizer::remove(drain).map(unmarking).or_else(deletion),
-        Object::Node(node) => conditions::write(node, None, now).or_else(|| undeclare(node)).map(unmarking),
+        Object::Node(node) => conditions::write(node, None, now)
+            .or_else(|| undeclare(node))
+            .or_else(|| policies::unmark(node))
+            .map(unmarking),
         Object::Pod(pod) => flag(pod, None, now).map(unmarking),
         _ => {
             let marks = [keys::MISSING, keys::LEADERSHIP, keys::RECOVERY, keys::RECOVERED];

@@ -13,6 +13,11 @@ pub fn next_open(windows: &[Window], now: Timestamp) -> Result<Timestamp, String
     Ok(openings.into_iter().min().map_or(now, |opening| opening.max(now)))
 }
 
+/// When one of the windows next opens anew, whether or not one is open now.
+pub(crate) fn next_start(windows: &[Window], now: Timestamp) -> Option<Timestamp> {
+    windows.iter().filter_map(|window| opening(window, window.duration.after(now)).ok()).min()
+}
+
 /// The start of its first occurrence that has not ended.
 pub fn opening(window: &Window, now: Timestamp) -> Result<Timestamp, String> {
     if window.duration == Period::ZERO {

@@ -42,3 +42,16 @@ impl Condition {
         Self { observed_generation, last_transition_time, ..self }
     }
 }
+
+pub fn find<'c>(conditions: &'c [Condition], name: &str) -> Option<&'c Condition> {
+    conditions.iter().find(|condition| condition.r#type == name)
+}
+
+/// The condition of this name, if it is true.
+pub fn holding<'c>(conditions: &'c [Condition], name: &str) -> Option<&'c Condition> {
+    find(conditions, name).filter(|condition| condition.status == "True")
+}
+
+pub fn is_true(conditions: &[Condition], name: &str) -> bool {
+    holding(conditions, name).is_some()
+}

@@ -10,6 +10,9 @@ pub const NODE_DRAIN_REASON: &str = "DecantNodeDrain";
 /// The reason of a withdrawn pod's Ready condition.
 pub const WITHDRAWN_REASON: &str = "DecantWithdrawn";
 
+/// The node condition that the agent sets.
+pub const REBOOT_REQUIRED: &str = "RebootRequired";
+
 /// What the manual says about a key.
 pub struct Entry {
     pub key: &'static str,
@@ -45,7 +48,7 @@ keys! {
     RELEASED = "decant.dev/released" on "Node annotation":
         "With any value, ends the node's maintenance under a NodeDrain's `returnWhen: Released`. It is cleared as the node is drained.";
     SKIP = "decant.dev/skip" on "Node annotation":
-        "`true` has the `surge`, `gate` and `idle` controllers leave the node alone, as for debugging. A roll takes it only by name, and does not count it as down.";
+        "`true` has the `surge`, `gate`, `idle` and `policies` controllers leave the node alone, as for debugging. A roll takes it only by name, and does not count it as down.";
     PROTECT = "decant.dev/protect" on "Deployment annotation, Namespace label":
         "`true` asks for a standing budget. The Deployment's own value wins.";
     RECOVER_VOLUMES = "decant.dev/recover-volumes" on "StatefulSet or StorageClass annotation":
@@ -98,6 +101,16 @@ keys! {
         "A roll or a NodeDrain is about to take the node down, which expires after 60 s unless renewed. Without `expires` the node is down, until it is back or `decant uncordon` says so.";
     DRAIN_TURN = "decant.dev/moved" on "Node annotation":
         "The workloads that `decant drain` has moved off the node and has not seen come back, so that a second run waits for them. It goes with the cordon.";
+    REBOOT = "decant.dev/reboot" on "Node annotation":
+        "The order for the node's agent to reboot it. It names the node's UID and boot ID, and expires after 60 s.";
+    HISTORY = "decant.dev/history" on "Node annotation":
+        "When policies last rebooted or drained the node, and why one passed it over. Remove it to have a policy try again now.";
+    UNHEALTHY = "decant.dev/unhealthy" on "Node taint":
+        "The node has a condition for which a policy drains nodes, so the scheduler prefers others.";
+    POLICY = "decant.dev/policy" on "NodeDrain annotation":
+        "The MaintenancePolicy that made it.";
+    POLICY_REVISION = "decant.dev/policy-revision" on "NodeDrain annotation":
+        "That policy's UID and generation at the time.";
     DISCOVERED = "decant.dev/discovered" on "EvictionAutoScaler annotation":
         "The target that the operator found. A spec that differs from it is a user's.";
     STANDING_BUDGET = "decant.dev/standing-budget" on "PodDisruptionBudget label":
@@ -142,6 +155,7 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 pub const GATE_WEBHOOK: &str = "gate.decant.dev";
 pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";

@@ -1,4 +1,4 @@
-//! How many nodes may be down at once, as `--parallel` and `spec.maxParallel` say it.
+//! Limits on a number of nodes, as `--parallel`, `spec.maxParallel` and `spec.maxAffected` say them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -46,6 +46,45 @@ impl fmt::Display for Parallel {
             Self::Nodes(limit) => write!(f, "{limit}"),
             Self::Percent(percent) => write!(f, "{percent}%"),
             Self::Auto => f.write_str("auto"),
+        }
+    }
+}
+
+/// How many nodes may match a policy before it starts none.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Parallel", into = "Parallel")]
+pub enum Affected {
+    Nodes(usize),
+    Percent(usize),
+}
+
+impl Affected {
+    /// A share is rounded up, so that it allows at least one node of a small pool.
+    pub fn of(self, nodes: usize) -> usize {
+        match self {
+            Self::Nodes(limit) => limit,
+            Self::Percent(percent) => (nodes * percent).div_ceil(100),
+        }
+    }
+}
+
+impl TryFrom<Parallel> for Affected {
+    type Error = &'static str;
+
+    fn try_from(limit: Parallel) -> Result<Self, Self::Error> {
+        match limit {
+            Parallel::Nodes(nodes) => Ok(Self::Nodes(nodes)),
+            Parallel::Percent(percent) => Ok(Self::Percent(percent)),
+            Parallel::Auto => Err("expected a number above 0, or a share from 1% to 100%"),
+        }
+    }
+}
+
+impl From<Affected> for Parallel {
+    fn from(limit: Affected) -> Self {
+        match limit {
+            Affected::Nodes(nodes) => Self::Nodes(nodes),
+            Affected::Percent(percent) => Self::Percent(percent),
         }
     }
 }

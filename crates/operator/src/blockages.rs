@@ -6,8 +6,11 @@
 use std::collections::BTreeMap;
 
 use decant_engine::moves::MoveProgress;
+use decant_model::condition::is_true;
 use decant_model::marks::{NodeStage, RollMark};
-use decant_model::objects::{Node, NodeDrain, NodePhase, ObjectRef};
+use decant_model::objects::{
+    DueState, MaintenancePolicy, Node, NodeDrain, NodePhase, ObjectRef, PolicyStatus,
+};
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding};
@@ -81,8 +84,22 @@ pub(crate) fn blocked_nodes(cluster: &ClusterState, now: Timestamp) -> Series<3>
 }
 
 pub(crate) fn blocked_node_drains(cluster: &ClusterState) -> usize {
-    let conditions = cluster.all::<NodeDrain>().flat_map(|drain| &drain.status.conditions);
-    conditions.filter(|condition| condition.r#type == "Blocked" && condition.status == "True").count()
+    cluster.all::<NodeDrain>().filter(|drain| is_true(&drain.status.conditions, "Blocked")).count()
+}
+
+pub(crate) fn by_policy(cluster: &ClusterState, value: impl Fn(&PolicyStatus) -> usize) -> Series<2> {
+    let series = |policy: &MaintenancePolicy| {
+        let action = policy.spec.as_ref().map(|spec| format!("{:?}", spec.action)).unwrap_or_default();
+        ([("policy", policy.meta.name.to_string()), ("action", action)], value(&policy.status))
+    };
+    cluster.all::<MaintenancePolicy>().take(MOST_NAMED).map(series).collect()
+}
+
+/// In seconds. A node that is drained has been seen to.
+pub(crate) fn longest_due(status: &PolicyStatus, now: Timestamp) -> usize {
+    let due = status.nodes.iter().filter(|node| node.state != DueState::Drained);
+    let since = due.filter_map(|node| node.since.parse().ok()).min().unwrap_or(now);
+    Period::between(since, now).0.as_secs() as usize
 }
 
 /// How far the NodeDrains and a roll have got.

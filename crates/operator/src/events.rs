@@ -1,4 +1,4 @@
-//! Tells what the controllers have done: in the log, in a metric, and as Events.
+//! Tells what the controllers have done: in the log, in a metric, as Events, and as notifications.
 
 use decant_cluster::api::Api;
 use decant_cluster::event_writer::EventWriter;
@@ -7,21 +7,28 @@ use decant_engine::event::Event;
 use tracing::{info, warn};
 
 use crate::metrics::Metrics;
+use crate::notifier::Notifier;
 
 /// An Event that cannot be written is lost; the log has it.
 pub struct Publisher<'m> {
     writer: EventWriter,
+    notifier: Option<Notifier>,
     metrics: &'m Metrics,
 }
 
 impl<'m> Publisher<'m> {
-    pub fn start(api: Api, metrics: &'m Metrics) -> Self {
-        Self { writer: EventWriter::start(api, |error| warn!(%error, "cannot write an Event")), metrics }
+    pub fn start(api: Api, notifier: Option<Notifier>, metrics: &'m Metrics) -> Self {
+        Self {
+            writer: EventWriter::start(api, |error| warn!(%error, "cannot write an Event")),
+            notifier,
+            metrics,
+        }
     }
 
     pub fn tell(&self, events: impl IntoIterator<Item = ApiEvent>) {
         for event in events {
             note(&event, self.metrics);
+            self.notifier.iter().for_each(|notifier| notifier.tell(&event));
             self.writer.send(event);
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use decant_engine::moves::extra_pods;
+use decant_model::condition::is_true;
 use decant_model::state::ClusterState;
 use decant_model::time::{Period, Timestamp};
 use prometheus_client::metrics::counter::Counter;
@@ -31,6 +32,10 @@ pub struct Metrics {
     blocked_nodes: Gauges<3>,
     blocked_node_drains: Gauge,
     nodes: Gauges<2>,
+    policy_due: Gauges<2>,
+    policy_longest_due: Gauges<2>,
+    policy_blocked: Gauges<2>,
+    notifications: Family<Labels<1>, Counter>,
     blocked: Mutex<BlockedPods>,
     events_seen: Counter,
     events_ignored: Counter,
@@ -92,6 +97,19 @@ impl Default for Metrics {
                 "nodes",
                 "The nodes of NodeDrains and of a roll, by drainer and turn (queued, out, done)"
             ),
+            policy_due: register!(
+                "policy_due_nodes",
+                "Nodes that are due or in their turn, by policy and action"
+            ),
+            policy_longest_due: register!(
+                "policy_longest_due_seconds",
+                "How long the longest due of them has been"
+            ),
+            policy_blocked: register!(
+                "policy_blocked",
+                "1 while a policy has stopped and needs a person, by policy and action"
+            ),
+            notifications: register!("notifications", "Notifications, by result (sent, lost)"),
             blocked: Mutex::default(),
             events_seen: register!("watch_events", "Watch events received"),
             events_ignored: register!(
@@ -126,6 +144,9 @@ impl Default for Metrics {
         ["done", "refused"]
             .into_iter()
             .for_each(|result| drop(metrics.writes.get_or_create(&[("result", result)])));
+        for result in ["sent", "lost"] {
+            drop(metrics.notifications.get_or_create(&[("result", result)]));
+        }
         metrics
     }
 }
@@ -160,6 +181,9 @@ impl Metrics {
         metrics.survey(&ClusterState::default(), Timestamp::MIN);
         replace(&metrics.blocked_pods_by_cause, unnamed(["namespace", "node", "code"]));
         replace(&metrics.blocked_nodes, unnamed(["drainer", "node", "code"]));
+        for family in [&metrics.policy_due, &metrics.policy_longest_due, &metrics.policy_blocked] {
+            replace(family, Series::from([(["policy", "action"].map(|name| (name, String::new())), 0)]));
+        }
         metrics.encode()
     }
 
@@ -184,6 +208,15 @@ impl Metrics {
         self.blocked_node_drains.set(gauged(blockages::blocked_node_drains(cluster)));
         replace(&self.blocked_nodes, blockages::blocked_nodes(cluster, now));
         replace(&self.nodes, blockages::nodes_by_turn(cluster));
+        replace(&self.policy_due, blockages::by_policy(cluster, |status| status.due.unsigned_abs() as usize));
+        replace(
+            &self.policy_longest_due,
+            blockages::by_policy(cluster, |status| blockages::longest_due(status, now)),
+        );
+        replace(
+            &self.policy_blocked,
+            blockages::by_policy(cluster, |status| is_true(&status.conditions, "Blocked").into()),
+        );
     }
 
     pub(crate) fn blocked(&self) -> MutexGuard<'_, BlockedPods> {
@@ -216,6 +249,10 @@ impl Metrics {
     pub(crate) fn count_answer(&self, answer: &'static str, took: std::time::Duration) {
         self.gate_answers.get_or_create(&[("answer", answer)]).inc();
         self.gate_seconds.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn count_notification(&self, is_sent: bool) {
+        self.notifications.get_or_create(&[("result", if is_sent { "sent" } else { "lost" })]).inc();
     }
 
     pub(crate) fn count_step(&self) {

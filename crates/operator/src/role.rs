@@ -9,6 +9,7 @@ pub enum Role {
     Drains,
     Volumes,
     Idle,
+    Policies,
     Gate,
     Protect,
     Disruption,
@@ -18,7 +19,7 @@ impl Role {
     /// It, and the controller through which it acts.
     pub fn with_helper(self) -> impl Iterator<Item = Self> {
         let helper = match self {
-            Self::Idle => Some(Self::Drains),
+            Self::Idle | Self::Policies => Some(Self::Drains),
             Self::Gate | Self::Protect => Some(Self::Surge),
             _ => None,
         };
@@ -32,6 +33,7 @@ impl Role {
             Self::Surge => &[Node, Namespace, Pod, Deployment, ReplicaSet, Budget, Scaler],
             Self::Drains => &[Node, Pod, Deployment, ReplicaSet, Budget, NodeDrain],
             Self::Idle => &[Node, NodeDrain],
+            Self::Policies => &[MaintenancePolicy],
             Self::Gate | Self::Protect => &[],
             Self::Volumes => &[Pod, StatefulSet, Claim],
             Self::Disruption => &[Pod, Budget, Deployment, ReplicaSet, StatefulSet, ReplicationController],
@@ -43,7 +45,7 @@ impl Role {
         let others: &[Kind] = match self {
             Self::Surge | Self::Drains => &read::PLANNED,
             Self::Idle => &[Kind::ConfigMap],
-            Self::Gate | Self::Protect => &[],
+            Self::Policies | Self::Gate | Self::Protect => &[],
             Self::Volumes => &[Kind::Node, Kind::Namespace, Kind::Volume, Kind::StorageClass],
             Self::Disruption => &[Kind::CustomOwner],
         };

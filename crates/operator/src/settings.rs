@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use decant_engine::drain::DrainOptions;
 use decant_engine::idle::IdleOptions;
@@ -22,6 +23,8 @@ pub struct Settings {
     pub volumes: Limits,
     pub gate: GateSettings,
     pub leaving_taints: Vec<Name>,
+    /// Holds the URL to which notifications are posted.
+    pub notify_url_file: Option<PathBuf>,
     pub metrics_address: SocketAddr,
     /// The Lease's namespace and duration. Without one, this process always leads.
     pub lease: Option<(String, Period)>,

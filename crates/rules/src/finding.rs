@@ -102,7 +102,8 @@ catalogue! {
         => "Set the volume's reclaim policy to `Retain`, or accept the loss with both `--force` and `--downtime any`.";
     CommandFailed "command-failed":
         "In a roll, `--exec` failed or outlasted `--node-timeout`, or `--check` did not pass within that time. No \
-         further node starts. If `--before` fails, only its node is passed over."
+         further node starts. If `--before` fails, only its node is passed over. Also a NodeDrain's checks that \
+         did not pass in time, and an order to reboot that no agent took."
         => "Read the command's output, fix the cause, and run the roll again.";
     DeadlineOverride "deadline-override":
         "The node will be gone by a deadline, so something that would have kept the pod was set aside: `maxSurge`, \
@@ -206,6 +207,11 @@ catalogue! {
     NodeUncordoned "node-uncordoned":
         "Someone lifted the cordon during the drain, so Decant stopped and handed its pods back."
         => "Find out who and why, then drain again.";
+    NodeUnreachable "node-unreachable":
+        "The node is unreachable or not Ready. Kubernetes starts none of its StatefulSet pods elsewhere, and keeps \
+         its volumes attached, because their processes may still run."
+        => "Bring the node back. Or power it off, and only then give it the taint `node.kubernetes.io/out-of-service`, \
+            which Decant never sets by itself. Remove the taint before the node returns.";
     NotReplaceable "not-replaceable":
         "Under `--until replaced`, the pod is ready and its replacement could not start. Another finding says why."
         => "Clear that obstacle, or drain with `--until empty`.";
@@ -241,7 +247,8 @@ catalogue! {
     PodStuckTerminating "pod-stuck-terminating":
         "The pod has outlived its grace period: its node is unreachable, or a finalizer holds it. Decant never \
          forces a deletion, since the process may still run."
-        => "Bring the node back, or power it off and delete it. `--skip-wait-for-delete-timeout` stops waiting.";
+        => "Bring the node back, or power it off and give it the taint `node.kubernetes.io/out-of-service`. \
+            `--skip-wait-for-delete-timeout` stops waiting.";
     PodTerminating "pod-terminating":
         "The pod has been evicted, and has much of a long grace period left. Any drain waits for it."
         => "Wait, or see why its program does not exit.";

@@ -181,6 +181,11 @@ impl Sandbox {
         RUNTIME.block_on(Client::of(kubeconfig)).expect("a client")
     }
 
+    pub fn client_with(&self, token: &str) -> Client {
+        let kubeconfig = kube::config::Kubeconfig::read_from(self.kubeconfig_via(self.port, Some(token)));
+        RUNTIME.block_on(Client::of(kubeconfig.expect("a kubeconfig"))).expect("a client")
+    }
+
     /// For another port of this host, and with this token in place of the administrator's.
     pub fn kubeconfig_via(&self, port: u16, token: Option<&str>) -> PathBuf {
         let mut kubeconfig: Value =

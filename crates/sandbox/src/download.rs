@@ -58,16 +58,14 @@ impl Releases {
         unpack(&helm, &format!("{helm}.sha256sum"), &format!("{platform}/helm"), folder)
     }
 
-    pub fn install_promtool(&self, folder: &Path) -> Result<()> {
+    pub fn install_prometheus(&self, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder)?;
         let site = format!("{}/prometheus/prometheus/releases/download/v{PROMETHEUS}", self.github);
         let release = format!("prometheus-{PROMETHEUS}.linux-{}", self.architecture);
-        unpack(
-            &format!("{site}/{release}.tar.gz"),
-            &format!("{site}/sha256sums.txt"),
-            &format!("{release}/promtool"),
-            folder,
-        )
+        let (archive, sums) = (format!("{site}/{release}.tar.gz"), format!("{site}/sha256sums.txt"));
+        ["promtool", "prometheus"]
+            .iter()
+            .try_for_each(|name| unpack(&archive, &sums, &format!("{release}/{name}"), folder))
     }
 }
 

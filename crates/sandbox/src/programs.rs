@@ -83,19 +83,23 @@ pub fn from_debian(prefix: &Path, alternatives: &[&str]) -> Result<()> {
     run(Command::new("sh").args(["-c", script, "unpack"]).args(alternatives).current_dir(prefix)).map(drop)
 }
 
-/// From PATH, from Debian's package (unpacked, not installed), or from the official release.
 pub fn promtool() -> Result<PathBuf> {
+    of_prometheus("promtool")
+}
+
+/// From PATH, from Debian's packages (unpacked, not installed), or from the official release.
+pub fn of_prometheus(program: &str) -> Result<PathBuf> {
     let on_path = Programs::on_path();
-    if let Some(found) = on_path.locate("promtool") {
+    if let Some(found) = on_path.locate(program) {
         return Ok(found);
     }
-    let prefix = cached("promtool", |prefix| {
+    let prefix = cached("prometheus", |prefix| {
         if on_path.locate("apt-get").is_none() {
-            return Releases::official()?.install_promtool(&prefix.join("usr/bin"));
+            return Releases::official()?.install_prometheus(&prefix.join("usr/bin"));
         }
-        from_debian(prefix, &["promtool", "prometheus"])
+        from_debian(prefix, &["promtool prometheus", "prometheus"])
     })?;
-    Ok(prefix.join("usr/bin/promtool"))
+    Ok(prefix.join("usr/bin").join(program))
 }
 
 /// The CNCF's image registry, from PATH or from Debian's package.

@@ -99,6 +99,8 @@ pub enum Safeguard {
     Hooks,
     /// No drain restores a spread.
     Rebalancing,
+    /// An agent reboots on what it has read, though its write to take the order has failed.
+    TakingTheOrder,
     // Each of the rest takes one rule off the list for going down.
     Ours,
     Empty,
@@ -121,6 +123,7 @@ impl Safeguard {
             | Self::ServingCheck
             | Self::JobLimits
             | Self::Hooks
+            | Self::TakingTheOrder
             | Self::Rebalancing => {
                 return None;
             }

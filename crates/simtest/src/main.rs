@@ -24,16 +24,20 @@ struct Arguments {
     /// Have every seed play primaries, quorums, a Job and spread constraints
     #[arg(long, conflicts_with = "upgrades")]
     harm: bool,
+    /// Have every seed play a MaintenancePolicy, with agents that die and lag
+    #[arg(long, conflicts_with_all = ["upgrades", "harm"])]
+    policies: bool,
     /// Take a safeguard away, to see a promise break
     #[arg(long, value_name = "SAFEGUARD")]
     without: Option<Safeguard>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { rounds, seed, upgrades, harm, without } = Arguments::parse();
-    let draw = match (upgrades, harm) {
-        (true, _) => Scenario::random_upgrades,
-        (_, true) => Scenario::random_harm,
+    let Arguments { rounds, seed, upgrades, harm, policies, without } = Arguments::parse();
+    let draw = match (upgrades, harm, policies) {
+        (true, ..) => Scenario::random_upgrades,
+        (_, true, _) => Scenario::random_harm,
+        (.., true) => Scenario::random_policy,
         _ => Scenario::random,
     };
     let has_passed = match seed {
@@ -46,7 +50,7 @@ fn main() -> ExitCode {
             let tally = Tally::of_seeds(0..rounds, draw, without);
             println!("{tally}");
             // Those alone do not reach all that a drain can meet with.
-            if upgrades || harm { tally.broken.is_empty() } else { tally.has_passed() }
+            if upgrades || harm || policies { tally.broken.is_empty() } else { tally.has_passed() }
         }
     };
     if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -40,6 +40,9 @@ pub enum Occurrence {
     Hindrance(Hindrance),
     /// A node is emptied ahead, or waits for its Jobs.
     NodeWithoutSlot,
+    KilledAgent,
+    /// An agent tried to take an order on an old read of its node.
+    StaleOrder,
     /// An upgrade has ended: with every node done, or with its blocker named.
     Ending(Runner, bool),
 }
@@ -75,6 +78,8 @@ impl fmt::Display for Occurrence {
             Self::Fault(fault) => format!("fault    {fault:?}"),
             Self::Hindrance(hindrance) => format!("app with {hindrance:?}"),
             Self::NodeWithoutSlot => "node without a slot".to_owned(),
+            Self::KilledAgent => "killed agent".to_owned(),
+            Self::StaleOrder => "stale order".to_owned(),
             Self::Ending(runner, true) => format!("done     {runner:?}"),
             Self::Ending(runner, false) => format!("blocked  {runner:?}"),
         })

@@ -6,7 +6,7 @@ use decant_engine::drain::{Conclusion, Restore, Task as _};
 use decant_engine::drain_command::DrainCommand;
 use decant_engine::fresh_check::{Query, refreshed};
 use decant_engine::moves::Orders;
-use decant_engine::node_drain::NodeDrains;
+use decant_engine::operator::Controllers;
 use decant_engine::outbox::Outbox;
 use decant_engine::roll::Roll;
 use decant_engine::surge::SurgeController;
@@ -25,7 +25,8 @@ pub(crate) enum Role {
     Drain(Box<DrainCommand>),
     /// With the number of its upgrade.
     Roll(usize, Box<Roll>),
-    NodeDrains(Box<NodeDrains>),
+    /// The `drains` and `policies` controllers.
+    NodeDrains(Box<Controllers>),
     Operator(Box<SurgeController>),
     Restore(Box<Restore>),
 }

@@ -24,7 +24,7 @@ use crate::hindrance::Hindrance;
 use crate::jobs::Batch;
 use crate::placement::{Placement, RACK, rack_of};
 use crate::primary::Primary;
-use crate::upgrade::Upgrade;
+use crate::upgrade::{Mishap, Runner, Upgrade};
 
 pub const NODES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
@@ -50,6 +50,8 @@ pub struct Scenario {
     pub request_faults: f64,
     /// The share of writes that a timed fault follows at once. Few random times fall in so short a window.
     pub ambushes: f64,
+    /// The chance, at each step of an agent, that it is killed or acts late on what it has read.
+    pub agent_faults: f64,
     /// What befalls every hook, beside the share of them that meet a fault as requests do.
     pub hook_fault: Option<Fault>,
     /// Answers a write in the API server's place, until the restore.
@@ -75,6 +77,12 @@ pub enum Incident {
     NodeRecovers(Name),
     /// A node that was deleted registers again.
     NodeRegisters(Name),
+    /// The node's agent reads it.
+    AgentReads(Name),
+    /// It makes the write that it decided on, and then reboots the machine if that is true.
+    AgentWrites(Box<Action>, bool),
+    /// The node gets or loses a condition for which a policy drains nodes.
+    Sickness(&'static str, bool),
     /// What `--check` looks at is well again.
     CheckRecovers,
     /// The Job's pods have done their work.
@@ -113,6 +121,7 @@ impl Scenario {
             proxy_lag_millis: 4_900,
             request_faults: 0.0,
             ambushes: 0.0,
+            agent_faults: 0.0,
             hook_fault: None,
             webhook: None,
             upgrades: Vec::new(),
@@ -136,6 +145,26 @@ impl Scenario {
     pub fn random_upgrades(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         Self::random_cluster(seed, rng).with_random_upgrades(rng)
+    }
+
+    /// A policy in place of the first upgrade, with agents that die and lag, and sometimes a node that goes bad.
+    pub fn random_policy(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let cluster = Self::random_cluster(seed, rng);
+        let mut scenario =
+            if rng.bool() { cluster.with_random_upgrade(rng) } else { cluster.with_random_upgrades(rng) };
+        let upgrade = &mut scenario.upgrades[0];
+        (upgrade.runner, upgrade.reboots, upgrade.has_check) = (Runner::Policy, true, rng.bool());
+        if rng.u8(..6) == 0 {
+            upgrade.mishap = Some((upgrade.nodes[0], Mishap::KeepsItsSentinel));
+        }
+        scenario.agent_faults = [0.0, 0.1, 0.4][rng.usize(..3)];
+        if rng.u8(..3) == 0 {
+            let (node, start) = (scenario.nodes[rng.usize(..scenario.nodes.len())], rng.u64(..60_000));
+            scenario.script.push((start, Incident::Sickness(node, true)));
+            scenario.script.push((start + rng.u64(1..120_000), Incident::Sickness(node, false)));
+        }
+        scenario
     }
 
     /// Primaries, quorums, a Job and spread constraints, in a drain or an upgrade that mostly has no consent.

@@ -37,6 +37,10 @@ impl Tally {
         tally
     }
 
+    pub fn has_met(&self, occurrence: Occurrence) -> bool {
+        self.counts.get(&occurrence).is_some_and(|count| *count > 0)
+    }
+
     pub fn has_passed(&self) -> bool {
         self.broken.is_empty() && self.counts.values().all(|count| *count > 0)
     }

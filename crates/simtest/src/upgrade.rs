@@ -1,20 +1,26 @@
-//! A roll or a NodeDrain that takes some of a scenario's nodes through a maintenance.
+//! A roll, a NodeDrain or a policy that takes some of a scenario's nodes through a maintenance.
 
 use std::fmt;
 
 use decant_engine::drain::DrainOptions;
 use decant_engine::lifecycle::Pacing;
 use decant_engine::roll::RollOptions;
-use decant_model::Name;
-use decant_model::objects::{DrainSpec, DrainStatus, Meta, NodeDrain, ReturnWhen};
+use decant_model::labels::{Operator, Requirement, Selector};
+use decant_model::objects::{
+    Check, DrainSpec, DrainStatus, MaintenancePolicy, Meta, NodeDrain, PolicyAction, PolicySpec,
+    PolicyStatus, PrometheusQuery, ReturnWhen, Trigger,
+};
 use decant_model::parallel::Parallel;
 use decant_model::time::Period;
+use decant_model::{Name, keys};
 use fastrand::Rng;
 
 use crate::placement::RACK;
 
 /// Long enough to wait for a few of another run's nodes.
 const NODE_TIMEOUT: Period = Period::seconds(240);
+/// The name of the policy that reboots.
+pub(crate) const REBOOTS: &str = "reboots";
 
 #[derive(Clone, Debug)]
 pub struct Upgrade {
@@ -30,7 +36,6 @@ pub struct Upgrade {
     pub is_by_rack: bool,
     /// The maintenance ends as the machine goes down. Otherwise it ends once the machine is up again.
     pub reboots: bool,
-    /// Only a roll has a check.
     pub has_check: bool,
     pub mishap: Option<(&'static str, Mishap)>,
     /// Its process is killed after this many writes and commands, and is then started again.
@@ -43,12 +48,16 @@ pub struct Upgrade {
 pub enum Runner {
     Roll,
     NodeDrain,
+    /// A MaintenancePolicy, with an agent on each node. A scenario has at most one.
+    Policy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
     CommandFails,
     StaysDown,
+    /// The sentinel outlasts the reboot.
+    KeepsItsSentinel,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,16 +126,35 @@ impl Upgrade {
         }
     }
 
-    pub(crate) fn node_drain(&self, number: usize) -> NodeDrain {
-        let spec = DrainSpec {
-            node_names: Some(self.names()),
+    fn drain_spec(&self) -> DrainSpec {
+        let query = PrometheusQuery { url: "http://prometheus".to_owned(), query: "ALERTS".to_owned() };
+        DrainSpec {
+            checks: self.has_check.then(|| vec![Check { prometheus: query }]),
             max_parallel: Some(if self.is_auto { Parallel::Auto } else { Parallel::Nodes(self.parallel) }),
             ahead: self.ahead,
             soak: Some(self.soak),
-            return_when: Some(if self.reboots { ReturnWhen::Rebooted } else { ReturnWhen::Released }),
             node_timeout: Some(NODE_TIMEOUT),
             by: self.is_by_rack.then(|| RACK.into()),
             ..DrainSpec::default()
+        }
+    }
+
+    pub(crate) fn policy(&self) -> MaintenancePolicy {
+        let own = Requirement { key: keys::HOSTNAME.into(), operator: Operator::In, values: self.names() };
+        let node_selector = Some(Selector { match_expressions: vec![own], ..Selector::default() });
+        policy(
+            REBOOTS,
+            keys::REBOOT_REQUIRED,
+            PolicyAction::Reboot,
+            DrainSpec { node_selector, ..self.drain_spec() },
+        )
+    }
+
+    pub(crate) fn node_drain(&self, number: usize) -> NodeDrain {
+        let spec = DrainSpec {
+            node_names: Some(self.names()),
+            return_when: Some(if self.reboots { ReturnWhen::Rebooted } else { ReturnWhen::Released }),
+            ..self.drain_spec()
         };
         let meta = Meta { name: node_drain_name(number), uid: node_drain_name(number), ..Meta::default() };
         NodeDrain {
@@ -136,6 +164,21 @@ impl Upgrade {
             spec: Ok(spec),
             status: DrainStatus::default(),
         }
+    }
+}
+
+pub(crate) fn policy(
+    name: &str,
+    condition: &str,
+    action: PolicyAction,
+    drain: DrainSpec,
+) -> MaintenancePolicy {
+    let when = vec![Trigger { condition: condition.into(), status: None, lasting: None }];
+    MaintenancePolicy {
+        meta: Meta { name: name.into(), uid: name.into(), ..Meta::default() },
+        generation: 1,
+        spec: Ok(PolicySpec { when, action, max_affected: None, drain }),
+        status: PolicyStatus::default(),
     }
 }
 

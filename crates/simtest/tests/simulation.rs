@@ -2,9 +2,11 @@
 
 use decant_simtest::consolidation::{self, Company};
 use decant_simtest::faults::Safeguard;
+use decant_simtest::occurrence::Occurrence;
 use decant_simtest::round::{self, Tracing};
 use decant_simtest::scenario::Scenario;
 use decant_simtest::tally::Tally;
+use decant_simtest::upgrade::Runner;
 
 const ROUNDS: u64 = 1_000;
 
@@ -64,6 +66,29 @@ fn without_any_one_safeguard_there_is_harm() {
         };
         assert!((0..ROUNDS).any(does_it), "{safeguard:?}");
     }
+}
+
+#[test]
+fn policies_keep_every_promise_with_agents_that_die_and_lag() {
+    let tally = Tally::of_seeds(0..ROUNDS / 4, Scenario::random_policy, None);
+    assert!(
+        tally.broken.is_empty(),
+        "{tally}\nreplay a seed with `cargo xtask simulate --policies --seed N`"
+    );
+    let endings = [true, false].map(|is_done| Occurrence::Ending(Runner::Policy, is_done));
+    for occurrence in [Occurrence::KilledAgent, Occurrence::StaleOrder].into_iter().chain(endings) {
+        assert!(tally.has_met(occurrence), "{occurrence}");
+    }
+}
+
+#[test]
+fn an_agent_that_does_not_first_take_its_order_reboots_an_open_node() {
+    let does_it = |seed| {
+        let report =
+            round::play(Scenario::random_policy(seed), Some(Safeguard::TakingTheOrder), Tracing::Off);
+        report.broken.is_some_and(|breach| breach.contains("while it was open"))
+    };
+    assert!((0..ROUNDS).any(does_it));
 }
 
 #[test]

@@ -229,6 +229,33 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              checks:
+                description: A node starts, and goes down, only while all of these pass.
+                items:
+                  properties:
+                    prometheus:
+                      description: Passes while the query returns no series. No answer is a failure.
+                      properties:
+                        query:
+                          description: PromQL, such as ALERTS{alertstate="firing",severity="critical"}.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                        url:
+                          description: The server's address, such as http://prometheus.monitoring:9090.
+                          maxLength: 2048
+                          pattern: ^https?://[^@?#\s]+$
+                          type: string
+                      required:
+                      - query
+                      - url
+                      type: object
+                  required:
+                  - prometheus
+                  type: object
+                maxItems: 16
+                nullable: true
+                type: array
               deadline:
                 description: >-
                   As --deadline, from status.startedAt. Every node starts at once, whatever the
@@ -852,6 +879,514 @@ spec:
         required:
         - spec
         title: NodeDrain
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: maintenancepolicies.decant.dev
+spec:
+  group: decant.dev
+  names:
+    kind: MaintenancePolicy
+    plural: maintenancepolicies
+    shortNames:
+    - mp
+    singular: maintenancepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .status.due
+      name: Due
+      type: integer
+    - jsonPath: .status.next
+      name: Next
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].reason
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.heldBy
+      name: Held by
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A standing rule that reboots or drains nodes as they come to have a condition.
+        properties:
+          spec:
+            description: Which nodes to reboot or drain, when, and under which policy.
+            properties:
+              action:
+                description: >-
+                  Reboot drains the node, has its agent reboot it, and gives it back. Drain
+                  leaves it cordoned until the condition clears.
+                enum:
+                - Reboot
+                - Drain
+                type: string
+              ahead:
+                description: "For Reboot, as --ahead. Default: as many as may be down."
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              allowZeroBudgets:
+                description: As --allow-zero-budgets.
+                nullable: true
+                type: boolean
+              by:
+                description: A node label. Only nodes with the same value of it are out at once.
+                maxLength: 317
+                minLength: 1
+                nullable: true
+                type: string
+              checks:
+                description: A node starts, and goes down, only while all of these pass.
+                items:
+                  properties:
+                    prometheus:
+                      description: Passes while the query returns no series. No answer is a failure.
+                      properties:
+                        query:
+                          description: PromQL, such as ALERTS{alertstate="firing",severity="critical"}.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                        url:
+                          description: The server's address, such as http://prometheus.monitoring:9090.
+                          maxLength: 2048
+                          pattern: ^https?://[^@?#\s]+$
+                          type: string
+                      required:
+                      - query
+                      - url
+                      type: object
+                  required:
+                  - prometheus
+                  type: object
+                maxItems: 16
+                nullable: true
+                type: array
+              deleteEmptyDirData:
+                description: As --delete-emptydir-data.
+                nullable: true
+                type: boolean
+              disableEviction:
+                description: As --disable-eviction.
+                nullable: true
+                type: boolean
+              downtime:
+                description: As --downtime. This and the other policy fields default to the operator's flags.
+                enum:
+                - never
+                - brief
+                - any
+                nullable: true
+                type: string
+              excludeFromLoadBalancers:
+                description: As --exclude-from-load-balancers.
+                nullable: true
+                type: boolean
+              force:
+                description: As --force.
+                nullable: true
+                type: boolean
+              gracePeriodSeconds:
+                description: As --grace-period.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              hooks:
+                description: As --hooks.
+                nullable: true
+                type: boolean
+              last:
+                description: As --last.
+                items:
+                  description: A label selector. The empty one matches everything.
+                  properties:
+                    matchExpressions:
+                      default: []
+                      items:
+                        description: One condition on one label.
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            default: []
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      default: {}
+                      type: object
+                  type: object
+                maxItems: 32
+                nullable: true
+                type: array
+              loadBalancerDelay:
+                description: As --load-balancer-delay.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              maxAffected:
+                description: >-
+                  No node starts while more than this many match. A number, or a share of the
+                  selected nodes, rounded up. Default 20% for Drain, and 100% for Reboot.
+                minimum: 1.0
+                nullable: true
+                pattern: ^(100%|[1-9][0-9]?%)$
+                x-kubernetes-int-or-string: true
+              maxExtraPods:
+                description: As --max-extra-pods, which it cannot exceed.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              maxParallel:
+                description: "How many nodes may be out at once: a number, a share of the selected nodes, or auto. Default 1."
+                minimum: 1.0
+                nullable: true
+                pattern: ^(auto|100%|[1-9][0-9]?%)$
+                x-kubernetes-int-or-string: true
+              nodeSelector:
+                description: "The nodes that it looks after. Default: all."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    default: []
+                    items:
+                      description: One condition on one label.
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          default: []
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    type: object
+                type: object
+              nodeTimeout:
+                description: For Reboot, how long a node may wait to go down, or take to return. Default 30m.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              podSelector:
+                description: As --pod-selector.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    default: []
+                    items:
+                      description: One condition on one label.
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          default: []
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    type: object
+                type: object
+              readyTimeout:
+                description: As --ready-timeout.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              reason:
+                description: Why, for whoever finds the nodes cordoned.
+                maxLength: 256
+                nullable: true
+                type: string
+              roomTimeout:
+                description: As --room-timeout.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              settle:
+                description: As --settle.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              skipWaitForDeleteTimeout:
+                description: As --skip-wait-for-delete-timeout, but a duration.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              soak:
+                description: >-
+                  For Reboot, as --soak. For Drain, how long the condition must have been clear
+                  before the node is given back.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              suspend:
+                description: Start no node, and give back those that are still being drained.
+                nullable: true
+                type: boolean
+              until:
+                description: As --until. With replaced, no ready pod is evicted that cannot come back.
+                enum:
+                - empty
+                - replaced
+                nullable: true
+                type: string
+              waitFor:
+                description: As --wait-for.
+                items:
+                  description: A label selector. The empty one matches everything.
+                  properties:
+                    matchExpressions:
+                      default: []
+                      items:
+                        description: One condition on one label.
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            type: string
+                          values:
+                            default: []
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - key
+                        - operator
+                        type: object
+                      type: array
+                    matchLabels:
+                      additionalProperties:
+                        type: string
+                      default: {}
+                      type: object
+                  type: object
+                maxItems: 32
+                nullable: true
+                type: array
+              waitTimeout:
+                description: As --wait-timeout.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+              when:
+                description: A node is due once it has any one of these conditions.
+                items:
+                  properties:
+                    condition:
+                      description: The type of a Node condition, such as RebootRequired or KernelDeadlock.
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                    for:
+                      description: How long the node must have had that status. Default 0s.
+                      nullable: true
+                      pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                      type: string
+                    status:
+                      description: Default True. Write it in quotes.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      nullable: true
+                      type: string
+                  required:
+                  - condition
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+              windows:
+                description: A node starts only inside one of these. Without any, at any time.
+                items:
+                  properties:
+                    cron:
+                      description: When it opens, in five cron fields.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    duration:
+                      description: >-
+                        How long it stays open, in elapsed time. Durations are in h, m, s and ms, such
+                        as 1h30m.
+                      pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                      type: string
+                    timeZone:
+                      description: An IANA name such as Europe/Berlin. Default UTC.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                  required:
+                  - cron
+                  - duration
+                  type: object
+                maxItems: 32
+                nullable: true
+                type: array
+              withdraw:
+                description: As --withdraw. More than 8s is taken as 8s.
+                nullable: true
+                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                type: string
+            required:
+            - action
+            - when
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: Progressing and Blocked.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - observedGeneration
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              due:
+                default: 0
+                description: How many nodes are due, or are in their turn.
+                format: int32
+                type: integer
+              heldBy:
+                default: ""
+                description: What keeps that node from starting.
+                type: string
+              next:
+                default: ""
+                description: The node that is expected to start next.
+                type: string
+              nodes:
+                default: []
+                description: >-
+                  The nodes that are due or drained, the longest due first. At most 100 are
+                  listed.
+                items:
+                  properties:
+                    message:
+                      description: Why it is due, or why it is not being seen to.
+                      type: string
+                    name:
+                      type: string
+                    since:
+                      description: When it became due.
+                      format: date-time
+                      type: string
+                    state:
+                      enum:
+                      - Waiting
+                      - InProgress
+                      - Drained
+                      - PassedOver
+                      - Recurring
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - since
+                  - state
+                  type: object
+                type: array
+              observedGeneration:
+                default: 0
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: MaintenancePolicy
         type: object
     served: true
     storage: true

@@ -24,6 +24,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A roll has stopped at this node. Run it again, or abandon it with `decant restore --all`.
+      - alert: DecantPolicyStopped
+        expr: max by (policy) (decant_policy_blocked) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A MaintenancePolicy starts no further node. `kubectl get maintenancepolicies` says why.
+      - alert: DecantNodeDueTooLong
+        # A reboot may wait for a weekly window. A bad node should not wait at all.
+        expr: >-
+          max by (policy) (decant_policy_longest_due_seconds{action="Reboot"}) > 8 * 24 * 3600
+          or max by (policy) (decant_policy_longest_due_seconds{action="Drain"}) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A node has long been due under this MaintenancePolicy. `decant status` says what holds it.
       - alert: DecantMovesGivenUp
         expr: sum(increase(decant_moves_total{outcome="given_up"}[1h])) >= 3
         labels: {severity: warning}

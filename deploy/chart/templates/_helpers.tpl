@@ -16,6 +16,10 @@ securityContext:
 nodeSelector: {{ toJson .Values.nodeSelector }}
 tolerations: {{ toJson .Values.tolerations }}
 priorityClassName: {{ .Values.priorityClassName | quote }}
+{{- include "decant.pullSecrets" . }}
+{{- end }}
+
+{{- define "decant.pullSecrets" -}}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -24,17 +28,21 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{- define "decant.container" -}}
-name: decant
+{{- define "decant.image" -}}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- if .Values.image.digest }}
 image: {{ printf "%s@%s" .Values.image.repository .Values.image.digest | quote }}
 {{- else }}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 {{- end }}
+{{- end }}
+
+{{- define "decant.container" -}}
+name: decant
+{{ include "decant.image" . }}
 {{- with .Values.extraEnv }}
 env: {{ toJson . }}
 {{- end }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
 securityContext:
   allowPrivilegeEscalation: false

@@ -1,4 +1,5 @@
 {{- $selector := include "decant.selector" . | fromYaml }}
+{{- $notify := dig "notify" "secretName" "" .Values.AsMap }}
 {{- $affinity := .Values.affinity | default dict -}}
 # No emptyDir, and only a preferred anti-affinity, so that these pods can always be moved.
 apiVersion: apps/v1
@@ -39,6 +40,12 @@ spec:
                 labelSelector:
                   matchLabels: {{- include "decant.selector" . | nindent 20 }}
         {{- end }}
+      {{- with $notify }}
+      volumes:
+        # It is optional, so that a missing Secret costs only the notifications.
+        - name: notify
+          secret: {secretName: {{ quote . }}, optional: true}
+      {{- end }}
       containers:
         - args:
             - operator
@@ -80,6 +87,9 @@ spec:
             - --volume-grace={{ .Values.volumes.grace }}
             - --volume-recoveries-per-hour={{ int .Values.volumes.recoveriesPerHour }}
             - --metrics-addr=:8080
+            {{- if $notify }}
+            - --notify-url-file=/notify/url
+            {{- end }}
             {{- if has "idle" .Values.controllers }}
             - {{ required "the idle controller needs idle.selector" .Values.idle.selector | printf "--idle-selector=%s" | quote }}
             - --idle-after={{ .Values.idle.after }}
@@ -97,6 +107,10 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 5}
+          {{- end }}
+          {{- if $notify }}
+          volumeMounts:
+            - {name: notify, mountPath: /notify, readOnly: true}
           {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}

@@ -23,6 +23,13 @@
 - {apiGroups: [decant.dev], resources: [nodedrains], verbs: [create, delete]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [decant-baseline], verbs: [list, watch]}
 {{- end -}}
+{{- define "decant.rules.policies" -}}
+{{ include "decant.rules.drains" . }}
+- {apiGroups: [decant.dev], resources: [nodedrains], verbs: [create, delete]}
+- {apiGroups: [decant.dev], resources: [maintenancepolicies], verbs: [list, watch]}
+- {apiGroups: [decant.dev], resources: [maintenancepolicies/status], verbs: [patch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [maintenancepolicies.decant.dev], verbs: [get]}
+{{- end -}}
 {{- define "decant.rules.volumes" -}}
 - {apiGroups: [""], resources: [nodes, namespaces, pods, persistentvolumes], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}

@@ -4,6 +4,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use decant_engine::drain::DrainOptions;
 use decant_rules::finding::Code;
 
+use super::agent::AgentArgs;
 use super::connection::ConnectionArgs;
 use super::forecast::ForecastArgs;
 use super::idle::{BaselineCommand, IdleArgs};
@@ -67,6 +68,14 @@ pub enum Command {
     Snapshot,
     /// Unblock the drains that others start, from inside the cluster
     Operator(Box<OperatorArgs>),
+    /// Report when this node needs a reboot, and reboot it when a MaintenancePolicy orders that
+    Agent(AgentArgs),
+    /// Run a command in the host's mount namespace, for the agent
+    #[command(hide = true)]
+    OnHost {
+        #[arg(last = true, required = true)]
+        words: Vec<String>,
+    },
     /// Print the operator's CustomResourceDefinitions
     Crds,
     /// Say what a finding's code means, and what to do about it

@@ -35,6 +35,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
         ("A roll of every node", "decant forecast"),
         ("A cloud's own upgrade, as a page", "decant forecast --drainer kubectl --strategy replace -o html"),
         ("For a ticket, with a section for each team", "decant forecast --owner-label team -o markdown"),
+        ("What a MaintenancePolicy would do", "decant forecast --policy reboots"),
     ]),
     ("status", &[("Why a drain is stuck, whoever runs it", "decant status")]),
     ("lint", &[
@@ -51,6 +52,7 @@ const EXAMPLES: &[(&str, &[Example])] = &[
     ("idle", &[("Which nodes hold only add-ons", "decant idle")]),
     ("snapshot", &[("Save the cluster, to plan or forecast elsewhere", "decant snapshot > cluster.json")]),
     ("operator", &[("Hold evictions until their replacements serve", "decant operator --controllers gate --all-namespaces")]),
+    ("agent", &[("As the chart runs it, on a host with systemd", "decant agent --node node-1 --reboot-signal 39")]),
     ("crds", &[("Bring them up to date, before a helm upgrade", "decant crds | kubectl apply --server-side --force-conflicts -f -")]),
     ("explain", &[("The code of a finding", "decant explain budget-zero")]),
     ("version", &[("For a program", "decant version -o json")]),
@@ -84,7 +86,9 @@ mod tests {
     fn every_command_has_examples() {
         let root = definition();
         let commands = root.get_subcommands().flat_map(|it| std::iter::once(it).chain(it.get_subcommands()));
-        let bare = commands.filter(|it| it.get_after_help().is_none()).map(clap::Command::get_name);
+        let bare = commands
+            .filter(|it| !it.is_hide_set() && it.get_after_help().is_none())
+            .map(clap::Command::get_name);
         assert_eq!(bare.collect_vec(), [""; 0]);
     }
 

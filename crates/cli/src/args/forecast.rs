@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::{ArgGroup, Args, ValueEnum};
+use decant_engine::policies::{self, PolicyRoll};
+use decant_engine::roll::RollOptions;
 use decant_model::Name;
-use decant_model::objects::{Namespace, Pod};
+use decant_model::objects::{MaintenancePolicy, Namespace, Pod};
 use decant_model::state::ClusterState;
+use decant_model::text::count;
 use decant_model::time::Period;
+use decant_rules::view::ClusterView;
 use decant_sim::forecast::{self, Drainer, ForecastOptions, Strategy, Times};
 
 use super::pacing::PacingArgs;
@@ -21,7 +25,7 @@ const MOST_NODES: usize = 5_000;
 const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("which").args(["nodes", "selector", "all"]))]
+#[command(group = ArgGroup::new("which").args(["nodes", "selector", "all", "maintenance_policy"]))]
 #[command(mut_arg("node_timeout", |arg| arg.help("The longest that a roll waits for a node's return, or kubectl for its drain")))]
 pub struct ForecastArgs {
     #[command(flatten)]
@@ -29,6 +33,9 @@ pub struct ForecastArgs {
     /// Every node, which is the default
     #[arg(long)]
     all: bool,
+    /// Play this MaintenancePolicy: on the nodes that are due or, if none is, on all that it selects
+    #[arg(long = "policy", value_name = "NAME", conflicts_with_all = ["by", "parallel", "ahead", "soak", "node_timeout", "drainer", "strategy"])]
+    pub maintenance_policy: Option<Name>,
     /// Read a dump in place of the cluster: a file, a folder or -; repeat for more
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     pub files: Vec<PathBuf>,
@@ -140,10 +147,14 @@ impl ForecastArgs {
     /// A name that matches nothing is an error, since the forecast would quietly be of something else.
     pub fn resolve(
         &self,
-        cluster: &ClusterState,
+        view: &ClusterView<'_>,
         namespace: Option<&str>,
     ) -> Result<(Vec<Name>, ForecastOptions)> {
-        let nodes = self.targets.resolve_or_all(cluster)?;
+        let cluster = view.cluster;
+        let (nodes, roll) = match &self.maintenance_policy {
+            Some(name) => self.roll_of_policy(view, name)?,
+            None => self.roll_of_flags(cluster)?,
+        };
         if let Some(name) = namespace
             && cluster.get::<Namespace>("", name).is_none()
             && cluster.all_in::<Pod>(name).next().is_none()
@@ -155,14 +166,34 @@ impl ForecastArgs {
         {
             bail!("no workload, pod or namespace has the label {label}, which --owner-label names");
         }
-        let mut roll = self.pacing.resolve(cluster, &nodes, self.policy.options())?;
-        roll.selector = self.targets.selector_text();
         let options = ForecastOptions {
             owner_label: self.owner_label.clone(),
             namespace: namespace.map(Name::from),
             ..ForecastOptions::new(roll)
         };
         Ok((nodes, self.assumptions.added_to(options, cluster)?))
+    }
+
+    fn roll_of_flags(&self, cluster: &ClusterState) -> Result<(Vec<Name>, RollOptions)> {
+        let nodes = self.targets.resolve_or_all(cluster)?;
+        let roll = self.pacing.resolve(cluster, &nodes, self.policy.options())?;
+        Ok((nodes, RollOptions { selector: self.targets.selector_text(), ..roll }))
+    }
+
+    fn roll_of_policy(&self, view: &ClusterView<'_>, name: &Name) -> Result<(Vec<Name>, RollOptions)> {
+        let Some(policy) = view.cluster.get::<MaintenancePolicy>("", name) else {
+            bail!("there is no MaintenancePolicy named {name}; with -f, add its manifest with another -f");
+        };
+        let spec = policy.spec.as_ref().map_err(String::clone);
+        let PolicyRoll { nodes, options, is_supposed } = spec
+            .and_then(|spec| policies::as_roll(view, spec, &self.policy.options()))
+            .map_err(|cause| anyhow!("cannot play MaintenancePolicy {name}: {cause}"))?;
+        let which = if is_supposed { "none is due, so all that it selects" } else { "those that are due" };
+        tracing::info!(
+            "Playing {}: {which}. Its windows and checks are taken to be open.",
+            count(nodes.len(), "node")
+        );
+        Ok((nodes, options))
     }
 }
 

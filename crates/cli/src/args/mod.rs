@@ -1,5 +1,6 @@
 //! Every command and flag.
 
+mod agent;
 mod commands;
 mod connection;
 mod examples;
@@ -21,6 +22,7 @@ mod volumes;
 
 use clap::CommandFactory;
 
+pub use self::agent::{AgentArgs, HostCommand};
 pub use self::commands::{BudgetsArgs, Cli, Command, CordonArgs, DrainArgs, DryRun, PlanArgs, RestoreArgs};
 pub use self::connection::ConnectionArgs;
 pub use self::forecast::{ForecastArgs, ForecastFormat};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use clap::Args;
 use decant_engine::idle::IdleOptions;
@@ -22,7 +23,7 @@ use super::volumes::VolumeLimits;
 #[allow(clippy::duplicated_attributes, reason = "each names another argument")]
 #[command(mut_arg("all_namespaces", switch), mut_arg("observe", switch), mut_arg("leader_elect", |arg| switch(arg).default_value("true")))]
 pub struct OperatorArgs {
-    /// The controllers to run; idle also runs drains, and gate and protect also run surge
+    /// The controllers to run; idle and policies also run drains, and gate and protect also run surge
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "surge,drains", action = clap::ArgAction::Set)]
     controllers: Vec<Role>,
     /// Act in every namespace that is not labelled decant.dev/enabled=false
@@ -37,6 +38,9 @@ pub struct OperatorArgs {
     /// A taint after which a node has this long left, beside those of spot terminations; 0 for none; repeat for more
     #[arg(long, value_name = "KEY=DURATION", value_parser = taint_notice)]
     taint_deadline: Vec<(Name, Period)>,
+    /// A file that holds the URL to notify as a NodeDrain's node starts, ends or needs a person
+    #[arg(long, value_name = "FILE")]
+    notify_url_file: Option<PathBuf>,
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = listen_address)]
     metrics_addr: SocketAddr,
@@ -110,6 +114,7 @@ impl OperatorArgs {
                 .cloned()
                 .chain(self.taint_deadlines().into_iter().map(|(key, _)| key))
                 .collect(),
+            notify_url_file: self.notify_url_file.clone(),
             metrics_address: self.metrics_addr,
             lease: self.leader_elect.then(|| (namespace.to_owned(), self.lease_duration)),
         }

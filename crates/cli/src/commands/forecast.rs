@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use decant_model::objects::Kind;
 use decant_rules::finding;
 use decant_rules::view::ClusterView;
 use decant_sim::forecast::forecast;
@@ -13,9 +14,10 @@ use crate::exit::Exit;
 use crate::render::forecast::{html, markdown, text};
 
 pub async fn run(connection: &ConnectionArgs, args: &ForecastArgs) -> Result<Exit> {
-    let (cluster, now) = read_whole(connection, &args.files).await?;
+    let policies = args.maintenance_policy.as_ref().map(|_| Kind::MaintenancePolicy);
+    let (cluster, now) = read_whole(connection, &args.files, policies.as_slice()).await?;
     require_nodes(&cluster)?;
-    let (nodes, options) = args.resolve(&cluster, connection.namespace.as_deref())?;
+    let (nodes, options) = args.resolve(&ClusterView::new(&cluster, now), connection.namespace.as_deref())?;
     let mut forecast = forecast(&ClusterView::new(&cluster, now), &nodes, &options);
     finding::address(forecast.all_findings_mut(), &connection.reader(), &cluster);
 

@@ -1,4 +1,5 @@
 mod about;
+mod agent;
 mod audit;
 mod consent;
 mod cordon;
@@ -58,6 +59,8 @@ async fn dispatch(command: Command, connection: &ConnectionArgs) -> Result<Exit>
         Command::Idle(args) => idle::idle(connection, args).await,
         Command::Snapshot => reports::snapshot(connection).await,
         Command::Operator(args) => operator::run(connection, &args).await,
+        Command::Agent(args) => agent::run(connection, &args).await,
+        Command::OnHost { words } => agent::exec_on_host(&words),
         Command::Crds => {
             std::io::Write::write_all(&mut std::io::stdout(), decant_operator::crds()?.as_bytes())?;
             Ok(Exit::Done)

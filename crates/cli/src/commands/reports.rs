@@ -23,7 +23,7 @@ use crate::exit::Exit;
 use crate::{log, render};
 
 pub async fn plan(connection: &ConnectionArgs, args: &PlanArgs) -> Result<Exit> {
-    let (cluster, now) = read_whole(connection, &args.report.files).await?;
+    let (cluster, now) = read_whole(connection, &args.report.files, &[]).await?;
     if args.targets.nodes.is_empty() {
         require_nodes(&cluster)?;
     }
@@ -39,9 +39,13 @@ pub async fn plan(connection: &ConnectionArgs, args: &PlanArgs) -> Result<Exit> 
 pub(super) async fn read_whole(
     connection: &ConnectionArgs,
     files: &[PathBuf],
+    other_kinds: &[Kind],
 ) -> Result<(ClusterState, Timestamp)> {
     if files.is_empty() {
-        Ok((read_live(connection, &read::PLANNED, &Name::default()).await?, Timestamp::now()))
+        Ok((
+            read_live(connection, &[other_kinds, &read::PLANNED].concat(), &Name::default()).await?,
+            Timestamp::now(),
+        ))
     } else {
         from_files(files)
     }
@@ -72,7 +76,7 @@ pub(super) fn print_plan(
 }
 
 pub async fn status(connection: &ConnectionArgs, args: &ReportArgs) -> Result<Exit> {
-    let kinds = [&[Kind::NodeDrain][..], &read::PLANNED].concat();
+    let kinds = [&[Kind::NodeDrain, Kind::MaintenancePolicy][..], &read::PLANNED].concat();
     let (cluster, now, _) = load(connection, args, true, &kinds).await?;
     let mut status = decant_sim::status::status(&ClusterView::new(&cluster, now));
     let of_nodes = status.nodes.iter_mut().flat_map(|node| &mut node.findings);

@@ -1,5 +1,6 @@
 //! What differs between Unix and Windows.
 
+pub mod host;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]

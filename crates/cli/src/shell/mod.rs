@@ -100,6 +100,7 @@ impl Shell {
             Purpose::Check(script) | Purpose::Before(script) => {
                 self.run(command, sh(script, Stdio::null(), writer)?, output, || {}).map(Some)
             }
+            Purpose::Query(_) => Err(io::Error::other("only the operator asks Prometheus")),
             Purpose::Exec(script) => {
                 let mut shell = sh(LOCK_HOLDER, lock.hold()?.into(), writer)?;
                 shell.args(["sh", script]);

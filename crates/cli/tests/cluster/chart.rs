@@ -92,6 +92,8 @@ fn an_upgrade_that_reuses_older_values_gets_the_defaults() {
         "extraEnv",
         "affinity",
         "topologySpreadConstraints",
+        "agent",
+        "notify",
     ];
     let mut without: Value = newer.into_iter().map(|key| (key, Value::Null)).collect();
     without["monitoring"] = true.into();

@@ -1,9 +1,11 @@
 //! The built program against a real control plane. One binary, so that the tests can share sandboxes.
 
 mod admission;
+mod agent;
 mod audit;
 mod autoscalers;
 mod chart;
+mod checks;
 mod comeback;
 mod draining;
 mod explaining;
@@ -14,6 +16,7 @@ mod completion;
 mod connection;
 mod connection_as_kubectl;
 mod consent;
+mod dead_nodes;
 mod deadlines;
 mod differential_budgets;
 mod differential_fit;
@@ -44,6 +47,7 @@ mod operator_runtime;
 mod other_controllers;
 mod plan_and_drain;
 mod pod_rules;
+mod policies;
 mod pools;
 mod pools_returning;
 mod promises;

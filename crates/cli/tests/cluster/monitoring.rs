@@ -58,7 +58,10 @@ fn kubectl_get(scene: &Scene, kind: &str) -> String {
 fn each_alert_fires_on_what_the_running_operator_reports_of_its_cause() {
     let scene =
         on_a_in(alone(), &["one", "two", "three"].map(|name| App::deployment(name, 1).min_available(1)));
-    let release = Release::install(scene.sandbox.clone(), &["allNamespaces=true", "policy.readyTimeout=6s"]);
+    let release = Release::install(
+        scene.sandbox.clone(),
+        &["controllers={surge,policies}", "allNamespaces=true", "policy.readyTimeout=6s"],
+    );
     let operator = release.start(DECANT, &[]);
     operator.await_log("leading");
     let standby = release.start(DECANT, &[]);
@@ -89,7 +92,17 @@ fn each_alert_fires_on_what_the_running_operator_reports_of_its_cause() {
         scene.node_name("c")
     );
     let all = vec!["DecantMovesGivenUp", "DecantPodBlocked", "DecantNodeDrainBlocked", "DecantRollStopped"];
-    cases.push((await_scrape(&stopped, 1.0), all));
+    cases.push((await_scrape(&stopped, 1.0), all.clone()));
+
+    for node in ["a", "b"] {
+        scene.set_condition(
+            node,
+            json!({"type": "Hung", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}),
+        );
+    }
+    scene.add_policy("bad", json!({"when": [{"condition": "Hung"}], "action": "Drain"}));
+    let of_the_policy = await_scrape("decant_policy_blocked{policy=\"bad\",action=\"Drain\"}", 1.0);
+    cases.push((of_the_policy, [all, vec!["DecantPolicyStopped", "DecantNodeDueTooLong"]].concat()));
     // A standby sees the same cluster, and must not be counted twice.
     cases.push((scrape(&standby), vec!["DecantHasNoLeader"]));
 

@@ -9,3 +9,4 @@ mod roll;
 #[allow(dead_code, reason = "the other tests use the rest")]
 mod running;
 mod support;
+mod unattended;

@@ -64,6 +64,7 @@ impl Codec {
             Kind::Attachment => Self::new::<storage::Attachment>(),
             Kind::StorageClass => Self::new::<storage::StorageClass>(),
             Kind::NodeDrain => Self::new::<pool::NodeDrain>(),
+            Kind::MaintenancePolicy => Self::new::<pool::MaintenancePolicy>(),
             Kind::Job => Self::new::<job::Job>(),
             Kind::DaemonSet => Self::new::<pool::DaemonSet>(),
             Kind::ConfigMap => Self::new::<pool::ConfigMap>(),

@@ -1,4 +1,4 @@
-use decant_model::objects::{self, DrainState, Kind, Object, Taint};
+use decant_model::objects::{self, AgentReport, DrainState, Kind, NodeCondition, Object, Taint};
 use decant_model::quantity::Resources;
 use decant_model::{Name, keys};
 
@@ -43,7 +43,15 @@ impl Wire for Node {
         };
         let ready = Condition::find(&self.status.conditions, "Ready", "True").is_some();
         let is_joining = !ready && self.is_as_it_registered();
+        let report = self.status.conditions.iter().find(|it| it.r#type == keys::REBOOT_REQUIRED);
+        let condition = |it: &Condition| NodeCondition {
+            name: it.r#type.clone(),
+            status: it.status.clone(),
+            since: it.last_transition_time.unwrap_or_default().0,
+        };
         objects::Node {
+            conditions: self.status.conditions.iter().map(condition).collect(),
+            agent: report.and_then(|it| AgentReport::in_condition(it.reason.as_ref()?, it.message.as_ref()?)),
             drain_state: says("DrainInProgress")
                 .then_some(DrainState::InProgress)
                 .or(says("Drained").then_some(DrainState::Drained)),
@@ -67,7 +75,10 @@ impl Wire for Node {
     }
 
     fn trim(&mut self) {
-        self.status.conditions.retain(|condition| condition.r#type == "Ready");
+        // A detector's message can quote the machine's logs.
+        for condition in self.status.conditions.iter_mut().filter(|it| it.r#type != "Ready") {
+            (condition.reason, condition.message) = (None, None);
+        }
     }
 }
 

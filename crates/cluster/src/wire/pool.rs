@@ -9,6 +9,7 @@ use super::shape::{Wire, shapes};
 
 shapes! {
     pub(super) struct NodeDrain { metadata: Metadata, spec: Value, status: Value }
+    pub(super) struct MaintenancePolicy { metadata: Metadata, spec: Value, status: Value }
 
     pub(super) struct DaemonSet { metadata: Metadata, spec_hash: Name }
 
@@ -25,6 +26,19 @@ impl Wire for NodeDrain {
         objects::NodeDrain {
             generation: metadata.generation.unwrap_or(0),
             finalizers: metadata.finalizers.clone(),
+            spec: serde_json::from_value(spec).map_err(|error| format!("spec: {error}")),
+            status: serde_json::from_value(status).unwrap_or_default(),
+            meta: metadata.into(),
+        }
+        .into()
+    }
+}
+
+impl Wire for MaintenancePolicy {
+    fn project(self, _: Kind) -> Object {
+        let Self { metadata, spec, status } = self;
+        objects::MaintenancePolicy {
+            generation: metadata.generation.unwrap_or(0),
             spec: serde_json::from_value(spec).map_err(|error| format!("spec: {error}")),
             status: serde_json::from_value(status).unwrap_or_default(),
             meta: metadata.into(),

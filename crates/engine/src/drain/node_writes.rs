@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use decant_model::marks::{self, Declaration, Declarer, DrainedBy, Surge};
+use decant_model::marks::{self, Declaration, Declarer, DrainedBy, RebootOrder, Surge};
 use decant_model::objects::{Kind, Meta, Node, Object, Stored, Taint};
 use decant_model::state::Scope;
 use decant_model::time::Timestamp;
@@ -25,6 +25,8 @@ pub(crate) fn cordon(node: &Node, drained_by: Option<&DrainedBy>, now: Timestamp
     }
     let patch = without_queue_taint(node).set(UNSCHEDULABLE, true).annotate(keys::CORDONED, now);
     let patch = kept_from_autoscalers(node, without(node, keys::DRAIN_TURN, patch));
+    // A pod may have landed since the order was given.
+    let patch = if RebootOrder::is_taken_on(node) { patch } else { without_order(node, patch) };
     let patch = match drained_by {
         Some(drained_by) => patch.annotate(keys::DRAINED_BY, marks::encode(drained_by)),
         None => without(node, keys::DRAINED_BY, patch),
@@ -103,6 +105,17 @@ pub(crate) fn queue(node: &Node) -> Option<Action> {
     }
     let patch = Patch::default().set(TAINTS, [&node.taints[..], &[Taint::queued()]].concat());
     Some(Action::on_node(ActionKind::Queued, node, patch).with_message("queued"))
+}
+
+/// Steers pods away from a node that a policy is going to drain, or stops doing so.
+pub(crate) fn mark_unhealthy(node: &Node, is_unhealthy: bool) -> Option<Action> {
+    if node.has_taint(keys::UNHEALTHY) == is_unhealthy {
+        return None;
+    }
+    let others = node.taints.iter().filter(|taint| taint.key != keys::UNHEALTHY).cloned();
+    let taints = others.chain(is_unhealthy.then(Taint::unhealthy)).collect_vec();
+    let kind = if is_unhealthy { ActionKind::Queued } else { ActionKind::Unmarked };
+    Some(Action::on_node(kind, node, Patch::default().set(TAINTS, taints)))
 }
 
 pub(super) fn exclude_from_load_balancers(node: &Node) -> Option<Action> {
@@ -236,7 +249,13 @@ fn without(node: &Node, mark: &str, patch: Patch) -> Patch {
     if node.meta.annotations.has(mark) { patch.unannotate(mark) } else { patch }
 }
 
+/// One that has been followed stays, until the `policies` controller has put it into the node's history.
+fn without_order(node: &Node, patch: Patch) -> Patch {
+    if RebootOrder::pending_on(node).is_some() { patch.unannotate(keys::REBOOT) } else { patch }
+}
+
 fn without_lasting_marks(node: &Node, patch: Patch) -> Patch {
+    let patch = without_order(node, patch);
     let marks = [keys::CORDONED, keys::EXCLUDED, keys::DRAINED_BY, keys::DRAIN_TURN];
     let patch =
         marks.into_iter().fold(left_to_autoscalers(node, patch), |patch, mark| without(node, mark, patch));

@@ -1,4 +1,4 @@
-//! `--check`, which is run until it passes.
+//! `--check` or a NodeDrain's checks, which are run until they pass.
 
 use decant_model::Name;
 use decant_model::time::{Period, Timestamp};
@@ -39,24 +39,26 @@ impl Check {
     pub fn review(
         &mut self,
         node: &Name,
-        script: &str,
+        purpose: &Purpose,
         deadline: Timestamp,
         now: Timestamp,
         outbox: &mut Outbox,
     ) -> Checked {
-        self.run(node, script, now, outbox);
+        self.run(node, purpose, now, outbox);
         outbox.wake_if_due_later(deadline);
+        let (name, timeout) = match purpose {
+            Purpose::Query(_) => ("spec.checks", "spec.nodeTimeout"),
+            _ => ("--check", "--node-timeout"),
+        };
         match (&self.state, &self.last_failure) {
             (State::Passed(_), _) => Checked::Passed,
-            (_, Some(end)) if end.is_hopeless() => {
-                Checked::Failed(format!("--check cannot be run: it {end}"))
-            }
+            (_, Some(end)) if end.is_hopeless() => Checked::Failed(format!("{name} cannot be run: it {end}")),
             (_, Some(end)) if deadline <= now => {
-                Checked::Failed(format!("--check did not pass within --node-timeout, and last {end}"))
+                Checked::Failed(format!("{name} did not pass within {timeout}, and last {end}"))
             }
-            _ if deadline <= now => Checked::Failed("--check did not end within --node-timeout".to_owned()),
-            (_, Some(end)) => Checked::NotYet(format!("--check {end}, and is tried again")),
-            (_, None) => Checked::NotYet("running --check".to_owned()),
+            _ if deadline <= now => Checked::Failed(format!("{name} did not end within {timeout}")),
+            (_, Some(end)) => Checked::NotYet(format!("{name} {end}, and is tried again")),
+            (_, None) => Checked::NotYet(format!("running {name}")),
         }
     }
 
@@ -67,7 +69,7 @@ impl Check {
         }
     }
 
-    fn run(&mut self, node: &Name, script: &str, now: Timestamp, outbox: &mut Outbox) {
+    fn run(&mut self, node: &Name, purpose: &Purpose, now: Timestamp, outbox: &mut Outbox) {
         let is_due = match self.state {
             State::Due => true,
             State::Running(_) => false,
@@ -75,7 +77,7 @@ impl Check {
             State::Passed(time) => FRESHNESS.after(time) <= now,
         };
         if is_due {
-            self.state = State::Running(outbox.new_command(node, Purpose::Check(script.to_owned())));
+            self.state = State::Running(outbox.new_command(node, purpose.clone()));
         }
         if let State::Running(command) = &self.state {
             match outbox.run(command) {

@@ -3,7 +3,7 @@
 use decant_model::marks::NodeStage;
 use decant_model::objects::Node;
 use decant_model::time::Timestamp;
-use decant_rules::finding::{Code, Severity};
+use decant_rules::finding::{Code, Finding, Severity};
 use decant_rules::maintenance::going_down::{Candidate, Moment, Objection, Rule};
 
 use super::check::{Check, Checked};
@@ -134,9 +134,11 @@ impl NodeTurn {
     ) -> bool {
         let now = around.view.now;
         let parks_pods = self.parks_pods();
+        // A roll's check may fail just because its command has broken this very node.
+        let may_be_broken = self.is_down && !maintenance.work.is_delegated();
         let check = match &mut self.step {
             Step::Starting { check, .. } => check.as_mut(),
-            Step::Drained(check) if !parks_pods && !self.is_down && maintenance.obeys(Rule::Check) => {
+            Step::Drained(check) if !parks_pods && !may_be_broken && maintenance.obeys(Rule::Check) => {
                 Some(check)
             }
             _ => None,
@@ -147,7 +149,7 @@ impl NodeTurn {
             Checked::NotYet(doing) => self.progress.push(MoveProgress::of_node(&self.name, doing)),
             Checked::Failed(why) => {
                 let finding = around.settings.blocker(&self.name, Code::CommandFailed, why);
-                self.give_up(around.settings, DrainPhase::Blocked, [finding], now);
+                self.give_up_waiting(around.settings, finding, now);
             }
         }
         false
@@ -192,6 +194,10 @@ impl NodeTurn {
             }
         };
         self.overdue = objection;
+        self.give_up_waiting(settings, finding, now);
+    }
+
+    fn give_up_waiting(&mut self, settings: &Settings, finding: Finding, now: Timestamp) {
         match settings.when_blocked {
             WhenBlocked::GiveUp => self.give_up(settings, DrainPhase::Blocked, [finding], now),
             WhenBlocked::KeepTrying if self.is_down => self.blockers.push(finding),

@@ -25,12 +25,15 @@ impl NodeTurn {
         let now = around.view.now;
         let node = around.view.cluster.node(&self.name);
         let unmoved = self.note_found(found);
+        let maintenance = around.settings.maintenance.as_ref();
+        let is_checked_first =
+            is_checked_first && maintenance.is_some_and(|it| it.check_between_nodes().is_some());
         let check = (is_checked_first || self.parks_pods()).then(Check::default);
         if let Step::WithoutSlot(was) = self.step {
             return self.go_to(Step::Starting { check, was_cordoned: true, was: Some(was) }, now);
         }
         self.forget_last_try();
-        let Some(maintenance) = &around.settings.maintenance else {
+        let Some(maintenance) = maintenance else {
             self.create_drain(around, &unmoved);
             return self.enter(NodeStage::Draining, Step::Draining, now);
         };

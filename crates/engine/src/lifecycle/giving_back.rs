@@ -4,6 +4,7 @@ use decant_model::marks::NodeStage;
 use decant_model::objects::{Held, ObjectRef};
 use decant_model::time::{Period, Timestamp};
 use decant_rules::finding::{Code, Finding, Severity};
+use decant_rules::maintenance::not_back::NotBack;
 use decant_rules::maintenance::{held, pacing};
 use decant_rules::remedy::Remedy;
 
@@ -88,12 +89,14 @@ impl NodeTurn {
             return outbox.wake_by(patience_ends);
         }
         let (leftovers, then) = (leftovers.to_vec(), *then);
+        let keeps_trying = around.settings.when_blocked == WhenBlocked::KeepTrying;
         // The next node must not add to what this one has cost.
         let not_back = if self.is_passed_over && has_begun { self.not_back(view) } else { Vec::new() };
         if !not_back.is_empty() {
             let deadline = around.settings.drain.policy.ready_timeout.after(self.since);
-            if deadline > view.now || around.settings.when_blocked == WhenBlocked::KeepTrying {
+            if deadline > view.now || keeps_trying {
                 self.progress.extend(not_back.iter().map(MoveProgress::of_workload));
+                self.blockers.extend(not_back.iter().filter(|_| deadline <= view.now).map(NotBack::overdue));
                 return outbox.wake_if_due_later(deadline);
             }
             self.is_passed_over = false;
@@ -111,7 +114,9 @@ impl NodeTurn {
             None if then == DrainPhase::LeftOut => self.enter(NodeStage::LeftOut, step, view.now),
             None => self.enter(NodeStage::Queued, step, view.now),
             // It could not be uncordoned, so the next try takes it up as a node in mid-drain.
-            Some(_) if then == DrainPhase::Queued => self.go_to(Step::RESUMING, view.now),
+            Some(_) if then == DrainPhase::Queued || (then == DrainPhase::LeftOut && keeps_trying) => {
+                self.go_to(Step::RESUMING, view.now)
+            }
             Some(_) => self.go_to(step, view.now),
         }
     }

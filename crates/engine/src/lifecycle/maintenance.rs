@@ -1,7 +1,7 @@
 //! The steps of a node that is down: its maintenance begins, runs, and the node is awaited. It stays closed meanwhile.
 
 use decant_model::keys;
-use decant_model::marks::NodeStage;
+use decant_model::marks::{NodeStage, RebootOrder};
 use decant_model::objects::{DrainState, Node, Stored};
 use decant_model::time::Timestamp;
 use decant_rules::finding::{Code, Finding, Severity};
@@ -10,6 +10,7 @@ use decant_rules::remedy::Remedy;
 
 use super::check::Check;
 use super::node::{EarlierCommand, NodeTurn, Step};
+use super::reboot;
 use super::settings::{Maintenance, Settings, WhenBlocked, Work};
 use super::slot::{self, Delay, Standing};
 use super::surroundings::Surroundings;
@@ -79,7 +80,7 @@ impl NodeTurn {
         let is_at_stake = matches!(self.step, Step::Starting { .. } | Step::InDoubt);
         if !is_at_stake
             || maintenance.is_alone
-            || maintenance.work == Work::OnCondition
+            || maintenance.work.is_delegated()
             || !maintenance.obeys(Rule::Ours)
         {
             return false;
@@ -134,7 +135,7 @@ impl NodeTurn {
     ) {
         let view = around.view;
         let now = view.now;
-        if maintenance.work == Work::OnCondition && self.is_down && self.has_been_told(maintenance, node) {
+        if maintenance.work.is_delegated() && self.is_down && self.has_been_told(maintenance, node) {
             return self.enter(NodeStage::Returning, Step::Returning(None), now);
         }
         if !self.is_still_cleared(around, maintenance) {
@@ -156,6 +157,11 @@ impl NodeTurn {
                 let command = outbox.new_command(&self.name, Purpose::Exec(script.clone()));
                 outbox.run(&command);
                 self.go_to(Step::RunningCommand(command), now);
+            }
+            Work::Reboot if is_recorded => {
+                self.is_down = true;
+                let doing = slot::write(reboot::order(node, now), "ordering its reboot", outbox);
+                self.wait_for_leave(around.settings, Delay::Busy(doing), now, outbox);
             }
             _ => {
                 // The NodeDrain's controller sets the condition from now on.
@@ -180,8 +186,11 @@ impl NodeTurn {
             && going_down::objection(around.view, around.down_nodes(), &candidate).is_none()
     }
 
-    /// Whether whatever waits for the `Drained` condition has had it.
+    /// Whether the program that does the maintenance has had its order, or the `Drained` condition.
     fn has_been_told(&self, maintenance: &Maintenance, node: &Node) -> bool {
+        if maintenance.work == Work::Reboot {
+            return RebootOrder::pending_on(node).is_some() || node.has_booted_since(&self.turn.boot_id);
+        }
         let is_released = maintenance.needs_release() && node.meta.annotations.has(keys::RELEASED);
         node.drain_state == Some(DrainState::Drained) || is_released
     }
@@ -265,15 +274,18 @@ impl NodeTurn {
         }
         if let (Step::InDoubt, Some(node)) = (&self.step, node) {
             let has_rebooted = node.has_booted_since(&self.turn.boot_id);
-            if maintenance.work == Work::OnCondition
-                && (self.has_been_told(maintenance, node) || has_rebooted)
-            {
+            if maintenance.work.is_delegated() && (self.has_been_told(maintenance, node) || has_rebooted) {
                 self.is_down = true;
                 self.edit(|turn| turn.stage = NodeStage::Returning);
                 self.step = Step::Returning(None);
             } else if node.ready {
                 return self.enter(NodeStage::Draining, Step::RESUMING, now);
             }
+        }
+        if let Some(node) = node.filter(|_| maintenance.work == Work::Reboot)
+            && self.awaits_its_agent(settings, node, now, outbox)
+        {
+            return;
         }
         let awaited = self.awaited(maintenance, node).unwrap_or_default();
         if !self.has_timed_out(settings, &awaited, now, outbox) {

@@ -9,7 +9,7 @@
 //! a `Store`, which keeps each node's [`Turn`](decant_model::marks::Turn). Without a maintenance, a node ends at `Drained`.
 //!
 //! Start at `step`, the one function that takes a node to its next step. `clearance`, `emptying`, `maintenance`,
-//! `recovery`, `without_slot`, `before` and `giving_back` hold those steps, and `node` their state. `queue` says when a
+//! `reboot`, `recovery`, `without_slot`, `before`, `giving_back` and `leaving_out` hold those steps, and `node` their state. `queue` says when a
 //! node starts, `ramp` how many, `choice` which, and `passing` when one that was blocked has another try. `slot` declares
 //! a node to other processes, and `run` and `ending` take the whole from its first node to its last mark.
 
@@ -23,11 +23,13 @@ mod ending;
 mod failed_search;
 mod final_wait;
 mod giving_back;
+mod leaving_out;
 mod maintenance;
 mod node;
 mod passing;
 mod queue;
 mod ramp;
+mod reboot;
 mod recovery;
 mod run;
 mod settings;

@@ -150,7 +150,7 @@ impl NodeTurn {
         if node.cordoned {
             self.findings.push(cordon::left_cordoned(node));
         }
-        match maintenance.check {
+        match maintenance.check_between_nodes() {
             Some(_) => self.enter(NodeStage::Checking, Step::Checking(Check::default()), now),
             None => self.finish(now),
         }

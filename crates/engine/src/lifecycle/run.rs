@@ -40,6 +40,8 @@ pub(crate) struct Lifecycle {
     /// No move begins.
     pub is_paused: bool,
     pub(super) names: Arc<BTreeSet<Name>>,
+    /// The nodes that count against its limit whenever they are down. They are its own, or all that its policy selects.
+    pub pool: Arc<BTreeSet<Name>>,
     terms: Terms,
     pub(super) queue: Queue,
     pub(super) passing: Passing,
@@ -87,14 +89,11 @@ impl Lifecycle {
         let needs_first_check = !nodes.iter().any(NodeTurn::is_active);
         let mut rebalancer = Rebalancer::default();
         nodes.iter().for_each(|node| node.resume_spread(&mut rebalancer));
+        let names = nodes.iter().filter(|it| it.turn.stage != NodeStage::LeftOut).map(|it| it.name.clone());
+        let names = Arc::new(names.collect());
         Self {
-            names: Arc::new(
-                nodes
-                    .iter()
-                    .filter(|it| it.turn.stage != NodeStage::LeftOut)
-                    .map(|it| it.name.clone())
-                    .collect(),
-            ),
+            pool: Arc::clone(&names),
+            names,
             nodes,
             is_paused: false,
             terms,
@@ -288,7 +287,7 @@ impl Lifecycle {
             && maintenance.is_some_and(|it| it.is_alone);
         let awaiting = out().filter(|node| node.place().is_none()).count();
         Peers {
-            all: Arc::clone(&self.names),
+            all: Arc::clone(&self.pool),
             out: out().map(|node| node.name.clone()).collect(),
             resumed: out()
                 .filter(|it| it.is_down && it.is_before_maintenance())

@@ -11,6 +11,7 @@ use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 
 use crate::action::Action;
+use crate::command::Purpose;
 use crate::drain::DrainOptions;
 
 pub const NODE_TIMEOUT: Period = Period::seconds(30 * 60);
@@ -53,7 +54,7 @@ pub(crate) struct Maintenance {
     pub work: Work,
     /// A node is back only with a new boot ID.
     pub reboots: bool,
-    pub check: Option<String>,
+    pub check: Option<Purpose>,
     pub before: Option<String>,
     pub node_timeout: Period,
     pub order: Order,
@@ -73,6 +74,15 @@ pub(crate) enum Work {
     Command(String),
     /// Whatever waits for the node's `Drained` condition. Unless the node reboots, that has to annotate it as released.
     OnCondition,
+    /// The node's agent reboots it, on an order.
+    Reboot,
+}
+
+impl Work {
+    /// Whether another program does it, once a write to the node has told that program to.
+    pub fn is_delegated(&self) -> bool {
+        matches!(self, Self::OnCondition | Self::Reboot)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,6 +131,9 @@ impl Settings {
             (WhenBlocked::KeepTrying, Code::NodeUncordoned) => {
                 Remedy::advice("edit the NodeDrain's spec to go on, or delete it")
             }
+            (WhenBlocked::KeepTrying, Code::CommandFailed) => {
+                Remedy::advice("fix the cause; the node is tried again later")
+            }
             (WhenBlocked::KeepTrying, _) => {
                 Remedy::describe(&object).note("it keeps its slot until it is back, or someone uncordons it")
             }
@@ -132,6 +145,12 @@ impl Settings {
 impl Maintenance {
     pub fn needs_release(&self) -> bool {
         self.work == Work::OnCondition && !self.reboots
+    }
+
+    /// The check before the first node, and after each node's return. A NodeDrain has none: it admits no node
+    /// while its checks fail.
+    pub fn check_between_nodes(&self) -> Option<&Purpose> {
+        self.check.as_ref().filter(|check| matches!(check, Purpose::Check(_)))
     }
 
     pub fn obeys(&self, rule: Rule) -> bool {

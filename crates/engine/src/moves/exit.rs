@@ -5,6 +5,8 @@ use decant_model::marks::Handover;
 use decant_model::objects::{Pod, Stored};
 use decant_model::time::Period;
 use decant_rules::finding::{Code, Finding, Severity, advice};
+use decant_rules::leaving::filters;
+use decant_rules::maintenance::unreachable;
 
 use super::decision::Decision;
 use super::pass::WorkloadPass;
@@ -21,7 +23,10 @@ pub(super) fn while_terminating(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Optio
     if !pod.is_terminating() {
         return None;
     }
-    if pass.orders.request_for(pod).is_none() && !pod.meta.annotations.has(keys::MOVE) {
+    // A move ends with its pod, but one that will not go holds up only a drain that still asks for it.
+    let is_overdue =
+        advice::overdue_at(pod).is_some_and(|time| time <= pass.now) || is_on_a_dead_node(pass, pod);
+    if pass.orders.request_for(pod).is_none() && (!pod.meta.annotations.has(keys::MOVE) || is_overdue) {
         return Some(Decision::nothing());
     }
     let timer = pass.timer(TimerKind::Terminating, &pod.meta);
@@ -32,13 +37,19 @@ pub(super) fn while_terminating(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Optio
         );
     };
     let overdue = pass.timer(TimerKind::Overdue, &pod.meta);
-    let deadline = deadline.max(overdue.reaches(LAST_DELETION));
+    let deadline = if is_on_a_dead_node(pass, pod) { pass.now } else { deadline };
+    let waited_out_at = pass.orders.request_for(pod).and_then(|it| filters::waited_out_at(pod, &it.filters));
+    let deadline = deadline.max(overdue.reaches(LAST_DELETION)).max(waited_out_at.unwrap_or_default());
     let decision = if deadline > pass.now {
         Decision::pause(MoveState::Terminating, finding.message)
     } else {
         Decision::stuck(MoveState::Terminating, finding)
     };
     Some(decision.keeping([timer, overdue]).waking_at([deadline]))
+}
+
+fn is_on_a_dead_node(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> bool {
+    pass.view.cluster.node_of(pod).is_some_and(|node| unreachable::is_dead(node, pass.now))
 }
 
 /// A webhook can accept an eviction and delete the pod only later.

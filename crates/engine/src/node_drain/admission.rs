@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use decant_model::Name;
-use decant_model::labels::Operator;
+use decant_model::labels::{Operator, Selector};
 use decant_model::objects::{DrainSpec, Node, NodeDrain, NodePhase, NodeStatus};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
@@ -18,8 +18,8 @@ use crate::window;
 pub(super) const OBSERVING: &str = "Observing";
 
 /// Why nothing more starts, as the `Progressing` condition says it.
-#[derive(Debug)]
-pub(super) struct Hold {
+#[derive(Clone, Debug)]
+pub(crate) struct Hold {
     pub reason: &'static str,
     pub message: String,
     pub needs_a_person: bool,
@@ -34,19 +34,17 @@ impl Hold {
     pub fn wait(reason: &'static str, message: impl Into<String>) -> Self {
         Self { needs_a_person: false, ..Self::fault(reason, message) }
     }
+
+    pub fn outside_window(opens: Timestamp) -> Self {
+        let message = format!("the next window opens at {}", to_the_second(opens));
+        Self { until: Some(opens), ..Self::wait("OutsideWindow", message) }
+    }
 }
 
 pub(super) fn choose_nodes(cluster: &ClusterState, spec: &DrainSpec) -> Result<Vec<Name>, Hold> {
     match (&spec.node_names, &spec.node_selector) {
-        (None, Some(selector))
-            if selector
-                .match_expressions
-                .iter()
-                .any(|it| it.values.is_empty() && matches!(it.operator, Operator::In | Operator::NotIn)) =>
-        {
-            Err(Hold::fault("InvalidSpec", "spec.nodeSelector has an In or a NotIn without values"))
-        }
         (None, Some(selector)) if !selector.is_empty() => {
+            check_selector(selector)?;
             let matching = cluster.all::<Node>().filter(|node| selector.matches(&node.meta.labels));
             Ok(matching.map(|node| node.meta.name.clone()).collect())
         }
@@ -62,6 +60,14 @@ pub(super) fn choose_nodes(cluster: &ClusterState, spec: &DrainSpec) -> Result<V
             "set either spec.nodeNames or a spec.nodeSelector that is not empty",
         )),
     }
+}
+
+pub(crate) fn check_selector(selector: &Selector) -> Result<(), Hold> {
+    let mut expressions = selector.match_expressions.iter();
+    if expressions.any(|it| it.values.is_empty() && matches!(it.operator, Operator::In | Operator::NotIn)) {
+        return Err(Hold::fault("InvalidSpec", "spec.nodeSelector has an In or a NotIn without values"));
+    }
+    Ok(())
 }
 
 fn check_spec(cluster: &ClusterState, spec: &DrainSpec, nodes: &[NodeStatus]) -> Result<(), Hold> {
@@ -83,11 +89,8 @@ fn check_spec(cluster: &ClusterState, spec: &DrainSpec, nodes: &[NodeStatus]) ->
 }
 
 /// How many more nodes may start now.
-pub(super) fn free_slots(
-    view: &ClusterView<'_>,
-    spec: &DrainSpec,
-    nodes: &[NodeStatus],
-) -> Result<usize, Hold> {
+pub(super) fn free_slots(view: &ClusterView<'_>, drain: &NodeDrain, spec: &DrainSpec) -> Result<usize, Hold> {
+    let nodes = &drain.status.nodes;
     let opens = window::next_open(spec.windows.as_deref().unwrap_or_default(), view.now)
         .map_err(|error| Hold::fault("InvalidSpec", error))?;
     check_spec(view.cluster, spec, nodes)?;
@@ -98,10 +101,7 @@ pub(super) fn free_slots(
         return Ok(nodes.len());
     }
     if opens > view.now {
-        return Err(Hold {
-            until: Some(opens),
-            ..Hold::wait("OutsideWindow", format!("the next window opens at {}", to_the_second(opens)))
-        });
+        return Err(Hold::outside_window(opens));
     }
     let limit = spec::parallel(spec).of(nodes.len());
     let free = limit.saturating_sub(nodes.iter().filter(|node| node.is_out()).count());
@@ -117,8 +117,10 @@ pub(super) fn free_slots(
             format!("NodeDrain {} is still restoring some of these nodes", other.meta.name),
         ));
     }
-    // A node that is to come back has the list for going down, which says which others count.
-    let others = if spec.return_when.is_some() { Vec::new() } else { unavailable(view, nodes) };
+    // A node that is to come back has the list for going down, which says which others count. A policy paces its own
+    // drains, since two bad nodes would otherwise each wait for the other.
+    let is_paced_otherwise = spec.return_when.is_some() || drain.policy().is_some();
+    let others = if is_paced_otherwise { Vec::new() } else { unavailable(view, nodes) };
     if free > 0 && others.len() >= free {
         let names = join(others.iter().take(5), ", ");
         return Err(Hold::wait(

@@ -51,7 +51,10 @@ fn asks_for_maintenance(
     let ends_with_reboot =
         drain.spec.as_ref().is_ok_and(|spec| spec.return_when == Some(ReturnWhen::Rebooted));
     let is_over = ends_with_reboot && node.has_booted_since(&maintenance.boot_id);
-    !is_over && (node.drain_state == Some(DrainState::Drained) || cleared.contains(&status.name))
+    // A policy's node is told by an order instead.
+    !is_over
+        && drain.policy().is_none()
+        && (node.drain_state == Some(DrainState::Drained) || cleared.contains(&status.name))
 }
 
 pub(crate) fn write(node: &Node, wanted: Option<(DrainState, &NodeDrain)>, now: Timestamp) -> Option<Action> {

@@ -1,11 +1,13 @@
 //! The `drains` controller: runs the lifecycle for each NodeDrain, with each node's turn stored in its status.
 
 mod admission;
+mod checks;
 pub(crate) mod conditions;
 mod consent;
 mod controller;
 mod downtime;
 pub(crate) mod finalizer;
+mod of_policy;
 mod phases;
 mod progress;
 mod run;
@@ -15,10 +17,11 @@ mod stored;
 mod turns;
 mod undo;
 
-pub(crate) use self::admission::unavailable;
+pub(crate) use self::admission::{Hold, check_selector, unavailable};
 pub use self::controller::NodeDrains;
 pub(crate) use self::phases::is_draining;
 pub use self::phases::reader_for;
+pub use self::spec::options;
 
 #[cfg(test)]
 mod tests;

@@ -27,5 +27,5 @@ pub(crate) fn is_draining(cluster: &ClusterState, name: &Name) -> bool {
 /// Who reads what the operator says about a move off this node.
 pub fn reader_for(cluster: &ClusterState, node: &Name) -> Reader {
     let mut drains = phases(cluster).filter(|(name, phase, _)| *name == node && *phase != NodePhase::Queued);
-    drains.next().map_or(Reader::Operator, |(.., drain)| Reader::NodeDrain(drain.meta.name.clone()))
+    drains.next().map_or(Reader::Operator, |(.., drain)| Reader::of_node_drain(drain))
 }

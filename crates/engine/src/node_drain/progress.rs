@@ -12,8 +12,8 @@ use foldhash::HashMap;
 
 use super::admission::Hold;
 use super::status::Report;
-use super::stored;
 use super::turns::{self, StoredTurns};
+use super::{of_policy, stored};
 use crate::controller::Context;
 use crate::drain::DrainPhase;
 use crate::lifecycle::{Lifecycle, NodeTurn, Settings};
@@ -81,7 +81,14 @@ impl Progress {
         let view = context.view;
         let store = StoredTurns::of(&drain.status, &self.lifecycle.settings);
         self.lifecycle.set_slots(slots);
+        let is_a_policys = of_policy::reboots_nodes(drain);
+        if is_a_policys {
+            of_policy::follow_policy(view, drain, &mut self.lifecycle);
+        }
         self.lifecycle.reconcile(context, &store, outbox);
+        if is_a_policys && self.lifecycle.leave_out_blocked(view.now) {
+            outbox.wake_by(view.now);
+        }
         self.report_nodes(view, reader, report);
         report.limited_by = self.lifecycle.limited_by();
         self.retry_now_and_then(view.now, outbox);

@@ -18,9 +18,10 @@ use decant_rules::room::demand::Demand;
 use decant_rules::view::ClusterView;
 
 use super::admission::{self, Hold};
+use super::checks::Checks;
 use super::progress::Progress;
 use super::status::Report;
-use super::{consent, downtime, finalizer, spec, status, stored, turns, undo};
+use super::{consent, downtime, finalizer, of_policy, spec, status, stored, turns, undo};
 use crate::action::{Action, ActionKind};
 use crate::controller::{Context, Controller as _};
 use crate::drain::{Conclusion, DrainOptions, Restore, Task as _};
@@ -33,6 +34,7 @@ use crate::work_queue::Reconciled;
 #[derive(Default)]
 pub(super) struct NodeDrainRun {
     work: Work,
+    checks: Checks,
     /// When the status last changed.
     reported: Timestamp,
     /// The version on which this process first stored a status. The view shows that once it has another.
@@ -192,13 +194,15 @@ impl NodeDrainRun {
             self.written_on.get_or_insert_with(|| action.version.clone());
         }
         let has_written = self.written_on.as_ref().is_some_and(|version| *version != drain.meta.version.0);
-        let reader = Reader::NodeDrain(drain.meta.name.clone());
+        let reader = Reader::of_node_drain(drain);
         let mut report = Report::as_stored(&drain.status, defaults.downtime(drain));
         for node in &mut report.nodes {
             node.reopened |=
                 node.phase == NodePhase::Drained && !node.is_awaited() && !is_cordoned(view, &node.name);
         }
         let mut slots = 0;
+        // A step that does not ask them cuts their query off.
+        let checks = std::mem::take(&mut self.checks);
         match RunState::of(drain) {
             _ if outbox.is_observing() => {
                 report.hold = Some(Hold::wait(
@@ -210,7 +214,8 @@ impl NodeDrainRun {
             RunState::Unprotected => return Some(finalizer::add(drain)).into(),
             RunState::Invalid(error) => report.hold = Some(Hold::fault("InvalidSpec", error)),
             RunState::Unchosen(spec) => {
-                report.hold = choose(view, spec, &defaults.settings(drain, spec), &reader, &mut report).err()
+                report.hold =
+                    choose(view, drain, spec, &defaults.settings(drain, spec), &reader, &mut report).err()
             }
             RunState::Stopped(_) => {}
             RunState::Resuming => {
@@ -222,7 +227,13 @@ impl NodeDrainRun {
             RunState::Running(spec) => {
                 let settings = defaults.settings(drain, spec);
                 let hold = downtime::hold(drain, defaults.options.policy.downtime, has_written);
-                match hold.map_or_else(|| admit(view, spec, &settings, &reader, &mut report.nodes), Err) {
+                let admitted = match hold {
+                    Some(hold) => Err(hold),
+                    None => admit(view, drain, spec, &settings, &mut report.nodes),
+                };
+                match admitted
+                    .and_then(|slots| self.ask_checks(checks, view, drain, spec, outbox).map(|()| slots))
+                {
                     // The nodes that come back are kept apart by their declarations instead.
                     Ok(admitted) if may_admit || settings.maintenance.is_some() => slots = admitted,
                     Ok(_) => {}
@@ -241,6 +252,24 @@ impl NodeDrainRun {
         };
         report.not_back = not_back.iter().map(|it| stored::not_back(it, &reader, view.cluster)).collect();
         status::next(drain, report, &mut self.reported, view.now)
+    }
+
+    /// A deadline takes every node at once, whatever the checks say.
+    fn ask_checks(
+        &mut self,
+        so_far: Checks,
+        view: &ClusterView<'_>,
+        drain: &NodeDrain,
+        spec: &DrainSpec,
+        outbox: &mut Outbox,
+    ) -> Result<(), Hold> {
+        let checks = spec.checks.as_deref().unwrap_or_default();
+        let has_nodes_left = drain.status.nodes.iter().any(|node| node.phase != NodePhase::Drained);
+        if checks.is_empty() || !has_nodes_left || spec.deadline.is_some() {
+            return Ok(());
+        }
+        self.checks = so_far;
+        self.checks.ask(checks, view.now, outbox)
     }
 
     /// Lets a deleted NodeDrain go, once its nodes are restored.
@@ -263,13 +292,14 @@ impl NodeDrainRun {
 /// Fixes the nodes and their order.
 fn choose(
     view: &ClusterView<'_>,
+    drain: &NodeDrain,
     spec: &DrainSpec,
     settings: &Settings,
     reader: &Reader,
     report: &mut Report,
 ) -> Result<(), Hold> {
     let mut names = admission::choose_nodes(view.cluster, spec)?;
-    if spec.node_names.is_none() {
+    if spec.node_names.is_none() || of_policy::reboots_nodes(drain) {
         if spec.return_when.is_some() {
             pacing::sort_by_second_moves(view, &mut names, &settings.drain.filters);
         }
@@ -295,16 +325,20 @@ fn choose(
 /// How many nodes may have their turns now, as far as the spec and the consent given allow.
 fn admit(
     view: &ClusterView<'_>,
+    drain: &NodeDrain,
     spec: &DrainSpec,
     settings: &Settings,
-    reader: &Reader,
     nodes: &mut [NodeStatus],
 ) -> Result<usize, Hold> {
-    let free_slots = match admission::free_slots(view, spec, nodes) {
+    let free_slots = match admission::free_slots(view, drain, spec) {
         Err(hold) if hold.needs_a_person => return Err(hold),
         other => other,
     };
-    consent::check(view, &settings.drain, reader, nodes, *free_slots.as_ref().unwrap_or(&0))?;
+    // A policy passes over a node that lacks consent, and does not wait for it.
+    if !of_policy::reboots_nodes(drain) {
+        let reader = Reader::of_node_drain(drain);
+        consent::check(view, &settings.drain, &reader, nodes, *free_slots.as_ref().unwrap_or(&0))?;
+    }
     let slots = nodes.iter().filter(|node| node.is_out()).count() + free_slots?;
     // Not all of those that are out have a slot, if some are emptied ahead.
     Ok(if settings.maintenance.is_some() { settings.drain.parallel } else { slots })
@@ -323,8 +357,9 @@ fn keep_running(
     let has_started = nodes.iter().any(|node| node.phase != NodePhase::Queued);
     let settings = defaults.settings(drain, spec);
     let cannot_start = || {
-        let slots = admission::free_slots(view, spec, nodes);
-        slots.is_err_and(|hold| hold.needs_a_person) || consent::is_lacking(view, &settings.drain, nodes)
+        let slots = admission::free_slots(view, drain, spec);
+        slots.is_err_and(|hold| hold.needs_a_person)
+            || (!of_policy::reboots_nodes(drain) && consent::is_lacking(view, &settings.drain, nodes))
     };
     let is_held = || downtime::hold(drain, defaults.options.policy.downtime, false).is_some();
     if !has_started && (is_held() || cannot_start()) {

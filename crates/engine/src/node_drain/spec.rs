@@ -9,6 +9,8 @@ use decant_model::time::Period;
 use decant_rules::maintenance::ahead::FreeMoves;
 use decant_rules::maintenance::going_down::Rule;
 
+use super::of_policy;
+use crate::command::Purpose;
 use crate::drain::DrainOptions;
 use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Order, Pacing, Settings, WhenBlocked, Work};
 
@@ -23,22 +25,25 @@ pub(super) fn settings(
     waived: &[Rule],
 ) -> Settings {
     let slots = parallel(spec).of(drain.status.nodes.len() + drain.status.left_out.len());
+    let is_a_policys = of_policy::reboots_nodes(drain);
+    let checks = spec.checks.clone().filter(|checks| !checks.is_empty());
     let order = match spec.node_names {
+        _ if is_a_policys => Order::Free,
         _ if slots == 1 => Order::Fixed,
         Some(_) => Order::Given,
         None => Order::Free,
     };
     let maintenance = |when| Maintenance {
         declarer: Declarer::NodeDrain(drain.meta.name.clone()),
-        work: Work::OnCondition,
-        reboots: when == ReturnWhen::Rebooted,
-        check: None,
+        work: if is_a_policys { Work::Reboot } else { Work::OnCondition },
+        reboots: is_a_policys || when == ReturnWhen::Rebooted,
+        check: checks.clone().map(Purpose::Query),
         before: None,
         order,
-        free_moves: FreeMoves::HandoversAndMembers,
+        free_moves: if checks.is_some() { FreeMoves::Handovers } else { FreeMoves::HandoversAndMembers },
         node_timeout: spec.node_timeout.unwrap_or(NODE_TIMEOUT),
         // Its status lists the nodes from the start, and whatever maintains them goes by that list.
-        are_nodes_named: true,
+        are_nodes_named: !is_a_policys,
         is_alone: false,
         waived: waived.to_vec(),
     };
@@ -55,7 +60,7 @@ pub(super) fn settings(
     }
 }
 
-fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
+pub fn options(spec: &DrainSpec, defaults: &DrainOptions) -> DrainOptions {
     let DrainOptions { policy, filters, .. } = defaults;
     DrainOptions {
         policy: Policy {

@@ -1,7 +1,7 @@
 //! What a NodeDrain says about itself.
 
 use decant_model::Name;
-use decant_model::condition::Condition;
+use decant_model::condition::{self, Condition};
 use decant_model::objects::{
     DrainStatus, Kind, NodeDrain, NodePhase, NodeStatus, Stored, StoredFinding, StoredNotBack,
 };
@@ -84,13 +84,14 @@ pub(super) fn next(
     }
     let before: HashMap<&Name, &NodeStatus> = stored.nodes.iter().map(|node| (&node.name, node)).collect();
     let changes = || status.nodes.iter().filter_map(|node| Some((node, *before.get(&node.name)?)));
-    let newly_left_out = status.left_out.iter().skip(stored.left_out.len()).map(|it| {
-        Event::warning(
-            drain.key(),
-            Reason::Finding(Code::NodeLeftOut),
-            format!("{}: {}", it.object, it.message),
-        )
-    });
+    let newly_left_out =
+        status.left_out.iter().skip(stored.left_out.len()).filter(|it| it.severity != "info").map(|it| {
+            Event::warning(
+                drain.key(),
+                Reason::Finding(Code::NodeLeftOut),
+                format!("{}: {}. Remedy: {}", it.object, it.message, it.remedy),
+            )
+        });
     let events: Vec<_> =
         changes().filter_map(|(new, old)| event(drain, new, old)).chain(newly_left_out).collect();
     let is_a_step = changes().any(|(new, old)| {
@@ -99,6 +100,7 @@ pub(super) fn next(
     // A restarted operator knows only the status, so a workload that goes down is written at once.
     let is_new = |it: &StoredNotBack| stored.not_back.iter().all(|known| known.workload != it.workload);
     let is_urgent = is_a_step
+        || status.left_out.len() != stored.left_out.len()
         || status.not_back.iter().any(is_new)
         || !events.is_empty()
         || (status.downtime != stored.downtime && !is_dropped)
@@ -117,7 +119,7 @@ pub(super) fn next(
 
 /// Short enough for a column.
 fn blocked_by(nodes: &[NodeStatus], conditions: &[Condition]) -> String {
-    let blocked = conditions.iter().find(|it| it.r#type == "Blocked" && it.status == "True");
+    let blocked = condition::holding(conditions, "Blocked");
     match (blocked, nodes.iter().find_map(NodeStatus::blocker)) {
         (None, _) => String::new(),
         (Some(_), Some(finding)) => format!("{}: {}", finding.code, finding.object),

@@ -56,10 +56,12 @@ fn slots_are_taken_by_its_active_nodes_and_by_others_that_are_unavailable() {
             .zip(phases)
             .map(|(name, phase)| NodeStatus { name: (*name).into(), phase, ..NodeStatus::default() })
             .collect();
+        let mut drain = node_drain("a", Queued);
+        drain.status.nodes = nodes;
         let slots = free_slots(
             &ClusterView::new(&cluster, NOW),
+            &drain,
             &DrainSpec { max_parallel: Some(decant_model::parallel::Parallel::Nodes(2)), ..spec(extra) },
-            &nodes,
         );
         assert_eq!(slots.map_err(|hold| hold.reason), expected, "{phases:?}");
     }

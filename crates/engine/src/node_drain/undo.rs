@@ -1,5 +1,6 @@
 //! What a NodeDrain takes back when it is stopped or deleted, and what it leaves to other NodeDrains.
 
+use decant_model::Name;
 use decant_model::objects::{NodeDrain, NodePhase, NodeStatus};
 use decant_rules::view::ClusterView;
 
@@ -16,11 +17,14 @@ pub(super) fn on_stop(view: &ClusterView<'_>, drain: &NodeDrain) -> Restore {
 pub(super) fn on_deletion(view: &ClusterView<'_>, drain: &NodeDrain) -> Restore {
     let own: Vec<_> =
         drain.status.nodes.iter().filter(|node| !node.reopened && !is_held(view, node)).collect();
-    let names = own.iter().map(|node| node.name.clone()).collect();
+    // A node that was left out can still have the queue's taint.
+    let is_taken_elsewhere = |name: &Name| phases(view.cluster).any(|(other, ..)| other == name);
+    let left_out =
+        drain.status.left_out.iter().map(|it| it.object.name.clone()).filter(|it| !is_taken_elsewhere(it));
+    let names = own.iter().map(|node| node.name.clone()).chain(left_out.clone()).collect();
     // Whoever cordoned a node that we never started, it was not this NodeDrain.
-    let unstarted =
-        own.iter().filter(|node| node.phase == NodePhase::Queued).map(|node| node.name.clone()).collect();
-    Restore::for_node_drain(&drain.meta.name, names, unstarted, view.now)
+    let unstarted = own.iter().filter(|node| node.phase == NodePhase::Queued).map(|node| node.name.clone());
+    Restore::for_node_drain(&drain.meta.name, names, unstarted.chain(left_out).collect(), view.now)
 }
 
 fn is_held(view: &ClusterView<'_>, node: &NodeStatus) -> bool {

@@ -6,6 +6,7 @@ use decant_model::objects::Window;
 use decant_model::time::Period;
 use decant_rules::maintenance::ahead::FreeMoves;
 
+use crate::command::Purpose;
 use crate::drain::DrainOptions;
 use crate::lifecycle::{Maintenance, NODE_TIMEOUT, Order, Pacing, Settings, WhenBlocked, Work};
 
@@ -50,7 +51,7 @@ impl RollOptions {
             declarer: Declarer::Roll,
             work: self.exec.clone().map_or(Work::Nothing, Work::Command),
             reboots: self.reboots,
-            check: self.check.clone(),
+            check: self.check.clone().map(Purpose::Check),
             before: self.before.clone(),
             node_timeout: self.node_timeout,
             order: if self.selector.is_some() { Order::Free } else { Order::Given },

@@ -61,6 +61,7 @@ kinds! {
     NodeClaim: "karpenter.sh/v1", "NodeClaim", "nodeclaims", false;
     Scaler: "decant.dev/v1alpha1", "EvictionAutoScaler", "evictionautoscalers", true;
     NodeDrain: "decant.dev/v1alpha1", "NodeDrain", "nodedrains", false;
+    MaintenancePolicy: "decant.dev/v1alpha1", "MaintenancePolicy", "maintenancepolicies", false;
     /// Only the one that holds the baseline is read.
     ConfigMap: "v1", "ConfigMap", "configmaps", true;
 }

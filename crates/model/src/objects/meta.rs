@@ -105,7 +105,11 @@ impl ObjectRef {
     }
 
     pub fn node(name: &Name) -> Self {
-        Self { kind: Kind::Node.name().into(), namespace: Name::default(), name: name.clone() }
+        Self::cluster_wide(Kind::Node, name)
+    }
+
+    pub fn cluster_wide(kind: Kind, name: &Name) -> Self {
+        Self { kind: kind.name().into(), namespace: Name::default(), name: name.clone() }
     }
 
     /// The kind as a person would type it.

@@ -26,6 +26,47 @@ pub struct Node {
     pub foreign_exclusion: bool,
     /// What the conditions that we set on it say.
     pub drain_state: Option<DrainState>,
+    pub conditions: Vec<NodeCondition>,
+    /// What its agent last wrote, in the `RebootRequired` condition.
+    pub agent: Option<AgentReport>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeCondition {
+    pub name: Name,
+    pub status: Name,
+    /// When it took that status.
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AgentReport {
+    /// The boot in which it was written.
+    pub boot_id: Name,
+    /// The agent has taken the order to reboot, which can then no longer be called off.
+    pub is_rebooting: bool,
+}
+
+impl AgentReport {
+    const WATCHING: &str = "DecantAgent";
+    const REBOOTING: &str = "DecantAgentRebooting";
+    const BEFORE_BOOT_ID: &str = "as of boot ID ";
+
+    /// `None` if another program has written the condition.
+    pub fn in_condition(reason: &str, message: &str) -> Option<Self> {
+        let boot_id = message.strip_prefix(Self::BEFORE_BOOT_ID)?.into();
+        [Self::WATCHING, Self::REBOOTING]
+            .contains(&reason)
+            .then(|| Self { boot_id, is_rebooting: reason == Self::REBOOTING })
+    }
+
+    pub fn reason(&self) -> &'static str {
+        if self.is_rebooting { Self::REBOOTING } else { Self::WATCHING }
+    }
+
+    pub fn message(&self) -> String {
+        format!("{}{}", Self::BEFORE_BOOT_ID, self.boot_id)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +126,15 @@ impl Node {
 
     pub fn has_booted_since(&self, boot_id: &str) -> bool {
         !self.boot_id.is_empty() && self.boot_id != boot_id
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&NodeCondition> {
+        self.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    /// What its agent has written since the machine last booted.
+    pub fn current_report(&self) -> Option<&AgentReport> {
+        self.agent.as_ref().filter(|report| report.boot_id == self.boot_id)
     }
 
     pub fn zone(&self) -> Option<&Name> {
@@ -152,6 +202,11 @@ impl Taint {
     /// Makes the scheduler prefer other nodes to one that is waiting its turn.
     pub fn queued() -> Self {
         Self { key: keys::QUEUED.into(), effect: "PreferNoSchedule".into(), ..Self::default() }
+    }
+
+    /// The same, for one that has a condition for which a policy drains nodes.
+    pub fn unhealthy() -> Self {
+        Self { key: keys::UNHEALTHY.into(), ..Self::queued() }
     }
 
     pub fn is_a_preference(&self) -> bool {

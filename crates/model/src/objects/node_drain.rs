@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
 use super::meta::Meta;
-use crate::Name;
 use crate::condition::Condition;
 use crate::labels::Selector;
 use crate::parallel::Parallel;
 use crate::policy::{Downtime, OnDeadline, Until};
 use crate::time::Period;
+use crate::{Name, keys};
 
 const FIXED: &str = "the nodes are fixed at the start; create another NodeDrain";
-const DURATION: &str = r"^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$";
+pub(super) const DURATION: &str = r"^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeDrain {
@@ -23,6 +23,13 @@ pub struct NodeDrain {
     /// Or why it cannot be read.
     pub spec: Result<DrainSpec, String>,
     pub status: DrainStatus,
+}
+
+impl NodeDrain {
+    /// The name of the MaintenancePolicy that made it.
+    pub fn policy(&self) -> Option<&Name> {
+        self.meta.annotations.get(keys::POLICY)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,6 +63,9 @@ pub struct DrainSpec {
     /// A node starts only inside one of these. Without any, at any time.
     #[schemars(length(max = 32))]
     pub windows: Option<Vec<Window>>,
+    /// A node starts, and goes down, only while all of these pass.
+    #[schemars(length(max = 16))]
+    pub checks: Option<Vec<Check>>,
     /// Start no node and no move. The moves in flight finish.
     pub suspend: Option<bool>,
     /// Why, for whoever finds the nodes cordoned.
@@ -130,6 +140,22 @@ fn parallel_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 pub enum ReturnWhen {
     Rebooted,
     Released,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Check {
+    /// Passes while the query returns no series. No answer is a failure.
+    pub prometheus: PrometheusQuery,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct PrometheusQuery {
+    /// The server's address, such as http://prometheus.monitoring:9090.
+    #[schemars(length(max = 2048), regex(pattern = "^https?://[^@?#\\s]+$"))]
+    pub url: String,
+    /// PromQL, such as ALERTS{alertstate="firing",severity="critical"}.
+    #[schemars(length(min = 1, max = 4096))]
+    pub query: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

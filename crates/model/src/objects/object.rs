@@ -6,6 +6,7 @@ use super::autoscaler::{Autoscaler, Scaler};
 use super::budget::Budget;
 use super::job::Job;
 use super::kind::Kind;
+use super::maintenance_policy::MaintenancePolicy;
 use super::meta::{ConfigMap, Key, Meta, Namespace, ObjectRef};
 use super::node::{Node, NodeClaim};
 use super::node_drain::NodeDrain;
@@ -115,6 +116,7 @@ objects!(
     ScaleUp,
     Scaler,
     NodeDrain,
+    MaintenancePolicy,
     DaemonSet,
     Job,
     ConfigMap

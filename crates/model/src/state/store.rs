@@ -28,11 +28,17 @@ pub struct ClusterState {
 /// many times slower on a processor with AVX-512.
 static NO_NAMESPACE: Name = Name::new_inline("");
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 struct Layer {
     /// By kind and namespace.
     tables: [Table<Objects>; Kind::ALL.len()],
     index: Index,
+}
+
+impl Default for Layer {
+    fn default() -> Self {
+        Self { tables: std::array::from_fn(|_| Table::default()), index: Index::default() }
+    }
 }
 
 /// In an overlay, `None` hides the object of that name in the base.

@@ -8,6 +8,7 @@ use decant_model::{keys, marks};
 
 use crate::finding::{Code, Finding, Severity};
 use crate::leaving::method;
+use crate::maintenance::unreachable;
 use crate::remedy::{Remedy, Setting};
 use crate::view::ClusterView;
 use crate::workload::leaders;
@@ -65,9 +66,7 @@ pub fn stuck_terminating(view: &ClusterView<'_>, pod: &Pod) -> Option<Finding> {
                 "it cannot finish terminating: node {} is not ready, and only its kubelet can confirm",
                 node.meta.name
             ),
-            Remedy::kubectl("delete", &node.reference()).note(
-                "only once the machine is off, or two copies of its pods may run and corrupt their data",
-            ),
+            unreachable::declare_out_of_service(node),
         ),
         _ if overdue > view.now => return None,
         _ if !pod.finalizers.is_empty() => (

@@ -2,7 +2,9 @@
 
 pub mod ahead;
 pub mod attachments;
+pub mod due;
 pub mod going_down;
 pub mod held;
 pub mod not_back;
 pub mod pacing;
+pub mod unreachable;

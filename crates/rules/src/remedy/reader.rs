@@ -1,6 +1,6 @@
 //! Who reads a remedy, which decides how its commands and settings are spelled.
 
-use decant_model::Name;
+use decant_model::objects::{Kind, NodeDrain, ObjectRef, Stored};
 use decant_model::text::shell_word;
 
 use super::setting::Setting;
@@ -8,8 +8,8 @@ use super::setting::Setting;
 #[derive(Clone, Debug)]
 pub enum Reader {
     Terminal(Terminal),
-    /// Whoever looks at the NodeDrain of this name, or at its Events.
-    NodeDrain(Name),
+    /// Whoever looks at this NodeDrain or MaintenancePolicy, or at its Events. A setting goes into its spec.
+    Resource(ObjectRef),
     /// Whoever looks at what the operator does by itself.
     Operator,
 }
@@ -34,6 +34,14 @@ impl Default for Terminal {
 }
 
 impl Reader {
+    /// A NodeDrain that a policy has made is changed by changing that policy.
+    pub fn of_node_drain(drain: &NodeDrain) -> Self {
+        Self::Resource(match drain.policy() {
+            Some(name) => ObjectRef::cluster_wide(Kind::MaintenancePolicy, name),
+            None => drain.reference(),
+        })
+    }
+
     /// `arguments` are quoted for a shell already.
     pub fn decant(&self, arguments: &str) -> String {
         match self {
@@ -41,14 +49,14 @@ impl Reader {
             Self::Terminal(terminal) => {
                 format!("{} {arguments}{}", terminal.program, words(&terminal.connection))
             }
-            Self::NodeDrain(_) | Self::Operator => format!("decant {arguments}"),
+            Self::Resource(_) | Self::Operator => format!("decant {arguments}"),
         }
     }
 
     pub(super) fn kubectl(&self, arguments: &str) -> String {
         match self {
             Self::Terminal(terminal) => format!("kubectl{} {arguments}", words(&terminal.connection)),
-            Self::NodeDrain(_) | Self::Operator => format!("kubectl {arguments}"),
+            Self::Resource(_) | Self::Operator => format!("kubectl {arguments}"),
         }
     }
 
@@ -64,7 +72,7 @@ impl Reader {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         match self {
             Self::Terminal(_) => setting.flag(),
-            Self::NodeDrain(_) => format!("spec.{field}: {value}"),
+            Self::Resource(_) => format!("spec.{field}: {value}"),
             Self::Operator if setting == Setting::Hooks => {
                 "its namespace in the chart value hooks.namespaces".to_owned()
             }

@@ -3,7 +3,7 @@
 use decant_model::labels::Selector;
 use std::fmt;
 
-use decant_model::objects::{Kind, ObjectRef};
+use decant_model::objects::ObjectRef;
 use decant_model::state::ClusterState;
 use decant_model::text::{join, printable, shell_word};
 use serde::{Serialize, Serializer};
@@ -91,6 +91,14 @@ impl Remedy {
     /// `rest` follows the object, and is quoted for a shell already. No manager minds the change.
     pub fn kubectl_with(verb: &str, object: &ObjectRef, rest: &str) -> Self {
         Self::of(Step::On(object.clone(), format!("{} {rest}", on(object, verb))))
+    }
+
+    /// `kubectl taint` takes no `node/NAME`.
+    pub fn taint(node: &ObjectRef, taint: &str) -> Self {
+        Self::of(Step::On(
+            node.clone(),
+            format!("taint node {} {}", shell_word(&node.name), shell_word(taint)),
+        ))
     }
 
     /// A budget of the workload's name, which lets one of its pods go at a time.
@@ -239,14 +247,12 @@ fn how_to_set(settings: &[Setting], reader: &Reader) -> (Option<String>, Option<
     match reader {
         Reader::Terminal(_) => (Some(names(reader, " ")), Some("add this to your command".to_owned())),
         Reader::Operator => (None, Some(format!("set {}", names(reader, " and ")))),
-        Reader::NodeDrain(name) => {
+        Reader::Resource(object) => {
             let fields = settings.iter().map(|setting| setting.field());
             let spec: Value = fields.collect();
-            let drain =
-                ObjectRef { kind: Kind::NodeDrain.name().into(), name: name.clone(), ..ObjectRef::default() };
             let is_capped = settings.iter().any(|setting| matches!(setting, Setting::MaxExtraPods(_)));
             let cap = is_capped.then(|| "it cannot exceed the chart value policy.maxExtraPods".to_owned());
-            (Some(reader.kubectl(&merge_patch(&drain, &json!({"spec": spec})))), cap)
+            (Some(reader.kubectl(&merge_patch(object, &json!({"spec": spec})))), cap)
         }
     }
 }

@@ -1,3 +1,4 @@
+use decant_model::objects::{Kind, ObjectRef};
 use std::sync::Arc;
 
 use decant_fixtures::*;
@@ -30,7 +31,7 @@ fn a_setting_is_a_flag_a_field_or_a_chart_value() {
     for (reader, expected) in [
         (plugin(), "--downtime=any  # add this to your command; or set --force"),
         (
-            Reader::NodeDrain("pool".into()),
+            Reader::Resource(ObjectRef::cluster_wide(Kind::NodeDrain, &"pool".into())),
             r#"kubectl patch nodedrain/pool --type=merge -p '{"spec":{"downtime":"any"}}'  # or set spec.force: true"#,
         ),
         (

@@ -104,7 +104,8 @@ fn has_a_better_node<'a>(
     let is_enforced = pod.neighbours.iter().any(|rules| rules.spread.contains(broken.constraint));
     let is_welcoming = |node: &&Node| {
         let is_tolerated = node.taints.iter().all(|taint| pod.needs.tolerates(taint));
-        node.ready && !node.has_taint(keys::QUEUED) && (is_enforced || is_tolerated)
+        let is_leaving = node.has_taint(keys::QUEUED) || node.has_taint(keys::UNHEALTHY);
+        node.ready && !is_leaving && (is_enforced || is_tolerated)
     };
     let emptier = broken.domains().into_iter().filter(|(_, pods)| pods + 1 < broken.in_domain_of(home));
     let nodes =

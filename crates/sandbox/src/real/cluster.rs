@@ -90,6 +90,26 @@ impl RealCluster {
         node.expect("one of the nodes").boot().expect("the node boots");
     }
 
+    /// Starts the nodes again that have shut themselves down, and returns their names.
+    pub fn power_on(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for node in self.nodes.lock().expect("no holder panics").iter_mut() {
+            if node.has_exited() {
+                node.boot().expect("the node boots");
+                names.push(node.name.clone());
+            }
+        }
+        names
+    }
+
+    /// Makes an empty file on the node. One under `/run` lasts until the node reboots.
+    pub fn touch(&self, short: &str, path: &str) {
+        let nodes = self.nodes.lock().expect("no holder panics");
+        let node = nodes.iter().find(|node| node.name == self.scene.node_name(short));
+        std::fs::write(node.and_then(|node| node.file(path)).expect("a running node"), "")
+            .expect("room for a file");
+    }
+
     pub fn deploy_on_a(&self, apps: &[App]) {
         self.deploy_on(&["a"], apps);
     }

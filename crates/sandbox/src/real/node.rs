@@ -65,6 +65,17 @@ impl Node {
         Ok(())
     }
 
+    /// Where one of its own files is, for a process outside it.
+    pub fn file(&self, path: &str) -> Option<PathBuf> {
+        // Only the enclosure's own processes show here.
+        let mut processes = fs::read_dir("/proc").ok()?.flatten().map(|process| process.path());
+        let is_its_first = |process: &PathBuf| {
+            fs::read(process.join("cmdline")).is_ok_and(|line| line == b"sh\0node.sh\0")
+                && fs::read_link(process.join("cwd")).is_ok_and(|folder| folder == self.folder)
+        };
+        Some(processes.find(is_its_first)?.join("root").join(path.trim_start_matches('/')))
+    }
+
     /// The last lines of one of its logs.
     pub fn log(&self, name: &str) -> String {
         let text = fs::read_to_string(self.folder.join("var/log").join(name)).unwrap_or_default();

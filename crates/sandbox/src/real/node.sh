@@ -1,12 +1,17 @@
 # The first process of a node, in namespaces of its own. It runs in the folder that node.rs has filled.
 set -eu
 
+# As systemd does on this signal. When the first process ends, the kernel kills all the others of the node.
+trap exit 39
+
 # A kubelet writes all over its machine. These are the only places where this one can.
 hostname "$NODE_NAME"
 for place in lib log tmp; do
     mount --bind "var/$place" "/var/$place"
 done
 mount -t tmpfs tmpfs /run
+# A container has a /proc of its own, which shows the boot ID of the real machine.
+cp sysctls/kernel/random/boot_id /run/boot_id
 mount --bind machine-id /etc/machine-id
 mount --bind /dev/null /dev/kmsg
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use decant_engine::action::{Action, Write};
 use decant_engine::outcome::{Outcome, Refusal};
-use decant_model::objects::{Key, Object, Phase, Pod, Stored};
+use decant_model::objects::{Key, Kind, Meta, NodeDrain, Object, Phase, Pod, Stored};
 use decant_model::time::Period;
 use decant_model::{Name, keys};
 use decant_rules::budget::{self, Answer};
+use serde_json::Value;
 
 use super::patch;
 use super::reaction::Reaction;
@@ -22,6 +23,9 @@ impl SimCluster {
     }
 
     fn try_write(&mut self, action: &Action, version: Option<&Name>) -> Result<(), Refusal> {
+        if let (Write::Create(object), Kind::NodeDrain) = (&action.write, action.key.kind) {
+            return self.create_node_drain(&action.key, object);
+        }
         let object = self.state.object(&action.key).filter(|object| object.meta().uid == action.uid);
         let mut object = object.ok_or(Refusal::Conflict)?.clone();
         if version.is_some_and(|version| object.meta().version.0 != *version) {
@@ -35,6 +39,7 @@ impl SimCluster {
                 self.delete_pod(&action.key);
                 return Ok(());
             }
+            (Write::Delete, Object::NodeDrain(drain)) => Arc::make_mut(drain).meta.deleted = Some(self.now),
             (Write::Patch(patch), _) => patch::apply(&mut object, patch)?,
             (Write::Status(patch), _) => patch::apply_to_status(&mut object, patch)?,
             (Write::Scale { from, to, record }, Object::Workload(workload)) => {
@@ -61,6 +66,22 @@ impl SimCluster {
             }
             _ => self.put(object),
         }
+        Ok(())
+    }
+
+    fn create_node_drain(&mut self, key: &Key, object: &Value) -> Result<(), Refusal> {
+        if self.state.object(key).is_some() {
+            return Err(Refusal::Conflict);
+        }
+        let meta = Meta {
+            name: key.name.clone(),
+            uid: format!("{}-{}", key.name, self.now).into(),
+            created: self.now,
+            annotations: patch::decode(&object["metadata"]["annotations"])?,
+            ..Meta::default()
+        };
+        let spec = Ok(patch::decode(&object["spec"])?);
+        self.put(NodeDrain { meta, generation: 1, finalizers: Vec::new(), spec, status: Default::default() });
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use decant_engine::outcome::Refusal;
 use decant_model::labels::Labels;
-use decant_model::objects::{DrainState, Kind, Object};
+use decant_model::objects::{AgentReport, DrainState, Kind, NodeCondition, Object};
 use decant_model::{Name, keys};
 use serde::Deserialize;
 use serde_json::Value;
@@ -62,6 +62,14 @@ pub(super) fn apply_to_status(object: &mut Object, patch: &Value) -> Result<(), 
         Object::Pod(pod) => {
             Arc::make_mut(pod).is_withdrawn = conditions[0]["reason"] == keys::WITHDRAWN_REASON
         }
+        Object::Node(node) if conditions[0]["type"] == keys::REBOOT_REQUIRED => {
+            let (node, written) = (Arc::make_mut(node), &conditions[0]);
+            let (status, since) = (decode(&written["status"])?, decode(&written["lastTransitionTime"])?);
+            node.conditions.retain(|condition| condition.name != keys::REBOOT_REQUIRED);
+            node.conditions.push(NodeCondition { name: keys::REBOOT_REQUIRED.into(), status, since });
+            node.agent = AgentReport::in_condition(decode(&written["reason"])?, decode(&written["message"])?);
+        }
+        Object::MaintenancePolicy(policy) => Arc::make_mut(policy).status = decode(&patch["status"])?,
         Object::Node(node) => {
             let holding = conditions.as_array().into_iter().flatten().find(|it| it["status"] == "True");
             let state = |it: &Value| {
@@ -85,6 +93,6 @@ fn merge(map: &mut Labels, patch: &Value) {
     }
 }
 
-fn decode<'v, T: Deserialize<'v>>(value: &'v Value) -> Result<T, Refusal> {
+pub(super) fn decode<'v, T: Deserialize<'v>>(value: &'v Value) -> Result<T, Refusal> {
     T::deserialize(value).map_err(|error| Refusal::Denied(error.to_string()))
 }

@@ -6,13 +6,13 @@ mod moves;
 
 use std::collections::BTreeSet;
 
-use decant_model::Name;
 use decant_model::marks::{Declaration, Declarer, DrainedBy, NodeStage, RollMark};
-use decant_model::objects::{Kind, Node, NodeDrain, Stored};
+use decant_model::objects::{DueNode, Kind, MaintenancePolicy, Node, NodeDrain, Stored};
 use decant_model::state::Scope;
 use decant_model::time::{Period, Timestamp, to_the_second};
+use decant_model::{Name, condition};
 use decant_rules::finding::{Code, Finding, Severity, ranked};
-use decant_rules::maintenance::going_down;
+use decant_rules::maintenance::{going_down, unreachable};
 use decant_rules::remedy::Remedy;
 use decant_rules::view::ClusterView;
 use itertools::Itertools;
@@ -33,6 +33,7 @@ pub struct Status {
     pub roll: Option<RollProgress>,
     #[serde(rename = "nodeDrains")]
     pub node_drains: Vec<NodeDrainProgress>,
+    pub policies: Vec<PolicyProgress>,
     /// Those that belong to no leaving node.
     pub findings: Vec<Finding>,
 }
@@ -82,6 +83,19 @@ pub struct NodeDrainProgress {
     pub is_blocked: bool,
 }
 
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyProgress {
+    pub name: Name,
+    /// The reason of its `Progressing` condition.
+    pub state: String,
+    pub is_blocked: bool,
+    pub due: i32,
+    pub next: String,
+    pub held_by: String,
+    pub nodes: Vec<DueNode>,
+}
+
 pub fn status(view: &ClusterView<'_>) -> Status {
     let view = &ClusterView::new(view.cluster, view.now).tolerating_gaps();
     for kind in [Kind::Node, Kind::Pod] {
@@ -92,17 +106,21 @@ pub fn status(view: &ClusterView<'_>) -> Status {
     let (roll, stopped_roll) = roll_progress(view);
     let node_drains: Vec<_> = view.cluster.all::<NodeDrain>().map(node_drain_progress).collect();
     let (down, abandoned) = down_nodes(view);
-    let findings = ranked(moves::left_unfinished(&moves).iter().chain(&stopped_roll).chain(&abandoned));
+    let policies: Vec<_> = view.cluster.all::<MaintenancePolicy>().map(policy_progress).collect();
+    let not_ready: Vec<_> =
+        view.cluster.all::<Node>().filter_map(|node| unreachable::finding(view, node)).collect();
+    let unfinished = moves::left_unfinished(&moves);
+    let findings = ranked(unfinished.iter().chain(&stopped_roll).chain(&abandoned).chain(&not_ready));
 
     let mut verdict = Verdict::of(nodes.iter().flat_map(|node| &node.findings).chain(&findings));
-    if node_drains.iter().any(|drain| drain.is_blocked) {
+    if node_drains.iter().any(|drain| drain.is_blocked) || policies.iter().any(|policy| policy.is_blocked) {
         verdict = Verdict::Blocked;
     }
     let unread = Unread::in_view(view);
     if unread.is_blinding() || !view.cluster.coverage.has(Kind::Node, &Scope::All) {
         verdict = verdict.max(Verdict::Unknown);
     }
-    Status { verdict, unchecked: unread.names(), nodes, down, moves, roll, node_drains, findings }
+    Status { verdict, unchecked: unread.names(), nodes, down, moves, roll, node_drains, policies, findings }
 }
 
 fn leaving<'a>(view: &ClusterView<'a>, node: &'a Node) -> Option<LeavingNode> {
@@ -198,9 +216,8 @@ fn why_stopped(marks: &[&(&Node, RollMark)], now: Timestamp) -> Option<Finding> 
 }
 
 fn node_drain_progress(drain: &NodeDrain) -> NodeDrainProgress {
-    let condition = |name: &str| drain.status.conditions.iter().find(|condition| condition.r#type == name);
-    let blocked = condition("Blocked").filter(|condition| condition.status == "True");
-    let progressing = condition("Progressing");
+    let blocked = condition::holding(&drain.status.conditions, "Blocked");
+    let progressing = condition::find(&drain.status.conditions, "Progressing");
     let unseen = "no operator with the drains controller has seen it";
     NodeDrainProgress {
         name: drain.meta.name.clone(),
@@ -208,6 +225,21 @@ fn node_drain_progress(drain: &NodeDrain) -> NodeDrainProgress {
         state: progressing.map_or("Pending", |condition| &condition.reason).to_owned(),
         message: blocked.or(progressing).map_or(unseen, |condition| &condition.message).to_owned(),
         is_blocked: blocked.is_some(),
+    }
+}
+
+fn policy_progress(policy: &MaintenancePolicy) -> PolicyProgress {
+    let status = &policy.status;
+    let progressing = condition::find(&status.conditions, "Progressing");
+    let unseen = "no operator with the policies controller has seen it";
+    PolicyProgress {
+        name: policy.meta.name.clone(),
+        state: progressing.map_or("Pending", |condition| &condition.reason).to_owned(),
+        is_blocked: condition::is_true(&status.conditions, "Blocked"),
+        due: status.due,
+        next: status.next.clone(),
+        held_by: progressing.map_or(unseen, |_| &status.held_by).to_owned(),
+        nodes: status.nodes.clone(),
     }
 }
 

@@ -15,11 +15,12 @@ use crate::jobs::is_of_the_job;
 use crate::occurrence::Occurrence;
 use crate::primary::{ROLE, is_primary};
 use crate::process::Role;
+use crate::promises::Kept;
 use crate::scenario::Incident;
 
 impl Round {
-    pub(super) fn play_next_incident(&mut self) {
-        let Some((now, incident)) = self.script.pop() else { return };
+    pub(super) fn play_next_incident(&mut self) -> Kept {
+        let Some((now, incident)) = self.script.pop() else { return Ok(()) };
         let options = self.scenario.options.clone();
         match incident {
             Incident::Drain(nodes) => {
@@ -48,6 +49,9 @@ impl Round {
             }
             Incident::NodeRecovers(node) => self.bring_up(&node),
             Incident::NodeRegisters(node) => self.register_again(&node),
+            Incident::AgentReads(node) => self.let_agent_read(&node),
+            Incident::AgentWrites(action, then_reboots) => self.let_agent_write(&action, then_reboots)?,
+            Incident::Sickness(node, is_sick) => self.set_sickness(&node.into(), is_sick),
             Incident::CheckRecovers => self.is_check_failing = false,
             Incident::JobFinishes => {
                 let pods =
@@ -88,6 +92,7 @@ impl Round {
                 }
             }
         }
+        Ok(())
     }
 
     pub(super) fn lay_ambush(&mut self) {

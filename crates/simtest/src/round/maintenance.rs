@@ -4,7 +4,7 @@ use decant_engine::action::{Action, ActionKind};
 use decant_engine::command::{Command, CommandEnd, Purpose};
 use decant_engine::drain::lifts_cordon;
 use decant_model::marks::{Declaration, Declarer};
-use decant_model::objects::{DrainState, Node, Pod};
+use decant_model::objects::{DrainState, Node, NodeDrain, Pod};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 
@@ -26,7 +26,8 @@ const FRESHNESS: Period = Period::seconds(35);
 
 impl Round {
     pub(super) fn start_commands(&mut self, process: &Process, commands: &[Command]) -> Kept {
-        let Role::Roll(number, _) = process.engine.controller else { return Ok(()) };
+        // The operator runs only queries, which belong to no one upgrade.
+        let number = if let Role::Roll(number, _) = process.engine.controller { number } else { 0 };
         let own = self.machines.commands.iter().filter(|(name, _)| *name == process.name);
         self.machines.dropped.extend(own.filter(|(_, command)| !commands.contains(command)).cloned());
         for command in commands {
@@ -44,6 +45,7 @@ impl Round {
                     if self.rng.u8(..8) == 0 { SLOW_CHECK_MILLIS } else { 300 },
                     CommandEnd::Exited(i32::from(self.is_check_failing || self.rng.bool())),
                 ),
+                Purpose::Query(_) => (300, CommandEnd::Exited(i32::from(self.is_check_failing))),
                 Purpose::AwaitEarlierExec if self.scenario.upgrades[number].is_on_another_machine => {
                     (1, CommandEnd::SUCCESS)
                 }
@@ -73,7 +75,7 @@ impl Round {
     /// A command runs on when its roll is killed, and then nobody hears of its end.
     pub(super) fn end_command(&mut self, process: Name, command: Command, end: CommandEnd) {
         let now = self.cluster.now();
-        if matches!(command.purpose, Purpose::Check(_)) && end == CommandEnd::SUCCESS {
+        if matches!(command.purpose, Purpose::Check(_) | Purpose::Query(_)) && end == CommandEnd::SUCCESS {
             self.machines.checked_at.insert(command.node.clone(), now);
         }
         if let Some(process) = self.processes.iter_mut().find(|it| it.name == process) {
@@ -106,7 +108,15 @@ impl Round {
             format!("node {name} was uncordoned before it was back")
         })?;
 
-        if old.drain_state == new.drain_state || new.drain_state != Some(DrainState::Drained) {
+        if action.kind == ActionKind::RebootOrdered {
+            let number = self.scenario.upgrades.iter().position(|upgrade| upgrade.runner == Runner::Policy);
+            let listed_at =
+                self.check_going_down(process, number.ok_or("a reboot was ordered by no policy")?, &name)?;
+            self.agents.entry(name).and_modify(|agent| agent.listed_at = listed_at);
+            return Ok(());
+        }
+        let is_sick = cluster.get::<NodeDrain>("", &format!("policy-drain-{name}")).is_some();
+        if old.drain_state == new.drain_state || new.drain_state != Some(DrainState::Drained) || is_sick {
             return Ok(());
         }
         let declarer = Declaration::on(new).map(|it| it.by);
@@ -124,6 +134,12 @@ impl Round {
         number: usize,
         node: &Name,
     ) -> Result<(u64, CommandEnd), String> {
+        let listed_at = self.check_going_down(process, number, node)?;
+        Ok(self.begin_maintenance(number, node, listed_at))
+    }
+
+    /// Returns the time of the fresh read.
+    fn check_going_down(&self, process: &Process, number: usize, node: &Name) -> Result<Timestamp, String> {
         let now = self.cluster.now();
         let reading = self.readings.get(&(process.name.clone(), node.clone()));
         // A process can fall asleep with its write on the way.
@@ -135,20 +151,27 @@ impl Round {
         require(!self.is_lone_upgrade() || !self.finished.contains(node), || {
             format!("the command ran again on node {node}, which was finished")
         })?;
+        Ok(*listed_at)
+    }
 
-        self.machines
-            .in_maintenance
-            .insert(node.clone(), Maintenance { upgrade: number, listed_at: *listed_at });
+    pub(super) fn begin_maintenance(
+        &mut self,
+        number: usize,
+        node: &Name,
+        listed_at: Timestamp,
+    ) -> (u64, CommandEnd) {
+        self.machines.in_maintenance.insert(node.clone(), Maintenance { upgrade: number, listed_at });
         self.machines.trace.push(format!("{node} has its maintenance"));
         self.say(|| format!("the maintenance of {node} begins"));
         let upgrade = &self.scenario.upgrades[number];
         let reboots = upgrade.reboots;
         let mishap = upgrade.mishap.filter(|(name, _)| name == node).map(|(_, mishap)| mishap);
+        let mishap = mishap.filter(|mishap| *mishap != Mishap::KeepsItsSentinel);
         if mishap.is_some() {
             self.comebacks.note_upset(Timestamp::MAX);
         }
         if mishap == Some(Mishap::CommandFails) {
-            return Ok((DOWN_AFTER_MILLIS, CommandEnd::Exited(1)));
+            return (DOWN_AFTER_MILLIS, CommandEnd::Exited(1));
         }
         // A machine that goes down takes any other run of the command with it.
         if !self.script.iter().any(|(_, it)| matches!(it, Incident::MachineUp(other) if other == node)) {
@@ -157,12 +180,12 @@ impl Round {
                 self.schedule(UP_AFTER_MILLIS, Incident::MachineUp(node.clone()));
             }
         }
-        Ok(match (reboots, self.rng.bool()) {
+        match (reboots, self.rng.bool()) {
             (true, true) => (DOWN_AFTER_MILLIS, CommandEnd::LOST_CONNECTION),
             // The reboot has only been asked for, and the node is still Ready.
             (true, false) => (DOWN_AFTER_MILLIS / 4, CommandEnd::SUCCESS),
             (false, _) => (UP_AFTER_MILLIS + 1, CommandEnd::SUCCESS),
-        })
+        }
     }
 
     pub(super) fn boot_machine(&mut self, name: &Name) {
@@ -170,6 +193,7 @@ impl Round {
         self.machines.maintained.extend(maintenance.as_ref().map(|it| (it.upgrade, name.clone())));
         let upgrade = maintenance.map(|it| &self.scenario.upgrades[it.upgrade]);
         let is_released = upgrade.is_some_and(|it| it.runner == Runner::NodeDrain && !it.reboots);
+        self.restart_agent(name);
         let boot_id = Name::from(self.cluster.now().to_string());
         self.cluster.edit_node(name, |node| {
             node.boot_id = boot_id;

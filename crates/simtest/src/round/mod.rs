@@ -1,9 +1,11 @@
 //! Plays one scenario: its script until every drain has ended, and then a restore.
 
+mod agents;
 mod hooks;
 mod incidents;
 mod maintenance;
 mod node_faults;
+mod policies;
 mod requests;
 mod trace;
 mod upgrades;
@@ -22,6 +24,7 @@ use decant_sim::cluster::SimCluster;
 use decant_sim::plan::Verdict;
 use fastrand::Rng;
 
+use self::agents::Agent;
 use self::trace::Trace;
 pub use self::trace::Tracing;
 use crate::comebacks::Comebacks;
@@ -74,6 +77,7 @@ struct Round {
     hooks: Hooks,
     upgrades: Vec<UpgradeState>,
     machines: Machines,
+    agents: BTreeMap<Name, Agent>,
     /// By process and node.
     readings: BTreeMap<(Name, Name), Reading>,
     /// The nodes that a lone roll has had on record as finished.
@@ -135,6 +139,7 @@ impl Round {
             harm: Harm::default(),
             hooks: Hooks::default(),
             machines: Machines::default(),
+            agents: BTreeMap::new(),
             readings: BTreeMap::new(),
             finished: BTreeSet::new(),
             is_check_failing: false,
@@ -161,6 +166,7 @@ impl Round {
         if !self.upgrades.is_empty() {
             self.rest()?;
             self.steps_and_node_trace = Some((self.steps, self.machines.trace.clone()));
+            self.delete_policies();
             self.delete_node_drains()?;
         }
         self.processes.clear();
@@ -174,6 +180,7 @@ impl Round {
         self.start("restore", Role::Restore(Box::new(Restore::new(nodes, Vec::new(), self.cluster.now()))));
         self.run_commands()?;
         self.uncordon_nodes_left_down();
+        self.remove_policies_marks();
         self.rest()?;
         if self.is_restored { self.promises.check_restored(self.cluster.state()) } else { Ok(()) }
     }
@@ -251,7 +258,7 @@ impl Round {
             self.cluster.advance_to(time);
             match process {
                 Some(index) => self.take_turn(index)?,
-                None => self.play_next_incident(),
+                None => self.play_next_incident()?,
             }
         }
         self.spread_changes()?;
@@ -318,6 +325,7 @@ impl Round {
             self.promises.note_change(change, now);
             self.comebacks.note_change(change, now);
             self.check_upgrades(change)?;
+            self.wake_agent(change);
             change.new.iter().filter_map(Pod::within).try_for_each(Hooks::check_record)?;
             let is_cordoned =
                 |object: &Option<Object>| matches!(object, Some(Object::Node(node)) if node.cordoned);

@@ -6,7 +6,7 @@ use decant_engine::batch::BatchRun;
 use decant_engine::moves::MoveProgress;
 use decant_fixtures::*;
 use decant_model::Name;
-use decant_model::marks::{Declaration, RollMark};
+use decant_model::marks::{Declaration, RebootOrder, RollMark};
 use decant_model::objects::{Node, NodeStatus, Object, ObjectRef};
 use decant_model::policy::Policy;
 use decant_model::text::join;
@@ -113,6 +113,11 @@ fn describe(object: &Object) -> String {
             };
             format!("{} {}", join(drain.status.nodes.iter().map(node), "; "), drain.status.blocked_by)
         }
+        Object::MaintenancePolicy(policy) => {
+            let nodes =
+                policy.status.nodes.iter().map(|it| format!("{} {:?} ({})", it.name, it.state, it.message));
+            format!("{} {}", join(nodes, "; "), policy.status.held_by)
+        }
         Object::Workload(workload) => format!("wants {}", workload.desired()),
         Object::Budget(budget) => format!("allows {}", budget.stored.disruptions_allowed),
         Object::EndpointSlice(slice) => {
@@ -130,5 +135,7 @@ fn describe_node(node: &Node) -> String {
         Declaration::on(node)
             .map(|it| format!("{} by {}", if it.is_down() { "down" } else { "declared" }, it.by)),
     );
+    words.extend(RebootOrder::pending_on(node).map(|_| "ordered to reboot".to_owned()));
+    words.extend(RebootOrder::is_taken_on(node).then(|| "order taken".to_owned()));
     words.join(", ")
 }

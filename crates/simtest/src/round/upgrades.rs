@@ -2,11 +2,13 @@
 
 use decant_engine::drain::{Conclusion, DrainPhase, Ended, Task as _, uncordon};
 use decant_engine::node_drain::NodeDrains;
+use decant_engine::operator::Controllers;
+use decant_engine::policies::Policies;
 use decant_engine::roll::Roll;
 use decant_model::Name;
 use decant_model::keys;
 use decant_model::marks::{Declaration, NodeStage, RollMark};
-use decant_model::objects::{Node, NodeDrain, Object};
+use decant_model::objects::{Kind, Node, NodeDrain, Object, Stored};
 use decant_model::parallel::Parallel;
 use decant_rules::finding::Finding;
 use decant_rules::view::ClusterView;
@@ -37,6 +39,13 @@ impl Round {
             }
             return self.start_node_drains();
         }
+        if upgrade.runner == Runner::Policy {
+            if is_new {
+                self.cluster.put(upgrade.policy());
+                self.start_agents(number);
+            }
+            return self.start_node_drains();
+        }
         let options = upgrade.roll_options(number, &self.scenario.options);
         let view = ClusterView::new(self.cluster.state(), self.cluster.now());
         let mut roll = Roll::new(&view, upgrade.names(), &options, &format!("run-{}", self.started).into());
@@ -56,14 +65,17 @@ impl Round {
         if let Some(rule) = self.without.and_then(Safeguard::rule) {
             drains.waive(rule);
         }
-        self.start("drains", Role::NodeDrains(Box::new(drains)));
+        let has_a_policy = self.scenario.upgrades.iter().any(|upgrade| upgrade.runner == Runner::Policy);
+        let policies = has_a_policy.then(|| Policies::new(self.scenario.options.clone()));
+        let controllers = Controllers { drains: Some(drains), policies, ..Controllers::default() };
+        self.start("drains", Role::NodeDrains(Box::new(controllers)));
     }
 
     pub(super) fn restart_stopped_upgrades(&mut self) {
         for number in 0..self.upgrades.len() {
             let runs_it = |role: &Role| match role {
                 Role::Roll(own, _) => *own == number,
-                Role::NodeDrains(_) => self.scenario.upgrades[number].runner == Runner::NodeDrain,
+                Role::NodeDrains(_) => self.scenario.upgrades[number].runner != Runner::Roll,
                 _ => false,
             };
             if self.upgrades[number] != UpgradeState::Running
@@ -108,13 +120,15 @@ impl Round {
         if drain.meta.deleted.is_some() || is_over || !(is_done || says("Blocked")) {
             return Ok(());
         }
-        self.drains.push(if is_done { Ended::Done } else { Ended::Blocked });
         let done = drain.status.nodes.iter().filter(|node| node.reopened);
         self.end_upgrade(number, is_done, done.map(|node| node.name.clone()).collect())
     }
 
-    fn end_upgrade(&mut self, number: usize, is_done: bool, rolled: Vec<Name>) -> Kept {
+    pub(super) fn end_upgrade(&mut self, number: usize, is_done: bool, rolled: Vec<Name>) -> Kept {
         let upgrade = &self.scenario.upgrades[number];
+        if upgrade.runner != Runner::Roll {
+            self.drains.push(if is_done { Ended::Done } else { Ended::Blocked });
+        }
         self.upgrades[number] = UpgradeState::Over;
         self.occurrences.push(Occurrence::Ending(upgrade.runner, is_done));
         // A roll's corrected command stands for the one that failed.
@@ -154,6 +168,9 @@ impl Round {
             return Ok(());
         }
         self.machines.note_change(change, self.cluster.now());
+        if matches!(change.key.kind, Kind::NodeDrain | Kind::MaintenancePolicy) {
+            self.follow_policy()?;
+        }
         match &change.new {
             Some(Object::NodeDrain(drain)) => self.follow_node_drain(drain),
             Some(Object::Node(node)) if self.is_lone_upgrade() => self.check_lone_upgrade(node),
@@ -199,7 +216,11 @@ impl Round {
         self.calm_down();
         for mut drain in drains {
             drain.meta.deleted = Some(now);
-            self.cluster.put(drain);
+            if drain.finalizers.is_empty() {
+                self.cluster.remove(&drain.key())
+            } else {
+                self.cluster.put(drain)
+            }
         }
         self.spread_changes()?;
         self.start_node_drains();

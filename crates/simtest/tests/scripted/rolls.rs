@@ -28,6 +28,7 @@ fn an_upgrade_that_is_killed_at_any_step_is_finished_by_the_next_run() {
         (2, Runner::Roll, false),
         (3, Runner::NodeDrain, true),
         (4, Runner::NodeDrain, false),
+        (5, Runner::Policy, true),
     ];
     for (seed, runner, reboots) in cases {
         let whole = Upgrade { reboots, has_check: runner == Runner::Roll, ..every_node(runner) };
