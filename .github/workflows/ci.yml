@@ -24,7 +24,7 @@ jobs:
       # It fetches the control plane from conda-forge.
       - uses: mamba-org/setup-micromamba@v2
         with: {init-shell: none}
-      # Not .ci/real: these runners have only cgroup v2.
+      # Not .ci/run, which needs real nodes: these runners have only cgroup v2.
       - run: .ci/check
 
   release:

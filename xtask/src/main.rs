@@ -10,6 +10,7 @@ mod image;
 mod picture;
 mod real;
 mod snapshot;
+mod test;
 
 use std::path::{Path, PathBuf};
 
@@ -17,8 +18,6 @@ use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::build::{Profile, build, cargo};
-
-const DRAIN_TESTS: [&str; 4] = ["promises::", "hazards::", "draining::", "scaling::"];
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
@@ -54,7 +53,7 @@ enum Task {
     /// Play seeded drains under faults on a simulated cluster, and check the promises
     #[command(disable_help_flag = true)]
     Simulate {
-        /// --rounds, --seed, --upgrades, --without or --help
+        /// --rounds, --seed, --upgrades, --harm, --policies, --without or --help
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -132,8 +131,6 @@ enum Bench {
     Accuracy,
     /// decant roll over 9 and 30 nodes at every pace, beside a loop of kubectl drain and uncordon
     Roll,
-    /// The gate's answer, with 10,000 pods
-    Gate,
     /// The operator's delay from a cordon to its first write
     React,
     /// The disruption controller beside kube-controller-manager's
@@ -144,8 +141,6 @@ enum Bench {
         #[arg(long)]
         one_namespace: bool,
     },
-    /// The mirror's memory per pod and time per event, in process, up to 150,000 pods
-    Mirror,
 }
 
 fn main() -> Result<()> {
@@ -153,12 +148,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo { real: true, .. } => real::run(Profile::Dev, &["a", "b"], demo::real::run),
         Task::Demo { keep, .. } => demo::simulated::run(&build(Profile::Dev)?, keep),
-        Task::Test { rounds, real, filter } => {
-            if real.is_some() {
-                real::test(filter.as_deref())?;
-            }
-            if real == Some(RealTests::Only) { Ok(()) } else { test(rounds, filter) }
-        }
+        Task::Test { real: Some(RealTests::Only), filter, .. } => real::test(filter.as_deref()),
+        Task::Test { rounds, real, filter } => test::run(rounds, real.is_some(), filter.as_deref()),
         Task::Image { push } => image::run(push.as_deref()),
         Task::Bench(Bench::Requests { drains }) => {
             real::run(Profile::Release, &["a", "b"], |cluster, decant| {
@@ -175,19 +166,10 @@ fn main() -> Result<()> {
         Task::Bench(Bench::Footprint { pods, one_namespace }) => {
             bench::footprint::run(&build(Profile::Release)?, pods, one_namespace)
         }
-        Task::Bench(Bench::Mirror) if cfg!(debug_assertions) => {
-            let status = cargo()
-                .args(["run", "--quiet", "--release", "--package", "xtask", "bench", "mirror"])
-                .status()?;
-            ensure!(status.success(), "the benchmark failed");
-            Ok(())
-        }
-        Task::Bench(Bench::Mirror) => bench::mirror::run(),
         Task::Bench(Bench::Pool) => bench::pool::run(&build(Profile::Release)?),
         Task::Bench(Bench::Accuracy) => bench::accuracy::run(&build(Profile::Release)?),
         Task::Bench(Bench::Roll) => bench::roll::run(&build(Profile::Release)?),
-        Task::Bench(Bench::Gate) => bench::gate::run(&build(Profile::Release)?),
-        Task::Soak { rounds, seed } => soak(seed..seed.saturating_add(rounds)),
+        Task::Soak { rounds, seed } => test::soak(seed..seed.saturating_add(rounds)),
         Task::Simulate { arguments } => simulate(&arguments),
         Task::Fuzz { parser, seconds } => fuzz::run(parser, seconds),
         Task::Dist { from, base_url, verify } => dist::run(from.as_deref(), base_url.as_deref(), verify),
@@ -200,40 +182,4 @@ fn simulate(arguments: &[String]) -> Result<()> {
     let run = ["run", "--quiet", "--release", "--package", "decant-simtest", "--"];
     ensure!(cargo().args(run).args(arguments).status()?.success(), "the simulation failed");
     Ok(())
-}
-
-fn test(rounds: Option<u32>, filter: Option<String>) -> Result<()> {
-    generate::run(true)?;
-    // Installed here, so that no test's deadline includes a download.
-    decant_sandbox::install()?;
-    let tests = |filters: &[&str]| {
-        let mut command = cargo();
-        // The tests mostly wait for the cluster, so more of them than cores can run at once.
-        command
-            .args(["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=5"])
-            .args(filters);
-        // Several control planes share the cores, and Go would spend a fifth of their time looking for work.
-        command.env("GOMAXPROCS", "1");
-        command.envs(rounds.map(|rounds| ("DECANT_ROUNDS", rounds.to_string())));
-        command
-    };
-    ensure!(tests(filter.as_deref().as_slice()).status()?.success(), "some tests failed");
-    if filter.is_none() {
-        eprintln!("The drain tests again, with Decant in place of Kubernetes' disruption controller");
-        let mut again = tests(&DRAIN_TESTS);
-        let mut again = again.env(decant_sandbox::DISRUPTION_VARIABLE, build(Profile::Dev)?).spawn()?;
-        // Both mostly wait, so they run side by side.
-        let soaked = soak(0..6);
-        ensure!(again.wait()?.success(), "some tests failed");
-        soaked?;
-    }
-    Ok(())
-}
-
-fn soak(seeds: std::ops::Range<u64>) -> Result<()> {
-    // A copy, so that a build meanwhile does not change what is being tested.
-    let folder = tempfile::tempdir()?;
-    let decant = folder.path().join("decant");
-    std::fs::copy(build(Profile::Dev)?, &decant)?;
-    decant_sandbox::soak::run(&decant, seeds, Path::new("target/soak"))
 }

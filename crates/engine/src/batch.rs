@@ -93,7 +93,7 @@ impl BatchRun {
             return Ok(NextRequest::Write { action: Arc::clone(action), version: None });
         };
         if check.intent().is_some_and(|intent| !intent.leaves_time_to_evict(now)) {
-            return Err(Refusal::Contradicted("our intent to evict it has run out"));
+            return Err(Refusal::Contradicted("Decant's intent to evict it has expired"));
         }
         self.forget_old_read(now);
         let version = match &mut self.read {

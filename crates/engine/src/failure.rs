@@ -112,7 +112,7 @@ impl Failure {
             Outcome::Refused(Refusal::Contradicted(objection)) => {
                 (Code::WriteFailed, format!("each fresh read shows that {objection}"))
             }
-            _ => (Code::WriteFailed, "it changed each time before our write".to_owned()),
+            _ => (Code::WriteFailed, "it changed each time before Decant's write".to_owned()),
         };
         Some(match self.missing_grant() {
             Some(remedy) => Finding::new(code, Severity::Waiting, object.clone(), message, remedy),

@@ -242,7 +242,7 @@ impl Precondition {
 
     fn when_broken(&self) -> &'static str {
         match self {
-            Self::Declared(_) => "our intent to evict it is gone",
+            Self::Declared(_) => "Decant's intent to evict it is gone",
             Self::Slack { .. } => "too few of its siblings serve",
             Self::ComesBack { .. } => "its replacement could no longer start",
             Self::ClaimsKept(_) => "one of its claims has been deleted",
@@ -254,12 +254,12 @@ impl Precondition {
             Self::BudgetClosed => "its budget has opened or changed",
             Self::Ending(_) => "its handover must end another way",
             Self::Surging => "its surge has ended",
-            Self::NotSurging => "its workload is in a surge",
+            Self::NotSurging => "its workload is being scaled up for a move",
             Self::MayScaleBack => "its extra pods are still needed",
-            Self::Guards(_) => "a guard holds it back",
+            Self::Guards(_) => "one of the recovery's guards forbids it",
             Self::OnlyPods(_) => "it is uncordoned, or has a pod that Decant's watch has not shown",
             Self::MayGoDown(_) => "it may not go down, for a reason that Decant's watch has not shown",
-            Self::OnlyMarks { .. } => "it has marks that Decant's watch has not shown",
+            Self::OnlyMarks { .. } => "it has annotations that Decant's watch has not shown",
         }
     }
 }

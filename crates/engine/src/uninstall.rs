@@ -54,7 +54,7 @@ fn removal(object: &Object, now: Timestamp) -> Option<Action> {
         meta.deleted.is_none().then_some(action)
     };
     let unmarking =
-        |action: Action| Action { kind: ActionKind::Unmarked, ..action.with_message("marks removed") };
+        |action: Action| Action { kind: ActionKind::Unmarked, ..action.with_message("annotations removed") };
     match object {
         Object::Budget(budget) if budget.is_standing() => deletion(),
         Object::Scaler(scaler) if is_discovered(scaler) => deletion(),

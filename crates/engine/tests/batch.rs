@@ -158,7 +158,7 @@ fn a_follower_is_skipped_unless_the_write_before_it_is_known_to_be_made() {
 
 #[test]
 fn nothing_is_sent_that_a_fresh_read_contradicts() {
-    let intent_is_gone = Refusal::Contradicted("our intent to evict it is gone");
+    let intent_is_gone = Refusal::Contradicted("Decant's intent to evict it is gone");
     let no_slack = Refusal::Contradicted("too few of its siblings serve");
     let cases: [(&str, Edit, Refusal); 7] = [
         (
@@ -216,7 +216,7 @@ fn a_failed_read_is_not_repeated_and_holds_back_only_the_checked_writes() {
 
 #[test]
 fn nothing_is_sent_in_the_last_five_seconds_of_an_intent() {
-    let run_out = Outcome::from(Refusal::Contradicted("our intent to evict it has run out"));
+    let run_out = Outcome::from(Refusal::Contradicted("Decant's intent to evict it has expired"));
     let cases: [(&str, u64, u64, &[&str], Outcome); 4] = [
         ("time is left", 14, 0, &["list web-0", "write web-0"], Outcome::Done),
         ("too close to its end", 15, 0, &[], run_out.clone()),

@@ -93,7 +93,7 @@ catalogue! {
          expects none."
         => "Use `maxUnavailable: 1`.";
     BudgetZero "budget-zero":
-        "`maxUnavailable: 0` or `minAvailable: 100%`, which can mean \"never move this\"."
+        "The budget has `maxUnavailable: 0` or `minAvailable: 100%`, which can mean \"never move this\"."
         => "For a Deployment, consent with `--allow-zero-budgets` or `decant.dev/surge: handover`. Otherwise \
             relax the budget.";
     ClaimTerminating "claim-terminating":
@@ -102,8 +102,8 @@ catalogue! {
         => "Set the volume's reclaim policy to `Retain`, or accept the loss with both `--force` and `--downtime any`.";
     CommandFailed "command-failed":
         "In a roll, `--exec` failed or outlasted `--node-timeout`, or `--check` did not pass within that time. No \
-         further node starts. If `--before` fails, only its node is passed over. Also a NodeDrain's checks that \
-         did not pass in time, and an order to reboot that no agent took."
+         further node starts. If `--before` fails, only its node is passed over. The code is also used when a NodeDrain's \
+         checks did not pass in time, or no agent took an order to reboot."
         => "Read the command's output, fix the cause, and run the roll again.";
     DeadlineOverride "deadline-override":
         "The node will be gone by a deadline, so something that would have kept the pod was set aside: `maxSurge`, \
@@ -121,11 +121,11 @@ catalogue! {
         => "Read the webhook's message. Many move the pod themselves after refusing.";
     ExtraPodLimit "extra-pod-limit":
         "As many extra pods are running as `--max-extra-pods` or `maxSurge` allows, and none of those moves is ending. \
-         Also a scale surge that is larger than `--max-extra-pods`."
+         It is also reported when one scale surge is larger than `--max-extra-pods`."
         => "Run `decant restore --all`, or raise the limit.";
     FitUnknown "fit-unknown":
-        "Whether the replacement finds room cannot be told: another scheduler, scheduling gates, device claims, \
-         or objects that could not be read."
+        "Decant cannot tell whether the replacement will find room. The pod has another scheduler, scheduling gates \
+         or device claims, or some objects could not be read."
         => "None needed. The scheduler has the last word during the drain.";
     HardSpread "hard-spread":
         "Required anti-affinity, or a `DoNotSchedule` spread, keeps the workload's pods on separate nodes. With no \
@@ -140,7 +140,7 @@ catalogue! {
          `--downtime any` or a deadline, where this is a `warning`."
         => "Read the commands, and allow them with `--hooks`, or with the chart's `hooks.namespaces`.";
     JobInterrupted "job-interrupted":
-        "A Job's running pod is evicted, and its work so far is lost. Short of `--downtime any`, that is done only \
+        "A Job's running pod is evicted, and its work so far is lost. Unless `--downtime` is `any`, Decant does that only \
          if the Job will try again, or could not be read."
         => "Let it finish, with `--wait-for` or `decant.dev/drain: wait`.";
     LastEndpoint "last-endpoint":
@@ -152,8 +152,8 @@ catalogue! {
          is evicted (`warning`) or kept (`blocking`)."
         => "Run a second replica, if it keeps no data or replicates it, or accept the outage with `--downtime`.";
     LeftUnfinished "left-unfinished":
-        "A move or a roll is on record, and no Decant process is seeing to it. It is a `warning` for a leaving node \
-         whose pods nothing holds, and none of which is leaving."
+        "A move or a roll has begun, and no Decant process is working on it. It is a `warning` for a leaving node \
+         whose pods are not being evicted, though nothing prevents that."
         => "Run the drain or the roll again, or undo it with `decant restore`.";
     LowerMemberDown "lower-member-down":
         "An `OrderedReady` StatefulSet recreates no member while a lower one is not Ready."
@@ -161,7 +161,7 @@ catalogue! {
     MoveTogether "move-together":
         "Pods on one node share a ReadWriteOnce claim, or must run beside each other, so none can start elsewhere \
          until all have gone. One of them may not go, so all stay."
-        => "Clear what holds the other pod, or accept the outage with `--downtime any`.";
+        => "Fix what blocks the other pod, or accept the outage with `--downtime any`.";
     NoMajority "no-majority":
         "Without the pod, a StatefulSet of three or more that has no budget would fall below a majority. `--downtime` \
          decides whether it is evicted (`warning`) or kept (`blocking`)."
@@ -178,8 +178,8 @@ catalogue! {
         "No staying node can take the replacement. That is not final where a node autoscaler runs."
         => "Add a node that suits the pod, or relax the constraint that the message names.";
     NoSecondCopy "no-second-copy":
-        "The replacement cannot start before the pod goes: `Recreate`, `maxSurge: 0`, a ReadWriteOnce claim, a kind \
-         that has not opted in, or the pod's own anti-affinity. It is `blocking` when the budget has no slack either."
+        "The replacement cannot start before the pod goes, because of `Recreate`, `maxSurge: 0`, a ReadWriteOnce claim, a kind \
+         that has not opted in, or the pod's own anti-affinity. It is `blocking` when the budget allows no eviction either."
         => "Allow a second copy, or let the budget tolerate one missing pod.";
     NodeDown "node-down":
         "A roll or a NodeDrain took the node down, and has not seen it come back. It stays cordoned, and counts as down \
@@ -191,11 +191,11 @@ catalogue! {
         => "Fix what the message names. A node that is to stay down can be annotated `decant.dev/skip=true`.";
     NodeLeftOut "node-left-out":
         "The node was not rolled: someone else had cordoned it, it has `decant.dev/skip`, another roll took it, or it \
-         was deleted."
+         was deleted. A policy also leaves out a node whose turn is blocked."
         => "Roll it by name. It then stays cordoned, if someone else had cordoned it.";
     NodeNotBack "node-not-back":
         "In a roll, the node did not become Ready, or did not reboot, within `--node-timeout`, and it stays cordoned. \
-         Also a node that has to be Ready before the next may start."
+         It is also reported for a node that has to be Ready before the next may start."
         => "Fix the node, and run the roll again.";
     NodeReopened "node-reopened":
         "The node was uncordoned, or registered again, while it was down. Decant cordoned it again, and moved any pod \
@@ -224,8 +224,8 @@ catalogue! {
          its Job for good. It is `blocking` after `--wait-timeout`."
         => "Raise `--wait-timeout`, or end the pod yourself.";
     PodDoNotDisrupt "pod-do-not-disrupt":
-        "The pod bears Karpenter's, cluster-autoscaler's or Cluster API's mark against disruption. One that will \
-         finish is waited for. A replica never does, so its move needs consent."
+        "The pod has Karpenter's, cluster-autoscaler's or Cluster API's mark against disruption. Decant waits for \
+         a pod that will finish. A replica never finishes, so its move needs consent."
         => "Let the pod finish, consent with `decant.dev/downtime` or `--downtime any`, or remove the mark.";
     PodEmptyDir "pod-empty-dir":
         "The pod has an `emptyDir` volume, whose data goes with it. It is `info` once the owner has named the volume \
@@ -294,7 +294,7 @@ catalogue! {
     RecoveryTooEarly "recovery-too-early":
         "The node has not been seen missing for `--volume-grace`, the claim is under a minute old, or an \
          `OrderedReady` StatefulSet has a lower member that is not Ready."
-        => "Wait. Naming the claim to `decant volumes recover` stands for the grace period.";
+        => "Wait. Or name the claim to `decant volumes recover`, which skips the grace period.";
     ReplacementNotReady "replacement-not-ready":
         "A replacement has not started serving. One that needs what the old pod holds, such as a lease, never will."
         => "Look at the replacement. If two copies cannot run, set `decant.dev/surge: none`.";
@@ -340,8 +340,8 @@ catalogue! {
         "A replaced claim's volume is still there: it is `Retain`, or its deleter ran on the lost node."
         => "Delete the PersistentVolume once the disk is gone for good.";
     VolumePinned "volume-pinned":
-        "The pod's volume can be reached from no staying node, so the pod is down until its node is back. Also a claimed \
-         local volume that no pod uses now."
+        "The pod's volume can be reached from no staying node, so the pod is down until its node is back. It is also \
+         reported for a claimed local volume that no pod uses now."
         => "Move the data, or accept the outage.";
     VolumeStranded "volume-stranded":
         "The claim's data is on the disk of a node that no longer exists, so its pod cannot be scheduled."
@@ -351,7 +351,7 @@ catalogue! {
          is then evicted without one, which is safe only while no other Decant process moves its siblings."
         => "Read its message: it names the permission, policy or webhook at fault.";
     WriteUndone "write-undone":
-        "Decant has made the same write four times running, since something keeps undoing it. It now waits longer \
+        "Decant has made the same write four times in a row, since something keeps undoing it. It now waits longer \
          before each further try, up to five minutes."
         => "Have the other controller leave that field alone.";
 }

@@ -72,6 +72,7 @@ impl Layout {
             Nodes::Real { hub } => format!(
                 "bind-address=0.0.0.0
                 advertise-address={hub}
+                allow-privileged=true
                 kubelet-preferred-address-types=InternalIP"
             ),
         };

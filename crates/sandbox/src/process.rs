@@ -29,8 +29,6 @@ pub struct Guarded(Child, Command);
 pub struct Usage {
     pub cpu_seconds: f64,
     pub peak_mib: f64,
-    /// The resident pages of its own program and libraries, which count towards the peak.
-    pub program_mib: f64,
 }
 
 impl Guarded {
@@ -87,11 +85,7 @@ impl Guarded {
             let kib: f64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
             Some(kib / 1024.0)
         };
-        Some(Usage {
-            cpu_seconds: ticks / TICKS_PER_SECOND,
-            peak_mib: mib("VmHWM:")?,
-            program_mib: mib("RssFile:")?,
-        })
+        Some(Usage { cpu_seconds: ticks / TICKS_PER_SECOND, peak_mib: mib("VmHWM:")? })
     }
 
     /// Starts it again, if it has exited.

@@ -1356,7 +1356,7 @@ spec:
                 items:
                   properties:
                     message:
-                      description: Why it is due, or why it is not being seen to.
+                      description: Why it is due, or why it has been passed over.
                       type: string
                     name:
                       type: string

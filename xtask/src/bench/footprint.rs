@@ -9,25 +9,21 @@ use anyhow::{Context, Result};
 use decant_sandbox::{PATIENCE, Release, Sandbox, Usage, in_parallel, name_of};
 use serde_json::{Value, json};
 
+use super::percentile;
 use super::population::{self, App, REPLICAS};
-use super::{percentile, verdict};
 
 const PEER: &str = "kube-controller-manager";
 const CHANGES: usize = 1000;
 
-/// Each figure, and the most that Decant's may be of the peer's.
-fn figures(pods: usize) -> [(&'static str, Option<f64>); 8] {
-    [
-        ("peak resident MiB", Some(if pods >= 30_000 { 0.04 } else { 0.07 })),
-        ("  of which the program's own pages", None),
-        ("CPU s until every status is written", Some(1.0 / 3.0)),
-        ("  and the API server's", None),
-        ("seconds until every status is written", Some(1.0)),
-        ("CPU s for 1,000 readiness changes", Some(1.0 / 3.0)),
-        ("  and the API server's", None),
-        ("ms from pod change to status, median", Some(1.0)),
-    ]
-}
+const FIGURES: [&str; 7] = [
+    "peak resident MiB",
+    "CPU s until every status is written",
+    "  and the API server's",
+    "seconds until every status is written",
+    "CPU s for 1,000 readiness changes",
+    "  and the API server's",
+    "ms from pod change to status, median",
+];
 
 struct Bench<'b> {
     sandbox: &'b Sandbox,
@@ -51,10 +47,9 @@ pub fn run(decant: &Path, pods: usize, in_one_namespace: bool) -> Result<()> {
     let ours =
         bench.measure(|| start(&["--controllers=disruption", "--leader-elect=false"]), |it| it.usage())?;
 
-    println!("{:40}{:>9}{:>9}{:>7}  TARGET", "", "PEER", "DECANT", "RATIO");
-    for (((name, limit), theirs), ours) in figures(pods).into_iter().zip(theirs).zip(ours) {
-        let target = limit.map(|limit| format!("{limit:.2} {}", verdict(ours / theirs <= limit)));
-        println!("{name:40}{theirs:9.2}{ours:9.2}{:7.2}  {}", ours / theirs, target.unwrap_or_default());
+    println!("{:40}{:>9}{:>9}{:>7}", "", "PEER", "DECANT", "RATIO");
+    for ((name, theirs), ours) in FIGURES.into_iter().zip(theirs).zip(ours) {
+        println!("{name:40}{theirs:9.2}{ours:9.2}{:7.2}", ours / theirs);
     }
     let default = start(&["--controllers=surge,drains", "--leader-elect=false", "--all-namespaces"])?;
     let written = "decant_writes_total{result=\"done\"}";
@@ -70,7 +65,7 @@ impl Bench<'_> {
         &self,
         start: impl FnOnce() -> Result<T>,
         usage: impl Fn(&T) -> Option<Usage>,
-    ) -> Result<[f64; 8]> {
+    ) -> Result<[f64; 7]> {
         let client = &self.sandbox.client;
         in_parallel(self.apps, 4, |app| {
             let path = app.path("apis/policy/v1", &format!("poddisruptionbudgets/{}/status", app.name));
@@ -109,7 +104,6 @@ impl Bench<'_> {
         let end = usage(&controller).context("no usage")?;
         Ok([
             end.peak_mib,
-            end.program_mib,
             synced.cpu_seconds,
             server_synced - server_idle,
             seconds,

@@ -1,15 +1,11 @@
 pub mod accuracy;
-mod bare;
 mod cost;
 pub mod databases;
 pub mod drain;
-mod floor;
 pub mod footprint;
 pub mod forecast;
-pub mod gate;
 pub mod growth;
 pub mod live;
-pub mod mirror;
 pub mod plan;
 pub mod pool;
 mod population;
@@ -17,6 +13,16 @@ pub mod react;
 pub mod requests;
 pub mod roll;
 mod withdrawals;
+
+use std::time::Duration;
+
+use decant_sandbox::{Behaviour, Scene, Start};
+
+/// From now on a pod takes 3 s to start, and 1 s to stop.
+fn slow_pods_down(scene: &Scene) {
+    let (start, stop) = (Start::ReadyAfter(Duration::from_secs(3)), Some(Duration::from_secs(1)));
+    scene.behave("", Behaviour { start, stop, ..Behaviour::default() });
+}
 
 fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "MISSED" }

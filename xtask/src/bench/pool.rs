@@ -1,14 +1,13 @@
-//! Retiring 10 of 20 nodes: one NodeDrain, beside kubectl drain on each node in turn, and a bare drainer.
+//! Retiring 10 of 20 nodes: one NodeDrain, beside kubectl drain on each node in turn.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use decant_sandbox::{App, Release, Sandbox, Scene, succeed};
 use serde_json::json;
 
-use super::bare::BareDrainer;
-use super::floor::{self, Setting};
+use super::slow_pods_down;
 
 const NODES: usize = 10;
 const APPS: usize = 20;
@@ -20,10 +19,8 @@ pub fn run(decant: &Path) -> Result<()> {
         "{APPS} Deployments of {REPLICAS} pods under maxUnavailable: 1, on {NODES} of {} nodes",
         2 * NODES
     );
-    println!(
-        "TOOL                      SECONDS  CONTROL PLANE CPU  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD"
-    );
-    let scene = set_up(Setting::Defaults)?;
+    println!("TOOL                      SECONDS  POD RESTARTS  LOWEST READY  APPS THAT LOST A READY POD");
+    let scene = set_up()?;
     measure("kubectl", &scene, || {
         for node in old_nodes() {
             succeed(scene.sandbox.kubectl().args(["drain", &scene.node_name(&node)]));
@@ -31,31 +28,15 @@ pub fn run(decant: &Path) -> Result<()> {
     });
     drop(scene);
 
-    for setting in Setting::ALL {
-        let policy = setting.policy();
-        let scene = set_up(setting)?;
+    for withdraw in ["5s", "0s"] {
+        let scene = set_up()?;
         let operator = Release::install(scene.sandbox.clone(), &["replicas=0"]).start(decant, &[]);
         operator.await_log("leading");
-        let times = old_nodes().map(|node| floor::of_node(&scene, &node, &policy, REPLICAS));
-        let floor = floor::in_turn(times, PARALLEL);
-
         let retiring = json!({"matchLabels": {"retiring": scene.name}});
-        let spec = json!({"nodeSelector": retiring, "maxParallel": PARALLEL, "withdraw": policy.withdraw});
-        let time = measure(&format!("NodeDrain, {}", setting.name()), &scene, || {
+        let spec = json!({"nodeSelector": retiring, "maxParallel": PARALLEL, "withdraw": withdraw});
+        measure(&format!("NodeDrain, withdraw: {withdraw}"), &scene, || {
             scene.await_condition(&scene.add_node_drain("pool", spec), "Drained");
         });
-        floor::report(time, floor);
-        drop(operator);
-        drop(scene);
-
-        if setting != Setting::Defaults {
-            let scene = set_up(setting)?;
-            let drainer = BareDrainer::new(&scene, &apps(), policy, REPLICAS);
-            let nodes: Vec<_> = old_nodes().collect();
-            let bare =
-                measure(&format!("bare, {}", setting.name()), &scene, || drainer.drain(&nodes, PARALLEL));
-            floor::report_beside_bare(time, bare);
-        }
     }
     Ok(())
 }
@@ -69,25 +50,22 @@ fn apps() -> Vec<App> {
     (0..APPS).map(|number| app(number).max_surge("100%").with_service()).collect()
 }
 
-fn set_up(setting: Setting) -> Result<Scene> {
+fn set_up() -> Result<Scene> {
     let scene = Scene::new(Sandbox::start()?, "bench");
     scene.add_pools(NODES, &apps());
-    setting.apply(&scene);
+    slow_pods_down(&scene);
     Ok(scene)
 }
 
-fn measure(tool: &str, scene: &Scene, retire: impl FnOnce()) -> Duration {
+fn measure(tool: &str, scene: &Scene, retire: impl FnOnce()) {
     let observer = scene.observe();
-    let cpu_before = floor::control_plane_seconds(scene);
     let started = Instant::now();
     retire();
     let time = started.elapsed();
-    let cpu = floor::control_plane_seconds(scene) - cpu_before;
 
     let restarts: usize = apps().iter().map(|app| observer.created(&app.name)).sum();
     let lowest = observer.lowest_ready();
     let least = lowest.values().min().unwrap_or(&0);
     let harmed = lowest.values().filter(|ready| **ready < REPLICAS).count();
-    println!("{tool:26}{:<9.1}{cpu:<19.1}{restarts:<14}{least:<14}{harmed}", time.as_secs_f64());
-    time
+    println!("{tool:26}{:<9.1}{restarts:<14}{least:<14}{harmed}", time.as_secs_f64());
 }

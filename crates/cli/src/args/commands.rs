@@ -37,7 +37,7 @@ pub struct Cli {
 pub enum Command {
     /// Cordon and empty nodes, starting each pod's replacement first
     Drain(DrainArgs),
-    /// Take each node in its turn: drain it, run a command, wait until it is back, and uncordon it
+    /// Drain each node in turn, run a command on it, and wait until it is back
     Roll(Box<RollArgs>),
     /// Finish or undo the moves in flight, and lift the cordons that Decant set
     Restore(RestoreArgs),
@@ -47,28 +47,28 @@ pub enum Command {
     Cordon(CordonArgs),
     /// Mark nodes as schedulable, whoever cordoned them
     Uncordon(CordonArgs),
-    /// Say what a drain would do and what would block it, from reads alone
+    /// Say what a drain would do and what would block it, without changing anything
     Plan(PlanArgs),
-    /// Play a whole upgrade in advance: who goes down, who blocks, how long it takes, and which nodes to add
+    /// Simulate a whole upgrade: what goes down, what blocks, and how long it takes
     Forecast(Box<ForecastArgs>),
     /// Show the nodes that are leaving, who is draining each, and what holds that drain
     Status(ReportArgs),
-    /// Find what would block a drain, or take a workload down in one, in manifests alone
+    /// Check manifests for what would block a drain or cause an outage
     Lint(LintArgs),
     /// Show each budget's computed and stored status, and what is wrong with it
     Budgets(BudgetsArgs),
-    /// List the claims that are stranded on a lost node's disk, and what keeps each from being replaced
+    /// List or replace the claims that are stranded on a lost node's disk
     Volumes(VolumesArgs),
     /// Record which workloads are add-ons, and compare with that record
     #[command(subcommand)]
     Baseline(BaselineCommand),
     /// Show which nodes hold only add-ons, and whether the cluster has any demand
     Idle(IdleArgs),
-    /// Write what decisions need to standard output, for -f
+    /// Print a snapshot of the cluster, which other commands read with -f
     Snapshot,
-    /// Unblock the drains that others start, from inside the cluster
+    /// Run in the cluster: help other tools' drains, and run NodeDrains and policies
     Operator(Box<OperatorArgs>),
-    /// Report when this node needs a reboot, and reboot it when a MaintenancePolicy orders that
+    /// Run on a node: report that it needs a reboot, and reboot it when ordered
     Agent(AgentArgs),
     /// Run a command in the host's mount namespace, for the agent
     #[command(hide = true)]
@@ -106,7 +106,7 @@ pub struct DrainArgs {
     /// How many nodes to empty at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     parallel: u16,
-    /// Why, for whoever finds the nodes cordoned; it is kept on each with your name
+    /// Why the nodes are drained; it is stored on each node with your user name
     #[arg(long, value_name = "TEXT", value_parser = reason)]
     pub reason: Option<String>,
     #[command(flatten)]
@@ -114,7 +114,7 @@ pub struct DrainArgs {
     /// Print the plan and change nothing; server also asks admission about the cordons and handovers
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_value = "none", default_missing_value = "client", ignore_case = true)]
     pub dry_run: DryRun,
-    /// Output format; wide tells each step of each pod, json is one event a line, and kubectl is kubectl's lines and exit statuses
+    /// Output format; wide shows each step of each pod, json is one event a line, and kubectl is kubectl's lines and exit statuses
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: DrainFormat,
     #[command(flatten)]
@@ -139,7 +139,7 @@ pub struct CordonArgs {
 pub struct RestoreArgs {
     #[command(flatten)]
     pub targets: Targets,
-    /// Every node on which Decant has left anything
+    /// Every node on which Decant has left a cordon, a taint or an annotation
     #[arg(long)]
     pub all: bool,
     /// End the moves only, and leave the nodes cordoned
@@ -151,7 +151,7 @@ pub struct RestoreArgs {
     /// Only delete the budgets that the protect controller made, once that is turned off
     #[arg(long, conflicts_with_all = ["keep_cordons", "uninstall", "output"])]
     pub standing_budgets: bool,
-    /// Output format; wide tells each step of each pod, json is one event a line
+    /// Output format; wide shows each step of each pod, json is one event a line
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
 }

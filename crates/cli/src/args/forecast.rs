@@ -83,7 +83,7 @@ struct AssumptionArgs {
     /// How much longer a Job runs, once a drain waits for it
     #[arg(long, value_name = "DURATION", default_value_t = Times::DEFAULT.job, value_parser = period_between(0, DAY))]
     job_time: Period,
-    /// How often to play the upgrade, with other luck in placement each time; by default from 64 for a small cluster down to 2
+    /// How often to play the upgrade, with random variation in placement each time; by default from 64 for a small cluster down to 2
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     plays: Option<u16>,
     /// Let pods become Ready only at multiples of this, which is faster to play; by default from 0 for a small cluster up to 30s

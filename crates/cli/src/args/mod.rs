@@ -5,6 +5,7 @@ mod commands;
 mod connection;
 mod examples;
 mod forecast;
+mod help;
 mod idle;
 mod lint;
 mod operator;
@@ -36,5 +37,5 @@ pub use self::targets::Targets;
 pub use self::volumes::{RecoverArgs, VolumesArgs, VolumesCommand};
 
 pub fn definition() -> clap::Command {
-    examples::add_to(Cli::command(), "")
+    examples::add_to(help::arrange(Cli::command()), "")
 }

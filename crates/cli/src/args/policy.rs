@@ -11,7 +11,6 @@ use super::values::{pod_selector, positive_period, switch, withdrawal};
 
 #[derive(Args)]
 #[allow(clippy::duplicated_attributes, reason = "each names another argument")]
-#[command(next_help_heading = "Policy")]
 #[command(
     mut_arg("force", switch),
     mut_arg("delete_emptydir_data", switch),
@@ -26,7 +25,7 @@ pub struct PolicyArgs {
     /// The outages to accept: never, brief (those that end when the pod is back) or any [default: never, but a terminal asks]
     #[arg(long, value_name = "WHEN")]
     downtime: Option<Downtime>,
-    /// When a drain is done: once the nodes are empty, or once every workload is replaced too; with replaced, no ready pod goes that cannot come back
+    /// End once the nodes are empty, or once every workload is replaced too; replaced also evicts no ready pod that cannot start again
     #[arg(long, value_name = "STATE", default_value_t = Policy::default().until)]
     until: Until,
     /// Hand over pods under maxUnavailable: 0 or minAvailable: 100%
@@ -65,7 +64,7 @@ pub struct PolicyArgs {
     /// Move only the pods with these labels
     #[arg(long, value_name = "SELECTOR")]
     pod_selector: Option<Selector>,
-    /// Let the pods with these labels finish by themselves, for up to --ready-timeout; repeat for more
+    /// Let the pods with these labels finish by themselves, for up to --wait-timeout; repeat for more
     #[arg(long, value_name = "SELECTOR", value_parser = pod_selector)]
     wait_for: Vec<Selector>,
     /// Move the pods with these labels only once their node's other pods have ended; repeat for more

@@ -39,7 +39,7 @@ pub struct RollArgs {
     /// Run this until it passes, before each node goes down and once it is back
     #[arg(long, value_name = "COMMAND", value_parser = script)]
     check: Option<String>,
-    /// Why, for whoever finds the nodes cordoned; it is kept on each with your name
+    /// Why the nodes are rolled; it is stored on each node with your user name
     #[arg(long, value_name = "TEXT", value_parser = reason)]
     pub reason: Option<String>,
     /// Start nodes only within this, such as '0 22 * * 1-5=6h', in UTC unless it begins with TZ=ZONE; repeat for more
@@ -55,7 +55,7 @@ pub struct RollArgs {
     /// Print the rehearsal and change nothing
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_value = "none", default_missing_value = "client", action = clap::ArgAction::Set, value_parser = PossibleValuesParser::new(["none", "client"]).map(|mode| mode == "client"))]
     pub dry_run: bool,
-    /// Output format; wide tells each step of each pod, json is one event a line
+    /// Output format; wide shows each step of each pod, json is one event a line
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
     #[command(flatten)]

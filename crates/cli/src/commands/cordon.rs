@@ -91,7 +91,7 @@ async fn apply(api: &Api, mut node: Node, change: Change, dry_run: DryRun) -> Re
             failure => bail!("{}", failure.error().unwrap_or("the write was refused")),
         }
     }
-    bail!("it changed each time before our write")
+    bail!("it changed each time before Decant's write")
 }
 
 /// False if its pods may not be listed.

@@ -30,7 +30,7 @@ pub(super) async fn mirror_nodes(connection: &ConnectionArgs) -> Result<Mirror> 
     match scope::require(&mirror, [(Kind::Node, Scope::All)].into()).await {
         Ok(()) => Ok(mirror),
         Err(missing @ AccessError::Missing(_)) => bail!(
-            "{missing}. Decant watches the nodes, their pods, and those pods' owners, budgets, Services and volumes; the manual's page on permissions has the list"
+            "{missing}. Decant watches the nodes, their pods, and those pods' owners, budgets, Services and volumes; docs/reference/permissions.md has the list"
         ),
         Err(error) => Err(error.into()),
     }

@@ -73,7 +73,7 @@ impl Board {
         let bar = "█".repeat(filled) + &"░".repeat(BAR_WIDTH - filled);
         let left = match self.time_left(nodes, elapsed) {
             Some(left) => format!("about {left} left"),
-            None => "the first node will tell the time left".to_owned(),
+            None => "the time left is known after the first node".to_owned(),
         };
         let limit = self.limit.as_ref().map(|limit| format!("; {}", printable(limit))).unwrap_or_default();
         let headline = format!("{bar} {rolled} of {} rolled in {elapsed}; {left}{limit}", nodes.len());
@@ -125,7 +125,7 @@ pub fn resumption(
     }
     if *is_corrected {
         lines.push(
-            "That run failed, so this --exec is taken for its correction, and does not run on those nodes."
+            "That run failed, so this --exec counts as its correction, and does not run on those nodes."
                 .to_owned(),
         );
     }

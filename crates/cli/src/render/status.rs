@@ -37,7 +37,7 @@ pub fn text(status: &Status, now: Timestamp, wide: bool) -> String {
         status.nodes.iter().filter_map(drained_by).map(|line| paragraph("", &line)).collect();
     for DownNode { name, owner, remedy, .. } in &status.down {
         let line = format!(
-            "{name} is down in {owner}. Should that never end, see that the machine is sound, and run:"
+            "{name} is down in {owner}. If it does not finish, check that the machine is sound, and run:"
         );
         drainers += &paragraph("", &line);
         drainers += &format!("    {}\n", printable(&remedy.parts().0));
@@ -64,15 +64,13 @@ fn headline(status: &Status) -> String {
     let unattended =
         unattended.filter(|it| matches!(it.state, DueState::PassedOver | DueState::Recurring)).count();
     let (style, word, rest) = match status.verdict {
-        Verdict::Ready if not_ready > 0 => (
-            CAUTION,
-            "Degraded:",
-            format!("{leaving}, and the cluster is without {}.", count(not_ready, "node")),
-        ),
+        Verdict::Ready if not_ready > 0 => {
+            (CAUTION, "Degraded:", format!("{leaving}, and {} cannot be used.", count(not_ready, "node")))
+        }
         Verdict::Ready if unattended > 0 => (
             CAUTION,
             "Passed over:",
-            format!("{leaving}, and a policy has not seen to {}.", count(unattended, "node")),
+            format!("{leaving}, and a policy has passed over {}.", count(unattended, "node")),
         ),
         Verdict::Ready if status.nodes.is_empty() => (GOOD, "Clear:", format!("{leaving}.")),
         Verdict::Ready if status.nodes.iter().any(|node| !node.findings.is_empty()) => {

@@ -36,7 +36,7 @@ pub(super) fn message(
     let work = work(action_counts, evictions);
     let account = match state_of_nodes {
         Some(state) => format!("{state} after {elapsed}; {work}."),
-        None => format!("no node carries Decant's marks; {work}."),
+        None => format!("no node has Decant's cordon or annotations; {work}."),
     };
     let not_back = join(conclusion.not_back.iter().map(NotBack::summary), ", ");
     let outages = outages(&conclusion.outages);

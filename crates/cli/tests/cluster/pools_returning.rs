@@ -9,7 +9,7 @@ const NODES: [&str; 3] = ["a", "b", "c"];
 
 /// The code block of the manual that contains these words.
 fn from_the_manual(words: &str) -> &'static str {
-    let blocks = include_str!("../../../../docs/rolling.md").split("```").skip(1).step_by(2);
+    let blocks = include_str!("../../../../docs/reference/node-drains.md").split("```").skip(1).step_by(2);
     let block = blocks.into_iter().find(|block| block.contains(words)).unwrap();
     block.split_once('\n').unwrap().1
 }

@@ -140,11 +140,14 @@ fn the_baseline_opens_whole_and_its_hashes_still_match() {
 
 #[test]
 fn every_finding_code_is_still_documented() {
-    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/findings.md");
+    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/findings.md");
     let page = fs::read_to_string(page).unwrap();
     let codes: Vec<String> = serde_json::from_value(fixture("finding-codes.json")).unwrap();
     for code in codes {
-        assert!(page.contains(&format!("# `{code}`\n")), "{code} has no heading in docs/findings.md");
+        assert!(
+            page.contains(&format!("# `{code}`\n")),
+            "{code} has no heading in docs/reference/findings.md"
+        );
     }
 }
 

@@ -158,7 +158,7 @@ pub(crate) fn tidy(view: &ClusterView<'_>, node: &Node) -> Option<Action> {
         let marks = [keys::CORDONED, keys::DRAINED_BY, keys::DRAIN_TURN];
         patch = marks.into_iter().fold(patch, |patch, mark| without(node, mark, patch));
     }
-    let message = if node.has_taint(keys::QUEUED) { "no longer queued" } else { "marks removed" };
+    let message = if node.has_taint(keys::QUEUED) { "no longer queued" } else { "annotations removed" };
     (!patch.is_empty()).then(|| Action::on_node(ActionKind::Unmarked, node, patch).with_message(message))
 }
 
@@ -186,7 +186,7 @@ fn reopening(node: &Node, patch: Patch) -> Option<Action> {
     if node.has_our_cordon() {
         patch = patch.set(UNSCHEDULABLE, Value::Null);
     }
-    let message = if node.has_our_cordon() { "uncordoned" } else { "marks removed" };
+    let message = if node.has_our_cordon() { "uncordoned" } else { "annotations removed" };
     (!patch.is_empty()).then(|| Action::on_node(ActionKind::Restored, node, patch).with_message(message))
 }
 

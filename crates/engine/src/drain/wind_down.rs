@@ -152,7 +152,7 @@ fn still_marked(action: &Action) -> Finding {
         Code::WriteFailed,
         Severity::Blocking,
         action.object.clone(),
-        "it may still carry our marks",
+        "it may still have Decant's annotations",
         remedy,
     )
 }

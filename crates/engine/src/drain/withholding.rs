@@ -185,7 +185,7 @@ impl<'a> Withholding<'_, 'a> {
         let is_owned = |pod: &Pod| pod_rules::owner_among(self.pods, pod).is_some();
         let others = || self.pods.iter().filter(|other| !is_owned(other));
         if is_owned(pod) {
-            Some("it outlasts the pod that owns it")
+            Some("it goes after the pod that owns it")
         } else if is_told_to(pod) && !others().all(|other| is_told_to(other)) {
             Some("it goes once the node's other pods have ended")
         } else if is_late(pod) && !others().all(|other| is_late(other)) {

@@ -215,11 +215,11 @@ pub(super) fn trouble_behind(
             Some(held(
                 done,
                 Code::NodeNotBack,
-                "it is not Ready: it has had its turn, and the next node could fare the same",
+                "it is not Ready: it has had its turn, and the same could happen to the next node",
             ))
         } else if !done.is_tidy {
             // Until then, the next run would count it as out.
-            Some(held(done, Code::WriteFailed, "the end of its turn has not been recorded"))
+            Some(held(done, Code::WriteFailed, "Decant has not yet recorded the end of its turn"))
         } else {
             None
         }

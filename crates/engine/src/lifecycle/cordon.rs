@@ -90,8 +90,8 @@ impl Cordon {
             return Err(failure);
         }
         let remedy = Remedy::decant(format!("uncordon {}", shell_word(&node.meta.name)))
-            .note("to undo the drain, since restore lifts only a cordon that has Decant's mark");
-        let message = format!("its cordon has no mark, since {}", failure.message);
+            .note("to undo the drain, since restore lifts only a cordon that has Decant's annotation");
+        let message = format!("it was cordoned without Decant's annotation, since {}", failure.message);
         self.refused_mark = Some(Finding { severity: Severity::Warning, message, remedy, ..failure });
         outbox.writes.forget_failure_of(&action);
         outbox.wake_by(view.now);
@@ -149,8 +149,7 @@ pub(crate) fn reason_to_leave_out(
 }
 
 pub(super) fn left_out(node: &Node, reason: &str) -> Finding {
-    let remedy =
-        Remedy::advice("roll it by name, if it is to have its turn; a cordon that it has now then stays");
+    let remedy = Remedy::advice("to roll it anyway, name it on the command line; it then stays cordoned");
     let message = format!("it is left out, since {reason}");
     Finding::new(Code::NodeLeftOut, Severity::Warning, node.reference(), message, remedy)
 }

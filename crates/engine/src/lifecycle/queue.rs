@@ -75,7 +75,7 @@ impl Queue {
             _ if self.slots == 0 => None,
             Some(hold) => Some(hold.objection.finding.message.clone()),
             None if self.ramp.limit < self.slots => {
-                Some(format!("the ramp allows {} so far", count(self.ramp.limit, "node")))
+                Some(format!("the limit has grown to {} so far", count(self.ramp.limit, "node")))
             }
             None => Some(format!("at most {} may be down, which is a third", count(self.slots, "node"))),
         }

@@ -87,8 +87,10 @@ pub(super) fn hold_member<'a>(
 }
 
 pub(super) fn not_replaceable(replicas: &WorkloadPods<'_>, pod: &Pod) -> Finding {
-    let message =
-        format!("the drain must end with it replaced, and pod {} could not come back", pod.called());
+    let message = format!(
+        "the drain is to last until it is replaced, and the replacement of pod {} could not start",
+        pod.called()
+    );
     let remedy = Remedy::set([Setting::Until(Until::Empty)])
         .note("the workload is then left short of that pod, and is down if that was its last");
     Finding::new(Code::NotReplaceable, Severity::Blocking, replicas.object.clone(), message, remedy)

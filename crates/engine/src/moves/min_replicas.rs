@@ -47,7 +47,7 @@ pub(super) fn lower(autoscaler: &Autoscaler, node: &Name) -> Vec<Action> {
         );
     }
     let release = on(autoscaler, ActionKind::Unmarked, Write::release(keys::FLOOR, meta, None));
-    actions.push(release.for_node(node).with_message("marks removed"));
+    actions.push(release.for_node(node).with_message("annotations removed"));
     actions
 }
 

@@ -84,7 +84,7 @@ pub(super) fn resolve<'a>(
     let is_stuck = resolution.as_ref().is_some_and(|it| it.stage == Stage::Stuck);
     let needs_intent = (keeps_intent || pass.writes.was_evicted(pod)) && !is_stuck;
     if !needs_intent && let Some(removal) = tidy::remove_intent(pass, pod) {
-        resolution = Resolution::undoing(resolution, removal, "removing our marks");
+        resolution = Resolution::undoing(resolution, removal, "removing Decant's annotations");
     }
     // This comes before any other write to the pod. A ReplicaSet that was handed an unready pod would delete it.
     if !keeps_withdrawal && let Some(rejoin) = tidy::rejoin(pass, pod) {

@@ -122,6 +122,11 @@ pub(super) fn old_marks(pass: &WorkloadPass<'_, '_>, pod: &Pod) -> Option<Decisi
     if patch.is_empty() {
         return None;
     }
-    let removal = Action::on_pod(ActionKind::Unmarked, pod, patch).with_message("marks removed");
-    Some(Decision::write(MoveState::CleaningUp, vec![removal], "removing our marks", CLEAN_UP_PATIENCE))
+    let removal = Action::on_pod(ActionKind::Unmarked, pod, patch).with_message("annotations removed");
+    Some(Decision::write(
+        MoveState::CleaningUp,
+        vec![removal],
+        "removing Decant's annotations",
+        CLEAN_UP_PATIENCE,
+    ))
 }

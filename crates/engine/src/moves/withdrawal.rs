@@ -197,14 +197,14 @@ pub(super) fn risk_without_intent<'a>(
 }
 
 fn not_withdrawn(workload: &ObjectRef, cause: &str) -> Finding {
-    let message = format!("a pod was let go while still in its Services: {cause}");
+    let message = format!("a pod was evicted while still in its Services: {cause}");
     let remedy = withdrawal::add_pre_stop(workload);
     Finding::new(Code::NotWithdrawn, Severity::Warning, workload.clone(), message, remedy)
 }
 
 /// It names no pod, so that it is told once however many there are.
 fn refused(pod: &Pod, failure: &Failure) -> Finding {
-    let error = failure.outcome.error().unwrap_or("it changed each time before our write");
+    let error = failure.outcome.error().unwrap_or("it changed each time before Decant's write");
     let error = error.trim_start_matches(&format!("pods {:?} is forbidden: ", pod.meta.name));
     let message = format!("its pods are evicted while still in their Services: {error}");
     let remedy = Remedy::advice("allow patch on pods/status, or turn withdrawal off");

@@ -176,7 +176,7 @@ fn delete(
     };
     let all = stranded_claims(cluster);
     let Some(stranded) = all.iter().find(|it| it.claim.meta.uid == recovery.claim_uid) else {
-        return abandon("it is no longer seen to be stranded");
+        return abandon("it no longer appears to be stranded");
     };
     match guards(cluster, stranded, authority, now).into_iter().next() {
         Some(guard) if COURTESY.after(recovery.started) > now => {

@@ -92,7 +92,7 @@ pub struct DueNode {
     /// When it became due.
     #[schemars(extend("format" = "date-time"))]
     pub since: String,
-    /// Why it is due, or why it is not being seen to.
+    /// Why it is due, or why it has been passed over.
     pub message: String,
 }
 

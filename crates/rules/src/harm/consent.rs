@@ -50,7 +50,7 @@ impl Consent {
             Ok(downtime) => Self::for_one_workload(downtime, Some(object)),
             Err(expected) => {
                 let message = format!("its annotation {} is {value:?}: {expected}", keys::DOWNTIME);
-                let remedy = Remedy::edit(&object).note("correct it; until then it is taken for never");
+                let remedy = Remedy::edit(&object).note("correct it; until then Decant treats it as never");
                 let fault =
                     Finding::new(Code::BadAnnotation, Severity::Warning, object.clone(), message, remedy);
                 Self { fault: Some(fault), ..Self::for_one_workload(Downtime::Never, Some(object)) }

@@ -57,12 +57,12 @@ pub fn interruption(view: &ClusterView<'_>, pod: &Pod, policy: &Policy) -> Optio
     let checkpoints =
         || Hooks::of(view.cluster, pod).ok().flatten().is_some_and(|it| it.before_eviction.is_some());
     let message = match fatal_field(view, pod, policy) {
-        Some(field) => format!("a running pod of it is ended, and by its {field} it then fails for good"),
+        Some(field) => format!("one of its running pods is evicted, and by its {field} it then fails for good"),
         None if is_known && checkpoints() => {
-            "a running pod of it is ended, and loses what its hook has not saved".to_owned()
+            "one of its running pods is evicted, and loses what its hook has not saved".to_owned()
         }
-        None if is_known => "a running pod of it is ended, and its work so far is lost".to_owned(),
-        None => "a running pod of it is ended; it could not be read, so whether it fails for good is unknown"
+        None if is_known => "one of its running pods is evicted, and its work so far is lost".to_owned(),
+        None => "one of its running pods is evicted; it could not be read, so whether it fails for good is unknown"
             .to_owned(),
     };
     let selector = format!("batch.kubernetes.io/job-name={}", owner.name);

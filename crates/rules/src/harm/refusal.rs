@@ -72,7 +72,7 @@ fn outage<'a>(view: &ClusterView<'a>, pod: &'a Pod, filters: &Filters, policy: &
             (format!("with no end in sight ({})", it.finding.code), consent::accept_any_outage())
         }
         Some(it) => {
-            let remedy = Remedy::advice(format!("see to the {} first", it.finding.code))
+            let remedy = Remedy::advice(format!("fix the {} first", it.finding.code))
                 .naming("and then accept a brief outage with", Setting::Downtime(Downtime::Brief));
             (format!("until it can start ({})", it.finding.code), remedy)
         }

@@ -151,7 +151,7 @@ fn by_annotation(cluster: &ClusterState, pod: &Pod) -> Option<Finding> {
         _ => {
             let message =
                 format!("its annotation {} is {value:?}, but must be wait, last or skip", keys::DRAIN);
-            let remedy = Remedy::edit(&object).note("correct it; until then it is taken for wait");
+            let remedy = Remedy::edit(&object).note("correct it; until then Decant treats it as wait");
             Some(Finding::new(Code::BadAnnotation, Severity::Warning, object, message, remedy))
         }
     }

@@ -147,7 +147,7 @@ fn broken_by_a_reboot(cluster: &ClusterState, spec: &PolicySpec) -> Option<Stop>
     (!broken.is_empty()).then(|| Stop {
         reason: "NotReadyAfterReboot",
         message: format!(
-            "{} became not Ready within a day of a reboot, and the next node could fare the same",
+            "{} became not Ready within a day of a reboot, and the same could happen to the next node",
             join(broken, ", ")
         ),
     })

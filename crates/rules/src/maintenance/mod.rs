@@ -1,4 +1,4 @@
-//! May a node be emptied or go down, and is it back?
+//! Is a node due, may it be emptied or go down, and is it back?
 
 pub mod ahead;
 pub mod attachments;

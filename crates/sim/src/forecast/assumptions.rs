@@ -28,7 +28,7 @@ pub(super) fn list(options: &ForecastOptions, start_times: &[StartTime], effort:
     all.push(assume(format!("--job-time {}", times.job), "until a Job that is waited for finishes"));
     all.push(assume(
         format!("--plays {}", effort.plays),
-        "the default scheduler places pods, with other luck in each play",
+        "the default scheduler places pods, with random variation in each play",
     ));
     if effort.resolution > Period::ZERO {
         let meaning = "pods become Ready at multiples of this, unless their workload is down";
@@ -87,7 +87,7 @@ fn strategy(options: &ForecastOptions) -> Assumption {
         ),
         Strategy::Replace => assume(
             "--strategy replace",
-            format!("before each drain a like node joins, which takes --node-time {node_time}"),
+            format!("before each drain an identical node joins, which takes --node-time {node_time}"),
         ),
     }
 }

@@ -79,7 +79,7 @@ pub(super) fn left_unfinished(moves: &[Move]) -> Vec<Finding> {
         moves.iter().filter(|it| it.state == FlightState::Abandoned).into_group_map_by(|it| &it.node);
     let finding = |(node, moves): (&Name, Vec<&Move>)| {
         let workloads = moves.iter().map(|it| &it.workload).unique().join(", ");
-        let message = format!("no Decant process is seeing to the moves of {workloads}");
+        let message = format!("no Decant process is working on the moves of {workloads}");
         let remedy = advice::end_moves(node).note("or drain it again");
         Finding::new(Code::LeftUnfinished, Severity::Blocking, ObjectRef::node(node), message, remedy)
     };

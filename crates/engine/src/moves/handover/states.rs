@@ -324,5 +324,10 @@ fn clean_up(pass: &WorkloadPass<'_, '_>, pod: &Pod, mark: &Handover) -> Decision
         let finding = advice::held(&pod.reference(), &pod.node_name(), reason).at(Severity::Waiting);
         return Decision::wait(MoveState::CleaningUp, finding, patience);
     }
-    Decision::write(MoveState::CleaningUp, vec![writes::unmark(pod, mark)], "removing our marks", patience)
+    Decision::write(
+        MoveState::CleaningUp,
+        vec![writes::unmark(pod, mark)],
+        "removing Decant's annotations",
+        patience,
+    )
 }

@@ -162,7 +162,7 @@ pub(super) fn unmark(pod: &Pod, mark: &Handover) -> Action {
     if mark.owns_do_not_disrupt(pod) {
         patch = patch.unannotate(keys::DO_NOT_DISRUPT);
     }
-    Action::on_pod(ActionKind::Unmarked, pod, patch).with_message("marks removed")
+    Action::on_pod(ActionKind::Unmarked, pod, patch).with_message("annotations removed")
 }
 
 /// Owner references merge by UID, so any other owners stay.

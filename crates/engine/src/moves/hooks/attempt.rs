@@ -210,7 +210,7 @@ impl<'p, 'a> Attempt<'p, 'a> {
     fn record(&self, run: HookRun, check: Option<FreshCheck>) -> Decision {
         let (kind, message) = match run.stage {
             HookStage::Succeeded => (ActionKind::HooksSucceeded, "its hooks have succeeded"),
-            _ => (ActionKind::HooksNoted, "its hooks are on record"),
+            _ => (ActionKind::HooksNoted, "recording the result of its hooks"),
         };
         let patch = Patch::default().annotate(keys::HOOKS, marks::encode(&run));
         let action = Action { check, ..Action::on_pod(kind, self.pod, patch).with_message(message) };

@@ -114,8 +114,13 @@ pub(super) fn release_copy(pass: &WorkloadPass<'_, '_>, replica_set: &Workload, 
     let is_observed = pass.replicas.workload.is_none_or(|deployment| deployment.observed);
     let due = if is_observed { COPY_LAG.after(surge.started) } else { surge.deadline };
     if due > pass.now {
-        return Decision::pause(MoveState::CleaningUp, "removing our marks").waking_at([due]);
+        return Decision::pause(MoveState::CleaningUp, "removing Decant's annotations").waking_at([due]);
     }
     let release = vec![writes::release(replica_set, surge)];
-    Decision::write(MoveState::CleaningUp, release, "removing our marks", surge.policy.ready_timeout)
+    Decision::write(
+        MoveState::CleaningUp,
+        release,
+        "removing Decant's annotations",
+        surge.policy.ready_timeout,
+    )
 }

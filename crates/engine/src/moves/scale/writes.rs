@@ -134,5 +134,5 @@ pub(super) fn release(workload: &Workload, surge: &Surge) -> Action {
     let write = Write::release(keys::SCALE, &workload.meta, still_needed_at);
     Action::on_workload(ActionKind::Unmarked, workload, write)
         .for_node(&surge.node)
-        .with_message("marks removed")
+        .with_message("annotations removed")
 }

@@ -18,7 +18,7 @@ use super::cluster::RealCluster;
 use crate::programs::{Programs, cached, from_conda_forge};
 use crate::{Scene, merge, name_of, wait_until};
 
-const MANUAL: &str = include_str!("../../../../../docs/databases.md");
+const MANUAL: &str = include_str!("../../../../../docs/guides/databases.md");
 const VALKEY: &str = "valkey-server=9.1.0";
 const WORKERS: [&str; 3] = ["a", "b", "c"];
 
