@@ -111,7 +111,7 @@ fn status_says_what_limits_a_roll() {
     limit(&["--window", "TZ=Europe/Berlin 0 0 29 2 *=1m"], "the next window opens at");
     assert!(pool.turns().is_empty() && pool.cordoned().is_empty());
     ["d", "e", "f"].iter().for_each(|node| scene.add_node(node));
-    limit(&["--parallel", "auto"], "the ramp allows 1 node so far");
+    limit(&["--parallel", "auto"], "the limit has grown to 1 node so far");
 
     let ran = pool.roll("", &["--window", "0 22 * * *"]).finish().exits(2);
     assert_mentions(ran.stderr, "expected CRON=DURATION");
