@@ -101,7 +101,7 @@ fn the_index_lists_every_page() {
         links_in(&index).iter().filter_map(|link| resolve(&index, link)).collect();
     let is_missing =
         |page: &PathBuf| page.starts_with(root().join("docs")) && *page != index && !listed.contains(page);
-    assert_eq!(pages().into_iter().filter(is_missing).collect::<Vec<_>>(), [PathBuf::new(); 0]);
+    assert_eq!(pages().into_iter().filter(is_missing).collect::<Vec<_>>(), Vec::<PathBuf>::new());
 }
 
 #[test]

@@ -66,6 +66,9 @@ impl Fights {
         if undoes_our_own(action.kind) {
             self.repeats.remove(&action.key);
         }
+        if let Some(runs) = self.repeats.get_mut(&action.key) {
+            runs.retain(|run| !takes_back(action.kind, run.last.kind));
+        }
         if !is_repeat(action, action) {
             return;
         }
@@ -101,13 +104,19 @@ fn undoes_our_own(kind: ActionKind) -> bool {
     matches!(kind, ActionKind::Restored | ActionKind::HandedBack | ActionKind::ScaledBack)
 }
 
+/// A deletion does not take back a creation, so that making the same object over and over is still slowed.
+fn takes_back(later: ActionKind, earlier: ActionKind) -> bool {
+    use ActionKind::*;
+    matches!((later, earlier), (Created, Deleted) | (Queued, Unmarked) | (Unmarked, Queued))
+}
+
 /// Whether the later write is needed only if the earlier has been undone.
 fn is_repeat(earlier: &Action, later: &Action) -> bool {
     use ActionKind::*;
     earlier.kind == later.kind
         && match later.kind {
-            Cordoned | Queued | Excluded | HandedOver | ScaledUp | Created | Deleted => true,
-            Marked | Unmarked | Noted | NodeDeclared | Declared | GaveUp | Recorded => {
+            Cordoned | Queued | Excluded | HandedOver | ScaledUp | Deleted => true,
+            Created | Marked | Unmarked | Noted | NodeDeclared | Declared | GaveUp | Recorded => {
                 earlier.uid == later.uid && content(earlier) == content(later)
             }
             // These end a run.
@@ -163,7 +172,15 @@ mod tests {
         assert_eq!(play(hour().map(|second| write(ActionKind::Queued, second, second))), (20, 1));
         assert_eq!(play(hour().map(|second| write(ActionKind::Noted, second, 0))), (20, 1));
         assert_eq!(play(hour().map(|second| write(ActionKind::Noted, second, second % 2))), (3600, 0));
-        let in_turn = [ActionKind::Cordoned, ActionKind::Restored].into_iter().cycle();
-        assert_eq!(play(hour().zip(in_turn).map(|(second, kind)| write(kind, second, 0))), (3600, 0));
+        assert_eq!(play(hour().map(|second| write(ActionKind::Created, second, 0))), (20, 1));
+        for (done, undone, differs) in [
+            (ActionKind::Cordoned, ActionKind::Restored, false),
+            (ActionKind::Queued, ActionKind::Unmarked, false),
+            (ActionKind::Created, ActionKind::Deleted, true),
+        ] {
+            let in_turn = hour().zip([done, undone].into_iter().cycle());
+            let writes = in_turn.map(|(second, kind)| write(kind, second, if differs { second } else { 0 }));
+            assert_eq!(play(writes), (3600, 0), "{done:?}");
+        }
     }
 }

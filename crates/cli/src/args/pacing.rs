@@ -15,7 +15,7 @@ use super::values::positive_period;
 
 #[derive(Args)]
 pub struct PacingArgs {
-    /// Take together only nodes with the same value of this label, such as topology.kubernetes.io/zone
+    /// Finish one group of nodes before the next, by a label such as topology.kubernetes.io/zone
     #[arg(long, value_name = "LABEL")]
     by: Option<Name>,
     /// How many nodes may be down at once, or what share of them; auto takes as many as is safe, up to a third
@@ -24,7 +24,7 @@ pub struct PacingArgs {
     /// How many nodes may be emptied while others are down; by default as many as may be down
     #[arg(long, value_name = "N")]
     ahead: Option<usize>,
-    /// How long a node keeps its slot once it is back
+    /// How long to wait, once a node is back, before another takes its place
     #[arg(long, value_name = "DURATION", default_value = "0s")]
     soak: Period,
     /// The longest that --exec, a node's return, --check or a wait to go down may take

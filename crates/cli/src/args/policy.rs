@@ -31,7 +31,7 @@ pub struct PolicyArgs {
     /// Hand over pods under maxUnavailable: 0 or minAvailable: 100%
     #[arg(long)]
     allow_zero_budgets: bool,
-    /// Run the workloads' before-eviction and health-check commands, in their pods; a terminal asks
+    /// Run the workloads' before-eviction and health-check commands; without this, you are asked
     #[arg(long)]
     hooks: bool,
     /// How long a replacement must have served before the old pod goes

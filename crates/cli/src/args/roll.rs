@@ -33,7 +33,7 @@ pub struct RollArgs {
     /// Run this with sh -c once a node is empty; the node's name is in $DECANT_NODE
     #[arg(long, value_name = "COMMAND", value_parser = script)]
     exec: Option<String>,
-    /// A node is back only once it has a new boot ID; ssh's lost connection (status 255) is then no failure
+    /// The command reboots the node: wait for a new boot ID, and accept ssh's exit status 255
     #[arg(long)]
     reboot: bool,
     /// Run this until it passes, before each node goes down and once it is back
@@ -45,14 +45,14 @@ pub struct RollArgs {
     /// Start nodes only within this, such as '0 22 * * 1-5=6h', in UTC unless it begins with TZ=ZONE; repeat for more
     #[arg(long = "window", value_name = "CRON=DURATION", value_parser = window)]
     windows: Vec<Window>,
-    /// Write what happened, beside what was forecast, to this .md, .html or .json file
-    #[arg(long, value_name = "FILE", conflicts_with = "dry_run", value_parser = ReportFile::parse)]
+    /// Write what happened, beside what was forecast, to this .md, .html or .json file; a dry run writes none
+    #[arg(long, value_name = "FILE", value_parser = ReportFile::parse)]
     pub report: Option<ReportFile>,
     #[command(flatten)]
     pacing: PacingArgs,
     #[command(flatten)]
     timing: TimingArgs,
-    /// Print the rehearsal and change nothing
+    /// Show how the roll would go, and change nothing
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_value = "none", default_missing_value = "client", action = clap::ArgAction::Set, value_parser = PossibleValuesParser::new(["none", "client"]).map(|mode| mode == "client"))]
     pub dry_run: bool,
     /// Output format; wide shows each step of each pod, json is one event a line

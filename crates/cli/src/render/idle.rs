@@ -51,9 +51,9 @@ pub fn nodes(report: &IdleReport, wide: bool, reader: &Reader) -> String {
             &format!("no node counts as idle, since {}.", join(&report.doubts, "; ")),
         )
     } else if report.demand {
-        paragraph("", &format!("{idle} The cluster has demand: {}.", some_of(&report.demanded_by, wide)))
+        paragraph("", &format!("{idle} These workloads need nodes: {}.", some_of(&report.demanded_by, wide)))
     } else {
-        paragraph("", &format!("{idle} The cluster has no demand, so it could go to zero nodes."))
+        paragraph("", &format!("{idle} No workload needs a node, so the cluster could go to zero nodes."))
     };
     if !report.baseline && report.doubts.is_empty() {
         let record = printable(&reader.decant("baseline record"));

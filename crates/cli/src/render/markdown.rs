@@ -21,13 +21,33 @@ pub(super) fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) ->
 
 /// For the middle of a line, where a leading digit or dash begins no list.
 pub(super) fn prose(text: &str) -> String {
-    let safe_word = |word: &str| {
-        let stem = word.trim_end_matches([',', '.', ':', ';']);
-        let is_plain = stem.chars().all(|c| c.is_alphanumeric() || "-/.,()'\"%=+".contains(c));
-        let is_a_link_or_a_flag = stem.to_lowercase().contains("www.") || stem.starts_with("--");
-        if is_plain && !is_a_link_or_a_flag { word.to_owned() } else { code(stem) + &word[stem.len()..] }
-    };
-    printable(text).split_whitespace().map(safe_word).join(" ")
+    let text = printable(text);
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let (mut rest, mut parts) = (&words[..], Vec::new());
+    while let Some(first) = rest.first() {
+        // A command between backticks stays in one piece.
+        let closing =
+            rest.iter().position(|word| stem(word).ends_with('`')).filter(|_| first.starts_with('`'));
+        let (part, after) = rest.split_at(closing.unwrap_or(0) + 1);
+        parts.push(as_text(&part.join(" ")));
+        rest = after;
+    }
+    parts.join(" ")
+}
+
+fn stem(word: &str) -> &str {
+    word.trim_end_matches([',', '.', ':', ';'])
+}
+
+fn as_text(word: &str) -> String {
+    let stem = stem(word);
+    let is_plain = stem.chars().all(|c| c.is_alphanumeric() || "-/.,()'\"%=+".contains(c));
+    let is_a_link_or_a_flag = stem.to_lowercase().contains("www.") || stem.starts_with("--");
+    if is_plain && !is_a_link_or_a_flag {
+        return word.to_owned();
+    }
+    let quoted = stem.strip_prefix('`').and_then(|it| it.strip_suffix('`')).filter(|it| !it.is_empty());
+    code(quoted.unwrap_or(stem)) + &word[stem.len()..]
 }
 
 pub(super) fn code(text: &str) -> String {
@@ -36,5 +56,22 @@ pub(super) fn code(text: &str) -> String {
         _ if text.is_empty() => String::new(),
         None | Some(0) => format!("`{text}`"),
         Some(longest_run) => format!("{0} {text} {0}", "`".repeat(longest_run + 1)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_command_is_one_code_span_and_no_backtick_lets_markup_out() {
+        for (text, expected) in [
+            ("it runs `sh -c 'a | b'`, twice", "it runs `sh -c 'a | b'`, twice"),
+            ("`a`@team`", "`` a`@team ``"),
+            ("`open @team", "`` `open `` `@team`"),
+            ("` @team", "`` ` `` `@team`"),
+        ] {
+            assert_eq!(prose(text), expected);
+        }
     }
 }

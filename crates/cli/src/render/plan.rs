@@ -61,7 +61,7 @@ fn headline(plan: &Plan, each_alone: bool) -> String {
         }
     };
     let rest = match costs.filter(|_| plan.verdict > Verdict::Waiting) {
-        Some(costs) => format!("{rest} The rest would mean {costs}."),
+        Some(costs) => format!("{rest} Moving the other pods would mean {costs}."),
         None => rest,
     };
     paragraph(&format!("{} ", paint(style, word)), &rest)

@@ -25,7 +25,7 @@ fn it_tells_what_it_would_do_and_writes_only_events_and_statuses() {
             && operator.metric("decant_gate_answers_total{answer=\"admitted\"}") > 0.0
     });
     evict(&scene, name_of(&scene.pods_of("single")[0]), false).unwrap();
-    await_told("would hold its eviction");
+    await_told("wait to evict it");
     let drain = scene.add_node_drain("pool", json!({"nodeNames": [scene.node_name("b")]}));
     wait_until("its status", || scene.client.get(&drain)["status"].to_string().contains("Observing"));
 

@@ -17,13 +17,17 @@ fn report_as_agent(scene: &Scene, node: &str, boot_id: &str, needs_reboot: bool)
     );
 }
 
-fn follow_order(scene: &Scene, node: &str) {
+fn await_order(scene: &Scene, node: &str) {
     let ordered = wait_for("the order", || {
         Some(scene.client.get(&scene.node_path(node)))
             .filter(|it| it["metadata"]["annotations"]["decant.dev/reboot"].is_string())
     });
     assert!(scene.pods_on(node).is_empty() && is_cordoned(scene, node));
     assert!(!has_condition(&ordered, "Drained", "True"));
+}
+
+fn follow_order(scene: &Scene, node: &str) {
+    await_order(scene, node);
     report_as_agent(scene, node, "second", false);
 }
 
@@ -71,6 +75,12 @@ fn nodes_are_rebooted_as_they_come_due_and_one_that_lacks_consent_is_passed_over
             assert_mentions(row, cell);
         }
     }
+    scene.client.patch(&policy, &json!({"spec": {"maxAffected": 1}}));
+    assert_mentions(
+        &run(&scene, "forecast --policy reboots").exits(1).stderr,
+        "it would start no node: 2 of 3",
+    );
+    scene.client.patch(&policy, &json!({"spec": {"maxAffected": null}}));
     let forecast = report(&scene, "forecast --policy reboots --plays 1", 3).to_string();
     assert!(forecast.contains("single") && forecast.contains(&scene.node_name("a")), "{forecast}");
     assert!(scene.client.list(NODE_DRAINS).is_empty());
@@ -150,4 +160,59 @@ fn a_bad_node_is_drained_until_it_clears_and_a_faulty_detector_drains_none() {
     drop(receiver);
     operator.await_log("cannot send a notification");
     assert!(!json!(operator.log()).to_string().contains("sesame"));
+}
+
+#[test]
+fn a_node_that_does_not_reboot_is_passed_over_once_it_is_uncordoned() {
+    let scene = on_a_in(alone(), &[web()]);
+    let release = Release::install(scene.sandbox.clone(), &QUICK);
+    let _operator = release.start(DECANT, &[]);
+    let spec = json!({"when": [{"condition": "RebootRequired"}], "action": "Reboot", "nodeTimeout": "3s"});
+    let policy = scene.add_policy("reboots", spec);
+    await_status(&scene, &policy, "nothing reports RebootRequired");
+
+    report_as_agent(&scene, "a", "first", true);
+    await_order(&scene, "a");
+    let taken = json!({
+        "type": "RebootRequired", "status": "True", "reason": "DecantAgentRebooting", "message": "as of boot ID first",
+    });
+    scene.set_condition("a", taken);
+    scene.await_condition(&policy, "Blocked");
+    scene.client.patch(&scene.node_path("a"), &json!({"spec": {"unschedulable": false}}));
+    wait_until("the end of its NodeDrain", || scene.client.list(NODE_DRAINS).is_empty());
+    let status = await_status(&scene, &policy, "it is tried again at");
+    assert_mentions(&status, "it did not reboot, and someone uncordoned it");
+    assert!(!is_cordoned(&scene, "a"));
+
+    report_as_agent(&scene, "b", "first", true);
+    await_order(&scene, "b");
+    scene.client.delete(&format!("{NODE_DRAINS}/policy-reboot-reboots"));
+    await_status(&scene, &policy, "its NodeDrain was deleted while it was down");
+}
+
+#[test]
+fn a_node_stays_drained_while_any_policy_finds_it_bad_or_cannot_tell() {
+    let scene = on_a_in(alone(), &[web()]);
+    let release = Release::install(scene.sandbox.clone(), &QUICK);
+    let _operator = release.start(DECANT, &[]);
+    let detect = |name, status| scene.set_condition("a", json!({"type": name, "status": status}));
+    let [first, second] = ["Hung", "Hot"].map(|name| {
+        detect(name, "True");
+        let spec = json!({"when": [{"condition": name}], "action": "Drain"});
+        let policy = scene.add_policy(&name.to_lowercase(), spec);
+        await_status(&scene, &policy, "it keeps 1 node drained");
+        policy
+    });
+    let node_drain = || scene.client.list(NODE_DRAINS)[0]["metadata"]["uid"].clone();
+    let original = node_drain();
+
+    detect("Hung", "False");
+    await_status(&scene, &first, "it is in NodeDrain");
+    detect("Hung", "Unknown");
+    detect("Hot", "False");
+    await_status(&scene, &second, "no node is due");
+    assert!(is_cordoned(&scene, "a") && node_drain() == original);
+
+    detect("Hung", "False");
+    wait_until("its return", || !is_cordoned(&scene, "a"));
 }

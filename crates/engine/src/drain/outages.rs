@@ -111,8 +111,15 @@ impl Outages {
         }
         let workload = WorkloadPods::object_of(view.cluster, pod);
         let outage = Outage { workload: workload.clone(), cause: outage::Cause::NoReadyPod };
-        let is_replicated =
-            WorkloadPods::named(view.cluster, &workload, view.now).is_some_and(|it| it.is_replicated);
+        let replicas = WorkloadPods::named(view.cluster, &workload, view.now);
+        // Another drain may take a pod as soon as its replacement serves.
+        if replicas
+            .as_ref()
+            .is_some_and(|it| it.desired().is_some_and(|wanted| it.count(Pod::is_ready) >= wanted))
+        {
+            return;
+        }
+        let is_replicated = replicas.is_some_and(|it| it.is_replicated);
         if is_replicated && pod.ready_since.is_some() && !outage.is_over(view, Pod::has_ready_condition) {
             self.begin(outage, Some(pod.meta.uid.clone()), view.now);
         }

@@ -269,7 +269,14 @@ impl NodeTurn {
     ) {
         let Surroundings { view, settings, .. } = *around;
         let now = view.now;
-        if node.is_some_and(|node| self.is_back(settings, maintenance, node, now)) {
+        if let Some(node) = node.filter(|node| self.is_back(settings, maintenance, node, now)) {
+            if maintenance.work == Work::Reboot && !node.has_booted_since(&self.turn.boot_id) {
+                return self.give_back_unrebooted(
+                    settings,
+                    "it did not reboot, and someone uncordoned it",
+                    now,
+                );
+            }
             return self.enter(NodeStage::Recovering, Step::Recovering { back_since: None }, now);
         }
         if let (Step::InDoubt, Some(node)) = (&self.step, node) {

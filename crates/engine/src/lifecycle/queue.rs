@@ -77,7 +77,10 @@ impl Queue {
             None if self.ramp.limit < self.slots => {
                 Some(format!("the limit has grown to {} so far", count(self.ramp.limit, "node")))
             }
-            None => Some(format!("at most {} may be down, which is a third", count(self.slots, "node"))),
+            None => Some(format!(
+                "at most {} may be down, since auto stops at a third of the nodes",
+                count(self.slots, "node")
+            )),
         }
     }
 

@@ -50,7 +50,9 @@ impl NodeTurn {
                 )
             }
             None => {
-                self.give_back_unrebooted(settings, now);
+                // The order has gone before any agent took it, so the machine is certain not to reboot.
+                let cause = "its agent did not take the order to reboot: it is not running, or the machine's clock is ahead";
+                self.give_back_unrebooted(settings, cause, now);
                 return true;
             }
         };
@@ -58,15 +60,12 @@ impl NodeTurn {
         true
     }
 
-    /// The order has gone before any agent took it, so the machine is certain not to reboot.
-    fn give_back_unrebooted(&mut self, settings: &Settings, now: Timestamp) {
+    pub(super) fn give_back_unrebooted(&mut self, settings: &Settings, cause: &str, now: Timestamp) {
         self.is_down = false;
         self.slot.has_asked_to_go_down = true;
         self.slot.forget_clearance();
         self.enter(NodeStage::Draining, Step::Draining, now);
-        let message =
-            "its agent did not take the order to reboot: it is not running, or the machine's clock is ahead";
-        let finding = settings.blocker(&self.name, Code::CommandFailed, message);
+        let finding = settings.blocker(&self.name, Code::CommandFailed, cause);
         self.give_up(settings, DrainPhase::Queued, [finding], now);
     }
 }

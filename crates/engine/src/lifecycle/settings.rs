@@ -132,7 +132,7 @@ impl Settings {
                 Remedy::advice("edit the NodeDrain's spec to go on, or delete it")
             }
             (WhenBlocked::KeepTrying, Code::CommandFailed) => {
-                Remedy::advice("fix the cause; the node is tried again later")
+                Remedy::advice("fix the cause before the node's next turn")
             }
             (WhenBlocked::KeepTrying, _) => {
                 Remedy::describe(&object).note("it keeps its slot until it is back, or someone uncordons it")

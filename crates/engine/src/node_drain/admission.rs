@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use decant_model::Name;
-use decant_model::labels::{Operator, Selector};
+use decant_model::labels::Operator;
 use decant_model::objects::{DrainSpec, Node, NodeDrain, NodePhase, NodeStatus};
 use decant_model::state::ClusterState;
 use decant_model::text::join;
@@ -44,7 +44,7 @@ impl Hold {
 pub(super) fn choose_nodes(cluster: &ClusterState, spec: &DrainSpec) -> Result<Vec<Name>, Hold> {
     match (&spec.node_names, &spec.node_selector) {
         (None, Some(selector)) if !selector.is_empty() => {
-            check_selector(selector)?;
+            check_selectors(spec)?;
             let matching = cluster.all::<Node>().filter(|node| selector.matches(&node.meta.labels));
             Ok(matching.map(|node| node.meta.name.clone()).collect())
         }
@@ -62,15 +62,22 @@ pub(super) fn choose_nodes(cluster: &ClusterState, spec: &DrainSpec) -> Result<V
     }
 }
 
-pub(crate) fn check_selector(selector: &Selector) -> Result<(), Hold> {
-    let mut expressions = selector.match_expressions.iter();
-    if expressions.any(|it| it.values.is_empty() && matches!(it.operator, Operator::In | Operator::NotIn)) {
-        return Err(Hold::fault("InvalidSpec", "spec.nodeSelector has an In or a NotIn without values"));
+pub(crate) fn check_selectors(spec: &DrainSpec) -> Result<(), Hold> {
+    for (field, selector) in [("nodeSelector", &spec.node_selector), ("podSelector", &spec.pod_selector)] {
+        let mut expressions = selector.iter().flat_map(|it| &it.match_expressions);
+        if expressions.any(|it| it.values.is_empty() && matches!(it.operator, Operator::In | Operator::NotIn))
+        {
+            return Err(Hold::fault(
+                "InvalidSpec",
+                format!("spec.{field} has an In or a NotIn without values"),
+            ));
+        }
     }
     Ok(())
 }
 
 fn check_spec(cluster: &ClusterState, spec: &DrainSpec, nodes: &[NodeStatus]) -> Result<(), Hold> {
+    check_selectors(spec)?;
     if spec.deadline.is_some() && spec.return_when.is_some() {
         return Err(Hold::fault(
             "InvalidSpec",

@@ -84,14 +84,9 @@ pub(super) fn next(
     }
     let before: HashMap<&Name, &NodeStatus> = stored.nodes.iter().map(|node| (&node.name, node)).collect();
     let changes = || status.nodes.iter().filter_map(|node| Some((node, *before.get(&node.name)?)));
+    let newly_left_out = status.left_out.iter().skip(stored.left_out.len());
     let newly_left_out =
-        status.left_out.iter().skip(stored.left_out.len()).filter(|it| it.severity != "info").map(|it| {
-            Event::warning(
-                drain.key(),
-                Reason::Finding(Code::NodeLeftOut),
-                format!("{}: {}. Remedy: {}", it.object, it.message, it.remedy),
-            )
-        });
+        newly_left_out.filter_map(|it| event_of_left_out(drain, it, before.get(&it.object.name).copied()));
     let events: Vec<_> =
         changes().filter_map(|(new, old)| event(drain, new, old)).chain(newly_left_out).collect();
     let is_a_step = changes().any(|(new, old)| {
@@ -125,6 +120,17 @@ fn blocked_by(nodes: &[NodeStatus], conditions: &[Condition]) -> String {
         (Some(_), Some(finding)) => format!("{}: {}", finding.code, finding.object),
         (Some(condition), None) => condition.message.clone(),
     }
+}
+
+fn event_of_left_out(drain: &NodeDrain, why: &StoredFinding, before: Option<&NodeStatus>) -> Option<Event> {
+    let StoredFinding { object, message, remedy, .. } = why;
+    if why.severity != "info" {
+        let message = format!("{object}: {message}. Remedy: {remedy}");
+        return Some(Event::warning(drain.key(), Reason::Finding(Code::NodeLeftOut), message));
+    }
+    let had_begun = before.is_some_and(|node| node.phase != NodePhase::Queued);
+    let message = format!("{object} is given back, since {message}");
+    had_begun.then(|| Event::normal(drain.key(), Reason::NodeReturned, message))
 }
 
 fn event(drain: &NodeDrain, node: &NodeStatus, before: &NodeStatus) -> Option<Event> {
@@ -174,7 +180,7 @@ fn conditions(
         _ if is_stopped => Some(Hold::fault(
             "Stopped",
             format!(
-                "someone uncordoned {}; edit the spec to go on, or delete this",
+                "someone uncordoned {}; edit the spec to go on, or delete the NodeDrain",
                 uncordoned.map_or("a node", |node| &node.name)
             ),
         )),

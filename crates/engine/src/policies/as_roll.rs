@@ -1,12 +1,14 @@
 //! A `Reboot` policy as the roll that a forecast plays.
 
 use decant_model::Name;
-use decant_model::objects::{PolicyAction, PolicySpec};
+use decant_model::objects::{Node, PolicyAction, PolicySpec};
 use decant_model::parallel::Parallel;
+use decant_model::text::{count, join};
 use decant_rules::maintenance::due::{self, Need};
 use decant_rules::view::ClusterView;
 
 use super::node_drains::max_parallel;
+use super::survey::check_spec;
 use crate::drain::DrainOptions;
 use crate::lifecycle::{NODE_TIMEOUT, Pacing};
 use crate::node_drain;
@@ -32,18 +34,31 @@ pub fn as_roll(
     if selected.is_empty() {
         return Err("it selects no node".to_owned());
     }
-    let due: Vec<_> = selected
+    check_spec(view, spec).map_err(|hold| hold.message)?;
+    if let Some(stop) = due::stop(view.cluster, spec) {
+        return Err(format!("it would start no node: {}", stop.message));
+    }
+    let (ready, not_ready): (Vec<&Node>, Vec<&Node>) = selected.iter().partition(|node| node.ready);
+    let due: Vec<_> = ready
         .iter()
         .copied()
         .filter(|node| matches!(due::need(spec, node, view.now), Need::Due { .. }))
         .collect();
     let is_supposed = due.is_empty();
     let nodes: Vec<Name> =
-        if is_supposed { &selected } else { &due }.iter().map(|node| node.meta.name.clone()).collect();
+        if is_supposed { &ready } else { &due }.iter().map(|node| node.meta.name.clone()).collect();
 
     let drain = &spec.drain;
     let parallel = max_parallel(spec, selected.len());
-    let options = DrainOptions { parallel: parallel.of(nodes.len()), ..node_drain::options(drain, defaults) };
+    let limit = parallel.of(nodes.len());
+    if not_ready.len() >= limit || nodes.is_empty() {
+        let names = join(not_ready.iter().take(5).map(|node| &node.meta.name), ", ");
+        let limit = count(limit, "node");
+        return Err(format!(
+            "it would start no node: at most {limit} may be down, and these are not Ready: {names}"
+        ));
+    }
+    let options = DrainOptions { parallel: limit - not_ready.len(), ..node_drain::options(drain, defaults) };
     let options = RollOptions {
         selector: Some(drain.node_selector.as_ref().map(ToString::to_string).unwrap_or_default()),
         by: drain.by.clone(),

@@ -5,6 +5,7 @@
 
 mod as_roll;
 mod controller;
+mod names;
 mod node_drains;
 mod node_marks;
 mod status;

@@ -7,13 +7,14 @@ use decant_model::objects::{
     ReturnWhen, Stored,
 };
 use decant_model::parallel::Parallel;
-use decant_model::text::{count, generated_name, join};
+use decant_model::text::{count, join};
 use decant_model::time::{Period, Timestamp};
 use decant_model::{Name, keys};
 use decant_rules::maintenance::{due, pacing};
 use decant_rules::view::ClusterView;
 use serde_json::{Value, json};
 
+use super::names;
 use super::survey::Survey;
 use crate::action::{Action, ActionKind, Write};
 use crate::event::{Event, Reason};
@@ -44,20 +45,18 @@ pub(super) fn next(view: &ClusterView<'_>, survey: &Survey<'_>) -> Option<Action
             drain.return_when = Some(ReturnWhen::Rebooted);
             drain.max_parallel = Some(parallel);
             drain.by.take_if(|label| pacing::is_unknown_label(view.cluster, &nodes, label));
-            (generated_name("policy-reboot-", &policy.meta.name), nodes)
+            (names::of_reboots(policy), nodes)
         }
         PolicyAction::Drain => {
             let busy: Vec<&Name> =
                 survey.drains.iter().filter(|it| takes_a_slot(it)).filter_map(|it| only_node(it)).collect();
             let group = |name: &Name| pacing::group_of(view.cluster, name, spec.drain.by.as_deref());
-            let name_for = |node: &Name| generated_name("policy-drain-", node);
-            // Another policy may be draining it.
-            let is_free = |node: &Name| view.cluster.get::<NodeDrain>("", &name_for(node)).is_none();
+            let is_free = |node: &Name| names::draining(view, node).is_none();
             let node =
                 waiting.find(|node| is_free(node) && busy.iter().all(|other| group(other) == group(node)));
             let node = node.filter(|_| busy.len() < parallel.of(selected))?;
             (drain.by, drain.max_parallel) = (None, None);
-            (name_for(&node), vec![node])
+            (names::of_drain(&node), vec![node])
         }
     };
     Some(creation(policy, name, nodes, drain))
@@ -126,6 +125,15 @@ fn policy_of<'a>(
     Some((policy, policy.spec.as_ref().ok()?)).filter(|_| policy.meta.deleted.is_none())
 }
 
+/// The `Drain` policies that are in force, by name.
+pub(super) fn draining_policies<'a>(
+    view: &ClusterView<'a>,
+) -> impl Iterator<Item = (&'a Name, &'a PolicySpec)> + use<'a> {
+    let policies = view.cluster.all::<MaintenancePolicy>();
+    let specs = policies.filter_map(|policy| Some((&policy.meta.name, policy.spec.as_ref().ok()?)));
+    specs.filter(|(_, spec)| spec.action == PolicyAction::Drain && spec.drain.suspend != Some(true))
+}
+
 fn is_outdated(view: &ClusterView<'_>, drain: &NodeDrain) -> bool {
     policy_of(view, drain)
         .is_none_or(|(it, _)| !drain.meta.annotations.is(keys::POLICY_REVISION, &it.revision()))
@@ -150,8 +158,11 @@ pub(super) fn end(view: &ClusterView<'_>, drain: &NodeDrain) -> Reconciled {
 
 fn return_of_its_node(view: &ClusterView<'_>, drain: &NodeDrain) -> Option<Event> {
     let node = view.cluster.node(only_node(drain)?).filter(|_| phase(drain) != NodePhase::Queued)?;
-    let cause =
-        if has_cleared(view, drain, node) { "its condition has cleared" } else { "its policy has changed" };
+    let cause = match policy_of(view, drain) {
+        None => "its policy is gone or invalid",
+        Some((_, spec)) if due::has_cleared(spec, node) => "its condition has cleared",
+        Some(_) => "its policy has changed",
+    };
     Some(Event::normal(
         node.key(),
         Reason::NodeReturned,
@@ -160,10 +171,23 @@ fn return_of_its_node(view: &ClusterView<'_>, drain: &NodeDrain) -> Option<Event
 }
 
 fn has_cleared(view: &ClusterView<'_>, drain: &NodeDrain, node: &Node) -> bool {
-    policy_of(view, drain).is_some_and(|(_, spec)| due::selects(spec, node) && !due::matches(spec, node))
+    policy_of(view, drain).is_some_and(|(_, spec)| due::has_cleared(spec, node))
 }
 
 fn drain_ends_at(view: &ClusterView<'_>, drain: &NodeDrain, name: &Name) -> Option<Timestamp> {
+    // It is not opened only for another policy to drain it again.
+    let is_anothers = |node: &Node| {
+        draining_policies(view)
+            .any(|(policy, spec)| Some(policy) != drain.policy() && due::matches(spec, node))
+    };
+    let may_be_kept = match phase(drain) {
+        NodePhase::Queued | NodePhase::Stopped => false,
+        NodePhase::Drained => true,
+        _ => !is_outdated(view, drain),
+    };
+    if may_be_kept && view.cluster.node(name).is_some_and(is_anothers) {
+        return None;
+    }
     let policy = policy_of(view, drain).filter(|(_, spec)| spec.action == PolicyAction::Drain);
     let Some(((_, spec), node)) = policy.zip(view.cluster.node(name)) else { return Some(view.now) };
     if has_cleared(view, drain, node) {

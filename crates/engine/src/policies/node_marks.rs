@@ -1,7 +1,7 @@
 //! What policies keep on nodes: the taint on an unhealthy one, and each one's history.
 
 use decant_model::marks::{self, History, RebootOrder};
-use decant_model::objects::{MaintenancePolicy, Node, NodeDrain, PolicyAction, PolicySpec};
+use decant_model::objects::{Node, NodeDrain, PolicySpec};
 use decant_model::{Name, keys};
 use decant_rules::maintenance::due;
 use decant_rules::view::ClusterView;
@@ -14,9 +14,7 @@ use crate::drain::node_writes;
 /// The next write that each node needs.
 pub(super) fn writes<'a>(view: &ClusterView<'a>) -> impl Iterator<Item = Action> + use<'a> {
     let cluster = view.cluster;
-    let specs = cluster.all::<MaintenancePolicy>().filter_map(|policy| policy.spec.as_ref().ok());
-    let draining: Vec<&PolicySpec> =
-        specs.filter(|spec| spec.action == PolicyAction::Drain && spec.drain.suspend != Some(true)).collect();
+    let draining: Vec<&PolicySpec> = node_drains::draining_policies(view).map(|(_, spec)| spec).collect();
     let drains = cluster.all::<NodeDrain>().filter(|drain| drain.meta.deleted.is_none());
     let histories = drains.flat_map(|drain| node_drains::histories(view, drain));
     let mut histories: HashMap<&Name, History> = histories.map(|(node, it)| (&node.meta.name, it)).collect();

@@ -46,7 +46,7 @@ impl State {
                 Self::new(StateKind::Blocked, hold.reason, &hold.message)
             }
             (_, Some(state)) => state,
-            (Some(hold), None) if hold.reason == "Suspended" || in_state(DueState::Waiting) > 0 => {
+            (Some(hold), None) if hold.reason != "OutsideWindow" || in_state(DueState::Waiting) > 0 => {
                 Self::new(StateKind::Held, hold.reason, &hold.message)
             }
             _ if in_state(DueState::Waiting) > 0 && is_observing => {
@@ -59,6 +59,14 @@ impl State {
                 StateKind::Held,
                 "PassedOver",
                 format!("it has passed over {}; status.nodes says why", count(passed_over, "node")),
+            ),
+            _ if in_state(DueState::InProgress) > 0 => {
+                Self::new(StateKind::Working, "Draining", "another policy is draining its nodes")
+            }
+            _ if in_state(DueState::Drained) > 0 => Self::new(
+                StateKind::Idle,
+                "Drained",
+                format!("it keeps {} drained", count(in_state(DueState::Drained), "node")),
             ),
             _ => Self::new(StateKind::Idle, "Idle", "no node is due"),
         }
@@ -129,17 +137,17 @@ fn next_node(survey: &Survey<'_>) -> String {
 fn news(survey: &Survey<'_>, status: &PolicyStatus) -> Vec<Event> {
     let (subject, stored) = (survey.policy.key(), &survey.policy.status);
     let mut events = Vec::new();
-    for node in &status.nodes {
+    // Nobody is called about a policy that is suspended. They are once it goes on.
+    let is_suspended = |status: &PolicyStatus| status.conditions.iter().any(|it| it.reason == "Suspended");
+    let untold = survey.nodes.iter().take(MOST_LISTED).filter(|node| !node.is_told && !is_suspended(status));
+    for node in untold {
         let reason = match node.state {
             DueState::PassedOver => Reason::NodePassedOver,
             DueState::Recurring => Reason::NodeRecurring,
             _ => continue,
         };
-        // A NodeDrain has told of the nodes that it gave back.
-        let is_told = |it: &DueNode| {
-            it.name == node.name && (it.state == node.state || it.state == DueState::InProgress)
-        };
-        if !stored.nodes.iter().any(is_told) {
+        let is_told = |it: &DueNode| it.name == node.name && it.state == node.state;
+        if is_suspended(stored) || !stored.nodes.iter().any(is_told) {
             events.push(Event::warning(
                 subject.clone(),
                 reason,
@@ -148,7 +156,7 @@ fn news(survey: &Survey<'_>, status: &PolicyStatus) -> Vec<Event> {
         }
     }
     let blocked = |status: &PolicyStatus| condition::holding(&status.conditions, "Blocked").cloned();
-    // So has one of the node at which it is blocked.
+    // A NodeDrain tells of the node at which it is blocked.
     let is_told = |it: &Condition| {
         let has_a_blocked_node =
             survey.drains.iter().flat_map(|it| &it.status.nodes).any(|it| it.blocker().is_some());

@@ -1,8 +1,10 @@
 //! Where each of a policy's nodes stands, and what keeps the next from starting.
 
+use decant_model::marks::{Declaration, Declarer};
 use decant_model::objects::{
     DueState, MaintenancePolicy, Node, NodeDrain, NodePhase, NodeStatus, PolicyAction, PolicySpec, Stored,
 };
+use decant_model::text::{join, shell_word};
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use decant_rules::finding::Finding;
@@ -11,6 +13,7 @@ use decant_rules::remedy::Reader;
 use decant_rules::view::ClusterView;
 use foldhash::HashMap;
 
+use super::names;
 use crate::drain::{DrainOptions, refusals};
 use crate::lifecycle::reason_to_leave_out;
 use crate::node_drain::{self, Hold};
@@ -34,6 +37,8 @@ pub(super) struct Surveyed {
     pub since: Timestamp,
     pub message: String,
     pub has_a_node_drain: bool,
+    /// A NodeDrain's Event has said why it was passed over.
+    pub is_told: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -71,7 +76,24 @@ impl<'a> Survey<'a> {
         node: &Node,
         need: Need,
     ) -> Option<Surveyed> {
+        let name = &node.meta.name;
+        let anothers = names::draining(view, name).filter(|it| it.policy() != Some(&self.policy.meta.name));
+        let resting = due::resting(node, &self.policy.revision(), view.now);
+        let is_told = resting.is_some();
         let (state, since, message, changes_at) = match need {
+            _ if spec.action == PolicyAction::Reboot
+                && due::selects(spec, node)
+                && self.has_left_down(node) =>
+            {
+                let message = format!(
+                    "its NodeDrain was deleted while it was down; once it is sound, run: decant uncordon {}",
+                    shell_word(name)
+                );
+                (DueState::PassedOver, due::last_change(spec, node), message, None)
+            }
+            Need::Due { .. } if spec.action == PolicyAction::Drain && anothers.is_some() => {
+                return anothers.map(|drain| in_a_node_drain(node, need, drain, drain.status.nodes.first()));
+            }
             Need::None => return None,
             Need::NotBefore(time) => {
                 self.note_change(Some(time));
@@ -82,7 +104,7 @@ impl<'a> Survey<'a> {
                     format!("{cause}; remove its annotation {} to have it tried again", keys::HISTORY);
                 (DueState::Recurring, since, message, until)
             }
-            Need::Due { since, cause } => match due::resting(node, &self.policy.revision(), view.now) {
+            Need::Due { since, cause } => match resting {
                 Some((reason, until)) => (DueState::PassedOver, since, reason, Some(until)),
                 None => match self.reason_to_pass(view, spec, options, node) {
                     Some(reason) => (DueState::PassedOver, since, reason, None),
@@ -91,7 +113,16 @@ impl<'a> Survey<'a> {
             },
         };
         self.note_change(changes_at);
-        Some(Surveyed { name: node.meta.name.clone(), state, since, message, has_a_node_drain: false })
+        Some(Surveyed { name: name.clone(), state, since, message, has_a_node_drain: false, is_told })
+    }
+
+    fn has_left_down(&self, node: &Node) -> bool {
+        let Some(declaration) = Declaration::on(node).filter(|it| it.is_down() && node.cordoned) else {
+            return false;
+        };
+        let is_orphaned =
+            self.drains.is_empty() && declaration.by == Declarer::NodeDrain(names::of_reboots(self.policy));
+        is_orphaned || declaration.by == Declarer::Nobody
     }
 
     fn reason_to_pass(
@@ -108,7 +139,12 @@ impl<'a> Survey<'a> {
                 refusal.addressed(&Reader::Resource(self.policy.reference()), view.cluster);
             Some(format!("{code}: {object}: {message}. Remedy: {remedy}"))
         };
-        let is_anothers = || reason_to_leave_out(view, node, true).map(|finding| finding.message);
+        let is_anothers = || match names::draining(view, &node.meta.name).and_then(NodeDrain::policy) {
+            Some(other) if *other != self.policy.meta.name => {
+                Some(format!("MaintenancePolicy {other} is keeping it drained"))
+            }
+            _ => reason_to_leave_out(view, node, true).map(|finding| finding.message),
+        };
         cannot_reboot.map(str::to_owned).or_else(is_anothers).or_else(lacks_consent)
     }
 
@@ -123,9 +159,31 @@ impl<'a> Survey<'a> {
 }
 
 fn hold(view: &ClusterView<'_>, spec: &PolicySpec) -> Result<(), Hold> {
-    let opens = window::next_open(spec.drain.windows.as_deref().unwrap_or_default(), view.now)
-        .map_err(|error| Hold::fault("InvalidSpec", error))?;
-    spec.drain.node_selector.iter().try_for_each(node_drain::check_selector)?;
+    let opens = check_spec(view, spec)?;
+    if spec.drain.suspend == Some(true) {
+        return Err(Hold::wait("Suspended", "spec.suspend is set"));
+    }
+    if let Some(stop) = due::stop(view.cluster, spec) {
+        return Err(Hold::fault(stop.reason, stop.message));
+    }
+    // Either may be a typing mistake, or a pool that is empty for now.
+    if due::selected(view.cluster, spec).next().is_none() {
+        return Err(Hold::wait("NoNodes", "it selects no node"));
+    }
+    let conditions = || spec.when.iter().map(|trigger| &trigger.condition);
+    if !due::selected(view.cluster, spec).any(|node| conditions().any(|it| node.condition(it).is_some())) {
+        let message = format!("nothing reports {} on the nodes that it selects", join(conditions(), " or "));
+        return Err(Hold::wait("NoConditions", message));
+    }
+    if opens > view.now {
+        return Err(Hold::outside_window(opens));
+    }
+    Ok(())
+}
+
+/// Returns when its next window opens.
+pub(super) fn check_spec(view: &ClusterView<'_>, spec: &PolicySpec) -> Result<Timestamp, Hold> {
+    node_drain::check_selectors(&spec.drain)?;
     let names = due::selected(view.cluster, spec).map(|node| &node.meta.name);
     if let Some(label) =
         spec.drain.by.as_ref().filter(|label| pacing::is_unknown_label(view.cluster, names, label))
@@ -135,16 +193,8 @@ fn hold(view: &ClusterView<'_>, spec: &PolicySpec) -> Result<(), Hold> {
             format!("none of the nodes has the label {label}, which spec.by names"),
         ));
     }
-    if spec.drain.suspend == Some(true) {
-        return Err(Hold::wait("Suspended", "spec.suspend is set"));
-    }
-    if let Some(stop) = due::stop(view.cluster, spec) {
-        return Err(Hold::fault(stop.reason, stop.message));
-    }
-    if opens > view.now {
-        return Err(Hold::outside_window(opens));
-    }
-    Ok(())
+    window::next_open(spec.drain.windows.as_deref().unwrap_or_default(), view.now)
+        .map_err(|error| Hold::fault("InvalidSpec", error))
 }
 
 /// The nodes that these NodeDrains are still to see to. One that has just been made has no status yet.
@@ -170,7 +220,7 @@ fn in_a_node_drain(node: &Node, need: Need, drain: &NodeDrain, status: Option<&N
     let (state, message) = match status {
         None => (DueState::Waiting, cause),
         Some(status) if status.phase == NodePhase::Queued => (DueState::Waiting, cause),
-        Some(status) if status.reopened => {
+        Some(status) if status.reopened || status.phase == NodePhase::Stopped => {
             (DueState::PassedOver, format!("{cause}, but someone has uncordoned it"))
         }
         Some(status) if status.phase == NodePhase::Drained && !status.is_awaited() => {
@@ -179,5 +229,6 @@ fn in_a_node_drain(node: &Node, need: Need, drain: &NodeDrain, status: Option<&N
         Some(status) if status.message.is_empty() => (DueState::InProgress, cause),
         Some(status) => (DueState::InProgress, status.message.clone()),
     };
-    Surveyed { name: node.meta.name.clone(), state, since, message, has_a_node_drain: true }
+    let is_told = status.is_some_and(|it| it.phase == NodePhase::Stopped);
+    Surveyed { name: node.meta.name.clone(), state, since, message, has_a_node_drain: true, is_told }
 }

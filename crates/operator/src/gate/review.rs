@@ -121,7 +121,7 @@ impl Reviewer {
         if self.only_observes {
             let subject = state.cluster.workload_of(pod).map_or(pod.key(), Workload::key);
             let message = format!(
-                "{}: Decant only observes, and would hold its eviction by {} until {}",
+                "{}: Decant only observes, and would have made {} wait to evict it until {}",
                 pod.reference(),
                 caller.name,
                 if hold.is_left_to_caller { "the pod is prepared" } else { "a replacement serves" }

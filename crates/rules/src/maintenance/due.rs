@@ -45,6 +45,12 @@ pub fn matches(spec: &PolicySpec, node: &Node) -> bool {
     selects(spec, node) && triggers(spec, node).next().is_some()
 }
 
+/// A condition that is `Unknown` has not cleared: its detector has only lost sight of it.
+pub fn has_cleared(spec: &PolicySpec, node: &Node) -> bool {
+    let mut conditions = spec.when.iter().filter_map(|trigger| node.condition(&trigger.condition));
+    selects(spec, node) && !matches(spec, node) && conditions.all(|it| it.status != "Unknown")
+}
+
 fn triggers<'a>(
     spec: &'a PolicySpec,
     node: &'a Node,

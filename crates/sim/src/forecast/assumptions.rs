@@ -47,7 +47,7 @@ fn drainer(options: &ForecastOptions) -> Assumption {
         Drainer::Decant => assume(
             "--drainer decant",
             format!(
-                "with --downtime {}, --settle {}, --withdraw {} and --ready-timeout {}",
+                "with --downtime {}, so that outages are played and timed, and with --settle {}, --withdraw {} and --ready-timeout {}",
                 policy.downtime.max(Downtime::Brief),
                 policy.settle,
                 policy.withdraw,

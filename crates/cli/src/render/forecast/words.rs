@@ -199,7 +199,7 @@ pub(super) fn notes(forecast: &Forecast) -> Vec<&'static str> {
         notes.push("A question mark means that it depends on where pods land; the worst case is shown.");
     }
     if own().any(|fate| fate.blocks) {
-        notes.push("A workload that blocks is played no further, so forecast again once it is fixed.");
+        notes.push("The forecast stops following a workload that blocks, so run it again after the fix.");
     }
     if compared().any(is_unexplained) {
         notes.push("For the causes in another column, forecast with that --drainer or --operator.");
