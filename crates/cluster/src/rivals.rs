@@ -30,6 +30,16 @@ pub(crate) async fn name(api: Api, fight: Fight) -> Fight {
             && (entry["subresource"] == "status") == is_about_a_status
             && written_at(entry) >= Some(undone_since)
     });
-    let latest = others.max_by_key(|entry| written_at(entry));
+    // Times are in whole seconds, and so may be equal.
+    let owns_our_field = |entry: &Value| match &fight.action.write {
+        Write::Patch(patch) | Write::Status(patch) => owns_any(&entry["fieldsV1"], patch),
+        _ => false,
+    };
+    let latest = others.max_by_key(|entry| (written_at(entry), owns_our_field(entry)));
     Fight { rival: latest.and_then(|entry| entry["manager"].as_str()).map(Name::from), ..fight }
+}
+
+fn owns_any(owned: &Value, patch: &Value) -> bool {
+    let Some(fields) = patch.as_object() else { return true };
+    fields.iter().any(|(name, value)| owned.get(format!("f:{name}")).is_some_and(|it| owns_any(it, value)))
 }

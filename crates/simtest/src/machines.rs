@@ -105,3 +105,17 @@ impl Machines {
         self.evicted.get(node).and_then(|apps| apps.get(app)).is_some_and(|loss| loss.had_been_ready)
     }
 }
+
+/// The Decant agent on one machine.
+pub(crate) struct Agent {
+    /// The number of its policy's upgrade.
+    pub upgrade: usize,
+    pub has_sentinel: bool,
+    /// A step of it is on the script.
+    pub is_awake: bool,
+    /// It has been told to reboot in this boot.
+    pub is_rebooting: bool,
+    pub reboots: usize,
+    /// The time of the fresh read behind the last order.
+    pub listed_at: Timestamp,
+}

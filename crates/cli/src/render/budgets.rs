@@ -29,7 +29,7 @@ pub fn text(
         ]
     };
     table(&["BUDGET", "LIMIT", "COMPUTED", "STORED", "COVERS"], budgets.iter().map(row), wide)
-        + "\nEach shows disruptions allowed (healthy/needed): COMPUTED from the pods, STORED in the budget's status.\n"
+        + "\nCOMPUTED and STORED are disruptions allowed (healthy/needed).\n"
         + &findings(budgets.iter().flat_map(|it| &it.findings))
         + &unchecked(unread)
 }

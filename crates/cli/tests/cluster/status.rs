@@ -62,7 +62,7 @@ fn it_follows_a_stuck_kubectl_a_killed_drain_a_failed_roll_and_a_node_drain() {
         .add_node_drain("pool", json!({"nodeNames": ["s-b"], "downtime": "brief", "reason": "new kernel"}));
     scene.await_condition(&drain, "Blocked");
     let text = run(&scene, "status -o wide").exits(3).stdout;
-    for part in ["NodeDrain s-pool", "s-b is drained for: new kernel", "s/db", "NODEDRAIN"] {
+    for part in ["NodeDrain s-pool", "s-b is cordoned for: new kernel", "s/db", "NODEDRAIN"] {
         assert_mentions(&text, part);
     }
 }

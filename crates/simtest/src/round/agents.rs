@@ -11,6 +11,7 @@ use decant_sim::cluster::Change;
 
 use super::Round;
 use crate::faults::Safeguard;
+use crate::machines::Agent;
 use crate::occurrence::Occurrence;
 use crate::promises::{Kept, require};
 use crate::scenario::Incident;
@@ -19,19 +20,6 @@ use crate::upgrade::Mishap;
 /// Far longer than an order lasts.
 const LONGEST_DEATH_MILLIS: u64 = 200_000;
 const LONGEST_LAG: Period = Period::seconds(25);
-
-pub(super) struct Agent {
-    /// The number of its policy's upgrade.
-    upgrade: usize,
-    has_sentinel: bool,
-    /// A step of it is on the script.
-    is_awake: bool,
-    /// It has been told to reboot in this boot.
-    is_rebooting: bool,
-    reboots: usize,
-    /// The time of the fresh read behind the last order.
-    pub listed_at: Timestamp,
-}
 
 impl Round {
     /// Each has reported already that its node needs a reboot.

@@ -24,14 +24,13 @@ use decant_sim::cluster::SimCluster;
 use decant_sim::plan::Verdict;
 use fastrand::Rng;
 
-use self::agents::Agent;
 use self::trace::Trace;
 pub use self::trace::Tracing;
 use crate::comebacks::Comebacks;
 use crate::faults::{Fault, Safeguard, Unsteady};
 use crate::harm::Harm;
 use crate::hooks::Hooks;
-use crate::machines::{Machines, Reading};
+use crate::machines::{Agent, Machines, Reading};
 use crate::occurrence::Occurrence;
 use crate::primary::Primary;
 use crate::process::{Process, Role};
