@@ -54,7 +54,7 @@ fn all_others(rounds: Option<u32>, filter: Option<&str>) -> Result<()> {
         // The tests mostly wait for the cluster, so more of them than cores can run at once.
         command
             .args(CARGO_TEST)
-            .args(["--exclude", "decant-simtest", "--", "--test-threads=5"])
+            .args(["--exclude", "decant-simtest", "--", "--test-threads=7"])
             .args(filters);
         // Several control planes share the cores, and Go would spend a fifth of their time looking for work.
         command.env("GOMAXPROCS", "1");
