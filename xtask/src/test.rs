@@ -41,10 +41,11 @@ fn simulations(filter: Option<&str>) -> Result<Command> {
         command.env_remove(removed);
     }
     // Naming the package instead would build it again, with fewer features.
-    for test in std::fs::read_dir("crates/simtest/tests")? {
+    for test in std::fs::read_dir("crates/simtest/tests")?.chain(std::fs::read_dir("crates/sim/tests")?) {
         command.arg("--test").args(test?.path().file_stem());
     }
-    command.args(filter);
+    // This is for the simulator's seeded properties. The other libraries' tests take only seconds.
+    command.arg("--lib").args(filter);
     Ok(command)
 }
 
@@ -54,7 +55,7 @@ fn all_others(rounds: Option<u32>, filter: Option<&str>) -> Result<()> {
         // The tests mostly wait for the cluster, so more of them than cores can run at once.
         command
             .args(CARGO_TEST)
-            .args(["--exclude", "decant-simtest", "--", "--test-threads=7"])
+            .args(["--exclude", "decant-simtest", "--exclude", "decant-sim", "--", "--test-threads=7"])
             .args(filters);
         // Several control planes share the cores, and Go would spend a fifth of their time looking for work.
         command.env("GOMAXPROCS", "1");
