@@ -63,9 +63,6 @@ impl Repeats {
 impl Fights {
     /// Takes a write that has been made.
     pub fn note(&mut self, action: &Arc<Action>, now: Timestamp) {
-        if undoes_our_own(action.kind) {
-            self.repeats.remove(&action.key);
-        }
         if let Some(runs) = self.repeats.get_mut(&action.key) {
             runs.retain(|run| !takes_back(action.kind, run.last.kind));
         }
@@ -100,14 +97,11 @@ impl Fights {
     }
 }
 
-fn undoes_our_own(kind: ActionKind) -> bool {
-    matches!(kind, ActionKind::Restored | ActionKind::HandedBack | ActionKind::ScaledBack)
-}
-
 /// A deletion does not take back a creation, so that making the same object over and over is still slowed.
 fn takes_back(later: ActionKind, earlier: ActionKind) -> bool {
     use ActionKind::*;
-    matches!((later, earlier), (Created, Deleted) | (Queued, Unmarked) | (Unmarked, Queued))
+    matches!(later, Restored | HandedBack | ScaledBack)
+        || matches!((later, earlier), (Created, Deleted) | (Queued, Unmarked) | (Unmarked, Queued))
 }
 
 /// Whether the later write is needed only if the earlier has been undone.

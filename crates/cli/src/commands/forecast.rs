@@ -17,8 +17,9 @@ pub async fn run(connection: &ConnectionArgs, args: &ForecastArgs) -> Result<Exi
     let policies = args.maintenance_policy.as_ref().map(|_| Kind::MaintenancePolicy);
     let (cluster, now) = read_whole(connection, &args.files, policies.as_slice()).await?;
     require_nodes(&cluster)?;
-    let (nodes, options) = args.resolve(&ClusterView::new(&cluster, now), connection.namespace.as_deref())?;
-    let mut forecast = forecast(&ClusterView::new(&cluster, now), &nodes, &options);
+    let view = ClusterView::new(&cluster, now);
+    let (nodes, options) = args.resolve(&view, connection.namespace.as_deref())?;
+    let mut forecast = forecast(&view, &nodes, &options);
     finding::address(forecast.all_findings_mut(), &connection.reader(), &cluster);
 
     let as_report = |format| print("Forecast", &forecast, format, |wide| text::report(&forecast, wide));

@@ -62,7 +62,7 @@ pub(super) fn choose_nodes(cluster: &ClusterState, spec: &DrainSpec) -> Result<V
     }
 }
 
-pub(crate) fn check_selectors(spec: &DrainSpec) -> Result<(), Hold> {
+fn check_selectors(spec: &DrainSpec) -> Result<(), Hold> {
     for (field, selector) in [("nodeSelector", &spec.node_selector), ("podSelector", &spec.pod_selector)] {
         let mut expressions = selector.iter().flat_map(|it| &it.match_expressions);
         if expressions.any(|it| it.values.is_empty() && matches!(it.operator, Operator::In | Operator::NotIn))
@@ -76,7 +76,11 @@ pub(crate) fn check_selectors(spec: &DrainSpec) -> Result<(), Hold> {
     Ok(())
 }
 
-fn check_spec(cluster: &ClusterState, spec: &DrainSpec, nodes: &[NodeStatus]) -> Result<(), Hold> {
+pub(crate) fn check_spec<'n>(
+    cluster: &ClusterState,
+    spec: &DrainSpec,
+    nodes: impl Iterator<Item = &'n Name>,
+) -> Result<(), Hold> {
     check_selectors(spec)?;
     if spec.deadline.is_some() && spec.return_when.is_some() {
         return Err(Hold::fault(
@@ -85,12 +89,10 @@ fn check_spec(cluster: &ClusterState, spec: &DrainSpec, nodes: &[NodeStatus]) ->
         ));
     }
     match &spec.by {
-        Some(label) if pacing::is_unknown_label(cluster, nodes.iter().map(|node| &node.name), label) => {
-            Err(Hold::fault(
-                "InvalidSpec",
-                format!("none of the nodes has the label {label}, which spec.by names"),
-            ))
-        }
+        Some(label) if pacing::is_unknown_label(cluster, nodes, label) => Err(Hold::fault(
+            "InvalidSpec",
+            format!("none of the nodes has the label {label}, which spec.by names"),
+        )),
         _ => Ok(()),
     }
 }
@@ -100,7 +102,7 @@ pub(super) fn free_slots(view: &ClusterView<'_>, drain: &NodeDrain, spec: &Drain
     let nodes = &drain.status.nodes;
     let opens = window::next_open(spec.windows.as_deref().unwrap_or_default(), view.now)
         .map_err(|error| Hold::fault("InvalidSpec", error))?;
-    check_spec(view.cluster, spec, nodes)?;
+    check_spec(view.cluster, spec, nodes.iter().map(|node| &node.name))?;
     if spec.suspend == Some(true) {
         return Err(Hold::wait("Suspended", "spec.suspend is set"));
     }

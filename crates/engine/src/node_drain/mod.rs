@@ -17,7 +17,7 @@ mod stored;
 mod turns;
 mod undo;
 
-pub(crate) use self::admission::{Hold, check_selectors, unavailable};
+pub(crate) use self::admission::{Hold, check_spec, unavailable};
 pub use self::controller::NodeDrains;
 pub(crate) use self::phases::is_draining;
 pub use self::phases::reader_for;

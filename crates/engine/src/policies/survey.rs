@@ -8,7 +8,7 @@ use decant_model::text::{join, shell_word};
 use decant_model::time::Timestamp;
 use decant_model::{Name, keys};
 use decant_rules::finding::Finding;
-use decant_rules::maintenance::{due, due::Need, pacing};
+use decant_rules::maintenance::{due, due::Need};
 use decant_rules::remedy::Reader;
 use decant_rules::view::ClusterView;
 use foldhash::HashMap;
@@ -183,16 +183,8 @@ fn hold(view: &ClusterView<'_>, spec: &PolicySpec) -> Result<(), Hold> {
 
 /// Returns when its next window opens.
 pub(super) fn check_spec(view: &ClusterView<'_>, spec: &PolicySpec) -> Result<Timestamp, Hold> {
-    node_drain::check_selectors(&spec.drain)?;
     let names = due::selected(view.cluster, spec).map(|node| &node.meta.name);
-    if let Some(label) =
-        spec.drain.by.as_ref().filter(|label| pacing::is_unknown_label(view.cluster, names, label))
-    {
-        return Err(Hold::fault(
-            "InvalidSpec",
-            format!("none of the nodes has the label {label}, which spec.by names"),
-        ));
-    }
+    node_drain::check_spec(view.cluster, &spec.drain, names)?;
     window::next_open(spec.drain.windows.as_deref().unwrap_or_default(), view.now)
         .map_err(|error| Hold::fault("InvalidSpec", error))
 }
